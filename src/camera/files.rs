@@ -1,0 +1,114 @@
+//! Cameras in JSON: the reference 3DGS cameras.json, and nerfstudio's camera paths.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use glam::{DMat3, DVec2, DVec3, UVec2};
+use serde::{Deserialize, Serialize};
+
+use super::{Camera, pose_from_opengl};
+use crate::io;
+
+/// `cx` and `cy` are our addition.
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    id: usize,
+    img_name: String,
+    width: u32,
+    height: u32,
+    position: DVec3,
+    /// Camera to world, by rows.
+    rotation: [[f64; 3]; 3],
+    fx: f64,
+    fy: f64,
+    cx: Option<f64>,
+    cy: Option<f64>,
+}
+
+pub fn write_cameras<'a>(
+    path: &Path,
+    cameras: impl Iterator<Item = (&'a str, Camera)>,
+) -> Result<()> {
+    let entry = |(id, (name, camera)): (usize, (&str, Camera))| Entry {
+        id,
+        img_name: name.into(),
+        width: camera.size.x,
+        height: camera.size.y,
+        position: camera.position,
+        rotation: camera.rotation.to_cols_array_2d(),
+        fx: camera.focal.x,
+        fy: camera.focal.y,
+        cx: Some(camera.centre.x),
+        cy: Some(camera.centre.y),
+    };
+    io::write_json(path, &cameras.enumerate().map(entry).collect::<Vec<_>>())
+}
+
+/// In the order of their photos' names.
+pub fn read_cameras(path: &Path) -> Result<Vec<Camera>> {
+    let mut entries: Vec<Entry> = io::read_json(path)?;
+    entries.sort_by(|a, b| a.img_name.cmp(&b.img_name));
+    let camera = |it: &Entry| {
+        let size = UVec2::new(it.width, it.height);
+        let camera = Camera {
+            rotation: DMat3::from_cols_array_2d(&it.rotation),
+            position: it.position,
+            size,
+            focal: DVec2::new(it.fx, it.fy),
+            centre: it.cx.zip(it.cy).map_or(size.as_dvec2() / 2.0, DVec2::from),
+        };
+        ensure!(
+            camera.is_sound(),
+            "{}: the camera of {} is impossible",
+            path.display(),
+            it.img_name
+        );
+        Ok(camera)
+    };
+    entries.iter().map(camera).collect()
+}
+
+#[derive(Deserialize)]
+struct CameraPath {
+    render_width: f64,
+    render_height: f64,
+    camera_path: Vec<PathFrame>,
+    camera_type: Option<String>,
+    fps: Option<f64>,
+    seconds: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct PathFrame {
+    camera_to_world: [f64; 16],
+    /// Vertical, in degrees.
+    fov: f64,
+}
+
+/// The cameras of a nerfstudio path, and its frames a second if it says.
+pub fn read_path(path: &Path, size: Option<UVec2>) -> Result<(Vec<Camera>, Option<f64>)> {
+    let file: CameraPath = io::read_json(path)?;
+    let cameras = || {
+        let kind = file.camera_type.as_deref().unwrap_or("perspective");
+        ensure!(
+            kind.eq_ignore_ascii_case("perspective"),
+            "its camera_type is {kind}, not perspective"
+        );
+        ensure!(!file.camera_path.is_empty(), "its camera_path is empty");
+        let size = size.unwrap_or(DVec2::new(file.render_width, file.render_height).as_uvec2());
+        let camera = |(index, frame): (usize, &PathFrame)| {
+            let (rotation, position) =
+                pose_from_opengl(|row, column| frame.camera_to_world[4 * row + column]);
+            let camera = Camera::with_fov(rotation, position, size, frame.fov.to_radians());
+            ensure!(
+                camera.is_sound(),
+                "frame {index} has an impossible size, field of view or pose"
+            );
+            Ok(camera)
+        };
+        file.camera_path.iter().enumerate().map(camera).collect::<Result<Vec<_>>>()
+    };
+    let cameras = cameras().with_context(|| format!("cannot use {}", path.display()))?;
+    let fps = file.fps.or(file.seconds.map(|seconds| cameras.len() as f64 / seconds));
+    Ok((cameras, fps.filter(|fps| fps.is_normal() && *fps > 0.0)))
+}

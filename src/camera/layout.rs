@@ -1,0 +1,115 @@
+//! A scene's place, size and orientation, from its cameras or points and in spite of strays.
+
+use glam::{DMat3, DVec3};
+
+use super::Camera;
+
+/// Which way is up, given that people hold cameras level and rarely point them at the sky.
+pub fn upward(cameras: &[Camera]) -> DVec3 {
+    let (mut sideways, mut hint) = (DMat3::IDENTITY * 0.02 * cameras.len() as f64, DVec3::ZERO);
+    for camera in cameras {
+        sideways += outer_square(camera.rotation.row(0));
+        hint += camera.up() - 0.1 * camera.forward();
+    }
+    (sideways.inverse() * hint).normalize_or(DVec3::NEG_Y)
+}
+
+pub fn outer_square(vector: DVec3) -> DMat3 {
+    DMat3::from_cols(vector * vector.x, vector * vector.y, vector * vector.z)
+}
+
+/// The value below which `share` of `values` lie; zero when there are none.
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    let Some(last) = values.len().checked_sub(1) else {
+        return 0.0;
+    };
+    let index = (last as f64 * share).round() as usize;
+    *values.select_nth_unstable_by(index, f64::total_cmp).1
+}
+
+pub fn median_point(points: &[DVec3]) -> DVec3 {
+    DVec3::from([0, 1, 2].map(|axis| quantile(points.iter().map(|point| point[axis]), 0.5)))
+}
+
+/// Where a set of positions lies and how far it reaches, strays aside.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub centre: DVec3,
+    pub radius: f64,
+}
+
+impl Extent {
+    /// Positions this many times further out than most are strays.
+    const STRAY: f64 = 4.0;
+
+    pub fn of(positions: &[DVec3]) -> Self {
+        let median = median_point(positions);
+        let limit = Self::STRAY * quantile(positions.iter().map(|it| it.distance(median)), 0.8);
+        let kept = || positions.iter().filter(|it| it.distance(median) <= limit);
+        let centre =
+            median + kept().map(|it| it - median).sum::<DVec3>() / kept().count().max(1) as f64;
+        let radius = 1.1 * kept().map(|it| it.distance(centre)).fold(0.0, f64::max);
+        Self { centre, radius }
+    }
+
+    pub fn of_cameras<'a>(cameras: impl IntoIterator<Item = &'a Camera>) -> Self {
+        Self::of(&cameras.into_iter().map(|it| it.position).collect::<Vec<_>>())
+    }
+
+    /// Small, because floaters that hide inside a far near plane show up in viewers.
+    pub fn near_plane(&self) -> f32 {
+        (0.002 * self.radius).max(1e-9) as f32
+    }
+}
+
+/// The point that the cameras look at, if their axes meet in front of most of them.
+pub fn point_of_attention(cameras: &[Camera]) -> Option<DVec3> {
+    let extent = Extent::of_cameras(cameras);
+    let kept = || cameras.iter().filter(|it| it.position.distance(extent.centre) <= extent.radius);
+    let (mut normal, mut pull) = (DMat3::ZERO, DVec3::ZERO);
+    for camera in kept() {
+        let along = outer_square(camera.forward());
+        normal += DMat3::IDENTITY - along;
+        pull += (DMat3::IDENTITY - along) * (camera.position - extent.centre);
+    }
+    let count = kept().count() as f64;
+    let are_parallel = count == 0.0 || (normal / count).determinant() < 0.005;
+    if are_parallel {
+        return None;
+    }
+    let point = extent.centre + normal.inverse() * pull;
+    let facing = kept().filter(|camera| camera.sees(point).is_some()).count();
+    (facing as f64 >= 0.7 * count).then_some(point)
+}
+
+#[cfg(test)]
+mod tests {
+    use glam::UVec2;
+
+    use super::*;
+
+    fn ring(looking_at: impl Fn(DVec3) -> DVec3) -> Vec<Camera> {
+        let position = |i: i32| DVec3::new(f64::from(i).cos(), 0.0, f64::from(i).sin()) * 3.0;
+        let size = UVec2::new(64, 48);
+        let camera = |at| Camera::look_at(at, looking_at(at), DVec3::NEG_Y, size, 1.0);
+        (0..19).map(position).map(camera).collect()
+    }
+
+    #[test]
+    fn a_stray_camera_does_not_change_the_extent() {
+        let mut cameras = ring(|_| DVec3::ZERO);
+        let clean = Extent::of_cameras(&cameras);
+        cameras.push(Camera { position: DVec3::splat(5e4), ..cameras[0] });
+        assert!((Extent::of_cameras(&cameras).radius - clean.radius).abs() < 1e-9);
+        assert!((clean.radius - 3.3).abs() < 0.1);
+    }
+
+    #[test]
+    fn only_cameras_that_face_inward_share_a_point() {
+        let found = point_of_attention(&ring(|_| DVec3::Y)).unwrap();
+        assert!(found.distance(DVec3::Y) < 1e-9);
+        assert_eq!(point_of_attention(&ring(|at| 2.0 * at)), None);
+        assert_eq!(point_of_attention(&ring(|at| at + DVec3::Y)), None);
+    }
+}

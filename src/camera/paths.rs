@@ -1,0 +1,137 @@
+//! Camera paths that show a model well.
+
+use std::f64::consts::{PI, TAU};
+
+use glam::{DMat3, DQuat, DVec3, UVec2};
+
+use super::layout::outer_square;
+use super::{Camera, Extent, median_point, point_of_attention, quantile, upward};
+
+const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
+const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;
+
+/// An upright circle, or an arc of one, around a point.
+#[derive(Clone, Copy, Debug)]
+pub struct Orbit {
+    pub target: DVec3,
+    pub up: DVec3,
+    pub distance: f64,
+    /// The field of view across the picture's shorter side.
+    pub fov: f64,
+    /// The level direction in which the first frame looks, and how far down it looks.
+    heading: DVec3,
+    pitch: f64,
+    /// How far to swing to each side, when the photos do not go all the way round.
+    swing: Option<f64>,
+}
+
+impl Orbit {
+    /// Looks where the photos did, from about where they were taken.
+    pub fn among(cameras: &[Camera]) -> Self {
+        let (up, extent) = (upward(cameras), Extent::of_cameras(cameras));
+        let median = |of: &dyn Fn(&Camera) -> f64| quantile(cameras.iter().map(of), 0.5);
+        let level = |direction: DVec3| direction.reject_from(up).normalize_or_zero();
+        let heading = cameras.iter().map(|camera| level(camera.forward())).sum::<DVec3>();
+        let heading = heading.normalize_or(up.any_orthonormal_vector());
+        let turn = |camera: &Camera| level(camera.forward()).dot(heading).clamp(-1.0, 1.0).acos();
+        let widest = quantile(cameras.iter().map(turn), 0.95);
+        let fov = median(&|it| 2.0 * (0.5 * (it.size.as_dvec2() / it.focal).min_element()).atan());
+        let swing = (widest < 0.7 * PI).then_some(0.8 * widest.max(0.15));
+        let (target, distance, pitch) = match point_of_attention(cameras) {
+            Some(target) => {
+                let pitch = median(&|it| (it.position - target).normalize_or_zero().dot(up).asin());
+                (target, median(&|it| it.position.distance(target)), pitch)
+            }
+            // Photos that look outward were taken in the open, so the orbit stays well within them.
+            None => (
+                extent.centre,
+                (0.2 * extent.radius).max(1e-3),
+                median(&|it| -it.forward().dot(up).asin()),
+            ),
+        };
+        Self { target, up, distance, fov, heading, pitch: pitch.clamp(-1.3, 1.3), swing }
+    }
+
+    /// Frames the bulk of some positions.
+    pub fn around(positions: &[DVec3], up: Option<DVec3>) -> Self {
+        let target = median_point(positions);
+        let distance_of = |share| quantile(positions.iter().map(|it| it.distance(target)), share);
+        // An object ends soon after its median distance; a scene's backdrop goes on and on.
+        let radius = distance_of(0.95).min(1.6 * distance_of(0.5)).max(1e-3);
+        let up = up.unwrap_or_else(|| ground_normal(positions, target, radius));
+        let heading = DVec3::Z.reject_from(up).normalize_or(up.any_orthonormal_vector());
+        let is_object = distance_of(0.95) < 3.0 * distance_of(0.5);
+        let distance = radius * if is_object { 1.0 / (0.5 * DEFAULT_FOV).sin() } else { 1.3 };
+        Self { target, up, distance, fov: DEFAULT_FOV, heading, pitch: DEFAULT_PITCH, swing: None }
+    }
+
+    pub fn extent(&self) -> Extent {
+        Extent { centre: self.target, radius: self.distance }
+    }
+
+    /// The camera at `phase` of a loop from 0 to 1.
+    pub fn camera(&self, phase: f64, size: UVec2) -> Camera {
+        let angle = self.swing.map_or(TAU * phase, |swing| swing * (TAU * phase).sin());
+        let forward = DQuat::from_axis_angle(self.up, angle) * self.heading * self.pitch.cos()
+            - self.up * self.pitch.sin();
+        let tallness = f64::from(size.y) / f64::from(size.min_element());
+        let fov = 2.0 * ((0.5 * self.fov).tan() * tallness).atan();
+        Camera::look_at(self.target - self.distance * forward, self.target, self.up, size, fov)
+    }
+}
+
+/// In COLMAP's frame −y is roughly up. A flat scene that roughly agrees says exactly.
+fn ground_normal(positions: &[DVec3], centre: DVec3, radius: f64) -> DVec3 {
+    let offsets = positions.iter().map(|it| (it - centre) / radius).filter(|it| it.length() < 2.0);
+    let scatter = offsets.map(outer_square).sum::<DMat3>() + DMat3::IDENTITY * 1e-6;
+    let inverse = scatter.inverse();
+    let thinnest =
+        (0..50).fold(DVec3::NEG_Y, |axis, _| (inverse * axis).normalize_or(DVec3::NEG_Y));
+    let total = scatter.x_axis.x + scatter.y_axis.y + scatter.z_axis.z;
+    let is_flat = thinnest.dot(scatter * thinnest) < 0.15 * total;
+    if is_flat && thinnest.y < -0.6 { thinnest } else { DVec3::NEG_Y }
+}
+
+/// A smooth flight past `cameras` in their order, at an even pace.
+pub fn tour(cameras: &[Camera], frames: usize, size: UVec2) -> Vec<Camera> {
+    let extent = Extent::of_cameras(cameras);
+    let mut stops = cameras.to_vec();
+    stops.retain(|it| it.position.distance(extent.centre) <= extent.radius);
+    let attitude = |camera: &Camera| DQuat::from_mat3(&camera.rotation).normalize();
+    let effort = |pair: &[Camera]| {
+        let travel = pair[0].position.distance(pair[1].position) / extent.radius.max(1e-12);
+        travel + 0.5 * attitude(&pair[0]).angle_between(attitude(&pair[1])) + 1e-9
+    };
+    let mut times = vec![0.0];
+    for pair in stops.windows(2) {
+        times.push(times[times.len() - 1] + effort(pair));
+    }
+    let total = times[times.len() - 1];
+    // A Gaussian as wide as the longer hops smooths a walker's shake and bridges the gaps.
+    let width =
+        quantile(times.windows(2).map(|pair| pair[1] - pair[0]), 0.9).max(total / 200.0).max(1e-9);
+    let along = |time: f64| {
+        let next =
+            times.partition_point(|&it| it <= time).clamp(1, stops.len()).min(stops.len() - 1);
+        let before = next.saturating_sub(1);
+        let share =
+            ((time - times[before]) / (times[next] - times[before]).max(1e-12)).clamp(0.0, 1.0);
+        let (from, to) = (&stops[before], &stops[next]);
+        (from.position.lerp(to.position, share), attitude(from).slerp(attitude(to), share))
+    };
+    let fov = quantile(stops.iter().map(Camera::fov), 0.5);
+    let frame = |index: usize| {
+        let time = total * index as f64 / (frames - 1).max(1) as f64;
+        let (middle, facing) = along(time);
+        let (mut shift, mut turn, mut weights) = (DVec3::ZERO, facing * 0.0, 0.0);
+        for tap in (-12..=12).map(|tap| f64::from(tap) / 4.0) {
+            let ((position, attitude), weight) =
+                (along(time + tap * width), (-0.5 * tap * tap).exp());
+            shift += weight * (position - middle);
+            turn += attitude * weight.copysign(attitude.dot(facing));
+            weights += weight;
+        }
+        Camera::with_fov(DMat3::from_quat(turn.normalize()), middle + shift / weights, size, fov)
+    };
+    (0..frames).map(frame).collect()
+}

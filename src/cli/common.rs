@@ -1,0 +1,203 @@
+//! Arguments and messages that several commands share.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use glam::{UVec2, Vec3};
+use image::Rgba32FImage;
+
+use crate::camera::paths::Orbit;
+use crate::camera::{Camera, Extent, files};
+use crate::gpu::Gpu;
+use crate::render::{Model, Paint, Renderer, View};
+use crate::scene::Scene;
+use crate::splats::Splats;
+use crate::{io, train};
+
+/// Names from files may hold control characters, which a terminal would act on.
+fn printable(text: impl Display) -> String {
+    text.to_string().replace(|it: char| it.is_control() && it != '\n', "\u{fffd}")
+}
+
+/// A line on stderr. A closed terminal must not end a run, so failure is ignored.
+pub fn note(message: impl Display) {
+    writeln!(std::io::stderr(), "{}", printable(message)).ok();
+}
+
+pub fn warn(message: impl Display) {
+    note(format_args!("warning: {message}"));
+}
+
+/// A result on stdout, whose reader may have had enough.
+pub fn print(result: impl Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{}", printable(result)) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(result)?)
+}
+
+#[derive(clap::Args)]
+pub struct DeviceArg {
+    /// The adapter, by number or name from `gausplat devices` [default: the best]
+    #[arg(long, value_name = "NAME", help_heading = "GPU")]
+    device: Option<String>,
+}
+
+impl DeviceArg {
+    /// Runs `work` while the device opens, which takes a second. It gets a function that waits.
+    pub fn open_during<T>(
+        &self,
+        work: impl FnOnce(Box<dyn FnOnce() -> Result<Gpu> + '_>) -> T,
+    ) -> T {
+        std::thread::scope(|scope| {
+            let opening = scope.spawn(|| Gpu::open(self.device.as_deref()));
+            work(Box::new(|| {
+                let gpu =
+                    opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                gpu.adapter().warnings().iter().for_each(warn);
+                Ok(gpu)
+            }))
+        })
+    }
+
+    /// Opens the device and loads the inputs at the same time.
+    pub fn open_with<T>(&self, load: impl FnOnce() -> Result<T>) -> Result<(T, Gpu)> {
+        self.open_during(|gpu| Ok((load()?, gpu()?)))
+    }
+}
+
+pub fn read_splats(path: &Path) -> Result<Splats> {
+    let (splats, dropped) = Splats::read(path)?;
+    if dropped > 0 {
+        warn(format_args!("dropped {dropped} splats of {} that are not finite", path.display()));
+    }
+    Ok(splats)
+}
+
+/// Says which model was taken, if there was a choice, and what was skipped.
+pub fn tell_of(scene: &Scene) {
+    if !scene.other_models.is_empty() {
+        let models = scene.other_models.len() + 1;
+        note(format_args!(
+            "using {}, the largest of {models} models (--model picks another)",
+            scene.model.display()
+        ));
+    }
+    scene.skip_warning().iter().for_each(warn);
+}
+
+/// The cameras of the run that made `splats`, a result or a checkpoint; none if it has no run.
+pub fn run_cameras(splats: &Path) -> Vec<Camera> {
+    let folder = io::folder_of(splats);
+    let mut path = folder.join(train::CAMERAS);
+    // The reference trainer keeps its results in point_cloud/iteration_N.
+    for level in folder.canonicalize().iter().flat_map(|it| it.ancestors()).take(2) {
+        if !path.is_file() && (level.ends_with("checkpoints") || level.ends_with("point_cloud")) {
+            path = level.with_file_name(train::CAMERAS);
+        }
+    }
+    let cameras = path
+        .is_file()
+        .then(|| files::read_cameras(&path).inspect_err(|error| warn(format_args!("{error:#}"))));
+    cameras.and_then(Result::ok).unwrap_or_default()
+}
+
+/// An orbit guided by `cameras` if they show these splats, which may have been moved since.
+pub fn orbit(splats: &Splats, cameras: &[Camera]) -> Orbit {
+    let positions = splats.sample_positions();
+    let orbit = (!cameras.is_empty()).then(|| Orbit::among(cameras));
+    let agrees = |orbit: &Orbit| splats.up.is_none_or(|up| up.dot(orbit.up) > 0.99);
+    orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&positions, splats.up))
+}
+
+/// Splats from a file, on the GPU and ready to be drawn.
+pub struct Stage {
+    pub model: Model,
+    pub renderer: Renderer,
+    /// The splats' description, without their rows.
+    splats: Splats,
+    near: f32,
+}
+
+impl Stage {
+    pub fn new(gpu: &Gpu, mut splats: Splats, extent: Extent, pixels: usize) -> Result<Self> {
+        const MOST_PIXELS_AT_ONCE: usize = 1 << 24;
+        gpu.set_budget(gpu.adapter().default_memory());
+        let model = Model::upload(gpu, &std::mem::take(&mut splats.rows))?;
+        let renderer = Renderer::new(gpu, model.len, pixels.min(MOST_PIXELS_AT_ONCE))?;
+        Ok(Self { model, renderer, splats, near: extent.near_plane() })
+    }
+
+    pub fn viewer(&self) -> impl Fn(&Camera) -> View + use<> {
+        let (origin, near, antialiased) = (self.splats.origin, self.near, self.splats.antialiased);
+        move |camera| View::of(camera, origin, near).antialiased(antialiased)
+    }
+
+    pub fn render(&mut self, camera: &Camera, paint: Paint) -> Result<Rgba32FImage> {
+        let view = self.viewer()(camera);
+        self.renderer.render(&self.model, &view, paint)
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<UVec2, String> {
+    let sides = text
+        .split_once(['x', 'X', '×'])
+        .and_then(|(x, y)| Some(UVec2::new(x.parse().ok()?, y.parse().ok()?)));
+    let fits = |size: &UVec2| size.min_element() > 0 && size.max_element() <= Camera::MAX_SIDE;
+    sides
+        .filter(fits)
+        .ok_or(format!("expected a size such as 1920x1080, at most {} a side", Camera::MAX_SIDE))
+}
+
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = match unit.to_lowercase().as_str() {
+        "" if number.trim() == "0" => Some(1.0),
+        "k" | "kb" => Some(1e3),
+        "m" | "mb" => Some(1e6),
+        "g" | "gb" => Some(1e9),
+        "mib" => Some(f64::from(1 << 20)),
+        "gib" => Some(f64::from(1 << 30)),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| number * unit);
+    bytes
+        .filter(|&bytes| bytes >= 0.0)
+        .map(|bytes| bytes as u64)
+        .ok_or("expected a size such as 800MB or 4GB".into())
+}
+
+pub fn parse_colour(text: &str) -> Result<Vec3, String> {
+    match text.parse()? {
+        train::Background::Random => Err("only training can have a random background".into()),
+        colour => Ok(colour.fixed()),
+    }
+}
+
+/// `DIR/<photo's name>`, with the extension replaced and nothing that could lead out of `DIR`.
+pub fn picture_paths<'a>(
+    folder: &Path,
+    names: impl Iterator<Item = &'a str>,
+    extension: &str,
+) -> Vec<std::path::PathBuf> {
+    let mut taken = std::collections::HashSet::new();
+    let path = |name: &str| {
+        let inside = |name: &str| -> Vec<_> {
+            name.split('/')
+                .filter(|it| !["", ".", ".."].contains(it))
+                .map(|it| it.replace(':', "_"))
+                .collect()
+        };
+        let stem = inside(crate::scene::stem(name)).join("/");
+        // Photos that differ only in their extension keep it.
+        let stem = if taken.insert(stem.to_lowercase()) { stem } else { inside(name).join("/") };
+        folder.join(format!("{stem}.{extension}"))
+    };
+    names.map(path).collect()
+}

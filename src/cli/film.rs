@@ -1,0 +1,81 @@
+//! Encoding a film through ffmpeg.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use glam::UVec2;
+
+use crate::io;
+
+pub struct Film {
+    ffmpeg: Child,
+    unfinished: tempfile::TempPath,
+    path: PathBuf,
+}
+
+impl Film {
+    pub fn start(path: &Path, size: UVec2, fps: f64) -> Result<Self> {
+        let unfinished = io::unfinished_file(path)
+            .with_context(|| format!("cannot write {}", path.display()))?
+            .into_temp_path();
+        let extension = io::extension(path);
+        let mut command = Command::new("ffmpeg");
+        command.args(["-loglevel", "error", "-y", "-f", "rawvideo", "-pixel_format", "rgb24"]);
+        command.args([
+            "-video_size",
+            &format!("{}x{}", size.x, size.y),
+            "-framerate",
+            &fps.to_string(),
+            "-i",
+            "-",
+        ]);
+        // Players want 4:2:0 in BT.709, and that needs even sides.
+        command.args([
+            "-vf",
+            "pad=ceil(iw/2)*2:ceil(ih/2)*2,scale=out_color_matrix=bt709",
+            "-pix_fmt",
+            "yuv420p",
+        ]);
+        command.args([
+            "-colorspace",
+            "bt709",
+            "-crf",
+            "18",
+            "-f",
+            if extension == "mkv" { "matroska" } else { &extension },
+        ]);
+        // The prefix keeps a name with a colon or a leading dash a file's name.
+        let mut file = std::ffi::OsString::from("file:");
+        file.push(&unfinished);
+        match command.arg(file).stdin(Stdio::piped()).stdout(Stdio::null()).spawn() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                bail!(
+                    "{} needs ffmpeg, which is not on the PATH: install it, or give -o a folder for frames",
+                    path.display()
+                )
+            }
+            ffmpeg => Ok(Self {
+                ffmpeg: ffmpeg.context("cannot start ffmpeg")?,
+                unfinished,
+                path: path.into(),
+            }),
+        }
+    }
+
+    pub fn add(&self, rgb: &[u8]) -> Result<()> {
+        let mut input = self.ffmpeg.stdin.as_ref().expect("it was piped");
+        input
+            .write_all(rgb)
+            .with_context(|| format!("ffmpeg stopped writing {}", self.path.display()))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        let status = self.ffmpeg.wait()?;
+        ensure!(status.success(), "ffmpeg could not write {} ({status})", self.path.display());
+        self.unfinished
+            .persist(&self.path)
+            .with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}

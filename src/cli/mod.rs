@@ -1,0 +1,81 @@
+//! The command line: arguments, progress and messages. One file a command.
+
+mod bench;
+mod common;
+mod devices;
+mod eval;
+mod film;
+mod info;
+mod progress;
+mod render;
+mod train;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  gausplat train scene/                   train, and write output/scene/splats.ply
+  gausplat view output/scene/splats.ply   look around in a browser
+  gausplat render splats.ply -o film.mp4  film an orbit
+  gausplat convert splats.ply splats.sog  shrink for the web";
+
+/// Train 3D Gaussian splats from photos, on any GPU
+#[derive(Parser)]
+#[command(name = "gausplat", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Train(train::Args),
+    Render(render::Args),
+    Eval(eval::Args),
+    Info(info::Args),
+    Bench(bench::Args),
+    Devices(devices::Args),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  gausplat completions bash > ~/.local/share/bash-completion/completions/gausplat"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Ctrl-C or SIGTERM ended the command.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Interrupted(String);
+
+const INTERRUPTED: u8 = 130;
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Train(args) => train::run(args),
+        Command::Render(args) => render::run(args),
+        Command::Eval(args) => eval::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Devices(args) => devices::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "gausplat", &mut script);
+            common::print(String::from_utf8_lossy(&script))
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<Interrupted>() => {
+            common::note(error);
+            INTERRUPTED.into()
+        }
+        Err(error) => {
+            common::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! `gausplat train`.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use indicatif::{HumanCount, ProgressBar};
+
+use super::common::{DeviceArg, note, parse_bytes, print, tell_of, warn};
+use super::progress::Meter;
+use super::{INTERRUPTED, Interrupted};
+use crate::scene::SceneOptions;
+use crate::train::{
+    self, Background, Config, Event, Existing, Folder, Preset, Report, Request, Run,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  gausplat train scene/
+  gausplat train scene/ --preset quality --eval
+  gausplat train scene/ -o runs/first --view
+  gausplat train scene/ -o runs/first --resume";
+/// How often the bar moves and Ctrl-C is noticed.
+const ROUND: Duration = Duration::from_millis(250);
+
+/// Train splats on a scene's photos
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A COLMAP project, a model's folder or a transforms.json
+    scene: PathBuf,
+    /// The run's folder [default: output/<scene>]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Continue the run in the folder; with more --steps, train a finished one further
+    #[arg(long, conflicts_with = "overwrite")]
+    resume: bool,
+    /// Replace the run in the folder
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    device: DeviceArg,
+    /// The most GPU memory to use [default: 80% of the card's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = "GPU")]
+    memory: Option<u64>,
+    /// RAM for photos that do not fit on the GPU; the rest are read ahead from disk
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, default_value = "4GB", help_heading = "GPU")]
+    photo_cache: u64,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub struct Settings {
+    /// [default: balanced]
+    #[arg(long, value_name = "NAME")]
+    preset: Option<Preset>,
+    /// A TOML file of settings, laid over the preset
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// [default: chosen from the scene]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000_000))]
+    steps: Option<u32>,
+    /// [default: chosen from the scene]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_splats: Option<u32>,
+    /// The degree of view-dependent colour, 0 to 3 [default: 3]
+    #[arg(long, value_name = "D", value_parser = clap::value_parser!(u8).range(0..=3))]
+    sh_degree: Option<u8>,
+    /// Divide the photos' width and height by this [default: chosen from the scene]
+    #[arg(long, value_name = "K")]
+    downscale: Option<f64>,
+    /// Hold out every 8th photo, and score the result on those
+    #[arg(long)]
+    eval: bool,
+    /// The same seed gives the same bytes on the same device [default: 0]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
+    seed: Option<i64>,
+    /// Steps between checkpoints [default: half the run, at most 5000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    checkpoint_every: Option<u32>,
+    /// Train with Mip-Splatting's filters, for a result that holds up at other zooms
+    #[arg(long)]
+    antialias: bool,
+    /// What lies behind the splats: black, white, #rrggbb or random
+    #[arg(long, value_name = "COLOUR")]
+    background: Option<Background>,
+    /// Start from this point cloud or these splats, in the scene's frame
+    #[arg(long, value_name = "FILE")]
+    init: Option<PathBuf>,
+    /// Fit each photo's exposure and white balance
+    #[arg(long, overrides_with = "no_fit_exposure")]
+    fit_exposure: bool,
+    /// Take each photo's exposure as it is
+    #[arg(long)]
+    no_fit_exposure: bool,
+    /// Correct each photo's pose, and save the result in cameras.json
+    #[arg(long, overrides_with = "no_refine_poses")]
+    refine_poses: bool,
+    /// Take each photo's pose as it is
+    #[arg(long)]
+    no_refine_poses: bool,
+    #[command(flatten)]
+    scene: SceneOptions,
+}
+
+impl Settings {
+    /// `saved` is a run's own config.toml, which stands in for the preset unless one is named.
+    pub fn resolve(&self, saved: Option<&Path>) -> Result<Config> {
+        let mut config = Config::preset(self.preset.unwrap_or_default())?;
+        let saved = saved.filter(|path| path.is_file() && self.preset.is_none());
+        for file in saved.into_iter().chain(self.config.as_deref()) {
+            config = config.with_file(file)?;
+        }
+        let switch = |on: bool, off: bool| (on || off).then_some(on.into());
+        let flags: [(&str, Option<toml::Value>); 13] = [
+            ("steps", self.steps.map(Into::into)),
+            ("max_splats", self.max_splats.map(Into::into)),
+            ("sh_degree", self.sh_degree.map(Into::into)),
+            ("downscale", self.downscale.map(Into::into)),
+            ("eval", switch(self.eval, false)),
+            ("seed", self.seed.map(Into::into)),
+            ("checkpoint_every", self.checkpoint_every.map(Into::into)),
+            ("antialias", switch(self.antialias, false)),
+            ("background", self.background.map(|it| it.to_string().into())),
+            ("init", self.init.as_ref().map(toml::Value::try_from).transpose()?),
+            ("fit_exposure", switch(self.fit_exposure, self.no_fit_exposure)),
+            ("refine_poses", switch(self.refine_poses, self.no_refine_poses)),
+            ("scene", Some(toml::Value::try_from(&self.scene)?)),
+        ];
+        config
+            .with(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+    }
+}
+
+static STOP: AtomicBool = AtomicBool::new(false);
+
+pub fn run(args: Args) -> Result<()> {
+    let existing = match (args.resume, args.overwrite) {
+        (true, _) => Existing::Resume,
+        (_, true) => Existing::Overwrite,
+        _ => Existing::Refuse,
+    };
+    let output = args.output.clone().unwrap_or_else(|| Folder::default_path(&args.scene, existing));
+    let saved = output.join(train::CONFIG);
+    let request = Request {
+        scene: args.scene.clone(),
+        output: output.clone(),
+        existing,
+        config: args.settings.resolve(args.resume.then_some(&saved))?,
+        memory: args.memory,
+        photo_cache: args.photo_cache,
+    };
+    // Until training starts there is nothing to save, so a signal exits at once.
+    STOP.store(true, Relaxed);
+    ctrlc::set_handler(|| {
+        if STOP.swap(true, Relaxed) {
+            std::process::exit(INTERRUPTED.into());
+        }
+        note("\nstopping after a checkpoint; Ctrl-C again exits at once");
+    })?;
+
+    let bar = RefCell::new(ProgressBar::hidden());
+    let notify = |event: Event| bar.borrow().suspend(|| show(event));
+    let mut run = args.device.open_during(|gpu| Run::start(request, gpu, &notify))?;
+    STOP.store(false, Relaxed);
+    let mut meter = Meter::new("step", run.progress().step, run.steps());
+    bar.replace(meter.bar());
+    let trained = train(&mut run, &mut meter)
+        .and_then(|()| (!STOP.load(Relaxed)).then(|| run.finish()).transpose());
+    meter.bar().finish_and_clear();
+
+    let resume = || resume_command(&args, &output);
+    match trained {
+        Ok(Some(report)) => print(summary(&report, &output)),
+        Ok(None) => {
+            run.suspend()?;
+            bail!(Interrupted(format!(
+                "saved at step {}. To go on:\n  {}",
+                run.progress().step,
+                resume()
+            )))
+        }
+        Err(error) => bail!("{error:#}\nTo go on from the last checkpoint:\n  {}", resume()),
+    }
+}
+
+fn train(run: &mut Run, meter: &mut Meter) -> Result<()> {
+    while run.progress().step < run.steps() && !STOP.load(Relaxed) {
+        run.advance(ROUND)?;
+        let progress = run.progress();
+        meter.show(
+            progress.step,
+            &format!("loss {:.4}  {} splats  ", progress.loss, HumanCount(run.splats() as u64)),
+        );
+    }
+    Ok(())
+}
+
+fn show(event: Event) {
+    match event {
+        Event::Scene(scene) => tell_of(scene),
+        Event::Planned { plan, photos, device } => {
+            let ([width, height], splats) = (plan.resolution, HumanCount(plan.max_splats as u64));
+            note(format_args!(
+                "training on {device}: {photos} photos at {width}×{height}, {} steps, up to {splats} splats",
+                plan.steps
+            ));
+        }
+        Event::Note(message) => note(message),
+        Event::Warning(message) => warn(message),
+    }
+}
+
+fn summary(report: &Report, output: &Path) -> String {
+    let (splats, steps, seconds) =
+        (HumanCount(report.splats as u64), report.steps, report.seconds.total);
+    let mut lines = vec![format!("Trained {splats} splats in {steps} steps and {seconds:.1} s.")];
+    lines.extend(
+        report
+            .held_out
+            .iter()
+            .map(|it| format!("Held-out photos: PSNR {:.2} dB, SSIM {:.4}.", it.psnr, it.ssim)),
+    );
+    lines.push(format!("The result is {}", output.join(train::RESULT).display()));
+    lines.join("\n")
+}
+
+/// The command that was typed, made to resume.
+fn resume_command(args: &Args, output: &Path) -> String {
+    let mut words: Vec<String> =
+        std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
+    words.retain(|word| word != "--overwrite" && word != "--resume");
+    let mut added = vec!["--resume".into()];
+    if args.output.is_none() {
+        added.extend(["-o".into(), output.display().to_string()]);
+    }
+    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    words.splice(end..end, added);
+    words.iter().map(|word| crate::io::shell_word(word)).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,241 @@
+//! What every kernel file imports: CubeCL's prelude, small vector types and group helpers.
+
+pub use cubecl::prelude::*;
+use cubecl::unexpanded;
+
+pub type Vec2 = Vector<f32, Const<2>>;
+pub type Vec3 = Vector<f32, Const<3>>;
+pub type Vec4 = Vector<f32, Const<4>>;
+pub type UVec4 = Vector<u32, Const<4>>;
+
+/// Threads in a group, unless a kernel says otherwise.
+pub const GROUP: usize = 256;
+pub const GROUP_DIM: CubeDim = CubeDim::new_1d(GROUP as u32);
+/// Subgroups have four lanes or more.
+const MAX_SUBGROUPS: usize = GROUP / 4;
+const MAX_GROUPS_AN_AXIS: usize = 65_535;
+
+/// At least `groups` groups; kernels must ignore the surplus.
+pub fn grid(groups: usize) -> CubeCount {
+    let rows = groups.div_ceil(MAX_GROUPS_AN_AXIS).max(1);
+    CubeCount::Static(groups.div_ceil(rows).max(1) as u32, rows as u32, 1)
+}
+
+pub fn grid_for(threads: usize) -> CubeCount {
+    grid(threads.div_ceil(GROUP))
+}
+
+/// Declares a struct of scalars that the host fills in and passes to a kernel with `.arg()`.
+macro_rules! uniforms {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(CubeType, CubeLaunch, Clone, Copy, Debug, Default)]
+        #[expand(derive(Clone, Copy))]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $ty,)*
+        }
+
+        impl Uniform for $name {
+            type Arg = <Self as LaunchArg>::RuntimeArg;
+
+            fn arg(self) -> Self::Arg {
+                <Self::Arg>::new($(self.$field.arg()),*)
+            }
+        }
+    };
+}
+pub(crate) use uniforms;
+
+pub trait Uniform {
+    type Arg;
+
+    fn arg(self) -> Self::Arg;
+}
+
+impl<T: Numeric> Uniform for T {
+    type Arg = T;
+
+    fn arg(self) -> T {
+        self
+    }
+}
+
+uniforms! {
+    /// A [`Vec3`] on its way from the host.
+    Triple {
+        x: f32,
+        y: f32,
+        z: f32,
+    }
+}
+
+impl From<glam::Vec3> for Triple {
+    fn from(glam::Vec3 { x, y, z }: glam::Vec3) -> Self {
+        Self { x, y, z }
+    }
+}
+
+#[cube]
+impl Triple {
+    pub fn get(&self) -> Vec3 {
+        vec3(self.x, self.y, self.z)
+    }
+}
+
+#[cube]
+pub fn vec2(x: f32, y: f32) -> Vec2 {
+    let mut vector = Vec2::new(x);
+    vector.insert(1usize, y);
+    vector
+}
+
+#[cube]
+pub fn vec3(x: f32, y: f32, z: f32) -> Vec3 {
+    let mut vector = Vec3::new(x);
+    vector.insert(1usize, y);
+    vector.insert(2usize, z);
+    vector
+}
+
+#[cube]
+pub fn vec4(x: f32, y: f32, z: f32, w: f32) -> Vec4 {
+    let mut vector = Vec4::new(x);
+    vector.insert(1usize, y);
+    vector.insert(2usize, z);
+    vector.insert(3usize, w);
+    vector
+}
+
+#[cube]
+pub fn extend(xyz: Vec3, w: f32) -> Vec4 {
+    vec4(xyz.x(), xyz.y(), xyz.z(), w)
+}
+
+#[cube]
+pub fn cross(a: Vec3, b: Vec3) -> Vec3 {
+    vec3(
+        a.y() * b.z() - a.z() * b.y(),
+        a.z() * b.x() - a.x() * b.z(),
+        a.x() * b.y() - a.y() * b.x(),
+    )
+}
+
+/// Names for a vector's lanes. `#[cube]` code calls the twins in [`LanesExpand`].
+pub trait Lanes: Sized {
+    fn x(self) -> f32 {
+        unexpanded!()
+    }
+    fn y(self) -> f32 {
+        unexpanded!()
+    }
+    fn z(self) -> f32 {
+        unexpanded!()
+    }
+    fn w(self) -> f32 {
+        unexpanded!()
+    }
+    fn xyz(self) -> Vec3 {
+        unexpanded!()
+    }
+    fn times(self, _factor: f32) -> Self {
+        unexpanded!()
+    }
+}
+
+impl<N: Size> Lanes for Vector<f32, N> {}
+
+pub trait LanesExpand {
+    fn __expand_x_method(self, scope: &Scope) -> NativeExpand<f32>;
+    fn __expand_y_method(self, scope: &Scope) -> NativeExpand<f32>;
+    fn __expand_z_method(self, scope: &Scope) -> NativeExpand<f32>;
+    fn __expand_w_method(self, scope: &Scope) -> NativeExpand<f32>;
+    fn __expand_xyz_method(self, scope: &Scope) -> NativeExpand<Vec3>;
+    fn __expand_times_method(self, scope: &Scope, factor: NativeExpand<f32>) -> Self;
+}
+
+impl<N: Size> LanesExpand for NativeExpand<Vector<f32, N>> {
+    fn __expand_x_method(self, scope: &Scope) -> NativeExpand<f32> {
+        self.__expand_extract_method(scope, 0)
+    }
+    fn __expand_y_method(self, scope: &Scope) -> NativeExpand<f32> {
+        self.__expand_extract_method(scope, 1)
+    }
+    fn __expand_z_method(self, scope: &Scope) -> NativeExpand<f32> {
+        self.__expand_extract_method(scope, 2)
+    }
+    fn __expand_w_method(self, scope: &Scope) -> NativeExpand<f32> {
+        self.__expand_extract_method(scope, 3)
+    }
+    fn __expand_xyz_method(self, scope: &Scope) -> NativeExpand<Vec3> {
+        let [x, y, z] = [0, 1, 2].map(|lane| self.__expand_extract_method(scope, lane));
+        vec3::expand(scope, x, y, z)
+    }
+    fn __expand_times_method(self, scope: &Scope, factor: NativeExpand<f32>) -> Self {
+        self.__expand_mul_method(scope, Vector::__expand_new(scope, factor))
+    }
+}
+
+/// A 3×3 matrix by columns.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub struct Mat3 {
+    pub x: Vec3,
+    pub y: Vec3,
+    pub z: Vec3,
+}
+
+#[cube]
+impl Mat3 {
+    pub fn apply(&self, v: Vec3) -> Vec3 {
+        self.x.times(v.x()) + self.y.times(v.y()) + self.z.times(v.z())
+    }
+
+    pub fn apply_transposed(&self, v: Vec3) -> Vec3 {
+        vec3(self.x.dot(v), self.y.dot(v), self.z.dot(v))
+    }
+}
+
+/// Tests the bits, because shader compilers may assume that floats are finite.
+#[cube]
+pub fn is_finite(value: f32) -> bool {
+    u32::reinterpret(value) & 0x7f80_0000 != 0x7f80_0000
+}
+
+/// The sum of `value` over the group's earlier threads, and over all of them.
+#[cube]
+pub fn group_prefix_sum(value: u32) -> (u32, u32) {
+    let mut subgroup_sums = Shared::<[u32]>::new_slice(MAX_SUBGROUPS);
+    let subgroup = UNIT_POS / PLANE_DIM;
+    let inclusive = plane_inclusive_sum(value);
+    if UNIT_POS_PLANE == PLANE_DIM - 1 {
+        subgroup_sums[subgroup as usize] = inclusive;
+    }
+    sync_cube();
+    let mut before = inclusive - value;
+    let mut total = 0u32;
+    for other in 0..CUBE_DIM / PLANE_DIM {
+        let sum = subgroup_sums[other as usize];
+        before += select(other < subgroup, sum, 0);
+        total += sum;
+    }
+    sync_cube();
+    (before, total)
+}
+
+/// The sum of `value` over the group, in a fixed order; only thread 0 receives it.
+#[cube]
+pub fn group_sum(value: Vec4) -> Vec4 {
+    let mut subgroup_sums = Shared::<[Vec4]>::new_slice(MAX_SUBGROUPS);
+    let sum = plane_sum(value);
+    if UNIT_POS_PLANE == 0 {
+        subgroup_sums[(UNIT_POS / PLANE_DIM) as usize] = sum;
+    }
+    sync_cube();
+    let mut total = Vec4::new(0.0);
+    if UNIT_POS == 0 {
+        for subgroup in 0..CUBE_DIM.div_ceil(PLANE_DIM) {
+            total += subgroup_sums[subgroup as usize];
+        }
+    }
+    total
+}

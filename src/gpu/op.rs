@@ -1,0 +1,107 @@
+//! The bridge between buffers and Burn's autodiff graph.
+
+use std::fmt;
+
+use anyhow::{Result, anyhow};
+use burn::backend::Autodiff;
+use burn::backend::autodiff::checkpoint::base::Checkpointer;
+use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
+use burn::backend::autodiff::grads::Gradients;
+use burn::backend::autodiff::ops::{Backward, NodeGuard, Ops, OpsKind};
+use burn::tensor::{DType, Shape, Tensor};
+use burn_wgpu::{CubeTensor, Wgpu};
+
+use super::{Buffer, Gpu};
+
+/// A tensor taken apart to be the input of a custom operation.
+pub struct Operand {
+    pub values: Buffer,
+    shape: Shape,
+    node: NodeGuard,
+}
+
+impl Operand {
+    pub fn new<const D: usize>(tensor: Tensor<D>) -> Result<Self> {
+        let shape = tensor.shape();
+        let primitive = tensor.cast(DType::F32).try_into_primitive::<Autodiff<Wgpu>>();
+        let (values, node) = primitive
+            .map_err(|error| anyhow!("a tensor is not on `Gpu::device()`: {error:?}"))?
+            .into_parts();
+        Ok(Self { values: contiguous(values), shape, node })
+    }
+}
+
+fn contiguous(tensor: CubeTensor) -> Buffer {
+    Buffer::borrowed(burn_cubecl::kernel::into_contiguous(tensor).handle)
+}
+
+type Pullback<const N: usize> = Box<dyn FnOnce(&Buffer) -> [Buffer; N] + Send>;
+
+struct CustomBackward<const N: usize> {
+    name: &'static str,
+    gpu: Gpu,
+    input_shapes: [Shape; N],
+    pullback: Pullback<N>,
+}
+
+impl<const N: usize> fmt::Debug for CustomBackward<N> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl<const N: usize> Backward<Wgpu, N> for CustomBackward<N> {
+    type State = ();
+
+    fn backward(self, ops: Ops<(), N>, grads: &mut Gradients, _: &mut Checkpointer) {
+        let gradients = (self.pullback)(&contiguous(grads.consume::<Wgpu>(&ops.node)));
+        let inputs = ops.parents.into_iter().zip(self.input_shapes);
+        for ((parent, shape), gradient) in inputs.zip(gradients) {
+            if let Some(parent) = parent {
+                grads.register::<Wgpu>(parent.id, self.gpu.primitive(&gradient, shape));
+            }
+        }
+    }
+}
+
+impl Gpu {
+    /// Records an operation that has computed `output` from `inputs`. `pullback` turns the
+    /// output's gradient into those of the inputs.
+    pub(crate) fn record<const N: usize, const D: usize>(
+        &self,
+        name: &'static str,
+        inputs: [Operand; N],
+        (output, shape): (&Buffer, [usize; D]),
+        pullback: impl FnOnce(&Buffer) -> [Buffer; N] + Send + 'static,
+    ) -> Tensor<D> {
+        let backward = CustomBackward {
+            name,
+            gpu: self.clone(),
+            input_shapes: inputs.each_ref().map(|input| input.shape.clone()),
+            pullback: Box::new(pullback),
+        };
+        let output = self.primitive(output, shape.into());
+        let prepared = backward.prepare::<NoCheckpointing>(inputs.map(|input| input.node));
+        Tensor::from_primitive::<Autodiff<Wgpu>>(match prepared.compute_bound().stateful() {
+            OpsKind::Tracked(operation) => operation.finish((), output),
+            OpsKind::UnTracked(operation) => operation.finish(output),
+        })
+    }
+
+    /// The start of `buffer` as an untracked tensor of the autodiff device, with no copy.
+    pub(crate) fn tensor<const D: usize>(&self, buffer: &Buffer, shape: [usize; D]) -> Tensor<D> {
+        Tensor::from_inner(Tensor::from_primitive::<Wgpu>(self.primitive(buffer, shape.into())))
+    }
+
+    /// The memory behind a gradient, with no copy.
+    pub(crate) fn gradient_buffer<const D: usize>(gradient: Option<Tensor<D>>) -> Result<Buffer> {
+        let primitive = gradient.and_then(|it| it.try_into_primitive::<Wgpu>().ok());
+        primitive.map(contiguous).ok_or_else(|| anyhow!("a leaf received no gradient"))
+    }
+
+    fn primitive(&self, buffer: &Buffer, shape: Shape) -> CubeTensor {
+        let handle = buffer.part(0, shape.num_elements()).handle;
+        let (client, device) = (self.client.clone(), self.device.clone());
+        CubeTensor::new_contiguous(client, device, shape, handle, DType::F32)
+    }
+}

@@ -1,0 +1,297 @@
+//! A stable radix sort of key-value pairs whose number only the GPU knows.
+
+use anyhow::Result;
+
+use super::kernel::*;
+use super::{Buffer, Gpu};
+
+/// Pairs with this key are left out, so sorting also compacts.
+pub const DROPPED: u32 = u32::MAX;
+
+const DIGIT_BITS: u32 = 8;
+const DIGITS: usize = 1 << DIGIT_BITS;
+const ITEMS: usize = 8;
+const BLOCK: usize = GROUP * ITEMS;
+/// Threads rank their keys in teams of 32, a bit of a word each, whatever the subgroup size.
+const TEAM: usize = 32;
+const TEAMS: usize = GROUP / TEAM;
+
+#[derive(Clone)]
+pub struct List {
+    pub keys: Buffer,
+    pub values: Buffer,
+    pub len: Buffer,
+}
+
+impl List {
+    fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
+        Ok(Self { keys: gpu.alloc(capacity)?, values: gpu.alloc(capacity)?, len: gpu.alloc(1)? })
+    }
+}
+
+#[derive(Clone)]
+pub struct Sorter {
+    gpu: Gpu,
+    /// Where the pairs go before sorting, which overwrites them.
+    pub input: List,
+    spare: List,
+    /// For each digit, its count in each block.
+    counts: Buffer,
+    digit_totals: Buffer,
+}
+
+impl Sorter {
+    pub const BYTES_A_PAIR: u64 = 17;
+
+    pub fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
+        Ok(Self {
+            gpu: gpu.clone(),
+            input: List::new(gpu, capacity)?,
+            spare: List::new(gpu, capacity)?,
+            counts: gpu.alloc(capacity.div_ceil(BLOCK) * DIGITS)?,
+            digit_totals: gpu.alloc(DIGITS)?,
+        })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.input.keys.words()
+    }
+
+    /// Sorts the input, at most `bound` pairs, by the low `bits` (rounded up to bytes) of its keys.
+    pub fn sort(&self, bits: u32, bound: usize) -> &List {
+        let client = self.gpu.client();
+        let blocks = grid(bound.div_ceil(BLOCK));
+        let (mut from, mut to) = (&self.input, &self.spare);
+        for shift in (0..bits).step_by(DIGIT_BITS as usize) {
+            // SAFETY: the kernels stay below `len[0]`, which never passes the capacity.
+            unsafe {
+                count_digits::launch_unchecked(
+                    client,
+                    blocks.clone(),
+                    GROUP_DIM,
+                    from.keys.arg(),
+                    from.len.arg(),
+                    self.counts.arg(),
+                    shift,
+                );
+                scan_counts::launch_unchecked(
+                    client,
+                    grid(DIGITS),
+                    GROUP_DIM,
+                    from.len.arg(),
+                    self.counts.arg(),
+                    self.digit_totals.arg(),
+                );
+                scatter::launch_unchecked(
+                    client,
+                    blocks.clone(),
+                    GROUP_DIM,
+                    from.keys.arg(),
+                    from.values.arg(),
+                    from.len.arg(),
+                    self.counts.arg(),
+                    self.digit_totals.arg(),
+                    to.keys.arg(),
+                    to.values.arg(),
+                    to.len.arg(),
+                    shift,
+                );
+            }
+            (from, to) = (to, from);
+        }
+        from
+    }
+}
+
+#[cube]
+fn digit_of(key: u32, shift: u32) -> usize {
+    (key >> shift) as usize % DIGITS
+}
+
+/// A group owns a block, and in the end a thread owns a digit.
+#[cube(launch_unchecked)]
+fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
+    let len = len[0] as usize;
+    let thread = UNIT_POS as usize;
+    if CUBE_POS * BLOCK >= len {
+        terminate!();
+    }
+    let histogram = Shared::<[Atomic<u32>]>::new_slice(DIGITS);
+    histogram[thread].store(0);
+    let mut own = Array::<u32>::new(ITEMS);
+    #[unroll]
+    for item in 0..ITEMS {
+        let index = CUBE_POS * BLOCK + item * GROUP + thread;
+        own[item] = select(index < len, keys[index.min(len - 1)], DROPPED);
+    }
+    sync_cube();
+    #[unroll]
+    for item in 0..ITEMS {
+        if own[item] != DROPPED {
+            histogram[digit_of(own[item], shift)].fetch_add(1);
+        }
+    }
+    sync_cube();
+    counts[thread * len.div_ceil(BLOCK) + CUBE_POS] = histogram[thread].load();
+}
+
+/// A group owns a digit, and turns its counts into the number in earlier blocks.
+#[cube(launch_unchecked)]
+fn scan_counts(len: &[u32], counts: &mut [u32], digit_totals: &mut [u32]) {
+    let blocks = (len[0] as usize).div_ceil(BLOCK);
+    let share = blocks.div_ceil(GROUP);
+    let row = CUBE_POS * blocks;
+    let start = row + (UNIT_POS as usize * share).min(blocks);
+    let end = (start + share).min(row + blocks);
+    let mut own = 0u32;
+    for index in start..end {
+        own += counts[index];
+    }
+    let (prefix, total) = group_prefix_sum(own);
+    let mut before = prefix;
+    for index in start..end {
+        let count = counts[index];
+        counts[index] = before;
+        before += count;
+    }
+    if UNIT_POS == 0 {
+        digit_totals[CUBE_POS] = total;
+    }
+}
+
+/// A group sorts its block in shared memory, so that each digit leaves as one run of stores.
+#[cube(launch_unchecked)]
+fn scatter(
+    keys: &[u32],
+    values: &[u32],
+    len: &[u32],
+    counts: &[u32],
+    digit_totals: &[u32],
+    sorted_keys: &mut [u32],
+    sorted_values: &mut [u32],
+    sorted_len: &mut [u32],
+    shift: u32,
+) {
+    let len = len[0] as usize;
+    let thread = UNIT_POS as usize;
+    if CUBE_POS * BLOCK >= len {
+        if ABSOLUTE_POS == 0 {
+            sorted_len[0] = 0;
+        }
+        terminate!();
+    }
+    // By team and digit: who holds it in this round, and how often earlier rounds did.
+    // Later the two hold the block's sorted keys and values.
+    let holders = Shared::<[Atomic<u32>]>::new_slice(BLOCK);
+    let mut seen = Shared::<[u32]>::new_slice(BLOCK);
+    let mut destinations = Shared::<[u32]>::new_slice(DIGITS);
+
+    let team = thread / TEAM;
+    let lane_bit = 1u32 << (thread % TEAM) as u32;
+    let mut own_keys = Array::<u32>::new(ITEMS);
+    let mut own_values = Array::<u32>::new(ITEMS);
+    let mut ranks = Array::<u32>::new(ITEMS);
+    #[unroll]
+    for item in 0..ITEMS {
+        let index = CUBE_POS * BLOCK + (team * ITEMS + item) * TEAM + thread % TEAM;
+        own_keys[item] = select(index < len, keys[index.min(len - 1)], DROPPED);
+        own_values[item] = values[index.min(len - 1)];
+        holders[item * GROUP + thread].store(0);
+        seen[item * GROUP + thread] = 0;
+    }
+    let in_earlier_blocks = counts[thread * len.div_ceil(BLOCK) + CUBE_POS];
+    let (digit_start, kept) = group_prefix_sum(digit_totals[thread]);
+
+    #[unroll]
+    for item in 0..ITEMS {
+        let slot = team * DIGITS + digit_of(own_keys[item], shift);
+        let is_kept = own_keys[item] != DROPPED;
+        if is_kept {
+            holders[slot].fetch_or(lane_bit);
+        }
+        sync_cube();
+        let peers = holders[slot].load();
+        let earlier_peers = peers & (lane_bit - 1);
+        let earlier_rounds = seen[slot];
+        ranks[item] = earlier_rounds + earlier_peers.count_ones();
+        sync_cube();
+        if is_kept && earlier_peers == 0 {
+            seen[slot] = earlier_rounds + peers.count_ones();
+            holders[slot].store(0);
+        }
+        sync_cube();
+    }
+
+    let mut in_block = 0u32;
+    #[unroll]
+    for other in 0..TEAMS {
+        in_block += seen[other * DIGITS + thread];
+    }
+    let (local_start, block_kept) = group_prefix_sum(in_block);
+    destinations[thread] = digit_start + in_earlier_blocks - local_start;
+    let mut team_start = local_start;
+    #[unroll]
+    for other in 0..TEAMS {
+        let count = seen[other * DIGITS + thread];
+        seen[other * DIGITS + thread] = team_start;
+        team_start += count;
+    }
+    sync_cube();
+    #[unroll]
+    for item in 0..ITEMS {
+        ranks[item] += seen[team * DIGITS + digit_of(own_keys[item], shift)];
+    }
+    sync_cube();
+    #[unroll]
+    for item in 0..ITEMS {
+        if own_keys[item] != DROPPED {
+            holders[ranks[item] as usize].store(own_keys[item]);
+            seen[ranks[item] as usize] = own_values[item];
+        }
+    }
+    sync_cube();
+    #[unroll]
+    for item in 0..ITEMS {
+        let local = item * GROUP + thread;
+        if local < block_kept as usize {
+            let key = holders[local].load();
+            let index = (destinations[digit_of(key, shift)] + local as u32) as usize;
+            sorted_keys[index] = key;
+            sorted_values[index] = seen[local];
+        }
+    }
+    if ABSOLUTE_POS == 0 {
+        sorted_len[0] = kept;
+    }
+}
+
+#[test]
+fn sorts_stably_and_drops_at_awkward_lengths() {
+    let gpu = Gpu::for_tests();
+    for (len, bits, spread) in [
+        (0, 8, 1),
+        (1, 32, 1 << 31),
+        (33, 16, 5),
+        (2047, 24, 1 << 24),
+        (2048, 8, 1 << 20),
+        (2049, 16, 1),
+        (530_001, 16, 1 << 18),
+    ] {
+        let mut random = crate::random::Random::new(&[len as u64]);
+        let mut key = |i| if i % 7 == 3 { DROPPED } else { random.below(spread) as u32 };
+        let keys: Vec<u32> = (0..len).map(&mut key).collect();
+        let mut order: Vec<u32> = (0..len as u32).collect();
+        let sorter = Sorter::new(&gpu, len + 5).unwrap();
+        gpu.write(&sorter.input.keys, &keys);
+        gpu.write(&sorter.input.values, &order);
+        gpu.write(&sorter.input.len, &[len as u32]);
+        let sorted = sorter.sort(bits, len + 5);
+
+        order.retain(|&i| keys[i as usize] != DROPPED);
+        order.sort_by_key(|&i| keys[i as usize] << (32 - bits));
+        let expected_keys: Vec<u32> = order.iter().map(|&i| keys[i as usize]).collect();
+        assert_eq!(gpu.read::<u32>(&sorted.len).unwrap()[0] as usize, order.len());
+        assert!(gpu.read(&sorted.values).unwrap().starts_with(&order), "{len} pairs");
+        assert!(gpu.read(&sorted.keys).unwrap().starts_with(&expected_keys));
+    }
+}

@@ -1,0 +1,132 @@
+//! Differentiable splatting on Burn tensors.
+//!
+//! Chain [`project`], [`rasterize`] and [`photometric_loss`] with any other tensor operations,
+//! call `backward()`, and read the gradients of [`SplatTensors`]. `examples/fit.rs` shows how.
+
+use anyhow::{Result, ensure};
+use burn::tensor::Tensor;
+use glam::{DVec3, UVec2};
+
+use crate::camera::Camera;
+use crate::gpu::{Gpu, Operand};
+use crate::render::device::PROJECTED_WORDS;
+use crate::render::{BlendGradient, Model, Rasterizer, Table, View};
+use crate::train::{Comparison, Config, Loss};
+
+/// The parameters of N splats, stored as in a 3DGS PLY, on [`Gpu::device`].
+#[derive(Clone, Debug)]
+pub struct SplatTensors {
+    /// `[N, 3]`.
+    pub positions: Tensor<2>,
+    /// `[N, 3]`: the natural logarithms of the standard deviations.
+    pub log_scales: Tensor<2>,
+    /// `[N, 4]`: quaternions (w, x, y, z) of any length.
+    pub rotations: Tensor<2>,
+    /// `[N]`: logits.
+    pub opacities: Tensor<1>,
+    /// `[N, 3, K]`: for red, green and blue, K = 1, 4, 9 or 16 spherical harmonics.
+    pub harmonics: Tensor<3>,
+}
+
+/// Settings for [`project`] and [`rasterize`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Splats nearer to the camera than this are not drawn.
+    pub near: f32,
+    /// Whether to fade splats that are smaller than a pixel, as Mip-Splatting does.
+    pub antialias: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { near: 0.01, antialias: false }
+    }
+}
+
+/// Projects splats to the screen. The result is `[N, 12]`, with the columns
+/// x, y, opacity, depth, a, b, d, 0, red, green, blue, 0. At (dx, dy) pixels from (x, y), a splat's
+/// alpha is opacity · exp(−(a·dx + b·dy)² − (d·dy)²). A splat that is out of sight is all zeros.
+pub fn project(
+    gpu: &Gpu,
+    splats: &SplatTensors,
+    camera: &Camera,
+    options: Options,
+) -> Result<Tensor<2>> {
+    let SplatTensors { positions, log_scales, rotations, opacities, harmonics } = splats.clone();
+    let [len, channels, terms] = harmonics.dims();
+    ensure!(
+        len > 0
+            && channels == 3
+            && [1, 4, 9, 16].contains(&terms)
+            && [positions.dims(), log_scales.dims(), rotations.dims()]
+                == [[len, 3], [len, 3], [len, 4]]
+            && opacities.dims() == [len],
+        "the splat tensors do not have the shapes that `SplatTensors` describes"
+    );
+    let geometry = vec![positions, opacities.reshape([len, 1]), pad(log_scales, 1, 4), rotations];
+    let channel = |index| pad(harmonics.clone().narrow(1, index, 1).reshape([len, terms]), 1, 16);
+    let [geometry, red, green, blue] =
+        [Tensor::cat(geometry, 1), channel(0), channel(1), channel(2)].map(as_table);
+    let view = View::of(camera, DVec3::ZERO, options.near).antialiased(options.antialias);
+    Model::project_tensors(gpu, [geometry?, red?, green?, blue?], len, view)
+}
+
+/// Blends projected splats into a `[height, width, 4]` picture of premultiplied red, green, blue
+/// and alpha. Waits for the GPU. Gradients are exact while colours stay below 8.
+pub fn rasterize(
+    gpu: &Gpu,
+    projected: Tensor<2>,
+    camera: &Camera,
+    options: Options,
+) -> Result<Tensor<3>> {
+    let [len, columns] = projected.dims();
+    ensure!(
+        columns == PROJECTED_WORDS,
+        "projected splats have {PROJECTED_WORDS} columns, not {columns}"
+    );
+    let size = camera.size;
+    let fits = size.min_element() > 0 && size.max_element() <= Camera::MAX_SIDE;
+    ensure!(
+        fits && Rasterizer::bands(size, usize::MAX).len() == 1,
+        "cannot draw {size} pixels at once"
+    );
+    let projected = Operand::new(projected)?;
+    let mut rasterizer = Rasterizer::new(gpu, len, camera.pixels())?;
+    let bins = rasterizer.draw_whole(&projected.values, len, size, options.near)?;
+    Ok(rasterizer.record(projected, len, bins, BlendGradient::new(gpu, len)?))
+}
+
+/// The training loss, 0.7·L1 + 3·L2 + 0.3·(1 − SSIM), between a picture from [`rasterize`], over
+/// black, and a photo's 8-bit pixels, row by row. The result has one element.
+pub fn photometric_loss(gpu: &Gpu, picture: Tensor<3>, photo: &[[u8; 3]]) -> Result<Tensor<1>> {
+    let [height, width, channels] = picture.dims();
+    let size = UVec2::new(width.try_into()?, height.try_into()?);
+    ensure!(
+        channels == 4 && photo.len() == width * height && size.max_element() <= Camera::MAX_SIDE,
+        "a {width}×{height}×{channels} picture cannot be compared with a photo of {} pixels",
+        photo.len()
+    );
+    let texels: Vec<_> = photo.iter().map(|&[r, g, b]| [r, g, b, u8::MAX]).collect();
+    let how = Comparison::of(size, glam::Vec3::ZERO, Config::default().loss.to_array());
+    let gain = Tensor::ones([4], &gpu.device());
+    Loss::new(gpu, texels.len())?.record(picture, gain, &gpu.upload(&texels)?, how, &gpu.alloc(4)?)
+}
+
+fn pad(tensor: Tensor<2>, axis: usize, size: usize) -> Tensor<2> {
+    let mut missing = tensor.dims();
+    missing[axis] = size - missing[axis];
+    if missing[axis] == 0 {
+        return tensor;
+    }
+    let zeros = Tensor::zeros(missing, &tensor.device());
+    Tensor::cat(vec![tensor, zeros], axis)
+}
+
+/// Lays rows out as a [`Table`] does, by operations that autodiff can undo.
+fn as_table(rows: Tensor<2>) -> Result<Operand> {
+    let [len, words] = rows.dims();
+    let clusters = len.div_ceil(Table::CLUSTER);
+    let padded = pad(rows, 0, clusters * Table::CLUSTER);
+    Operand::new(padded.reshape([clusters, Table::CLUSTER, words / 4, 4]).swap_dims(1, 2))
+}

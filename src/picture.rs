@@ -1,0 +1,58 @@
+//! From the renderer's premultiplied floats to pictures for people.
+
+use glam::{Vec3, Vec4};
+use image::{ImageBuffer, Luma, Pixel, Rgb, RgbImage, Rgba, Rgba32FImage, RgbaImage, imageops};
+
+fn map<P: Pixel>(
+    picture: &Rgba32FImage,
+    convert: impl Fn(Vec4) -> P,
+) -> ImageBuffer<P, Vec<P::Subpixel>> {
+    let mut converted = ImageBuffer::new(picture.width(), picture.height());
+    converted
+        .pixels_mut()
+        .zip(picture.pixels())
+        .for_each(|(to, from)| *to = convert(from.0.into()));
+    converted
+}
+
+fn byte(value: f32) -> u8 {
+    (value * 255.0 + 0.5) as u8
+}
+
+fn unpremultiplied(pixel: Vec4) -> Vec3 {
+    pixel.truncate() / pixel.w.max(1e-6)
+}
+
+pub fn over(picture: &Rgba32FImage, background: Vec3) -> RgbImage {
+    map(picture, |pixel| {
+        Rgb((pixel.truncate() + (1.0 - pixel.w) * background).to_array().map(byte))
+    })
+}
+
+pub fn transparent(picture: &Rgba32FImage) -> RgbaImage {
+    map(picture, |pixel| Rgba(unpremultiplied(pixel).extend(pixel.w).to_array().map(byte)))
+}
+
+/// From a picture painted with depth: white at `far`, and black where there is mostly nothing.
+pub fn depth(picture: &Rgba32FImage, far: f32) -> ImageBuffer<Luma<u16>, Vec<u16>> {
+    let level = |pixel: Vec4| ((unpremultiplied(pixel).x / far * 65_535.0).round() as u16).max(1);
+    map(picture, |pixel| Luma([if pixel.w < 0.5 { 0 } else { level(pixel) }]))
+}
+
+/// Where two pictures differ, brightened so that small errors show.
+pub fn difference(a: &RgbImage, b: &RgbImage) -> RgbImage {
+    const GAIN: u8 = 4;
+    let mut difference = a.clone();
+    difference.iter_mut().zip(b.iter()).for_each(|(a, b)| *a = a.abs_diff(*b).saturating_mul(GAIN));
+    difference
+}
+
+/// Pictures of one size in a row.
+pub fn side_by_side(pictures: &[&RgbImage]) -> RgbImage {
+    let (width, height) = pictures[0].dimensions();
+    let mut row = RgbImage::new(width * pictures.len() as u32, height);
+    for (index, picture) in (0..).zip(pictures) {
+        imageops::replace(&mut row, *picture, index * i64::from(width), 0);
+    }
+    row
+}

@@ -1,0 +1,308 @@
+//! Blending's backward pass.
+//!
+//! Sums over pixels are taken in fixed point with integer atomics, so that their order cannot
+//! change the result. Each splat has its own unit, from its area and the largest pixel gradient.
+
+use anyhow::Result;
+
+use super::bin::{BLOCK_HEIGHT, BLOCK_WIDTH, Bins, Tiling};
+use super::hits::{Block, Hit, Hits, LANES, LANES_DIM, lanes_where};
+use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected};
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
+
+/// Hits that pass through shared memory together. Fewer leave room for more groups.
+const RUN: usize = 16;
+/// Threads that share one hit's pixels when summing.
+const SHARERS: usize = LANES / RUN;
+const ROWS_A_SHARER: usize = BLOCK_HEIGHT as usize / SHARERS;
+/// One more than a row, so that a column's entries fall in different banks.
+const STRIDE: usize = LANES + 1;
+/// No sum can wrap while colours stay below this.
+const COLOUR_BOUND: f32 = 8.0;
+const PIXELS_A_THREAD: usize = 8;
+
+/// The buffers of the backward pass.
+#[derive(Clone)]
+pub struct BlendGradient {
+    /// Fixed-point sums, which become the projected splats' gradient in place.
+    pub sums: Buffer,
+    /// The bits of the largest pixel gradient.
+    peak: Buffer,
+    /// Whether to fill in the growth score (see [`Projected`]).
+    pub scores: bool,
+}
+
+impl BlendGradient {
+    pub fn new(gpu: &Gpu, splats: usize) -> Result<Self> {
+        Ok(Self { sums: gpu.alloc(splats * PROJECTED_WORDS)?, peak: gpu.alloc(4)?, scores: false })
+    }
+
+    /// Turns the gradient of `image` into that of the `len` splats that were blended into it.
+    pub fn compute(
+        &self,
+        gpu: &Gpu,
+        bins: &Bins,
+        (projected, len): (&Buffer, usize),
+        image: &Buffer,
+        upstream: &Buffer,
+    ) {
+        let client = gpu.client();
+        let pixels = bins.tiling.width as usize * bins.tiling.height as usize;
+        let (sums, peak) = (&self.sums, &self.peak);
+        // SAFETY: the bins index the splats' buffers, and the images hold the tiling's pixels.
+        unsafe {
+            gpu.stage("fixed point", || {
+                gpu.clear(&sums.part(0, len * PROJECTED_WORDS));
+                gpu.clear(peak);
+                let groups = grid_for(pixels.div_ceil(PIXELS_A_THREAD));
+                find_peak::launch_unchecked(
+                    client,
+                    groups,
+                    GROUP_DIM,
+                    upstream.arg(),
+                    peak.arg(),
+                    pixels,
+                );
+            });
+            gpu.stage("blend backward", || {
+                blend_backward::launch_unchecked(
+                    client,
+                    bins.tiling.block_grid(),
+                    LANES_DIM,
+                    projected.arg(),
+                    bins.pairs.keys.arg(),
+                    bins.pairs.values.arg(),
+                    bins.starts.arg(),
+                    image.arg(),
+                    upstream.arg(),
+                    peak.arg(),
+                    sums.arg(),
+                    bins.tiling.arg(),
+                    self.scores,
+                );
+            });
+            gpu.stage("fixed point", || {
+                finish_sums::launch_unchecked(
+                    client,
+                    grid_for(len),
+                    GROUP_DIM,
+                    projected.arg(),
+                    peak.arg(),
+                    sums.arg(),
+                    bins.tiling.arg(),
+                    len,
+                );
+            });
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn find_peak(upstream: &[Vec4], peak: &mut [Atomic<u32>], pixels: usize) {
+    let mut own = 1e-25f32;
+    #[unroll]
+    for item in 0..PIXELS_A_THREAD {
+        let pixel = (CUBE_POS * PIXELS_A_THREAD + item) * GROUP + UNIT_POS as usize;
+        own = own.max(upstream[pixel.min(pixels - 1)].abs().dot(Vec4::new(1.0)));
+    }
+    // Positive floats order as their bits do.
+    let most = plane_max(u32::reinterpret(own));
+    if UNIT_POS_PLANE == 0 && most > peak[0].load() {
+        peak[0].fetch_max(most);
+    }
+}
+
+/// Fixed-point steps to one unit of gradient, for this splat.
+#[cube]
+fn steps_a_unit(splat: &Projected, peak: f32, tiling: &Tiling) -> f32 {
+    let area = core::f32::consts::PI * splat.opacity / (splat.shape.x() * splat.shape.z());
+    let summed_alpha = area.min((tiling.width * tiling.height) as f32) + 2.0;
+    (i32::MAX as f32 / COLOUR_BOUND) / (summed_alpha * peak)
+}
+
+/// A splat's sums over pixels, where w = αT is its weight, g the pixel's gradient and q the
+/// gradient by ln α. The pulls are the sums of |gradient by the centre| / 2.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+struct Sums {
+    /// q·u, q·v, q and w.
+    first: Vec4,
+    /// q·u², q·u·v, q·v² and the pull in x.
+    second: Vec4,
+    /// w·g and the pull in y.
+    colour: Vec4,
+}
+
+/// Sums some rows of the block for one hit, from the (w, q) that its pixels left in `shares`.
+#[cube]
+fn sum_rows(
+    hit: &Hit,
+    shares: &Shared<[Vec2]>,
+    start: usize,
+    gradients: &Shared<[Vec4]>,
+    first_row: usize,
+    #[comptime] scores: bool,
+) -> Sums {
+    let mut first = Vec4::new(0.0);
+    let mut second = Vec3::new(0.0);
+    // The colour gradient, and the weight alone beside it.
+    let mut weighted = Vec4::new(0.0);
+    let mut pull = Vec2::new(0.0);
+    #[unroll]
+    for next in 0..ROWS_A_SHARER {
+        let row = first_row + next;
+        let u_left = fma(hit.b, row as f32, hit.u0);
+        let v = fma(hit.d, row as f32, hit.v0);
+        // Σq, Σq·x and Σq·x², whose factors are constants once this is unrolled.
+        let mut moments = Vec3::new(0.0);
+        #[unroll]
+        for column in 0..BLOCK_WIDTH as usize {
+            let pixel = row * BLOCK_WIDTH as usize + column;
+            let (share, x) = (shares[start + pixel], column as f32);
+            weighted += extend(gradients[pixel].xyz(), f32::cast_from(scores)).times(share.x());
+            moments += vec3(1.0, x, x * x).times(share.y());
+            if scores {
+                let u = fma(hit.a, x, u_left);
+                pull += vec2(u, fma(hit.b, u, hit.d * v)).abs().times(share.y().abs());
+            }
+        }
+        let q_u = hit.a * moments.y() + u_left * moments.x();
+        let q_u_x = hit.a * moments.z() + u_left * moments.y();
+        first += vec4(q_u, v * moments.x(), moments.x(), 0.0);
+        second += vec3(hit.a * q_u_x + u_left * q_u, v * q_u, v * v * moments.x());
+    }
+    Sums {
+        first: extend(first.xyz(), weighted.w()),
+        second: extend(second, pull.x() * hit.a),
+        colour: extend(weighted.xyz(), pull.y()),
+    }
+}
+
+/// A group owns a block and takes each run of hits in three phases, with no sum across lanes:
+/// a thread a pixel retraces the blend; a thread a hit sums over the pixels; a thread a word
+/// adds to memory, so that one splat's atomics travel together.
+#[cube(launch_unchecked)]
+fn blend_backward(
+    projected: &[Vec4],
+    keys: &[u32],
+    splats: &[u32],
+    starts: &[u32],
+    image: &[Vec4],
+    upstream: &[Vec4],
+    peak: &[f32],
+    sums: &mut [Atomic<i32>],
+    tiling: Tiling,
+    #[comptime] scores: bool,
+) {
+    let block = Block::here(&tiling);
+    if !block.in_picture {
+        terminate!();
+    }
+    let lane = UNIT_POS as usize;
+    let mut gradients = Shared::<[Vec4]>::new_slice(LANES);
+    let mut shares = Shared::<[Vec2]>::new_slice(RUN * STRIDE);
+    let mut owners = Shared::<[u32]>::new_slice(LANES);
+    let mut units = Shared::<[f32]>::new_slice(LANES);
+
+    let mut gradient = Vec4::new(0.0);
+    // The gradient times all that is still to be blended into this pixel.
+    let mut remainder = 0.0f32;
+    if block.pixel_in_picture {
+        gradient = upstream[block.pixel];
+        remainder = gradient.dot(image[block.pixel]);
+    }
+    gradients[lane] = gradient;
+    let mut transmittance = f32::cast_from(block.pixel_in_picture);
+    let mut hits = Hits::new(block, starts);
+    loop {
+        let (count, splat) = hits.next_batch(keys, splats, projected);
+        owners[lane] = splat;
+        units[lane] = steps_a_unit(&Projected::load(projected, splat as usize), peak[0], &tiling);
+        for first in range_stepped(0, count, RUN) {
+            #[unroll]
+            for next in 0..RUN {
+                let hit = hits.get(first + next);
+                let blended = hit.blend(block.offset, transmittance);
+                let (alpha, weight) = (blended.alpha, blended.alpha * transmittance);
+                let own = weight * (gradient.xyz().dot(hit.colour) + gradient.w());
+                remainder -= own;
+                let by_log_alpha = own - remainder * alpha / (1.0 - alpha);
+                shares[next * STRIDE + lane] =
+                    vec2(weight, select(alpha < ALPHA_MAX, by_log_alpha, 0.0));
+                transmittance = blended.transmittance;
+            }
+            sync_cube();
+            let (slot, first_row) = (lane % RUN, lane / RUN * ROWS_A_SHARER);
+            let own = sum_rows(
+                &hits.get(first + slot),
+                &shares,
+                slot * STRIDE,
+                &gradients,
+                first_row,
+                scores,
+            );
+            let unit = units[first + slot];
+            sync_cube();
+            // The weight is no gradient, so it is scaled to match them.
+            let first_sums = own.first * vec4(unit, unit, unit, unit * peak[0]);
+            stage(&mut shares, 3 * lane, first_sums);
+            stage(&mut shares, 3 * lane + 1, own.second.times(unit));
+            stage(&mut shares, 3 * lane + 2, own.colour.times(unit));
+            sync_cube();
+            #[unroll]
+            for round in 0..RUN * PROJECTED_WORDS / LANES {
+                let word = round * LANES + lane;
+                let mut sum = 0.0f32;
+                #[unroll]
+                for sharer in 0..SHARERS {
+                    let pair = shares[(sharer * RUN * PROJECTED_WORDS + word) / 2];
+                    sum += select(lane % 2 == 0, pair.x(), pair.y());
+                }
+                let steps = i32::cast_from(sum.round());
+                if steps != 0 {
+                    let owner = owners[first + word / PROJECTED_WORDS] as usize;
+                    sums[owner * PROJECTED_WORDS + word % PROJECTED_WORDS].fetch_add(steps);
+                }
+            }
+            sync_cube();
+        }
+        let unfinished = lanes_where(transmittance > 0.0);
+        if count < LANES || unfinished == 0 {
+            break;
+        }
+    }
+}
+
+#[cube]
+fn stage(shares: &mut Shared<[Vec2]>, cell: usize, sums: Vec4) {
+    shares[2 * cell] = vec2(sums.x(), sums.y());
+    shares[2 * cell + 1] = vec2(sums.z(), sums.w());
+}
+
+#[cube]
+fn from_fixed_point(steps: UVec4, unit: f32) -> Vec4 {
+    Vec4::cast_from(Vector::<i32, Const<4>>::reinterpret(steps)).times(unit)
+}
+
+/// A thread owns a splat, and turns its sums into the gradient of a [`Projected`].
+#[cube(launch_unchecked)]
+fn finish_sums(projected: &[Vec4], peak: &[f32], sums: &mut [UVec4], tiling: Tiling, len: usize) {
+    let splat = ABSOLUTE_POS;
+    if splat >= len || Projected::is_hidden(projected, splat) {
+        terminate!();
+    }
+    let it = Projected::load(projected, splat);
+    let unit = 1.0f32 / steps_a_unit(&it, peak[0], &tiling);
+    let first = from_fixed_point(sums[3 * splat], unit);
+    let second = from_fixed_point(sums[3 * splat + 1], unit);
+    let colour = from_fixed_point(sums[3 * splat + 2], unit);
+    let (a, b, d) = (it.shape.x(), it.shape.y(), it.shape.z());
+    let by_x = 2.0 * a * first.x();
+    let by_y = 2.0 * (b * first.x() + d * first.y());
+    let by_shape = vec3((second.x() - second.y() * b / d) / a, second.y() / d, second.z() / d);
+    sums[3 * splat] =
+        UVec4::reinterpret(vec4(by_x, by_y, first.z() / it.opacity, first.w() / peak[0]));
+    sums[3 * splat + 1] = UVec4::reinterpret(extend(by_shape.times(-2.0), second.w()));
+    sums[3 * splat + 2] = UVec4::reinterpret(colour);
+}

@@ -1,0 +1,145 @@
+//! Projection: from splats in the world to ellipses on the screen.
+
+use super::harmonics::{basis, shade};
+use super::model::{Gaussian, Model};
+use super::projected::{ALPHA_MIN, Projected, covers_a_pixel, pixel_bounds};
+use super::renderer::Paint;
+use super::view::View;
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
+
+/// Added to the variance on the screen, so that no splat slips between pixels.
+pub const DILATION: f32 = 0.3;
+
+impl Model {
+    pub fn project(&self, gpu: &Gpu, view: &View, paint: Paint, projected: &Buffer) {
+        let [geometry, red, green, blue] = self.tables().map(|table| table.buffer.arg());
+        // SAFETY: the tables and `projected` hold `len` splats.
+        gpu.stage("project", || unsafe {
+            project::launch_unchecked(
+                gpu.client(),
+                grid_for(self.len),
+                GROUP_DIM,
+                geometry,
+                red,
+                green,
+                blue,
+                projected.arg(),
+                view.arg(),
+                self.len,
+                paint == Paint::Depth,
+            )
+        });
+    }
+}
+
+/// The steps from a Gaussian to its ellipse, which the backward pass retraces.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub struct Footprint {
+    /// From the camera to the splat, in the world.
+    pub offset: Vec3,
+    pub depth: f32,
+    /// From the principal point to the splat, in pixels.
+    pub slope: Vec2,
+    /// The rows of the perspective Jacobian, in the camera's frame.
+    pub jacobian_x: Vec3,
+    pub jacobian_y: Vec3,
+    pub axes: Mat3,
+    /// How far each of the three axes reaches along the screen's x and y.
+    pub spread_x: Vec3,
+    pub spread_y: Vec3,
+    /// The covariance's determinant before and after dilation, and its dilated yy entry.
+    pub sharp_determinant: f32,
+    pub determinant: f32,
+    pub variance_y: f32,
+    pub shape: Vec3,
+    pub opacity: f32,
+}
+
+#[cube]
+impl Footprint {
+    pub fn of(gaussian: &Gaussian, view: &View) -> Footprint {
+        let to_world = view.to_world();
+        let offset = gaussian.position - view.position.get();
+        let local = to_world.apply_transposed(offset);
+        let inverse_depth = 1.0f32 / local.z();
+        let slope = vec2(view.x.focal * local.x(), view.y.focal * local.y()).times(inverse_depth);
+        let held_x = slope.x().max(view.x.low).min(view.x.high);
+        let held_y = slope.y().max(view.y.low).min(view.y.high);
+        let jacobian_x = vec3(view.x.focal, 0.0, -held_x).times(inverse_depth);
+        let jacobian_y = vec3(0.0, view.y.focal, -held_y).times(inverse_depth);
+
+        let axes = gaussian.axes();
+        let spread_x = axes.apply_transposed(to_world.apply(jacobian_x));
+        let spread_y = axes.apply_transposed(to_world.apply(jacobian_y));
+        let (xx, yy) = (spread_x.dot(spread_x), spread_y.dot(spread_y));
+        // A cross product, because xx·yy − xy² cancels to noise for long thin splats.
+        let normal = cross(spread_x, spread_y);
+        let sharp_determinant = normal.dot(normal);
+        let determinant = sharp_determinant + DILATION * (xx + yy + DILATION);
+        let variance_y = yy + DILATION;
+        let a = (0.5f32 * variance_y / determinant).sqrt();
+        let b = -a * spread_x.dot(spread_y) / variance_y;
+        let fade = select(view.antialias != 0, (sharp_determinant / determinant).sqrt(), 1.0);
+        Footprint {
+            offset,
+            depth: local.z(),
+            slope,
+            jacobian_x,
+            jacobian_y,
+            axes,
+            spread_x,
+            spread_y,
+            sharp_determinant,
+            determinant,
+            variance_y,
+            shape: vec3(a, b, (0.5f32 / variance_y).sqrt()),
+            opacity: gaussian.opacity() * fade,
+        }
+    }
+}
+
+/// A thread owns a splat, and reads its colours only when it is in sight.
+#[cube(launch_unchecked)]
+fn project(
+    geometry: &[Vec4],
+    red: &[Vec4],
+    green: &[Vec4],
+    blue: &[Vec4],
+    projected: &mut [Vec4],
+    view: View,
+    len: usize,
+    #[comptime] paints_depth: bool,
+) {
+    let splat = ABSOLUTE_POS;
+    if splat >= len {
+        terminate!();
+    }
+    let footprint = Footprint::of(&Gaussian::load(geometry, splat), &view);
+    let (shape, opacity, depth) = (footprint.shape, footprint.opacity, footprint.depth);
+    let centre = footprint.slope + vec2(view.x.centre, view.y.centre);
+    let bounds = pixel_bounds(centre, shape, opacity, view.x.size, view.y.size);
+    if depth > view.near && opacity >= ALPHA_MIN && covers_a_pixel(bounds) {
+        let colour = if paints_depth {
+            Vec3::new(depth)
+        } else {
+            let basis = basis(footprint.offset.normalize(), view.sh_degree);
+            vec3(shade(red, splat, &basis), shade(green, splat, &basis), shade(blue, splat, &basis))
+        };
+        // One broken splat must not spoil every pixel that it touches.
+        if is_finite((colour + shape).dot(Vec3::new(1.0)) + footprint.determinant + opacity) {
+            let visible = Projected {
+                centre,
+                opacity,
+                depth,
+                shape,
+                colour: colour.max(Vec3::new(0.0)),
+                spare: Vec2::new(0.0),
+            };
+            visible.store(projected, splat);
+            terminate!();
+        }
+    }
+    Projected::store_hidden(projected, splat);
+}

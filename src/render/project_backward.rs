@@ -1,0 +1,190 @@
+//! Projection's backward pass. The optimiser's fused kernel calls the same function.
+
+use anyhow::Result;
+use burn::tensor::Tensor;
+
+use super::harmonics::{basis, direction_gradient, shade};
+use super::model::{COLOUR_COLUMNS, Gaussian, Model, Table, cell};
+use super::project::{DILATION, Footprint};
+use super::projected::{PROJECTED_WORDS, Projected};
+use super::renderer::Paint;
+use super::view::View;
+use crate::gpu::kernel::*;
+use crate::gpu::{Gpu, Operand};
+
+impl Model {
+    /// Projection as an autodiff operation on `len` splats whose tables are tensors.
+    pub fn project_tensors(
+        gpu: &Gpu,
+        tables: [Operand; 4],
+        len: usize,
+        view: View,
+    ) -> Result<Tensor<2>> {
+        let gradient = Self::empty(gpu, len)?;
+        let [geometry, red, green, blue] = [0, 1, 2, 3].map(|index| Table {
+            buffer: tables[index].values.clone(),
+            columns: gradient.tables()[index].columns,
+        });
+        let model = Self { geometry, colour: [red, green, blue], len };
+        let projected = gpu.alloc(len * PROJECTED_WORDS)?;
+        model.project(gpu, &view, Paint::Colour, &projected);
+
+        let (client, output) = (gpu.client().clone(), projected.clone());
+        Ok(gpu.record("project", tables, (&output, [len, PROJECTED_WORDS]), move |upstream| {
+            let [geometry, red, green, blue] = model.tables().map(|it| it.buffer.arg());
+            let [by_geometry, by_red, by_green, by_blue] =
+                gradient.tables().map(|it| it.buffer.arg());
+            store_gradients::launch(
+                &client,
+                grid_for(len),
+                GROUP_DIM,
+                geometry,
+                red,
+                green,
+                blue,
+                projected.arg(),
+                upstream.arg(),
+                by_geometry,
+                by_red,
+                by_green,
+                by_blue,
+                view.arg(),
+                len,
+            );
+            gradient.tables().map(|table| table.buffer.clone())
+        }))
+    }
+}
+
+/// The gradient of one splat's parameters, and its share of the camera's.
+#[derive(CubeType)]
+pub struct SplatGradient {
+    pub geometry: Gaussian,
+    /// A channel's harmonics have the gradient `colour[channel]` × `basis`.
+    pub colour: Vec3,
+    pub basis: Array<Vec4>,
+    /// By a shift of the splat in the world, and by a turn of it about the camera.
+    pub by_shift: Vec3,
+    pub by_turn: Vec3,
+}
+
+/// Carries `upstream` back from a splat that was in sight. Its `depth` and `spare` are not used.
+#[cube]
+pub fn project_backward(
+    gaussian: &Gaussian,
+    red: &[Vec4],
+    green: &[Vec4],
+    blue: &[Vec4],
+    splat: usize,
+    view: &View,
+    upstream: &Projected,
+) -> SplatGradient {
+    let it = Footprint::of(gaussian, view);
+
+    // To the covariance. Gradients by logarithms keep the power laws short.
+    let by_log_shape = upstream.shape * it.shape;
+    let by_log_opacity = upstream.opacity * it.opacity;
+    let by_log_fade = select(view.antialias != 0, 0.5 * by_log_opacity, 0.0);
+    let by_determinant =
+        -(0.5 * (by_log_shape.x() + by_log_shape.y()) + by_log_fade) / it.determinant;
+    let by_sharp_determinant = by_determinant + by_log_fade / it.sharp_determinant.max(1e-30);
+    let by_xx = DILATION * by_determinant;
+    let by_xy = -upstream.shape.y() * it.shape.x() / it.variance_y;
+    let by_yy = by_xx + by_log_shape.dot(vec3(0.5, -0.5, -0.5)) / it.variance_y;
+    let by_normal = cross(it.spread_x, it.spread_y).times(2.0 * by_sharp_determinant);
+    let by_spread_x =
+        cross(it.spread_y, by_normal) + it.spread_x.times(2.0 * by_xx) + it.spread_y.times(by_xy);
+    let by_spread_y =
+        cross(by_normal, it.spread_x) + it.spread_y.times(2.0 * by_yy) + it.spread_x.times(by_xy);
+
+    // To the axes: stretching each, and turning all three.
+    let to_world = view.to_world();
+    let by_row_x = it.axes.apply(by_spread_x);
+    let by_row_y = it.axes.apply(by_spread_y);
+    let torque = cross(by_row_x, to_world.apply(it.jacobian_x))
+        + cross(by_row_y, to_world.apply(it.jacobian_y));
+    let q = gaussian.rotation;
+    let q_axis = vec3(q.y(), q.z(), q.w());
+    let by_q_axis = torque.times(q.x()) + cross(torque, q_axis);
+    let by_q = vec4(-torque.dot(q_axis), by_q_axis.x(), by_q_axis.y(), by_q_axis.z());
+
+    // To the position, through the centre and the Jacobian.
+    let by_jacobian_x = to_world.apply_transposed(by_row_x);
+    let by_jacobian_y = to_world.apply_transposed(by_row_y);
+    let follows_x = it.slope.x() > view.x.low && it.slope.x() < view.x.high;
+    let follows_y = it.slope.y() > view.y.low && it.slope.y() < view.y.high;
+    let by_held =
+        vec2(select(follows_x, by_jacobian_x.z(), 0.0), select(follows_y, by_jacobian_y.z(), 0.0));
+    let by_slope = upstream.centre - by_held.times(1.0 / it.depth);
+    let by_log_depth = -by_slope.dot(it.slope)
+        - by_jacobian_x.dot(it.jacobian_x)
+        - by_jacobian_y.dot(it.jacobian_y);
+    let by_local = vec3(by_slope.x() * view.x.focal, by_slope.y() * view.y.focal, by_log_depth);
+    let by_shift = to_world.apply(by_local.times(1.0 / it.depth));
+
+    // To the harmonics, and through them to the position once more.
+    let inverse_distance = it.offset.dot(it.offset).inverse_sqrt();
+    let direction = it.offset.times(inverse_distance);
+    let basis = basis(direction, view.sh_degree);
+    let colour = vec3(
+        select(shade(red, splat, &basis) > 0.0, upstream.colour.x(), 0.0),
+        select(shade(green, splat, &basis) > 0.0, upstream.colour.y(), 0.0),
+        select(shade(blue, splat, &basis) > 0.0, upstream.colour.z(), 0.0),
+    );
+    let mut by_basis = Array::<Vec4>::new(COLOUR_COLUMNS);
+    #[unroll]
+    for column in 0..COLOUR_COLUMNS {
+        let at = cell(splat, column, COLOUR_COLUMNS);
+        by_basis[column] =
+            red[at].times(colour.x()) + green[at].times(colour.y()) + blue[at].times(colour.z());
+    }
+    let by_direction = direction_gradient(direction, view.sh_degree, &by_basis);
+
+    SplatGradient {
+        geometry: Gaussian {
+            position: by_shift + by_direction.times(inverse_distance),
+            opacity_logit: by_log_opacity * (1.0 - gaussian.opacity()),
+            log_scale: by_spread_x * it.spread_x + by_spread_y * it.spread_y,
+            scale_floor: 0.0,
+            rotation: by_q.times(2.0f32 / q.dot(q).max(1e-30)),
+        },
+        colour,
+        basis,
+        by_shift,
+        by_turn: torque + cross(it.offset, by_shift),
+    }
+}
+
+/// A thread owns a splat. Those out of sight keep the zeros that the gradients start with.
+#[cube(launch)]
+fn store_gradients(
+    geometry: &[Vec4],
+    red: &[Vec4],
+    green: &[Vec4],
+    blue: &[Vec4],
+    projected: &[Vec4],
+    upstream: &[Vec4],
+    by_geometry: &mut [Vec4],
+    by_red: &mut [Vec4],
+    by_green: &mut [Vec4],
+    by_blue: &mut [Vec4],
+    view: View,
+    len: usize,
+) {
+    let splat = ABSOLUTE_POS;
+    if splat >= len || Projected::is_hidden(projected, splat) {
+        terminate!();
+    }
+    let (gaussian, upstream) = (Gaussian::load(geometry, splat), Projected::load(upstream, splat));
+    let gradient = project_backward(&gaussian, red, green, blue, splat, &view, &upstream);
+    let mut with_depth = gradient.geometry;
+    with_depth.position += view.forward.get().times(upstream.depth);
+    with_depth.store(by_geometry, splat);
+    #[unroll]
+    for column in 0..COLOUR_COLUMNS {
+        let at = cell(splat, column, COLOUR_COLUMNS);
+        by_red[at] = gradient.basis[column].times(gradient.colour.x());
+        by_green[at] = gradient.basis[column].times(gradient.colour.y());
+        by_blue[at] = gradient.basis[column].times(gradient.colour.z());
+    }
+}

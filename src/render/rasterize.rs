@@ -1,0 +1,87 @@
+//! Rasterisation: binning and blending together, and as an autodiff operation.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use burn::tensor::Tensor;
+use glam::UVec2;
+
+use super::bin::{Binner, Bins, Tiling};
+use super::blend_backward::BlendGradient;
+use crate::gpu::{Buffer, Gpu, Operand};
+
+/// Buffers that turn projected splats into a picture. Each picture overwrites the last.
+pub struct Rasterizer {
+    gpu: Gpu,
+    pub binner: Binner,
+    /// Premultiplied red, green, blue and alpha.
+    pub image: Buffer,
+}
+
+impl Rasterizer {
+    pub const BYTES_A_SPLAT: u64 = Binner::BYTES_A_SPLAT;
+
+    pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
+        Ok(Self {
+            gpu: gpu.clone(),
+            binner: Binner::new(gpu, splats, splats)?,
+            image: gpu.alloc(4 * pixels)?,
+        })
+    }
+
+    /// Splits a picture into equal bands of rows that can each be drawn with `max_pixels`.
+    pub fn bands(size: UVec2, max_pixels: usize) -> Vec<Range<u32>> {
+        let rows_that_fit = (max_pixels / size.x as usize).min(size.y as usize) as u32;
+        let count = size.y.div_ceil(rows_that_fit.clamp(1, Tiling::max_height(size.x)));
+        let edge = |band: u32| band * size.y / count;
+        (0..count).map(|band| edge(band)..edge(band + 1)).collect()
+    }
+
+    /// Queues a picture. If it overflows the pair buffer it is blank, and the status says so.
+    pub fn draw(&self, projected: &Buffer, len: usize, size: UVec2, near: f32) -> Bins {
+        let bins = self.binner.bin(projected, len, size, near);
+        bins.blend(&self.gpu, projected, &self.image);
+        bins
+    }
+
+    /// Draws a picture, waiting for it and growing the pair buffer until it is whole.
+    pub fn draw_whole(
+        &mut self,
+        projected: &Buffer,
+        len: usize,
+        size: UVec2,
+        near: f32,
+    ) -> Result<Bins> {
+        loop {
+            let bins = self.draw(projected, len, size, near);
+            let status = self.binner.take_status()?;
+            if !status.overflowed {
+                return Ok(bins);
+            }
+            drop(bins);
+            self.make_room(status.most_pairs)?;
+        }
+    }
+
+    /// Grows the pair buffer to hold `pairs`, with slack if there is memory for that.
+    pub fn make_room(&mut self, pairs: usize) -> Result<()> {
+        let generous = self.binner.resize_pairs(pairs + pairs / 5);
+        generous.or_else(|_| self.binner.resize_pairs(pairs))
+    }
+
+    /// Enters the picture just drawn from `projected` into the autodiff graph.
+    pub fn record(
+        &self,
+        projected: Operand,
+        len: usize,
+        bins: Bins,
+        gradient: BlendGradient,
+    ) -> Tensor<3> {
+        let (gpu, image, splats) = (self.gpu.clone(), self.image.clone(), projected.values.clone());
+        let shape = [bins.tiling.height as usize, bins.tiling.width as usize, 4];
+        self.gpu.record("rasterize", [projected], (&self.image, shape), move |upstream| {
+            gradient.compute(&gpu, &bins, (&splats, len), &image, upstream);
+            [gradient.sums]
+        })
+    }
+}

@@ -1,0 +1,252 @@
+//! Finding a scene's model, photos and masks in the folders that tools leave.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::model::{Image, Model};
+use super::names::{Finder, entries, is_photo};
+use super::{Meaning, SceneOptions, colmap};
+use crate::io;
+
+/// How many folders may lie between a project and its model, as in `colmap/dense/0/sparse`.
+const DEPTH: usize = 4;
+const PHOTO_FOLDERS: [&str; 6] = ["images", "input", "photos", "frames", "rgb", "img"];
+/// Folders of pictures that are named like the photos and are not photos.
+const NOT_PHOTOS: [&str; 7] = ["mask", "depth", "normal", "stereo", "output", "render", "preview"];
+
+pub struct Found {
+    pub model: Model,
+    pub other_models: Vec<PathBuf>,
+    pub photo_folder: PathBuf,
+    /// For each of the model's images.
+    pub photos: Vec<Option<PathBuf>>,
+}
+
+/// The largest model whose photos are there.
+pub fn find(scene: &Path, options: &SceneOptions) -> Result<Found> {
+    scene.metadata().with_context(|| format!("cannot open {}", scene.display()))?;
+    let start = options.model.as_deref().map_or(Ok(scene.into()), |path| given(scene, path))?;
+    let images = options.images.as_deref().map(|path| given(scene, path)).transpose()?;
+    let paths = model_paths(&start);
+    if paths.is_empty() {
+        bail!(no_model(&start));
+    }
+    let models = read_largest_first(&paths)?;
+    let largest = &models[0];
+    let first = largest
+        .images
+        .first()
+        .with_context(|| format!("{} has no photos", largest.path.display()))?;
+    let no_photos = format!(
+        "found none of the {} photos of {}, such as {}: name their folder with --images",
+        largest.images.len(),
+        largest.path.display(),
+        first.file
+    );
+
+    let mut finder = Finder::default();
+    for model in models {
+        let mut best = (0, PathBuf::new(), Vec::new());
+        for folder in
+            images.clone().map_or_else(|| photo_folders(scene, &model.path), |it| vec![it])
+        {
+            let photos =
+                finder.find_all(&folder, model.images.iter().map(|image| image.file.as_str()));
+            let count = photos.iter().flatten().count();
+            if count > best.0 {
+                best = (count, folder, photos);
+            }
+            if 2 * best.0 > model.images.len() {
+                break;
+            }
+        }
+        if let (1.., photo_folder, photos) = best {
+            let other_models = paths.into_iter().filter(|path| *path != model.path).collect();
+            return Ok(Found { model, other_models, photo_folder, photos });
+        }
+    }
+    bail!(no_photos)
+}
+
+/// A path from a flag, which may count from the scene or from the working folder.
+fn given(scene: &Path, path: &Path) -> Result<PathBuf> {
+    let found = [scene.join(path), path.into()].into_iter().find(|it| it.exists());
+    found.with_context(|| format!("{} does not exist", path.display()))
+}
+
+fn model_paths(start: &Path) -> Vec<PathBuf> {
+    if start.is_file() {
+        let folder = io::folder_of(start);
+        return match io::extension(start).as_str() {
+            "json" => vec![start.into()],
+            "bin" | "txt" if colmap::file(folder, "cameras").is_some() => vec![folder.into()],
+            _ => Vec::new(),
+        };
+    }
+    let mut paths = Vec::new();
+    let mut level = vec![start.to_owned()];
+    for _ in 0..=DEPTH {
+        for folder in &level {
+            if ["cameras", "images"].iter().any(|stem| colmap::file(folder, stem).is_some()) {
+                paths.push(folder.clone());
+            }
+            let transforms =
+                ["transforms_train.json", "transforms.json"].map(|name| folder.join(name));
+            paths.extend(transforms.into_iter().find(|path| path.is_file()));
+        }
+        let below = level.iter().flat_map(|folder| entries(folder));
+        level = below
+            .filter(|path| !is_photo(path) && path.is_dir() && !path.ends_with("__MACOSX"))
+            .collect();
+    }
+    paths
+}
+
+/// A model that cannot be read is an error unless a larger one can.
+fn read_largest_first(paths: &[PathBuf]) -> Result<Vec<Model>> {
+    let bytes = |path: &Path| {
+        let file = colmap::file(path, "images").unwrap_or(path.into());
+        file.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len())
+    };
+    let (mut models, mut broken) = (Vec::new(), Vec::new());
+    for path in paths {
+        match Model::read(path) {
+            Ok(model) => models.push(model),
+            Err(error) => broken.push((bytes(path), error)),
+        }
+    }
+    // Of equals, one that is already undistorted, then COLMAP's own, then the first found.
+    let is_distorted =
+        |image: &Image| image.lens.as_ref().is_ok_and(|lens| !lens.distortion.is_none());
+    models.sort_by_key(|it| {
+        (Reverse(it.images.len()), it.images.iter().any(is_distorted), !it.path.is_dir())
+    });
+    match broken.into_iter().max_by_key(|(bytes, _)| *bytes) {
+        Some((size, error)) if models.first().is_none_or(|best| size >= bytes(&best.path)) => {
+            Err(error)
+        }
+        _ => Ok(models),
+    }
+}
+
+fn lowercase_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Where a model's photos may be, the likeliest first.
+fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
+    let is_transforms = model.is_file();
+    let home = if is_transforms { io::folder_of(model) } else { model };
+    let absolute = home.canonicalize().unwrap_or(home.into());
+    // The 3DGS convert script keeps the photos of its `distorted` model in `input`.
+    let is_distorted = absolute.ancestors().take(DEPTH).any(|folder| folder.ends_with("distorted"));
+    let likelihood = |folder: &PathBuf| {
+        let name = lowercase_name(folder);
+        let (kind, reduction) = name.split_once('_').unwrap_or((&name, "1"));
+        let known = PHOTO_FOLDERS.iter().position(|it| *it == kind);
+        (
+            known.is_none(),
+            !(is_distorted && kind == "input"),
+            known,
+            reduction.parse().unwrap_or(u32::MAX),
+        )
+    };
+
+    // Above the scene lie other projects, whose photos may well have the same names.
+    let is_model_folder = |folder: &Path| {
+        let name = lowercase_name(folder);
+        name.parse::<u32>().is_ok()
+            || ["sparse", "colmap", "distorted", "text", "txt", "model"]
+                .iter()
+                .any(|it| name.contains(it))
+    };
+    let top = scene.canonicalize().unwrap_or(scene.into());
+    let mut levels = vec![absolute.as_path()];
+    while let Some(&level) = levels.last().filter(|_| levels.len() <= DEPTH) {
+        let climbs = (level.starts_with(&top) && level != top) || is_model_folder(level);
+        match level.parent().filter(|_| climbs) {
+            Some(parent) => levels.push(parent),
+            None => break,
+        }
+    }
+    if top.is_dir() && !levels.contains(&top.as_path()) {
+        levels.push(&top);
+    }
+
+    let mut folders = Vec::from_iter(is_transforms.then(|| absolute.clone()));
+    for level in levels {
+        let mut below = entries(level);
+        below.retain(|it| {
+            it.is_dir() && !NOT_PHOTOS.iter().any(|word| lowercase_name(it).contains(word))
+        });
+        below.sort_by_key(likelihood);
+        below.insert(below.partition_point(|it| !likelihood(it).0), level.into());
+        folders.extend(below);
+    }
+    folders
+}
+
+/// The mask of each image, if it has one.
+pub fn masks(scene: &Path, found: &Found, options: &SceneOptions) -> Result<Vec<Option<PathBuf>>> {
+    let images = &found.model.images;
+    let mut masks = vec![None; images.len()];
+    if options.mask_means == Some(Meaning::Off) {
+        return Ok(masks);
+    }
+    let places = match &options.masks {
+        Some(path) => vec![given(scene, path)?],
+        None => {
+            let named =
+                |image: &Image| Some(io::folder_of(&found.model.path).join(image.mask.as_ref()?));
+            masks = images.iter().map(|image| named(image).filter(|path| path.is_file())).collect();
+            mask_places(&found.photo_folder)
+        }
+    };
+    for place in places {
+        let there = match place.is_file() {
+            true => vec![Some(place); images.len()],
+            false => {
+                Finder::default().find_masks(&place, images.iter().map(|image| image.name.as_str()))
+            }
+        };
+        masks.iter_mut().zip(there).for_each(|(mask, there)| *mask = mask.take().or(there));
+    }
+    if let Some(path) = &options.masks {
+        ensure!(masks.iter().any(Option::is_some), "{} has no mask for any photo", path.display());
+    }
+    Ok(masks)
+}
+
+/// Folders of masks, and single masks for all photos, in and beside the photos' folder.
+fn mask_places(photo_folder: &Path) -> Vec<PathBuf> {
+    let name = lowercase_name(photo_folder);
+    let mut listed = entries(photo_folder);
+    if PHOTO_FOLDERS.iter().any(|kind| name.starts_with(kind)) {
+        listed.extend(entries(io::folder_of(photo_folder)));
+    }
+    let same_size = format!("masks_{}", name.rsplit('_').next().unwrap_or_default());
+    let wanted = [&same_size, "masks", "mask", "mask.png", "camera_mask.png"];
+    let named = |wanted| listed.iter().find(|path| lowercase_name(path) == wanted).cloned();
+    wanted.into_iter().filter_map(named).collect()
+}
+
+fn no_model(start: &Path) -> String {
+    let missing = format!("found no COLMAP model or transforms.json in {}", start.display());
+    let mut folders = entries(start).into_iter().chain([start.to_owned()]);
+    let Some(photos) = folders.find(|folder| entries(folder).iter().any(|path| is_photo(path)))
+    else {
+        return missing;
+    };
+    let quoted = |path: &Path| io::shell_word(&path.to_string_lossy());
+    let [photos, database, sparse] =
+        [photos, start.join("database.db"), start.join("sparse")].map(|it| quoted(&it));
+    format!(
+        "{missing}. The photos need camera poses first. With COLMAP installed, run:\n  \
+         colmap feature_extractor --database_path {database} --image_path {photos}\n  \
+         colmap exhaustive_matcher --database_path {database}\n  \
+         mkdir {sparse}\n  \
+         colmap mapper --database_path {database} --image_path {photos} --output_path {sparse}"
+    )
+}

@@ -1,0 +1,303 @@
+//! From a file on disk to the pixels that a pinhole camera would have seen.
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer, images};
+use glam::{DVec2, UVec2, Vec4};
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+
+use super::lens::Distortion;
+use super::model::Image;
+use super::{Meaning, SceneOptions};
+use crate::camera::Camera;
+
+const MAX_SIDE: u32 = 32_768;
+const MAX_PIXELS: u64 = 400_000_000;
+
+/// Pixels as the loss reads them: red, green and blue, premultiplied by alpha, and a last byte
+/// that is 0 for a pixel that counts for nothing and otherwise 1 + 254 × alpha.
+#[derive(Clone)]
+pub struct Photo {
+    pub size: UVec2,
+    pub texels: Vec<[u8; 4]>,
+}
+
+impl Photo {
+    pub fn has_transparency(&self) -> bool {
+        self.texels.iter().fold(false, |any, texel| any | (1..u8::MAX).contains(&texel[3]))
+    }
+
+    /// The photo over `background`, with the pixels that do not count in black.
+    pub fn to_rgb(&self, background: glam::Vec3) -> image::RgbImage {
+        image::RgbImage::from_fn(self.size.x, self.size.y, |x, y| {
+            let [red, green, blue, cover] = self.texels[(y * self.size.x + x) as usize];
+            let behind = background * f32::from(u8::MAX - cover) * (255.0 / 254.0);
+            let colour = glam::U8Vec3::new(red, green, blue).as_vec3() + behind;
+            image::Rgb(if cover == 0 { [0; 3] } else { colour.round().as_u8vec3().into() })
+        })
+    }
+}
+
+/// A photo and the camera that took it.
+#[derive(Clone)]
+pub struct Shot {
+    pub name: String,
+    /// The pinhole camera of [`Self::load`]'s pixels.
+    pub camera: Camera,
+    pub held_out: bool,
+    pub lens_model: &'static str,
+    pub path: PathBuf,
+    pub mask: Option<PathBuf>,
+    pub stored_size: UVec2,
+    distortion: Distortion,
+    turn: Orientation,
+    mask_means: Meaning,
+    alpha_means: Meaning,
+}
+
+impl Shot {
+    /// Checks an image of the model against its photo's header.
+    pub(super) fn open(
+        image: Image,
+        path: Option<PathBuf>,
+        mask: Option<PathBuf>,
+        held_out: bool,
+        options: &SceneOptions,
+    ) -> Result<Self> {
+        let path = path.context("not found")?;
+        let mut lens = image.lens.map_err(|reason| anyhow!(reason))?;
+        ensure!(lens.is_sound(), "its camera's size or focal length is impossible");
+        let mut decoder = decoder(ImageReader::open(&path)?)?;
+        let stored_size = UVec2::from(decoder.dimensions());
+        if lens.takes_photo_shape {
+            lens.size = stored_size.as_dvec2();
+            lens.focal *= lens.size.x;
+            lens.centre = lens.size / 2.0;
+        }
+
+        // COLMAP reads pixels as they are stored, so the EXIF tag counts only if the size says so.
+        use Orientation::{NoTransforms, Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+        let turned_size = UVec2::new(stored_size.y, stored_size.x);
+        let (size, turn) = match decoder.orientation() {
+            _ if same_shape(stored_size, lens.size) => (stored_size, NoTransforms),
+            Ok(turn @ (Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH))
+                if same_shape(turned_size, lens.size) =>
+            {
+                (turned_size, turn)
+            }
+            _ => bail!(
+                "it is {}×{}, another shape than its camera's {}×{}",
+                stored_size.x,
+                stored_size.y,
+                lens.size.x,
+                lens.size.y
+            ),
+        };
+        let ratio = size.as_dvec2() / lens.size;
+        let (rotation, position) = (image.rotation, image.position);
+        let shot = Self {
+            name: image.name,
+            camera: Camera {
+                rotation,
+                position,
+                size,
+                focal: lens.focal * ratio,
+                centre: lens.centre * ratio,
+            },
+            held_out,
+            lens_model: lens.model,
+            path,
+            mask,
+            stored_size,
+            distortion: lens.distortion,
+            turn,
+            mask_means: options.mask_means.unwrap_or(Meaning::Ignore),
+            alpha_means: options.alpha_means.unwrap_or(Meaning::Transparent),
+        };
+        let shot = shot.downscaled(f64::from(size.max_element()) / f64::from(Camera::MAX_SIDE));
+        ensure!(shot.camera.is_sound(), "its pose is impossible");
+        Ok(shot)
+    }
+
+    /// The same shot, to be loaded `factor` times smaller.
+    pub fn downscaled(mut self, factor: f64) -> Self {
+        if factor > 1.0 {
+            let size = (self.camera.size.as_dvec2() / factor).round().as_uvec2();
+            self.camera = self.camera.resized(size.max(UVec2::ONE));
+        }
+        self
+    }
+
+    pub fn load(&self) -> Result<Photo> {
+        let (mut picture, _) = decode(&self.path)?;
+        picture.apply_orientation(self.turn);
+        let size = UVec2::new(picture.width(), picture.height());
+        let has_alpha = picture.color().has_alpha();
+        let mut texels: Vec<[u8; 4]> = bytemuck::pod_collect_to_vec(picture.into_rgba8().as_raw());
+
+        // 255 where a pixel counts; absent when all do.
+        let mut counts: Option<Vec<u8>> = None;
+        if has_alpha && self.alpha_means != Meaning::Transparent {
+            let opaque = texels.iter().map(|texel| if texel[3] >= 128 { u8::MAX } else { 0 });
+            counts = (self.alpha_means == Meaning::Ignore).then(|| opaque.collect());
+            texels.iter_mut().for_each(|texel| texel[3] = u8::MAX);
+        }
+        if let Some(path) = &self.mask {
+            let mask = self
+                .load_mask(path, size)
+                .with_context(|| format!("its mask {}", path.display()))?;
+            if self.mask_means == Meaning::Transparent {
+                texels.iter_mut().zip(mask).for_each(|(texel, keep)| texel[3] = texel[3].min(keep));
+            } else {
+                let both =
+                    |counts: Vec<u8>| counts.iter().zip(&mask).map(|(a, b)| *a.min(b)).collect();
+                counts = Some(counts.map(both).unwrap_or(mask));
+            }
+        }
+        if has_alpha || self.mask.is_some() {
+            for [colour @ .., alpha] in &mut texels {
+                *colour =
+                    colour.map(|value| ((u16::from(value) * u16::from(*alpha) + 127) / 255) as u8);
+            }
+        }
+
+        let target = self.camera.size;
+        let mut texels = resize(texels, PixelType::U8x4, size, target)?;
+        let mut counts =
+            counts.map(|counts| resize(counts, PixelType::U8, size, target)).transpose()?;
+        if !self.distortion.is_none() {
+            let (undistorted, has_source) = self.undistort(&texels, counts.as_deref());
+            (texels, counts) = (undistorted, Some(has_source));
+        }
+        for (index, texel) in texels.iter_mut().enumerate() {
+            let is_ignored = counts.as_ref().is_some_and(|counts| counts[index] < WHOLLY);
+            texel[3] = if is_ignored { 0 } else { texel[3] + u8::from(texel[3] < 128) };
+        }
+        Ok(Photo { size: target, texels })
+    }
+
+    fn load_mask(&self, path: &Path, size: UVec2) -> Result<Vec<u8>> {
+        let (mut mask, format) = decode(path)?;
+        if !same_shape((mask.width(), mask.height()).into(), size.as_dvec2()) {
+            mask.apply_orientation(self.turn);
+        }
+        let mask_size = UVec2::new(mask.width(), mask.height());
+        ensure!(same_shape(mask_size, size.as_dvec2()), "it has another shape than the photo");
+        // Zero means ignore, but JPEG leaves no clean zeros.
+        let black = if format == Some(ImageFormat::Jpeg) { u16::MAX / 2 } else { 0 };
+        let keeps =
+            |pixel: &image::LumaA<u16>| if pixel[0] > black && pixel[1] > 0 { u8::MAX } else { 0 };
+        resize(
+            mask.into_luma_alpha16().pixels().map(keeps).collect(),
+            PixelType::U8,
+            mask_size,
+            size,
+        )
+    }
+
+    /// Resamples to a pinhole camera of the same focal length, centre and size.
+    fn undistort(&self, texels: &[[u8; 4]], counts: Option<&[u8]>) -> (Vec<[u8; 4]>, Vec<u8>) {
+        let Camera { size, focal, centre, .. } = self.camera;
+        let sample = |pixel: UVec2| {
+            let slope = (pixel.as_dvec2() + 0.5 - centre) / focal;
+            let source = self.distortion.apply_unfolded(slope)? * focal + centre;
+            (source.cmpge(DVec2::ZERO).all() && source.cmple(size.as_dvec2()).all())
+                .then_some(())?;
+            let corner = (source - 0.5).floor();
+            let [across, down] = (source - 0.5 - corner).as_vec2().to_array().map(catmull_rom);
+            let mut sum = Vec4::ZERO;
+            for (row, column) in (0..16).map(|tap| (tap / 4, tap % 4)) {
+                let at =
+                    (corner + DVec2::new(column as f64, row as f64) - 1.0).as_uvec2().min(size - 1);
+                let (index, weight) = ((at.y * size.x + at.x) as usize, across[column] * down[row]);
+                counts.is_none_or(|counts| counts[index] >= WHOLLY).then_some(())?;
+                sum += weight * Vec4::from(texels[index].map(f32::from));
+            }
+            Some(sum.to_array().map(|value| (value + 0.5) as u8))
+        };
+        let pixels = (0..size.y).flat_map(|y| (0..size.x).map(move |x| UVec2::new(x, y)));
+        pixels.map(|pixel| sample(pixel).map_or(([0; 4], 0), |texel| (texel, u8::MAX))).unzip()
+    }
+}
+
+/// A resampled pixel counts only if about all that went into it does.
+const WHOLLY: u8 = 250;
+
+fn catmull_rom(t: f32) -> [f32; 4] {
+    let weights = [
+        -t * (1.0 - t).powi(2),
+        2.0 + t * t * (3.0 * t - 5.0),
+        t * (1.0 + t * (4.0 - 3.0 * t)),
+        t * t * (t - 1.0),
+    ];
+    weights.map(|weight| 0.5 * weight)
+}
+
+/// Whether one size could be the other, scaled and then rounded.
+fn same_shape(size: UVec2, other: DVec2) -> bool {
+    const SLACK_PIXELS: f64 = 1.1;
+    let size = size.as_dvec2();
+    let larger = size.element_sum().max(other.element_sum());
+    size.perp_dot(other).abs() <= SLACK_PIXELS * larger
+}
+
+fn decoder<'a>(
+    reader: ImageReader<impl std::io::BufRead + std::io::Seek + 'a>,
+) -> Result<impl ImageDecoder + 'a> {
+    let mut reader = reader.with_guessed_format()?;
+    let mut limits = image::Limits::default();
+    limits.max_alloc = Some(8 * MAX_PIXELS);
+    reader.limits(limits);
+    let decoder = reader.into_decoder()?;
+    let (width, height) = decoder.dimensions();
+    let pixels = u64::from(width) * u64::from(height);
+    ensure!(
+        (1..=MAX_PIXELS).contains(&pixels) && width.max(height) <= MAX_SIDE,
+        "it is {width}×{height}, and the limits are {MAX_SIDE} a side and {MAX_PIXELS} pixels"
+    );
+    Ok(decoder)
+}
+
+fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>)> {
+    let bytes = std::fs::read(path)?;
+    let format = image::guess_format(&bytes).ok();
+    ensure!(format != Some(ImageFormat::Jpeg) || jpeg_is_whole(&bytes), "the file ends too soon");
+    Ok((DynamicImage::from_decoder(decoder(ImageReader::new(Cursor::new(bytes)))?)?, format))
+}
+
+/// The decoder fills the rest of a cut-off JPEG with grey and reports nothing.
+fn jpeg_is_whole(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xda;
+    const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
+    // Step over the segments before the scan, since a thumbnail among them has an end of its own.
+    let mut rest = &bytes[2..];
+    while let &[0xff, marker, high, low, ..] = rest {
+        let length = match marker {
+            START_OF_SCAN => break,
+            0xff => 1,
+            _ => 2 + usize::from(u16::from_be_bytes([high, low])),
+        };
+        rest = rest.get(length..).unwrap_or_default();
+    }
+    rest.windows(2).rev().any(|pair| pair == END_OF_IMAGE)
+}
+
+fn resize<T: bytemuck::Pod>(
+    pixels: Vec<T>,
+    kind: PixelType,
+    from: UVec2,
+    to: UVec2,
+) -> Result<Vec<T>> {
+    if from == to {
+        return Ok(pixels);
+    }
+    let source = images::ImageRef::new(from.x, from.y, bytemuck::cast_slice(&pixels), kind)?;
+    let mut target = images::Image::new(to.x, to.y, kind);
+    let filter = if kind == PixelType::U8 { FilterType::Bilinear } else { FilterType::CatmullRom };
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).use_alpha(false);
+    Resizer::new().resize(&source, &mut target, &options)?;
+    Ok(bytemuck::pod_collect_to_vec(target.buffer()))
+}

@@ -1,0 +1,3 @@
+pub fn run(_: &crate::Gpu) -> anyhow::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! The training photos on the host: each decoded once to check it, and kept while there is room.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Context, Result};
+use glam::UVec2;
+use rayon::prelude::*;
+
+use crate::scene::{Photo, Shot, Skipped};
+
+const THUMBNAIL_SIDE: u32 = 64;
+/// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
+const DECODING_BYTES: (u64, u64) = (12, 2_000_000_000);
+
+pub struct Entry {
+    pub shot: Shot,
+    pub thumbnail: Photo,
+    /// A checksum of the camera and the pixels, by which resuming notices a change.
+    pub digest: u32,
+    pub has_transparency: bool,
+    pub cached: Option<Arc<Photo>>,
+}
+
+impl Entry {
+    pub fn photo(&self) -> Result<Arc<Photo>> {
+        let load = || {
+            self.shot
+                .load()
+                .map(Arc::new)
+                .with_context(|| format!("cannot read {}", self.shot.path.display()))
+        };
+        self.cached.clone().map_or_else(load, Ok)
+    }
+}
+
+pub struct Album {
+    pub entries: Vec<Entry>,
+    pub decoders: rayon::ThreadPool,
+}
+
+impl Album {
+    /// Also returns the photos that turned out to be broken.
+    pub fn decode(shots: Vec<Shot>, cache_bytes: u64) -> Result<(Self, Vec<Skipped>)> {
+        let decoders = decoders(&shots)?;
+        let room = AtomicU64::new(cache_bytes);
+        let entry = |shot: Shot| {
+            let photo = shot.load().map_err(|error| Skipped::new(&shot.name, &error))?;
+            let bytes: &[u8] = photo.texels.as_flattened();
+            let mut digest = flate2::Crc::new();
+            digest.update(format!("{:?}", shot.camera).as_bytes());
+            digest.update(bytes);
+            let fits = room
+                .try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() as u64))
+                .is_ok();
+            Ok(Entry {
+                shot,
+                thumbnail: thumbnail(&photo),
+                digest: digest.sum(),
+                has_transparency: photo.has_transparency(),
+                cached: fits.then(|| Arc::new(photo)),
+            })
+        };
+        let sort = |entry: Result<Entry, Skipped>| {
+            entry.map_or_else(rayon::iter::Either::Right, rayon::iter::Either::Left)
+        };
+        let (entries, broken) =
+            decoders.install(|| shots.into_par_iter().map(entry).partition_map(sort));
+        Ok((Self { entries, decoders }, broken))
+    }
+}
+
+/// A thread a core, or fewer when the photos are huge.
+pub fn decoders(shots: &[Shot]) -> Result<rayon::ThreadPool> {
+    let largest = shots.iter().map(|shot| shot.stored_size.as_u64vec2().element_product()).max();
+    let (a_pixel, allowed) = DECODING_BYTES;
+    let threads = (allowed / (a_pixel * largest.unwrap_or(1))) as usize;
+    let threads = threads.clamp(1, rayon::current_num_threads());
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build()?)
+}
+
+fn thumbnail(photo: &Photo) -> Photo {
+    let step = photo.size.max_element().div_ceil(THUMBNAIL_SIDE);
+    let size = (photo.size / step).max(UVec2::ONE);
+    let texel = |cell: u32| {
+        let at = (2 * UVec2::new(cell % size.x, cell / size.x) + 1) * photo.size / (2 * size);
+        photo.texels[(at.y * photo.size.x + at.x) as usize]
+    };
+    Photo { size, texels: (0..size.element_product()).map(texel).collect() }
+}

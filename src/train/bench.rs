@@ -1,0 +1,97 @@
+//! Timing whole steps and renders on a fixed model.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::album::Album;
+use super::config::Config;
+use super::trainer::Trainer;
+use crate::gpu::Gpu;
+use crate::scene::{Scene, Split};
+use crate::splats::Splats;
+
+/// The step of a run this long at which the model is taken to be: growth is over, every harmonic
+/// is on, and the rates are so low that the model stays as it is.
+const LATE: usize = 999_000_000;
+const PROFILED_STEPS: usize = 50;
+
+#[derive(Serialize)]
+pub struct Bench {
+    pub device: String,
+    pub splats: usize,
+    pub step_ms: f64,
+    pub render_ms: f64,
+    /// Peak memory, less the photos'.
+    pub gpu_bytes: u64,
+    /// The device's own time for each stage of a step, in milliseconds.
+    #[serde(serialize_with = "as_map")]
+    pub stages: Vec<(&'static str, f64)>,
+}
+
+fn as_map<S: serde::Serializer>(stages: &[(&str, f64)], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(stages.iter().copied())
+}
+
+/// Means over `count` steps and `count` renders, cycling through the training views.
+pub fn bench(gpu: &Gpu, mut splats: Splats, scene: &Scene, count: usize) -> Result<Bench> {
+    ensure!(!splats.rows.is_empty(), "there are no splats to time");
+    let shots = scene.split(Split::Train);
+    let extent = scene.extent(&shots);
+    let (album, _) = Album::decode(shots, 4_000_000_000)?;
+    scene.ensure_usable(album.entries.len())?;
+    let config = Config {
+        antialias: splats.antialiased,
+        fit_exposure: false,
+        refine_poses: false,
+        ..Config::default()
+    };
+    let len = splats.rows.len();
+    gpu.set_budget(gpu.adapter().default_memory());
+    let mut trainer = Trainer::new(gpu, album, &config, extent, LATE + 1_000_000, len, len)?;
+    splats.move_origin(extent.centre);
+    trainer.sow(splats.rows)?;
+    trainer.progress.step = LATE;
+    let train = |trainer: &mut Trainer, steps: usize| {
+        let until = trainer.progress.step + steps;
+        while trainer.progress.step < until {
+            trainer.advance(until)?;
+        }
+        anyhow::Ok(())
+    };
+
+    let warm_up = trainer.photos.frames.len().min(count);
+    train(&mut trainer, warm_up)?;
+    let clock = Instant::now();
+    train(&mut trainer, count)?;
+    let step_ms = clock.elapsed().as_secs_f64() * 1e3 / count as f64;
+
+    let cameras = trainer.cameras();
+    let views: Vec<_> = trainer
+        .photos
+        .frames
+        .iter()
+        .map(|it| trainer.view(&cameras[it.entry]).band(&it.rows))
+        .collect();
+    let render_ms = loop {
+        let renderer = &trainer.stepper.renderer;
+        let clock = Instant::now();
+        views
+            .iter()
+            .cycle()
+            .take(count)
+            .for_each(|view| drop(renderer.draw(trainer.model(), view)));
+        let status = renderer.rasterizer.binner.take_status()?;
+        if !status.overflowed {
+            break clock.elapsed().as_secs_f64() * 1e3 / count as f64;
+        }
+        trainer.stepper.renderer.rasterizer.make_room(status.most_pairs)?;
+    };
+
+    let profiled = PROFILED_STEPS.min(count);
+    let mut stages = gpu.profile(|| train(&mut trainer, profiled))?;
+    stages.iter_mut().for_each(|(_, time)| *time *= 1e3 / profiled as f64);
+    let gpu_bytes = gpu.peak_bytes() - trainer.photos.resident_bytes();
+    Ok(Bench { device: gpu.name().into(), splats: len, step_ms, render_ms, gpu_bytes, stages })
+}

@@ -1,0 +1,255 @@
+//! Training settings: the defaults, a preset, a file and flags, each laid over the last.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use glam::Vec3;
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::io;
+use crate::scene::SceneOptions;
+
+/// configs/defaults.toml says what each setting does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(with = "auto")]
+    pub steps: Option<usize>,
+    #[serde(with = "auto")]
+    pub max_splats: Option<usize>,
+    #[serde(with = "auto")]
+    pub downscale: Option<f64>,
+    pub sh_degree: usize,
+    pub seed: u64,
+    pub eval: bool,
+    #[serde(with = "auto")]
+    pub checkpoint_every: Option<usize>,
+    pub antialias: bool,
+    pub fit_exposure: bool,
+    pub refine_poses: bool,
+    #[serde(with = "auto")]
+    pub background: Option<Background>,
+    pub init: Option<PathBuf>,
+    pub scene: SceneOptions,
+    pub auto: AutoRule,
+    pub loss: LossWeights,
+    pub schedule: Shares,
+    pub rates: Rates,
+    pub seeds: Seeds,
+    pub growth: Growth,
+}
+
+macro_rules! sections {
+    ($($name:ident { $($field:ident: $ty:ty),* $(,)? })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            $(pub $field: $ty,)*
+        }
+    )*};
+}
+
+sections! {
+    AutoRule { steps: usize, pixels_a_splat: f64, most_splats: usize, longest_side: u32 }
+    LossWeights { l1: f64, l2: f64, ssim: f64 }
+    Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
+    Rates {
+        position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
+        colour: f64, harmonics: f64, harmonics_decay: f64, exposure: f64, pose: f64,
+    }
+    Seeds { opacity: f64, fill: f64 }
+    Growth { every: usize, until: f64, fade: f64, min_opacity: f64, min_weight: f64, max_weight: f64, score_power: f64, curve: f64 }
+}
+
+impl LossWeights {
+    pub fn to_array(self) -> [f32; 3] {
+        [self.l1, self.l2, self.ssim].map(|weight| weight as f32)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum Preset {
+    /// A good result almost at once
+    Fast,
+    /// Better than the original 3DGS, in seconds
+    #[default]
+    Balanced,
+    /// The best result
+    Quality,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let defaults = toml::from_str(include_str!("../../configs/defaults.toml"));
+        defaults.expect("a test reads the built-in settings")
+    }
+}
+
+impl Config {
+    pub fn preset(preset: Preset) -> Result<Self> {
+        Self::default().with(toml::from_str(match preset {
+            Preset::Fast => include_str!("../../configs/fast.toml"),
+            Preset::Balanced => include_str!("../../configs/balanced.toml"),
+            Preset::Quality => include_str!("../../configs/quality.toml"),
+        })?)
+    }
+
+    pub fn with_file(&self, path: &Path) -> Result<Self> {
+        let text = io::read_text(path)?;
+        let layered = toml::from_str(&text).map_err(Into::into).and_then(|layer| self.with(layer));
+        layered.with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    pub fn with(&self, layer: Table) -> Result<Self> {
+        let mut table = Table::try_from(self)?;
+        merge(&mut table, layer);
+        let config: Self = table
+            .try_into()
+            .map_err(|error| anyhow::anyhow!(error.to_string().trim().replace('\n', " ")))?;
+        config.validate()?;
+        Ok(config)
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        for (key, value) in self.settings() {
+            let number = value.as_float().or(value.as_integer().map(|it| it as f64));
+            let range = allowed(&key);
+            let is_allowed = number.is_none_or(|number| range.contains(&number));
+            ensure!(
+                is_allowed,
+                "{key} is {value}, and must be from {} to {}",
+                range.start(),
+                range.end()
+            );
+        }
+        Ok(())
+    }
+
+    /// Every setting by its dotted name.
+    pub fn settings(&self) -> Vec<(String, Value)> {
+        let flatten = |(key, value): (String, Value)| match value {
+            Value::Table(section) => {
+                section.into_iter().map(|(name, it)| (format!("{key}.{name}"), it)).collect()
+            }
+            value => vec![(key, value)],
+        };
+        Table::try_from(self).into_iter().flatten().flat_map(flatten).collect()
+    }
+}
+
+fn allowed(key: &str) -> RangeInclusive<f64> {
+    match key {
+        "seed" => 0.0..=i64::MAX as f64,
+        "sh_degree" => 0.0..=3.0,
+        "steps" | "checkpoint_every" | "auto.steps" | "growth.every" => 1.0..=1e9,
+        "max_splats" | "auto.most_splats" | "auto.pixels_a_splat" => 1.0..=1e10,
+        "downscale" | "auto.longest_side" => 1.0..=32_768.0,
+        "seeds.opacity" => 0.01..=0.99,
+        "rates.position" | "rates.final_position" => 1e-30..=1.0,
+        _ if key.starts_with("loss.") || key == "rates.pose" || key == "growth.min_weight" => {
+            0.0..=1000.0
+        }
+        _ => 0.0..=1.0,
+    }
+}
+
+fn merge(base: &mut Table, layer: Table) {
+    for (key, value) in layer {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(section)), Value::Table(layer)) => merge(section, layer),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+/// A setting that is either a value or the word "auto".
+mod auto {
+    use serde::de::{DeserializeOwned, Error};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<T: Serialize, S: Serializer>(
+        value: &Option<T>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        match value {
+            Some(value) => value.serialize(to),
+            None => to.serialize_str("auto"),
+        }
+    }
+
+    pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<T>, D::Error> {
+        match toml::Value::deserialize(from)? {
+            value if value.as_str() == Some("auto") => Ok(None),
+            value => value.try_into().map(Some).map_err(|error| Error::custom(error.message())),
+        }
+    }
+}
+
+/// What shows where no splat does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Background {
+    Colour([u8; 3]),
+    /// Another colour at every step, which forces the splats' alpha to match the photos'.
+    Random,
+}
+
+impl Background {
+    pub const BLACK: Self = Self::Colour([0; 3]);
+
+    /// The colour for scores and previews.
+    pub fn fixed(self) -> Vec3 {
+        match self {
+            Self::Colour(colour) => glam::U8Vec3::from(colour).as_vec3() / 255.0,
+            Self::Random => Vec3::ZERO,
+        }
+    }
+}
+
+impl FromStr for Background {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let hex = match text.to_lowercase().as_str() {
+            "random" => return Ok(Self::Random),
+            "black" => Some(0),
+            "white" => Some(0xff_ffff),
+            hex => Some(hex.trim_start_matches('#'))
+                .filter(|it| it.len() == 6)
+                .and_then(|it| u32::from_str_radix(it, 16).ok()),
+        };
+        let [_, colour @ ..] = hex
+            .ok_or_else(|| format!("{text:?} is not a colour such as white, black or #8090a0"))?
+            .to_be_bytes();
+        Ok(Self::Colour(colour))
+    }
+}
+
+impl fmt::Display for Background {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Colour([red, green, blue]) => write!(f, "#{red:02x}{green:02x}{blue:02x}"),
+            Self::Random => f.write_str("random"),
+        }
+    }
+}
+
+impl TryFrom<String> for Background {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Background> for String {
+    fn from(background: Background) -> Self {
+        background.to_string()
+    }
+}

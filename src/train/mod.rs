@@ -1,0 +1,29 @@
+//! Training: settings, the step, growth, and a run's files.
+
+mod album;
+mod bench;
+mod checkpoint;
+mod config;
+mod corrections;
+mod evaluate;
+mod folder;
+mod growth;
+mod loss;
+mod optimiser;
+mod output;
+mod photos;
+mod plan;
+mod run;
+mod schedule;
+mod seeds;
+mod step;
+mod trainer;
+
+pub use album::Album;
+pub use bench::bench;
+pub use config::{Background, Config, Preset};
+pub use evaluate::Evaluator;
+pub use folder::{CAMERAS, CONFIG, Existing, Folder, RESULT};
+pub use loss::{Comparison, Loss};
+pub use plan::Plan;
+pub use run::{Event, Report, Request, Run};

@@ -1,0 +1,272 @@
+//! Projection's backward pass and Adam in one kernel, so that no splat's gradient is ever stored.
+
+use anyhow::Result;
+
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
+use crate::render::device::{
+    COLOUR_COLUMNS, COMPLETED_STEPS, GEOMETRY_COLUMNS, Gaussian, OVERFLOWED, Projected, cell,
+    project_backward,
+};
+use crate::render::{Model, Table, View};
+use crate::splats::SH_DC;
+
+const BETA_1: f32 = 0.9;
+const BETA_2: f32 = 0.999;
+const EPSILON: f32 = 1e-15;
+/// A column for each of the geometry's, whose words hold both moments as bfloat16, and one with
+/// the second moment of each colour channel.
+pub const MOMENT_COLUMNS: usize = GEOMETRY_COLUMNS + 1;
+/// Mip-Splatting's floor on a splat's variance, in pixels² of the nearest photo.
+const VARIANCE_FLOOR: f32 = 0.2;
+
+uniforms! {
+    /// One step's learning rates and bias corrections.
+    Update {
+        position: f32,
+        opacity: f32,
+        scale: f32,
+        rotation: f32,
+        colour: f32,
+        harmonics: f32,
+        harmonics_decay: f32,
+        first_correction: f32,
+        second_correction: f32,
+        /// Seeds the stochastic rounding.
+        salt: u32,
+        /// Whether to gather the evidence for growth.
+        scores: u32,
+    }
+}
+
+impl Update {
+    pub fn at_step(step: usize) -> Self {
+        let correction = |beta: f32| (1.0 / (1.0 - f64::from(beta).powf(step as f64 + 1.0))) as f32;
+        Self {
+            first_correction: correction(BETA_1),
+            second_correction: correction(BETA_2),
+            ..Self::default()
+        }
+    }
+}
+
+/// All that training keeps for each splat.
+pub struct Parameters {
+    pub model: Model,
+    pub moments: Table,
+    /// Since the last growth: the summed score, the views that gave any, and the sum and the
+    /// largest of the share of a picture that the splat painted.
+    pub evidence: Table,
+    pub capacity: usize,
+    /// Each group's share of the camera's gradient.
+    pose_sums: Buffer,
+}
+
+impl Parameters {
+    pub const BYTES_A_SPLAT: u64 =
+        16 * (GEOMETRY_COLUMNS + 3 * COLOUR_COLUMNS + MOMENT_COLUMNS + 1) as u64;
+
+    pub fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
+        Ok(Self {
+            model: Model::empty(gpu, capacity)?,
+            moments: Table::new(gpu, capacity, MOMENT_COLUMNS)?,
+            evidence: Table::new(gpu, capacity, 1)?,
+            capacity,
+            pose_sums: gpu.alloc(8 * capacity.div_ceil(GROUP))?,
+        })
+    }
+
+    pub fn tables(&self) -> [&Table; 6] {
+        let [geometry, red, green, blue] = self.model.tables();
+        [geometry, red, green, blue, &self.moments, &self.evidence]
+    }
+
+    /// Takes a step down `gradient`, that of the splats as projected by `view`, unless `status`
+    /// shows an overflow. `by_pose` receives the gradients by a shift and a turn of the world.
+    pub fn step(
+        &self,
+        gpu: &Gpu,
+        view: &View,
+        gradient: &Buffer,
+        update: Update,
+        status: &Buffer,
+        by_pose: Option<&Buffer>,
+    ) {
+        let [geometry, red, green, blue, moments, evidence] =
+            self.tables().map(|it| it.buffer.arg());
+        let len = self.model.len;
+        gpu.stage("project backward and Adam", || {
+            // SAFETY: the tables and the gradient hold `len` splats.
+            unsafe {
+                adam::launch_unchecked(
+                    gpu.client(),
+                    grid_for(len),
+                    GROUP_DIM,
+                    geometry,
+                    red,
+                    green,
+                    blue,
+                    moments,
+                    evidence,
+                    gradient.arg(),
+                    status.arg(),
+                    self.pose_sums.arg(),
+                    view.arg(),
+                    update.arg(),
+                    len,
+                    by_pose.is_some(),
+                );
+            }
+            if let Some(by_pose) = by_pose {
+                gpu.sum_rows(&self.pose_sums, len.div_ceil(GROUP), by_pose);
+            }
+        });
+    }
+}
+
+#[cube]
+pub fn hash(value: u32) -> u32 {
+    let a = (value ^ (value >> 16)) * 0x7feb_352d;
+    let b = (a ^ (a >> 15)) * 0x846c_a68b;
+    b ^ (b >> 16)
+}
+
+/// Advances four pairs of moments, and returns the direction of the step.
+#[cube]
+fn advance(packed: UVec4, gradient: Vec4, update: &Update, noise: u32) -> (UVec4, Vec4) {
+    let (high, half) = (UVec4::new(0xffff_0000u32), UVec4::new(16));
+    let first = Vec4::reinterpret(packed & high).times(BETA_1) + gradient.times(1.0 - BETA_1);
+    let second =
+        Vec4::reinterpret(packed << half).times(BETA_2) + (gradient * gradient).times(1.0 - BETA_2);
+    // A second moment moves by less than its last bit, so it is rounded at random.
+    let rounded_first = (UVec4::reinterpret(first) + UVec4::new(0x8000)) & high;
+    let rounded_second = (UVec4::reinterpret(second) + UVec4::new(noise)) >> half;
+    (rounded_first | rounded_second, first.times(update.first_correction) / spread(second, update))
+}
+
+#[cube]
+fn spread(second: Vec4, update: &Update) -> Vec4 {
+    second.times(update.second_correction).sqrt() + Vec4::new(EPSILON)
+}
+
+#[cube]
+fn step_channel(
+    table: &mut [Vec4],
+    splat: usize,
+    basis: &Array<Vec4>,
+    slope: f32,
+    update: &Update,
+) {
+    let mut values = Array::<Vec4>::new(COLOUR_COLUMNS);
+    #[unroll]
+    for column in 0..COLOUR_COLUMNS {
+        values[column] = table[cell(splat, column, COLOUR_COLUMNS)];
+    }
+    #[unroll]
+    for column in 0..COLOUR_COLUMNS {
+        let mut rates = Vec4::new(update.harmonics);
+        let mut keep = Vec4::new(1.0 - update.harmonics_decay);
+        if comptime!(column == 0) {
+            rates.insert(0usize, update.colour);
+            keep.insert(0usize, 1.0);
+        }
+        table[cell(splat, column, COLOUR_COLUMNS)] =
+            values[column] * keep - rates * basis[column].times(slope);
+    }
+}
+
+/// A thread owns a splat. Geometry takes a full Adam step whether or not the splat was seen.
+/// Colours, two thirds of the bytes, have no momentum and so are touched only when it was; and as
+/// every degree of harmonics has the same mean square, one second moment serves a whole channel.
+#[cube(launch_unchecked)]
+fn adam(
+    geometry: &mut [Vec4],
+    red: &mut [Vec4],
+    green: &mut [Vec4],
+    blue: &mut [Vec4],
+    moments: &mut [UVec4],
+    evidence: &mut [Vec4],
+    gradient: &[Vec4],
+    status: &mut [u32],
+    pose_sums: &mut [Vec4],
+    view: View,
+    update: Update,
+    len: usize,
+    #[comptime] sums_pose: bool,
+) {
+    let splat = ABSOLUTE_POS;
+    if status[OVERFLOWED] != 0 {
+        terminate!();
+    }
+    if splat == 0 {
+        status[COMPLETED_STEPS] += 1;
+    }
+    let mut by_shift = Vec3::new(0.0);
+    let mut by_turn = Vec3::new(0.0);
+    if splat < len {
+        let upstream = Projected::load(gradient, splat);
+        let gaussian = Gaussian::load(&*geometry, splat);
+        let mut packed = Array::<UVec4>::new(MOMENT_COLUMNS);
+        #[unroll]
+        for column in 0..MOMENT_COLUMNS {
+            packed[column] = moments[cell(splat, column, MOMENT_COLUMNS)];
+        }
+        let mut colour_moments = Vec4::reinterpret(packed[GEOMETRY_COLUMNS]).times(BETA_2);
+        let mut by_placement = Vec4::new(0.0);
+        let mut by_size = Vec4::new(0.0);
+        let mut by_rotation = Vec4::new(0.0);
+        let mut scale_floor = gaussian.scale_floor;
+        if upstream.is_touched() {
+            let by = project_backward(&gaussian, &*red, &*green, &*blue, splat, &view, &upstream);
+            by_placement = extend(by.geometry.position, by.geometry.opacity_logit);
+            by_size = extend(by.geometry.log_scale, 0.0);
+            by_rotation = by.geometry.rotation;
+            by_shift = by.by_shift;
+            by_turn = by.by_turn;
+
+            let by_colour = extend(by.colour, 0.0);
+            colour_moments += (by_colour * by_colour).times(SH_DC * SH_DC * (1.0 - BETA_2));
+            let slopes = by_colour / spread(colour_moments, &update);
+            step_channel(red, splat, &by.basis, slopes.x(), &update);
+            step_channel(green, splat, &by.basis, slopes.y(), &update);
+            step_channel(blue, splat, &by.basis, slopes.z(), &update);
+
+            if update.scores != 0 {
+                let (before, share) =
+                    (evidence[splat], upstream.depth / (view.x.size * view.y.size) as f32);
+                let sums = before.xyz() + vec3(upstream.spare.magnitude(), 1.0, share);
+                evidence[splat] = extend(sums, before.w().max(share));
+            }
+            let pixel = (gaussian.position - view.position.get()).magnitude() / view.x.focal;
+            scale_floor = scale_floor.min(0.5 * (VARIANCE_FLOOR * pixel * pixel).ln());
+        }
+        let noise = hash(splat as u32 ^ update.salt) >> 16;
+        let (placement_moments, placement) = advance(packed[0], by_placement, &update, noise);
+        let (size_moments, size) = advance(packed[1], by_size, &update, noise);
+        let (rotation_moments, rotation) = advance(packed[2], by_rotation, &update, noise);
+        moments[cell(splat, 0, MOMENT_COLUMNS)] = placement_moments;
+        moments[cell(splat, 1, MOMENT_COLUMNS)] = size_moments;
+        moments[cell(splat, 2, MOMENT_COLUMNS)] = rotation_moments;
+        moments[cell(splat, GEOMETRY_COLUMNS, MOMENT_COLUMNS)] = UVec4::reinterpret(colour_moments);
+
+        let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
+        if view.antialias != 0 && upstream.is_touched() {
+            log_scale = log_scale.max(Vec3::new(scale_floor));
+        }
+        let stepped = Gaussian {
+            position: gaussian.position - placement.xyz().times(update.position),
+            opacity_logit: gaussian.opacity_logit - placement.w() * update.opacity,
+            log_scale,
+            scale_floor,
+            rotation: gaussian.rotation - rotation.times(update.rotation),
+        };
+        stepped.store(geometry, splat);
+    }
+    if sums_pose {
+        let (shift, turn) = (group_sum(extend(by_shift, 0.0)), group_sum(extend(by_turn, 0.0)));
+        if UNIT_POS == 0 && splat < len {
+            pose_sums[2 * CUBE_POS] = shift;
+            pose_sums[2 * CUBE_POS + 1] = turn;
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Everything that changes from step to step, as a function of the step alone.
+
+use std::ops::Range;
+
+use glam::Vec3;
+
+use super::config::{Background, Config};
+use super::optimiser::Update;
+use crate::random::Random;
+
+/// Keeps each use of the seed apart from the others.
+#[derive(Clone, Copy)]
+pub enum Draw {
+    Order,
+    Background,
+    Rounding,
+    Seeds,
+}
+
+#[derive(Clone)]
+pub struct Schedule {
+    pub config: Config,
+    pub steps: usize,
+    /// Views in one pass over the photos.
+    pub frames: usize,
+    pub scene_size: f64,
+}
+
+impl Config {
+    pub fn random(&self, draw: Draw, index: usize) -> Random {
+        Random::new(&[self.seed, draw as u64, index as u64])
+    }
+}
+
+impl Schedule {
+    pub fn share(&self, step: usize) -> f64 {
+        step as f64 / self.steps as f64
+    }
+
+    /// The frame of each step: every frame once an epoch, in a shuffled order.
+    pub fn frames(&self, steps: Range<usize>) -> Vec<usize> {
+        let epochs = steps.start / self.frames..steps.end.div_ceil(self.frames);
+        let shuffled = epochs.flat_map(|epoch| {
+            let mut order: Vec<_> = (0..self.frames).collect();
+            self.config.random(Draw::Order, epoch).shuffle(&mut order);
+            order
+        });
+        shuffled.skip(steps.start % self.frames).take(steps.len()).collect()
+    }
+
+    pub fn sh_degree(&self, step: usize) -> u32 {
+        let reached =
+            |degree: &usize| self.share(step) >= *degree as f64 * self.config.schedule.sh_every;
+        (1..=self.config.sh_degree).filter(reached).count() as u32
+    }
+
+    pub fn is_coarse(&self, step: usize) -> bool {
+        self.share(step) < self.config.schedule.coarse
+    }
+
+    pub fn background(&self, step: usize) -> Vec3 {
+        match self.config.background.unwrap_or(Background::BLACK) {
+            Background::Random => {
+                let mut random = self.config.random(Draw::Background, step);
+                Vec3::from([(); 3].map(|()| random.between(0.0, 1.0) as f32))
+            }
+            colour => colour.fixed(),
+        }
+    }
+
+    /// The first step after `step` at which the model grows.
+    pub fn next_growth(&self, step: usize) -> Option<usize> {
+        let next = (step + 1).next_multiple_of(self.config.growth.every);
+        (self.share(next) <= self.config.growth.until && next < self.steps).then_some(next)
+    }
+
+    /// How many splats there should be after growing at `step`.
+    pub fn growth_target(&self, step: usize, seeds: usize, budget: usize) -> usize {
+        let progress = match self.next_growth(step) {
+            Some(_) => (self.share(step) / self.config.growth.until).powf(self.config.growth.curve),
+            None => 1.0,
+        };
+        budget.min(seeds + (budget.saturating_sub(seeds) as f64 * progress) as usize)
+    }
+
+    pub fn cooling(&self, step: usize) -> f64 {
+        let shares = self.config.schedule;
+        let warmth = ((1.0 - self.share(step)) / shares.cool_down).min(1.0);
+        shares.final_rate + (1.0 - shares.final_rate) * warmth
+    }
+
+    pub fn update(&self, step: usize) -> Update {
+        let rates = self.config.rates;
+        let position =
+            rates.position * (rates.final_position / rates.position).powf(self.share(step));
+        let cooled = |rate: f64| (rate * self.cooling(step)) as f32;
+        Update {
+            position: (position * self.scene_size) as f32,
+            opacity: cooled(rates.opacity),
+            scale: cooled(rates.scale),
+            rotation: cooled(rates.rotation),
+            colour: cooled(rates.colour),
+            harmonics: cooled(rates.harmonics),
+            harmonics_decay: cooled(rates.harmonics_decay),
+            salt: self.config.random(Draw::Rounding, step).bits() as u32,
+            ..Update::at_step(step)
+        }
+    }
+}
