@@ -15,6 +15,8 @@ mod render;
 mod scene;
 mod selftest;
 mod splats;
+#[cfg(test)]
+mod testing;
 mod train;
 
 pub use burn;

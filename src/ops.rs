@@ -1,7 +1,7 @@
 //! Differentiable splatting on Burn tensors.
 //!
 //! Chain [`project`], [`rasterize`] and [`photometric_loss`] with any other tensor operations,
-//! call `backward()`, and read the gradients of [`SplatTensors`]. `examples/fit.rs` shows how.
+//! call `backward()`, and read the gradients of [`SplatTensors`]. `docs/examples/fit.rs` shows how.
 
 use anyhow::{Result, ensure};
 use burn::tensor::Tensor;

@@ -1,3 +1,99 @@
-pub fn run(_: &crate::Gpu) -> anyhow::Result<()> {
+//! Checks a driver against the CPU: a small render, its gradients, and a long loop.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use burn::tensor::{Tensor, TensorData};
+use glam::DVec4;
+
+use crate::gpu::Gpu;
+use crate::gpu::kernel::*;
+use crate::ops::{self, Options, SplatTensors};
+use crate::random::Random;
+use crate::render::reference::{self, Row};
+use crate::splats::Splat;
+
+pub fn run(gpu: &Gpu) -> Result<()> {
+    let checks = check_long_loop(gpu)
+        .and_then(|()| check_gradients(gpu, &reference::random_splats(12, 1), false));
+    checks.with_context(|| format!("{} is not sound", gpu.adapter()))
+}
+
+#[cube(launch)]
+fn iterate(state: &mut [u32], count: u32) {
+    let mut value = 1u32;
+    for _ in 0..count {
+        value = value * 5 + 1;
+    }
+    state[0] = value;
+}
+
+/// Some software drivers stop every loop after 65,535 turns.
+fn check_long_loop(gpu: &Gpu) -> Result<()> {
+    const TURNS: u32 = 80_000;
+    let state = gpu.alloc(1)?;
+    iterate::launch(gpu.client(), grid(1), CubeDim::new_1d(1), state.arg(), TURNS);
+    let expected = (0..TURNS).fold(1u32, |value, _| value.wrapping_mul(5).wrapping_add(1));
+    ensure!(gpu.read::<u32>(&state)?[0] == expected, "it cuts long loops short");
+    Ok(())
+}
+
+fn values<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>> {
+    tensor.try_into_data()?.try_to_vec().map_err(|error| anyhow!("{error:?}"))
+}
+
+/// Compares a render with the CPU's, and the gradient of every parameter with finite differences.
+pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<()> {
+    let (camera, device, len) = (reference::awkward_camera(), gpu.device(), splats.len());
+    let mut random = Random::new(&[2]);
+    let weights: Vec<_> =
+        (0..camera.pixels()).map(|_| [(); 4].map(|()| random.between(-1.0, 2.0) as f32)).collect();
+    let shape = [camera.size.y as usize, camera.size.x as usize, 4];
+
+    let table = TensorData::new(
+        bytemuck::cast_slice::<_, f32>(splats).to_vec(),
+        [len, size_of::<Splat>() / 4],
+    );
+    let table = Tensor::<2>::from_data(table, &device).require_grad();
+    let columns = |first, count| table.clone().narrow(1, first, count);
+    let tensors = SplatTensors {
+        positions: columns(0, 3),
+        opacities: columns(3, 1).reshape([len]),
+        log_scales: columns(4, 3),
+        rotations: columns(7, 4),
+        harmonics: columns(11, 48).reshape([len, 3, 16]),
+    };
+    let options = Options { antialias, ..Options::default() };
+    let picture =
+        ops::rasterize(gpu, ops::project(gpu, &tensors, &camera, options)?, &camera, options)?;
+    let weighted =
+        picture.clone() * Tensor::from_data(TensorData::new(weights.concat(), shape), &device);
+    let gradients = values(table.grad(&weighted.backward()).context("no gradient arrived")?)?;
+
+    let rows = reference::rows(splats);
+    let expected = reference::render(&rows, &camera, antialias);
+    for (pixel, (got, expected)) in values(picture)?.chunks(4).zip(expected).enumerate() {
+        let got = glam::Vec4::from_slice(got).as_dvec4();
+        ensure!(got.abs_diff_eq(expected, 1e-3), "pixel {pixel} is {got}, not {expected}");
+    }
+    let objective = |rows: &[Row]| -> f64 {
+        let pixels = reference::render(rows, &camera, antialias);
+        pixels
+            .iter()
+            .zip(&weights)
+            .map(|(pixel, weight)| pixel.dot(DVec4::from(weight.map(f64::from))))
+            .sum()
+    };
+    for (index, &got) in gradients.iter().enumerate() {
+        let (splat, parameter) = (index / rows[0].len(), index % rows[0].len());
+        let expected = reference::slope(|step| {
+            let mut moved = rows.clone();
+            moved[splat][parameter] += step;
+            objective(&moved)
+        });
+        let is_close = (f64::from(got) - expected).abs() <= 2e-3 * (1.0 + expected.abs());
+        ensure!(
+            is_close,
+            "the gradient of parameter {parameter} of splat {splat} is {got}, not {expected}"
+        );
+    }
     Ok(())
 }

@@ -112,3 +112,43 @@ pub fn read_path(path: &Path, size: Option<UVec2>) -> Result<(Vec<Camera>, Optio
     let fps = file.fps.or(file.seconds.map(|seconds| cameras.len() as f64 / seconds));
     Ok((cameras, fps.filter(|fps| fps.is_normal() && *fps > 0.0)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{damage, put};
+
+    #[test]
+    fn cameras_json_holds_camera_to_world_rows_and_reads_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("cameras.json");
+        let camera =
+            Camera::look_at(DVec3::ONE, DVec3::new(2.0, 1.0, 1.0), DVec3::Z, UVec2::new(8, 6), 1.0);
+        write_cameras(&path, [("a.jpg", camera)].into_iter()).unwrap();
+        let entries: Vec<Entry> = io::read_json(&path).unwrap();
+        assert_eq!(entries[0].rotation.map(|row| row[2]), [1.0, 0.0, 0.0]);
+        assert_eq!(read_cameras(&path).unwrap(), [camera]);
+        damage(&path, "cameras.json", || read_cameras(&path).map(drop));
+    }
+
+    #[test]
+    fn reads_a_nerfstudio_path() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("path.json");
+        let frame = r#"{"camera_to_world": [1,0,0,5, 0,0,-1,6, 0,1,0,7, 0,0,0,1], "fov": 90}"#;
+        put(
+            &path,
+            format!(
+                r#"{{"render_width": 80.0, "render_height": 60, "seconds": 0.5, "camera_path": [{frame}]}}"#
+            ),
+        );
+        let (cameras, fps) = read_path(&path, None).unwrap();
+        let camera = cameras[0];
+        assert_eq!(
+            (camera.position, camera.forward(), camera.up()),
+            (DVec3::new(5.0, 6.0, 7.0), DVec3::Y, DVec3::Z)
+        );
+        assert!(camera.focal.abs_diff_eq(DVec2::splat(30.0), 1e-9) && fps == Some(2.0));
+        damage(&path, "path.json", || read_path(&path, None).map(drop));
+    }
+}

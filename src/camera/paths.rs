@@ -135,3 +135,64 @@ pub fn tour(cameras: &[Camera], frames: usize, size: UVec2) -> Vec<Camera> {
     };
     (0..frames).map(frame).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZE: UVec2 = UVec2::new(64, 48);
+
+    /// On a circle of radius 3 about `up`, one unit above the origin and looking at it.
+    fn cameras(up: DVec3, arc: f64) -> Vec<Camera> {
+        let place = |i: i32| {
+            DQuat::from_axis_angle(up, arc * f64::from(i) / 24.0)
+                * up.any_orthonormal_vector()
+                * 3.0
+                + up
+        };
+        (0..24).map(|i| Camera::look_at(place(i), DVec3::ZERO, up, SIZE, 0.9)).collect()
+    }
+
+    #[test]
+    fn an_orbit_follows_the_cameras_and_stays_within_their_arc() {
+        let up = DVec3::new(0.6, 0.0, -0.8);
+        for (arc, farthest) in [(TAU, 0.5), (1.2, 0.3)] {
+            let cameras = cameras(up, arc);
+            for camera in (0..8).map(|i| Orbit::among(&cameras).camera(f64::from(i) / 8.0, SIZE)) {
+                assert!(cameras.iter().any(|it| it.position.distance(camera.position) < farthest));
+                assert!(camera.rotation.row(0).dot(up).abs() < 0.05 && camera.up().dot(up) > 0.9);
+                assert!(
+                    camera.sees(DVec3::ZERO).unwrap().0.abs_diff_eq(SIZE.as_dvec2() / 2.0, 1e-6)
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_orbit_of_a_tilted_disc_is_level_and_ignores_strays() {
+        let up = DVec3::new(0.0, -0.8, 0.6);
+        let (x, y) = up.any_orthonormal_pair();
+        let mut points: Vec<_> = (0..999)
+            .map(f64::from)
+            .map(|i| (x * i.cos() + y * i.sin()) * (i / 999.0).sqrt())
+            .collect();
+        let disc = points.clone();
+        points.extend([DVec3::splat(1e6); 20]);
+        let orbit = Orbit::around(&points, None);
+        assert!(orbit.up.dot(up) > 0.999 && orbit.distance < 3.0);
+        assert!(disc.iter().all(|&point| orbit.camera(0.3, SIZE).sees(point).is_some()));
+    }
+
+    #[test]
+    fn a_tour_is_smooth_and_passes_the_cameras() {
+        let cameras = cameras(DVec3::Z, 4.0);
+        let tour = tour(&cameras, 200, SIZE);
+        assert!(tour.windows(2).all(|it| it[0].position.distance(it[1].position) < 0.07));
+        assert!(
+            cameras
+                .iter()
+                .all(|it| tour.iter().any(|frame| frame.position.distance(it.position) < 0.25))
+        );
+        assert_eq!(super::tour(&cameras[..1], 1, SIZE)[0].position, cameras[0].position);
+    }
+}

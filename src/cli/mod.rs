@@ -2,13 +2,16 @@
 
 mod bench;
 mod common;
+mod convert;
 mod devices;
 mod eval;
 mod film;
 mod info;
 mod progress;
 mod render;
+mod server;
 mod train;
+mod view;
 
 use std::process::ExitCode;
 
@@ -32,7 +35,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Train(train::Args),
+    View(view::Args),
     Render(render::Args),
+    Convert(convert::Args),
     Eval(eval::Args),
     Info(info::Args),
     Bench(bench::Args),
@@ -57,6 +62,8 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Train(args) => train::run(args),
         Command::Render(args) => render::run(args),
+        Command::View(args) => view::run(args),
+        Command::Convert(args) => convert::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Info(args) => info::run(args),
         Command::Bench(args) => bench::run(args),

@@ -1,16 +1,19 @@
 //! `gausplat train`.
 
 use std::cell::RefCell;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use indicatif::{HumanCount, ProgressBar};
 
 use super::common::{DeviceArg, note, parse_bytes, print, tell_of, warn};
 use super::progress::Meter;
+use super::server::{Address, Setting, Viewer};
 use super::{INTERRUPTED, Interrupted};
+use crate::camera::paths::Orbit;
 use crate::scene::SceneOptions;
 use crate::train::{
     self, Background, Config, Event, Existing, Folder, Preset, Report, Request, Run,
@@ -24,6 +27,7 @@ Examples:
   gausplat train scene/ -o runs/first --resume";
 /// How often the bar moves and Ctrl-C is noticed.
 const ROUND: Duration = Duration::from_millis(250);
+const WATCHED_ROUND: Duration = Duration::from_millis(20);
 
 /// Train splats on a scene's photos
 #[derive(clap::Args)]
@@ -40,8 +44,13 @@ pub struct Args {
     /// Replace the run in the folder
     #[arg(long)]
     overwrite: bool,
+    /// Watch in a browser as it trains
+    #[arg(long)]
+    view: bool,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    address: Address,
     #[command(flatten)]
     device: DeviceArg,
     /// The most GPU memory to use [default: 80% of the card's]
@@ -154,28 +163,48 @@ pub fn run(args: Args) -> Result<()> {
         memory: args.memory,
         photo_cache: args.photo_cache,
     };
+    let listener = args.view.then(|| args.address.listen()).transpose()?;
+    let background = request.config.background.unwrap_or(Background::BLACK).fixed();
     // Until training starts there is nothing to save, so a signal exits at once.
     STOP.store(true, Relaxed);
     ctrlc::set_handler(|| {
         if STOP.swap(true, Relaxed) {
             std::process::exit(INTERRUPTED.into());
         }
-        note("\nstopping after a checkpoint; Ctrl-C again exits at once");
+        note("\nsaving and stopping; Ctrl-C again exits at once");
     })?;
 
     let bar = RefCell::new(ProgressBar::hidden());
     let notify = |event: Event| bar.borrow().suspend(|| show(event));
     let mut run = args.device.open_during(|gpu| Run::start(request, gpu, &notify))?;
     STOP.store(false, Relaxed);
+    let viewer = listener.map(|listener| {
+        let cameras = run.cameras();
+        let setting =
+            Setting::new(args.scene.display().to_string(), &Orbit::among(&cameras), &cameras);
+        Viewer::start(listener, setting, run.splats(), background)
+    });
+    let viewer =
+        viewer.transpose()?.inspect(|viewer| note(format_args!("watch at {}", viewer.url)));
     let mut meter = Meter::new("step", run.progress().step, run.steps());
     bar.replace(meter.bar());
-    let trained = train(&mut run, &mut meter)
+    let trained = train(&mut run, &mut meter, viewer.as_ref())
         .and_then(|()| (!STOP.load(Relaxed)).then(|| run.finish()).transpose());
     meter.bar().finish_and_clear();
 
     let resume = || resume_command(&args, &output);
     match trained {
-        Ok(Some(report)) => print(summary(&report, &output)),
+        Ok(Some(report)) => {
+            print(summary(&report, &output))?;
+            // Someone at a terminal wants to go on looking; a script wants its prompt back.
+            if let Some(viewer) = viewer.filter(|_| std::io::stdin().is_terminal()) {
+                note(format_args!("still showing it at {} (Ctrl-C stops)", viewer.url));
+                while !STOP.load(Relaxed) {
+                    viewer.serve(ROUND, |camera| run.render(camera))?;
+                }
+            }
+            Ok(())
+        }
         Ok(None) => {
             run.suspend()?;
             bail!(Interrupted(format!(
@@ -188,10 +217,18 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-fn train(run: &mut Run, meter: &mut Meter) -> Result<()> {
+fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()> {
+    let mut watched: Option<Instant> = None;
     while run.progress().step < run.steps() && !STOP.load(Relaxed) {
-        run.advance(ROUND)?;
+        let is_watched = watched.is_some_and(|time| time.elapsed() < 4 * ROUND);
+        run.advance(if is_watched { WATCHED_ROUND } else { ROUND })?;
         let progress = run.progress();
+        if let Some(viewer) = viewer {
+            viewer.report(progress.step, run.steps(), run.splats(), progress.loss);
+            if viewer.serve(Duration::ZERO, |camera| run.render(camera))? {
+                watched = Some(Instant::now());
+            }
+        }
         meter.show(
             progress.step,
             &format!("loss {:.4}  {} splats  ", progress.loss, HumanCount(run.splats() as u64)),

@@ -61,6 +61,8 @@ impl Sorter {
     pub fn sort(&self, bits: u32, bound: usize) -> &List {
         let client = self.gpu.client();
         let blocks = grid(bound.div_ceil(BLOCK));
+        // Idle threads are not free on a software adapter.
+        let scanners = if bound > 256 * BLOCK { GROUP_DIM } else { CubeDim::new_1d(64) };
         let (mut from, mut to) = (&self.input, &self.spare);
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {
             // SAFETY: the kernels stay below `len[0]`, which never passes the capacity.
@@ -77,7 +79,7 @@ impl Sorter {
                 scan_counts::launch_unchecked(
                     client,
                     grid(DIGITS),
-                    GROUP_DIM,
+                    scanners,
                     from.len.arg(),
                     self.counts.arg(),
                     self.digit_totals.arg(),
@@ -139,7 +141,7 @@ fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
 #[cube(launch_unchecked)]
 fn scan_counts(len: &[u32], counts: &mut [u32], digit_totals: &mut [u32]) {
     let blocks = (len[0] as usize).div_ceil(BLOCK);
-    let share = blocks.div_ceil(GROUP);
+    let share = blocks.div_ceil(CUBE_DIM as usize);
     let row = CUBE_POS * blocks;
     let start = row + (UNIT_POS as usize * share).min(blocks);
     let end = (start + share).min(row + blocks);

@@ -11,11 +11,13 @@ use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
-/// Hits that pass through shared memory together. Fewer leave room for more groups.
-const RUN: usize = 16;
+/// Hits that pass through shared memory together. Shared memory limits how many groups run at
+/// once, and 16 take a quarter longer.
+const RUN: usize = 8;
 /// Threads that share one hit's pixels when summing.
 const SHARERS: usize = LANES / RUN;
 const ROWS_A_SHARER: usize = BLOCK_HEIGHT as usize / SHARERS;
+const ROUNDS: usize = RUN * PROJECTED_WORDS / LANES;
 /// One more than a row, so that a column's entries fall in different banks.
 const STRIDE: usize = LANES + 1;
 /// No sum can wrap while colours stay below this.
@@ -126,8 +128,8 @@ fn steps_a_unit(splat: &Projected, peak: f32, tiling: &Tiling) -> f32 {
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 struct Sums {
-    /// q·u, q·v, q and w.
-    first: Vec4,
+    /// q·u, q·v and q.
+    first: Vec3,
     /// q·u², q·u·v, q·v² and the pull in x.
     second: Vec4,
     /// w·g and the pull in y.
@@ -140,14 +142,13 @@ fn sum_rows(
     hit: &Hit,
     shares: &Shared<[Vec2]>,
     start: usize,
-    gradients: &Shared<[Vec4]>,
+    gradients: &Array<Vec3>,
     first_row: usize,
     #[comptime] scores: bool,
 ) -> Sums {
-    let mut first = Vec4::new(0.0);
+    let mut first = Vec3::new(0.0);
     let mut second = Vec3::new(0.0);
-    // The colour gradient, and the weight alone beside it.
-    let mut weighted = Vec4::new(0.0);
+    let mut weighted = Vec3::new(0.0);
     let mut pull = Vec2::new(0.0);
     #[unroll]
     for next in 0..ROWS_A_SHARER {
@@ -160,7 +161,7 @@ fn sum_rows(
         for column in 0..BLOCK_WIDTH as usize {
             let pixel = row * BLOCK_WIDTH as usize + column;
             let (share, x) = (shares[start + pixel], column as f32);
-            weighted += extend(gradients[pixel].xyz(), f32::cast_from(scores)).times(share.x());
+            weighted += gradients[next * BLOCK_WIDTH as usize + column].times(share.x());
             moments += vec3(1.0, x, x * x).times(share.y());
             if scores {
                 let u = fma(hit.a, x, u_left);
@@ -169,14 +170,10 @@ fn sum_rows(
         }
         let q_u = hit.a * moments.y() + u_left * moments.x();
         let q_u_x = hit.a * moments.z() + u_left * moments.y();
-        first += vec4(q_u, v * moments.x(), moments.x(), 0.0);
+        first += vec3(q_u, v * moments.x(), moments.x());
         second += vec3(hit.a * q_u_x + u_left * q_u, v * q_u, v * v * moments.x());
     }
-    Sums {
-        first: extend(first.xyz(), weighted.w()),
-        second: extend(second, pull.x() * hit.a),
-        colour: extend(weighted.xyz(), pull.y()),
-    }
+    Sums { first, second: extend(second, pull.x() * hit.a), colour: extend(weighted, pull.y()) }
 }
 
 /// A group owns a block and takes each run of hits in three phases, with no sum across lanes:
@@ -200,7 +197,6 @@ fn blend_backward(
         terminate!();
     }
     let lane = UNIT_POS as usize;
-    let mut gradients = Shared::<[Vec4]>::new_slice(LANES);
     let mut shares = Shared::<[Vec2]>::new_slice(RUN * STRIDE);
     let mut owners = Shared::<[u32]>::new_slice(LANES);
     let mut units = Shared::<[f32]>::new_slice(LANES);
@@ -212,7 +208,13 @@ fn blend_backward(
         gradient = upstream[block.pixel];
         remainder = gradient.dot(image[block.pixel]);
     }
-    gradients[lane] = gradient;
+    let (slot, first_row) = (lane % RUN, lane / RUN * ROWS_A_SHARER);
+    let mut gradients = Array::<Vec3>::new(RUN);
+    #[unroll]
+    for pixel in 0..RUN {
+        gradients[pixel] =
+            upstream[block.pixel_at(first_row * BLOCK_WIDTH as usize + pixel, &tiling)].xyz();
+    }
     let mut transmittance = f32::cast_from(block.pixel_in_picture);
     let mut hits = Hits::new(block, starts);
     loop {
@@ -220,6 +222,8 @@ fn blend_backward(
         owners[lane] = splat;
         units[lane] = steps_a_unit(&Projected::load(projected, splat as usize), peak[0], &tiling);
         for first in range_stepped(0, count, RUN) {
+            // Held in registers until the run ends: loads are not moved past a shared store.
+            let mut held = Array::<Vec2>::new(RUN);
             #[unroll]
             for next in 0..RUN {
                 let hit = hits.get(first + next);
@@ -228,12 +232,14 @@ fn blend_backward(
                 let own = weight * (gradient.xyz().dot(hit.colour) + gradient.w());
                 remainder -= own;
                 let by_log_alpha = own - remainder * alpha / (1.0 - alpha);
-                shares[next * STRIDE + lane] =
-                    vec2(weight, select(alpha < ALPHA_MAX, by_log_alpha, 0.0));
+                held[next] = vec2(weight, select(alpha < ALPHA_MAX, by_log_alpha, 0.0));
                 transmittance = blended.transmittance;
             }
+            #[unroll]
+            for next in 0..RUN {
+                shares[next * STRIDE + lane] = held[next];
+            }
             sync_cube();
-            let (slot, first_row) = (lane % RUN, lane / RUN * ROWS_A_SHARER);
             let own = sum_rows(
                 &hits.get(first + slot),
                 &shares,
@@ -244,14 +250,14 @@ fn blend_backward(
             );
             let unit = units[first + slot];
             sync_cube();
-            // The weight is no gradient, so it is scaled to match them.
-            let first_sums = own.first * vec4(unit, unit, unit, unit * peak[0]);
-            stage(&mut shares, 3 * lane, first_sums);
+            stage(&mut shares, 3 * lane, extend(own.first.times(unit), 0.0));
             stage(&mut shares, 3 * lane + 1, own.second.times(unit));
             stage(&mut shares, 3 * lane + 2, own.colour.times(unit));
             sync_cube();
+            let mut steps = Array::<i32>::new(ROUNDS);
+            let mut targets = Array::<usize>::new(ROUNDS);
             #[unroll]
-            for round in 0..RUN * PROJECTED_WORDS / LANES {
+            for round in 0..ROUNDS {
                 let word = round * LANES + lane;
                 let mut sum = 0.0f32;
                 #[unroll]
@@ -259,10 +265,14 @@ fn blend_backward(
                     let pair = shares[(sharer * RUN * PROJECTED_WORDS + word) / 2];
                     sum += select(lane % 2 == 0, pair.x(), pair.y());
                 }
-                let steps = i32::cast_from(sum.round());
-                if steps != 0 {
-                    let owner = owners[first + word / PROJECTED_WORDS] as usize;
-                    sums[owner * PROJECTED_WORDS + word % PROJECTED_WORDS].fetch_add(steps);
+                let owner = owners[first + word / PROJECTED_WORDS] as usize;
+                steps[round] = i32::cast_from(sum.round());
+                targets[round] = owner * PROJECTED_WORDS + word % PROJECTED_WORDS;
+            }
+            #[unroll]
+            for round in 0..ROUNDS {
+                if steps[round] != 0 {
+                    sums[targets[round]].fetch_add(steps[round]);
                 }
             }
             sync_cube();
@@ -301,8 +311,7 @@ fn finish_sums(projected: &[Vec4], peak: &[f32], sums: &mut [UVec4], tiling: Til
     let by_x = 2.0 * a * first.x();
     let by_y = 2.0 * (b * first.x() + d * first.y());
     let by_shape = vec3((second.x() - second.y() * b / d) / a, second.y() / d, second.z() / d);
-    sums[3 * splat] =
-        UVec4::reinterpret(vec4(by_x, by_y, first.z() / it.opacity, first.w() / peak[0]));
+    sums[3 * splat] = UVec4::reinterpret(vec4(by_x, by_y, first.z() / it.opacity, 0.0));
     sums[3 * splat + 1] = UVec4::reinterpret(extend(by_shape.times(-2.0), second.w()));
     sums[3 * splat + 2] = UVec4::reinterpret(colour);
 }

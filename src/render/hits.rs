@@ -68,6 +68,13 @@ impl Block {
             pixel_in_picture: left + x < tiling.width && top + y < tiling.height,
         }
     }
+
+    /// Another thread's pixel, or the nearest one in the picture.
+    pub fn pixel_at(&self, lane: usize, tiling: &Tiling) -> usize {
+        let x = (self.origin.x() as u32 + lane as u32 % BLOCK_WIDTH).min(tiling.width - 1);
+        let y = (self.origin.y() as u32 + lane as u32 / BLOCK_WIDTH).min(tiling.height - 1);
+        (y * tiling.width + x) as usize
+    }
 }
 
 /// One splat as a block sees it: u = a·x + b·y + u₀ and v = d·y + v₀ at pixel offset (x, y).

@@ -13,7 +13,6 @@ mod rasterize;
 mod renderer;
 mod view;
 
-#[cfg(test)]
 pub(crate) mod reference;
 #[cfg(test)]
 mod tests;

@@ -12,8 +12,8 @@ pub const TRANSMITTANCE_MIN: f32 = 1e-4;
 /// Unlike a conic, this form cannot turn positive by rounding, and u and v are bounded whatever
 /// the splat's size, which lets gradients be summed in fixed point.
 ///
-/// A gradient has the same layout. While training grows the model, its `depth` is the splat's
-/// summed blending weight and its `spare` the summed absolute pull on the centre.
+/// A gradient has the same layout. While training grows the model, its `spare` is the growth
+/// score: the pixels' absolute pulls on the centre, summed.
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 pub struct Projected {

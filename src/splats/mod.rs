@@ -1,17 +1,23 @@
 //! Splats on the host, and their file formats.
 
+mod compressed_ply;
+mod dot_splat;
+mod format;
+pub mod harmonics;
+mod palette;
 mod ply;
+mod quantise;
+mod sog;
+mod spz;
 
 #[cfg(test)]
-pub(crate) mod tests;
-
-use std::path::Path;
+mod tests;
 
 use anyhow::{Result, bail};
 use glam::{DVec3, Vec3};
 use rayon::prelude::*;
 
-use crate::io;
+pub use format::Format;
 
 /// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
 pub const SH_DC: f32 = 0.282_094_8;
@@ -31,6 +37,22 @@ pub struct Splat {
 }
 
 impl Splat {
+    /// A splat of one colour from all sides.
+    pub fn new(
+        position: [f32; 3],
+        log_scale: [f32; 3],
+        rotation: [f32; 4],
+        colour: [f32; 3],
+        alpha: f32,
+    ) -> Self {
+        let mut splat = Self { position, log_scale, rotation, ..Self::default() };
+        splat.set_alpha(alpha);
+        for (channel, value) in splat.sh.iter_mut().zip(colour) {
+            channel[0] = (value - 0.5) / SH_DC;
+        }
+        splat
+    }
+
     pub fn is_finite(&self) -> bool {
         let values: &[f32] = bytemuck::cast_slice(std::slice::from_ref(self));
         values.iter().fold(true, |all, value| all & value.is_finite())
@@ -45,10 +67,8 @@ impl Splat {
         self.opacity = (alpha / (1.0 - alpha)).ln();
     }
 
-    pub fn set_base_colour(&mut self, colour: [f32; 3]) {
-        for (channel, value) in self.sh.iter_mut().zip(colour) {
-            channel[0] = (value - 0.5) / SH_DC;
-        }
+    pub fn base_colour(&self) -> [f32; 3] {
+        self.sh.each_ref().map(|channel| 0.5 + SH_DC * channel[0])
     }
 }
 
@@ -64,20 +84,6 @@ pub struct Splats {
 }
 
 impl Splats {
-    /// Reads the format that the extension names. Also returns how many non-finite splats it dropped.
-    pub fn read(path: &Path) -> Result<(Self, usize)> {
-        let mut splats = io::reading(path, |file| match io::extension(path).as_str() {
-            "ply" => ply::read(file),
-            _ => bail!("its extension is not .ply"),
-        })?;
-        let dropped = splats.drop_non_finite();
-        Ok((splats, dropped))
-    }
-
-    pub fn write(&self, path: &Path) -> Result<()> {
-        io::writing(path, |out| ply::write(self, out))
-    }
-
     pub fn drop_non_finite(&mut self) -> usize {
         let before = self.rows.len();
         if !self.rows.par_iter().all(Splat::is_finite) {
@@ -102,13 +108,7 @@ impl Splats {
 
     /// The lowest and the highest corner of the box around the splats, from the origin.
     pub fn bounds(&self) -> Option<[Vec3; 2]> {
-        let corners = self.rows.iter().map(|splat| [Vec3::from(splat.position); 2]);
-        corners.reduce(|[low, high], [point, _]| [low.min(point), high.max(point)])
-    }
-
-    /// Whether `path` is a SOG that is not zipped: its meta.json, or the folder with that.
-    pub fn is_unpacked_sog(path: &Path) -> bool {
-        path.ends_with("meta.json") || path.join("means_l.webp").is_file()
+        quantise::bounds(self.rows.iter().map(|splat| splat.position.into()))
     }
 
     /// Positions in the world of up to about 100,000 splats, spread over the model.

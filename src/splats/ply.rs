@@ -1,6 +1,5 @@
 //! The 3DGS PLY.
 
-use std::fs::File;
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
@@ -17,8 +16,7 @@ const XYZ: [&str; 3] = ["x", "y", "z"];
 const FLAT: f32 = 6.0;
 const ROWS_A_CHUNK: usize = 1 << 15;
 
-pub fn read(file: File) -> Result<Splats> {
-    let mut ply = Ply::open(file)?;
+pub fn read(mut ply: Ply) -> Result<Splats> {
     let mut splats = Splats::from_comments(ply.comments())?;
     ensure!(
         ply.has("vertex", "opacity") || !ply.has("vertex", "x"),

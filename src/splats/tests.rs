@@ -1,1 +1,236 @@
+use std::path::Path;
 
+use glam::{DVec3, Vec3, Vec4};
+use proptest::prelude::*;
+
+use super::{Format, Splat, Splats};
+use crate::render::reference::random_splats;
+use crate::testing::{damage, in_repository, message, put, runner};
+
+fn model(count: usize, degree: usize) -> Splats {
+    let mut splats = Splats { rows: random_splats(count, 1), sh_degree: 3, ..Splats::default() };
+    splats.limit_degree(degree);
+    splats
+}
+
+fn through(splats: &Splats, name: &str, format: Format) -> anyhow::Result<Splats> {
+    let folder = tempfile::tempdir()?;
+    splats.clone().write(&folder.path().join(name), format)?;
+    Ok(Splats::read(&folder.path().join(name))?.0)
+}
+
+const FORMATS: [(&str, Format); 6] = [
+    ("a.ply", Format::Ply),
+    ("a.compressed.ply", Format::CompressedPly),
+    ("a.spz", Format::Spz { version: 3 }),
+    ("a.spz", Format::Spz { version: 4 }),
+    ("a.sog", Format::Sog),
+    ("a.splat", Format::Splat),
+];
+
+/// The same splats, in any order, to the precision of the compact formats.
+fn assert_alike(got: &Splats, expected: &Splats, name: &str) {
+    assert_eq!(got.rows.len(), expected.rows.len(), "{name}");
+    for splat in &expected.rows {
+        let gap = |other: &&Splat| Vec3::from(other.position).distance(splat.position.into());
+        let twin = got.rows.iter().min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap();
+        let [a, b] = [splat, twin].map(|it| Vec4::from(it.rotation).normalize());
+        let close =
+            |a: &[f32], b: &[f32], within| a.iter().zip(b).all(|(a, b)| (a - b).abs() <= within);
+        let shown = |it: &Splat| it.base_colour().map(|value| value.clamp(0.0, 1.0));
+        let higher =
+            (0..3).all(|it| close(&splat.sh[it][1..=got.higher_terms()], &twin.sh[it][1..], 0.07));
+        assert!(
+            gap(&twin) < 0.01
+                && a.dot(b).abs() > 0.999
+                && close(&splat.log_scale, &twin.log_scale, 0.04)
+                && close(&shown(splat), &shown(twin), 0.01)
+                && (splat.alpha() - twin.alpha()).abs() < 0.005
+                && higher,
+            "{name}: {splat:?} became {twin:?}"
+        );
+    }
+}
+
+#[test]
+fn a_ply_gives_back_exactly_what_was_written() {
+    let cases = (0..70usize, 0..=3usize, any::<bool>(), any::<[i32; 3]>());
+    let outcome = runner(40).run(&cases, |(count, degree, antialiased, origin)| {
+        let origin = glam::IVec3::from(origin).as_dvec3() / 7.0;
+        let splats = Splats { antialiased, origin, up: Some(DVec3::Z), ..model(count, degree) };
+        prop_assert_eq!(through(&splats, "a.ply", Format::Ply).unwrap(), splats);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn a_ply_has_the_standard_62_floats() {
+    let (splats, mut bytes) = (model(1, 3), Vec::new());
+    super::ply::write(&splats, &mut bytes).unwrap();
+    let (header, row) = bytes.split_at(bytes.len() - 62 * 4);
+    let (row, splat): (Vec<f32>, _) = (bytemuck::pod_collect_to_vec(row), splats.rows[0]);
+    assert!(header.ends_with(b"property float rot_3\nend_header\n"));
+    assert_eq!(
+        [row[0], row[3], row[7], row[9], row[24]],
+        [splat.position[0], 0.0, splat.sh[1][0], splat.sh[0][1], splat.sh[1][1]]
+    );
+    assert_eq!([row[54], row[55], row[58]], [splat.opacity, splat.log_scale[0], splat.rotation[0]]);
+}
+
+#[test]
+fn every_format_keeps_the_splats() {
+    for (name, format) in FORMATS {
+        for (count, degree) in [(1, 0), (300, 3), (40, 1)] {
+            let splats = Splats { antialiased: true, ..model(count, degree) };
+            let read = through(&splats, name, format).unwrap();
+            assert_alike(&read, &splats, name);
+            let expected = if format == Format::Splat { (0, false) } else { (degree, true) };
+            assert_eq!((read.sh_degree, read.antialiased), expected, "{name}");
+        }
+    }
+}
+
+#[test]
+fn reads_what_splat_transform_wrote() {
+    let read = |name: &str| Splats::read(&in_repository("tests/data/splats").join(name)).unwrap().0;
+    for name in ["theirs.compressed.ply", "theirs-v3.spz", "theirs-v4.spz", "theirs.sog"] {
+        assert_eq!(read(name).sh_degree, 3);
+        assert_alike(&read(name), &read("original.ply"), name);
+    }
+}
+
+#[test]
+fn a_model_that_a_format_cannot_hold_is_refused() {
+    let spz = Format::Spz { version: 4 };
+    let survey = Splats { origin: DVec3::new(465_000.0, 5_430_000.0, 310.0), ..model(50, 0) };
+    for (name, format) in [("a.spz", spz), ("a.sog", Format::Sog), ("a.splat", Format::Splat)] {
+        assert!(message(through(&survey, name, format)).contains("--recentre"), "{name}");
+    }
+    assert_eq!(
+        through(&survey, "a.compressed.ply", Format::CompressedPly).unwrap().origin,
+        survey.origin
+    );
+    let mut glaring = model(50, 1);
+    glaring.rows.iter_mut().for_each(|splat| splat.sh[0][2] = 1.5);
+    assert!(message(through(&glaring, "a.spz", spz)).contains("beyond the format's range"));
+}
+
+#[test]
+fn a_palette_finds_clusters() {
+    let centre =
+        |index: usize| std::array::from_fn(|term| ((index % 7 * 13 + term) % 5 + index % 7) as f32);
+    let points: Vec<_> = (0..3000).map(|index| (centre(index), 1.0)).collect();
+    let (palette, labels) = super::palette::cluster(&points, 400);
+    assert!(palette.len() <= 400);
+    assert!(points.iter().zip(labels).all(|(point, label)| palette[label as usize] == point.0));
+}
+
+/// One splat, with its properties backwards and of mixed types, between two other elements.
+fn unusual_ply(encoding: &str) -> Vec<u8> {
+    let properties = [
+        ("short", "rot_3", -4.0),
+        ("char", "rot_2", -3.0),
+        ("uchar", "rot_1", 2.0),
+        ("int", "rot_0", 1.0),
+        ("float", "scale_1", -2.5),
+        ("float", "scale_0", -1.5),
+        ("float32", "opacity", f64::INFINITY),
+        ("ushort", "f_dc_2", 3.0),
+        ("uint", "f_dc_1", 2.0),
+        ("float", "f_dc_0", 0.25),
+        ("double", "z", 310.5),
+        ("double", "y", 5_430_000.125),
+        ("float64", "x", 465_000.001),
+    ];
+    let mut header =
+        format!("ply\r\nformat {encoding} 1.0\r\ncomment Vertical axis: Z\r\n").into_bytes();
+    header.extend(b"comment G\xe9n\xe9r\xe9\r\nelement face 1\r\nproperty list uchar uchar corners\r\nelement vertex 1\r\n");
+    let mut body = if encoding == "ascii" { b"2 7 8\r\n".to_vec() } else { vec![2, 7, 8] };
+    for (kind, name, value) in properties {
+        header.extend(format!("property {kind} {name}\r\n").bytes());
+        let mut bytes = match kind {
+            "char" | "uchar" => (value as i8).to_le_bytes().to_vec(),
+            "short" | "ushort" => (value as i16).to_le_bytes().to_vec(),
+            "int" | "uint" => (value as i32).to_le_bytes().to_vec(),
+            "float" | "float32" => (value as f32).to_le_bytes().to_vec(),
+            _ => value.to_le_bytes().to_vec(),
+        };
+        match encoding {
+            "ascii" => bytes = format!("{value} ").into(),
+            "binary_big_endian" => bytes.reverse(),
+            _ => {}
+        }
+        body.extend(bytes);
+    }
+    header.extend(b"element camera 0\r\nproperty float fov\r\nend_header\r\n");
+    [header, body].concat()
+}
+
+#[test]
+fn reads_any_order_type_and_encoding() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("odd.PLY");
+    for encoding in ["ascii", "binary_big_endian", "binary_little_endian"] {
+        put(&path, unusual_ply(encoding));
+        let (splats, dropped) = Splats::read(&path).unwrap();
+        let splat = splats.rows[0];
+        assert!(
+            splats.sample_positions()[0]
+                .abs_diff_eq(DVec3::new(465_000.001, 5_430_000.125, 310.5), 1e-6)
+        );
+        assert_eq!((splat.rotation, splat.log_scale), ([1.0, 2.0, -3.0, -4.0], [-1.5, -2.5, -8.5]));
+        assert_eq!((splat.sh.map(|it| it[0]), splat.alpha()), ([0.25, 2.0, 3.0], 1.0));
+        assert_eq!((dropped, splats.up), (0, Some(DVec3::Z)));
+        damage(&path, "odd.PLY", || Splats::read(&path).map(drop));
+    }
+}
+
+#[test]
+fn rows_that_are_not_finite_are_dropped_and_counted() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut splats) = (folder.path().join("a.ply"), model(5, 3));
+    (splats.rows[1].sh[2][15], splats.rows[3].position[0]) = (f32::NAN, f32::INFINITY);
+    splats.write(&path, Format::Ply).unwrap();
+    let (read, dropped) = Splats::read(&path).unwrap();
+    assert_eq!((read.rows, dropped), ([0, 2, 4].map(|row| splats.rows[row]).to_vec(), 2));
+}
+
+#[test]
+fn wrong_files_are_refused_by_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.ply");
+    let vertices = |count: u64, property| {
+        format!(
+            "ply\nformat binary_little_endian 1.0\nelement vertex {count}\nproperty float {property}\nend_header\n1234"
+        )
+    };
+    for (contents, cause) in [
+        (String::new(), "not a PLY"),
+        (vertices(1, "x"), "points or a mesh"),
+        (vertices(1 << 40, "opacity"), "ends too soon"),
+        (vertices(1, "opacity"), "no property \"x\""),
+    ] {
+        put(&path, contents);
+        assert!(message(Splats::read(&path)).contains(cause), "{cause}");
+    }
+    assert!(message(Format::of(Path::new("a.obj"))).contains("a.obj"));
+}
+
+#[test]
+fn damaged_files_never_panic() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, format) in FORMATS {
+        let path = folder.path().join(name);
+        model(9, 1).write(&path, format).unwrap();
+        damage(&path, name, || Splats::read(&path).map(drop));
+    }
+    // The zip's checksums keep most damage from a SOG's members, so they are also tried unpacked.
+    let unpacked = folder.path().join("unpacked");
+    let mut archive =
+        zip::ZipArchive::new(std::fs::File::open(folder.path().join("a.sog")).unwrap()).unwrap();
+    archive.extract(&unpacked).unwrap();
+    for member in ["meta.json", "shN_labels.webp"] {
+        damage(&unpacked.join(member), "unpacked", || Splats::read(&unpacked).map(drop));
+    }
+}

@@ -39,6 +39,7 @@ pub struct Config {
     pub loss: LossWeights,
     pub schedule: Shares,
     pub rates: Rates,
+    pub floaters: Floaters,
     pub seeds: Seeds,
     pub growth: Growth,
 }
@@ -59,10 +60,11 @@ sections! {
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
     Rates {
         position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
-        colour: f64, harmonics: f64, harmonics_decay: f64, exposure: f64, pose: f64,
+        colour: f64, harmonics: f64, exposure: f64, pose: f64,
     }
+    Floaters { clearing: f64, clearance: f64, caution: f64 }
     Seeds { opacity: f64, fill: f64 }
-    Growth { every: usize, until: f64, fade: f64, min_opacity: f64, min_weight: f64, max_weight: f64, score_power: f64, curve: f64 }
+    Growth { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }
 
 impl LossWeights {
@@ -149,10 +151,8 @@ fn allowed(key: &str) -> RangeInclusive<f64> {
         "max_splats" | "auto.most_splats" | "auto.pixels_a_splat" => 1.0..=1e10,
         "downscale" | "auto.longest_side" => 1.0..=32_768.0,
         "seeds.opacity" => 0.01..=0.99,
-        "rates.position" | "rates.final_position" => 1e-30..=1.0,
-        _ if key.starts_with("loss.") || key == "rates.pose" || key == "growth.min_weight" => {
-            0.0..=1000.0
-        }
+        "rates.position" | "rates.final_position" | "floaters.clearance" => 1e-30..=1.0,
+        _ if key.starts_with("loss.") || key == "rates.pose" => 0.0..=1000.0,
         _ => 0.0..=1.0,
     }
 }

@@ -9,7 +9,7 @@ use super::step::Stepper;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu, List};
 use crate::render::Table;
-use crate::render::device::{COLOUR_COLUMNS, Gaussian, PROJECTED_WORDS, cell};
+use crate::render::device::{COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, PROJECTED_WORDS, cell};
 
 /// Children lie this many standard deviations along the longest axis, and shrink and fade by
 /// these factors, so that together they look like their parent.
@@ -27,9 +27,6 @@ uniforms! {
     Pruning {
         fade: f32,
         min_opacity: f32,
-        min_weight: f32,
-        max_weight: f32,
-        score_power: f32,
         /// A share of the splats to drop at random, when memory has run out.
         shed: f32,
     }
@@ -166,10 +163,7 @@ fn judge(
     let seen = evidence[splat];
     let (score, views) = (seen.x(), seen.y());
     let is_shed = (hash(splat as u32) >> 8) as f32 / 16_777_216.0 < pruning.shed;
-    let stays = finite
-        && opacity >= pruning.min_opacity
-        && !is_shed
-        && seen.z() >= pruning.min_weight * views;
+    let stays = finite && opacity >= pruning.min_opacity && !is_shed;
 
     let mut key = DROPPED.runtime();
     if stays {
@@ -182,9 +176,7 @@ fn judge(
         };
         faded.store(geometry, splat);
         if score > 0.0 {
-            key = (0x7fff_ffff - u32::reinterpret(score / views.powf(pruning.score_power)))
-                >> (31 - SCORE_BITS);
-            key = select(seen.w() > pruning.max_weight, 0, key);
+            key = (0x7fff_ffff - u32::reinterpret(score / views.sqrt())) >> (31 - SCORE_BITS);
         }
     }
     copies[splat] = u32::cast_from(stays);
@@ -246,7 +238,7 @@ fn move_cells(
 
 /// A thread owns a new row, and turns a copy of a parent into a child.
 #[cube(launch)]
-fn split(sources: &[u32], geometry: &mut [Vec4], moments: &mut [UVec4], len: usize) {
+fn split(sources: &[u32], geometry: &mut [Vec4], moments: &mut [Vec4], len: usize) {
     let row = ABSOLUTE_POS;
     if row >= len || sources[row] & CHILD == 0 {
         terminate!();
@@ -268,7 +260,9 @@ fn split(sources: &[u32], geometry: &mut [Vec4], moments: &mut [UVec4], len: usi
     child.store(geometry, row);
     // Fresh moments make a child's first steps several times larger, which is worth 0.36 dB.
     #[unroll]
-    for column in 0..MOMENT_COLUMNS {
-        moments[cell(row, column, MOMENT_COLUMNS)] = UVec4::new(0);
+    for column in 0..GEOMETRY_COLUMNS {
+        moments[cell(row, column, MOMENT_COLUMNS)] = Vec4::new(0.0);
     }
+    let last = cell(row, GEOMETRY_COLUMNS, MOMENT_COLUMNS);
+    moments[last] = extend(Vec3::new(0.0), moments[last].w());
 }

@@ -27,3 +27,6 @@ pub use folder::{CAMERAS, CONFIG, Existing, Folder, RESULT};
 pub use loss::{Comparison, Loss};
 pub use plan::Plan;
 pub use run::{Event, Report, Request, Run};
+
+#[cfg(test)]
+mod tests;

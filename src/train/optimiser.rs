@@ -15,8 +15,13 @@ const BETA_1: f32 = 0.9;
 const BETA_2: f32 = 0.999;
 const EPSILON: f32 = 1e-15;
 /// A column for each of the geometry's, whose words hold both moments as bfloat16, and one with
-/// the second moment of each colour channel.
+/// the second moment of each colour channel and how often the splat is seen.
 pub const MOMENT_COLUMNS: usize = GEOMETRY_COLUMNS + 1;
+/// The share of steps that see a splat is a running mean, stored less its starting value.
+const SEEN_AT_FIRST: f32 = 0.2;
+const SEEN_RATE: f32 = 0.004;
+/// Splats that are seen less often than this are rare.
+const SEEN_OFTEN: f32 = 0.3;
 /// Mip-Splatting's floor on a splat's variance, in pixels² of the nearest photo.
 const VARIANCE_FLOOR: f32 = 0.2;
 
@@ -29,7 +34,11 @@ uniforms! {
         rotation: f32,
         colour: f32,
         harmonics: f32,
-        harmonics_decay: f32,
+        /// Taken off the opacity logit of a splat at the camera, falling to none at `clearance`.
+        clearing: f32,
+        clearance: f32,
+        /// The power of a splat's rarity that slows its opacity.
+        caution: f32,
         first_correction: f32,
         second_correction: f32,
         /// Seeds the stochastic rounding.
@@ -54,8 +63,7 @@ impl Update {
 pub struct Parameters {
     pub model: Model,
     pub moments: Table,
-    /// Since the last growth: the summed score, the views that gave any, and the sum and the
-    /// largest of the share of a picture that the splat painted.
+    /// Since the last growth: the summed score, and the views that gave any.
     pub evidence: Table,
     pub capacity: usize,
     /// Each group's share of the camera's gradient.
@@ -165,13 +173,11 @@ fn step_channel(
     #[unroll]
     for column in 0..COLOUR_COLUMNS {
         let mut rates = Vec4::new(update.harmonics);
-        let mut keep = Vec4::new(1.0 - update.harmonics_decay);
         if comptime!(column == 0) {
             rates.insert(0usize, update.colour);
-            keep.insert(0usize, 1.0);
         }
         table[cell(splat, column, COLOUR_COLUMNS)] =
-            values[column] * keep - rates * basis[column].times(slope);
+            values[column] - rates * basis[column].times(slope);
     }
 }
 
@@ -211,7 +217,11 @@ fn adam(
         for column in 0..MOMENT_COLUMNS {
             packed[column] = moments[cell(splat, column, MOMENT_COLUMNS)];
         }
-        let mut colour_moments = Vec4::reinterpret(packed[GEOMETRY_COLUMNS]).times(BETA_2);
+        let unpacked = Vec4::reinterpret(packed[GEOMETRY_COLUMNS]);
+        let mut colour_moments = unpacked.xyz().times(BETA_2);
+        let seen_before = unpacked.w() + SEEN_AT_FIRST;
+        let seen = seen_before + SEEN_RATE * (f32::cast_from(upstream.is_touched()) - seen_before);
+        let mut clearing = 0.0f32;
         let mut by_placement = Vec4::new(0.0);
         let mut by_size = Vec4::new(0.0);
         let mut by_rotation = Vec4::new(0.0);
@@ -224,20 +234,18 @@ fn adam(
             by_shift = by.by_shift;
             by_turn = by.by_turn;
 
-            let by_colour = extend(by.colour, 0.0);
-            colour_moments += (by_colour * by_colour).times(SH_DC * SH_DC * (1.0 - BETA_2));
-            let slopes = by_colour / spread(colour_moments, &update);
+            colour_moments += (by.colour * by.colour).times(SH_DC * SH_DC * (1.0 - BETA_2));
+            let slopes = by.colour / spread(extend(colour_moments, 0.0), &update).xyz();
             step_channel(red, splat, &by.basis, slopes.x(), &update);
             step_channel(green, splat, &by.basis, slopes.y(), &update);
             step_channel(blue, splat, &by.basis, slopes.z(), &update);
 
             if update.scores != 0 {
-                let (before, share) =
-                    (evidence[splat], upstream.depth / (view.x.size * view.y.size) as f32);
-                let sums = before.xyz() + vec3(upstream.spare.magnitude(), 1.0, share);
-                evidence[splat] = extend(sums, before.w().max(share));
+                evidence[splat] += vec4(upstream.spare.magnitude(), 1.0, 0.0, 0.0);
             }
-            let pixel = (gaussian.position - view.position.get()).magnitude() / view.x.focal;
+            let distance = (gaussian.position - view.position.get()).magnitude();
+            clearing = update.clearing * (1.0f32 - distance / update.clearance).max(0.0);
+            let pixel = distance / view.x.focal;
             scale_floor = scale_floor.min(0.5 * (VARIANCE_FLOOR * pixel * pixel).ln());
         }
         let noise = hash(splat as u32 ^ update.salt) >> 16;
@@ -247,15 +255,21 @@ fn adam(
         moments[cell(splat, 0, MOMENT_COLUMNS)] = placement_moments;
         moments[cell(splat, 1, MOMENT_COLUMNS)] = size_moments;
         moments[cell(splat, 2, MOMENT_COLUMNS)] = rotation_moments;
-        moments[cell(splat, GEOMETRY_COLUMNS, MOMENT_COLUMNS)] = UVec4::reinterpret(colour_moments);
+        moments[cell(splat, GEOMETRY_COLUMNS, MOMENT_COLUMNS)] =
+            UVec4::reinterpret(extend(colour_moments, seen - SEEN_AT_FIRST));
 
         let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
         if view.antialias != 0 && upstream.is_touched() {
             log_scale = log_scale.max(Vec3::new(scale_floor));
         }
+        // Adam takes its longest steps on the splats that fewest photos see, and those are how
+        // floaters begin.
+        let trust = ((seen / SEEN_OFTEN).min(1.0).max(1e-3).ln() * update.caution).exp();
         let stepped = Gaussian {
             position: gaussian.position - placement.xyz().times(update.position),
-            opacity_logit: gaussian.opacity_logit - placement.w() * update.opacity,
+            opacity_logit: gaussian.opacity_logit
+                - placement.w() * update.opacity * trust
+                - clearing,
             log_scale,
             scale_floor,
             rotation: gaussian.rotation - rotation.times(update.rotation),

@@ -14,7 +14,7 @@ use super::trainer::Trainer;
 use crate::camera::{files, upward};
 use crate::render::Model;
 use crate::scene::Shot;
-use crate::splats::Splats;
+use crate::splats::{Format, Splats};
 use crate::{io, picture};
 
 /// Within this many scene sizes of zero, a float still places a splat to a hundredth of a pixel.
@@ -95,7 +95,7 @@ impl Output {
         self.spawn(move |folder| {
             write_state(folder, &checkpoint)?;
             let name = Folder::checkpoint_name(checkpoint.header.progress.step, "ply");
-            export(&checkpoint).0.write(&folder.enter(&name)?)?;
+            export(&checkpoint).0.write(&folder.enter(&name)?, Format::Ply)?;
             folder.prune_checkpoints()
         });
     }
@@ -112,12 +112,12 @@ impl Output {
             write_state(folder, &state).and_then(|()| folder.prune_checkpoints())
         });
         thread::spawn(move || {
-            let (splats, dropped) = export(&checkpoint);
+            let (mut splats, dropped) = export(&checkpoint);
             ensure!(
                 !splats.rows.is_empty(),
                 "no splat is finite: the driver may be faulty (try `gausplat devices --check`)"
             );
-            splats.write(&folder.enter(folder::RESULT)?)?;
+            splats.write(&folder.enter(folder::RESULT)?, Format::Ply)?;
             Ok((splats.rows.len(), dropped))
         })
     }

@@ -6,10 +6,14 @@ use super::config::Config;
 use crate::camera::quantile;
 use crate::scene::{Scene, Shot, Split};
 
-const USUAL_PHOTOS: f64 = 200.0;
-const USUAL_PIXELS: f64 = 1.2e6;
-/// Even a few small photos deserve this many.
-const FEWEST_SPLATS: usize = 20_000;
+const USUAL_PHOTOS: f64 = 160.0;
+const USUAL_PIXELS: f64 = 1e6;
+/// More passes over a few photos only fit their noise, but any scene needs some steps.
+const MOST_EPOCHS: f64 = 150.0;
+const FEWEST_STEPS: f64 = 2000.0;
+/// Few photos overlap little, so each adds more detail: they get the splats of this many.
+const FEWEST_PHOTOS: f64 = 48.0;
+const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -32,14 +36,14 @@ impl Plan {
         shots = shots.into_iter().map(|shot| shot.downscaled(downscale)).collect();
 
         let photos = shots.len().max(1) as f64;
-        let pixels: f64 = shots.iter().map(|shot| shot.camera.pixels() as f64).sum();
-        let by_photos = (photos / USUAL_PHOTOS).max(1.0).powf(0.75);
-        let by_size = (pixels / photos / USUAL_PIXELS).max(1.0).powf(0.25);
-        let steps =
-            (rule.steps as f64 * by_photos * by_size / 100.0).round().max(1.0) as usize * 100;
-        let steps = config.steps.unwrap_or(steps);
-        let splats =
-            ((pixels / rule.pixels_a_splat) as usize).max(FEWEST_SPLATS).next_multiple_of(1000);
+        let pixels = shots.iter().map(|shot| shot.camera.pixels() as f64).sum::<f64>() / photos;
+        let by_photos =
+            (photos / USUAL_PHOTOS).powf(if photos > USUAL_PHOTOS { 0.75 } else { 0.25 });
+        let steps = rule.steps as f64 * by_photos * (pixels / USUAL_PIXELS).powf(0.2);
+        let steps = steps.min(MOST_EPOCHS * photos).max(FEWEST_STEPS.min(rule.steps as f64));
+        let steps = config.steps.unwrap_or((steps / 100.0).round().max(1.0) as usize * 100);
+        let splats = (pixels * photos.max(FEWEST_PHOTOS) / rule.pixels_a_splat) as usize;
+        let splats = splats.max(FEWEST_SPLATS).next_multiple_of(1000);
         Self {
             steps,
             max_splats: config.max_splats.unwrap_or(splats.min(rule.most_splats)),

@@ -8,6 +8,10 @@ use super::config::{Background, Config};
 use super::optimiser::Update;
 use crate::random::Random;
 
+const USUAL_EPOCHS: f64 = 35.0;
+/// Each growth fades every splat, so a long run must not have more of them.
+const MOST_INTERVALS: usize = 80;
+
 /// Keeps each use of the seed apart from the others.
 #[derive(Clone, Copy)]
 pub enum Draw {
@@ -68,32 +72,38 @@ impl Schedule {
         }
     }
 
+    fn growth_interval(&self) -> usize {
+        self.config.growth.every.max(self.steps / MOST_INTERVALS)
+    }
+
     /// The first step after `step` at which the model grows.
     pub fn next_growth(&self, step: usize) -> Option<usize> {
-        let next = (step + 1).next_multiple_of(self.config.growth.every);
+        let next = (step + 1).next_multiple_of(self.growth_interval());
         (self.share(next) <= self.config.growth.until && next < self.steps).then_some(next)
     }
 
     /// How many splats there should be after growing at `step`.
     pub fn growth_target(&self, step: usize, seeds: usize, budget: usize) -> usize {
         let progress = match self.next_growth(step) {
-            Some(_) => (self.share(step) / self.config.growth.until).powf(self.config.growth.curve),
+            Some(_) => (self.share(step) / self.config.growth.until).sqrt(),
             None => 1.0,
         };
         budget.min(seeds + (budget.saturating_sub(seeds) as f64 * progress) as usize)
     }
 
-    pub fn cooling(&self, step: usize) -> f64 {
+    fn cooling(&self, step: usize) -> f64 {
         let shares = self.config.schedule;
         let warmth = ((1.0 - self.share(step)) / shares.cool_down).min(1.0);
         shares.final_rate + (1.0 - shares.final_rate) * warmth
     }
 
     pub fn update(&self, step: usize) -> Update {
-        let rates = self.config.rates;
+        let (rates, floaters) = (self.config.rates, self.config.floaters);
         let position =
             rates.position * (rates.final_position / rates.position).powf(self.share(step));
-        let cooled = |rate: f64| (rate * self.cooling(step)) as f32;
+        // The longer a run goes over the same photos, the more that fast rates fit their noise.
+        let patience = (USUAL_EPOCHS * self.frames as f64 / self.steps as f64).min(1.0).powf(0.4);
+        let cooled = |rate: f64| (rate * patience * self.cooling(step)) as f32;
         Update {
             position: (position * self.scene_size) as f32,
             opacity: cooled(rates.opacity),
@@ -101,7 +111,9 @@ impl Schedule {
             rotation: cooled(rates.rotation),
             colour: cooled(rates.colour),
             harmonics: cooled(rates.harmonics),
-            harmonics_decay: cooled(rates.harmonics_decay),
+            clearing: cooled(floaters.clearing),
+            clearance: (floaters.clearance * self.scene_size) as f32,
+            caution: floaters.caution as f32,
             salt: self.config.random(Draw::Rounding, step).bits() as u32,
             ..Update::at_step(step)
         }

@@ -56,12 +56,7 @@ impl Start {
             Self::Splats(mut splats) => {
                 splats.move_origin(extent.centre);
                 thin(&mut splats.rows, budget, &mut random);
-                let terms = (config.sh_degree + 1).pow(2);
-                splats
-                    .rows
-                    .iter_mut()
-                    .flat_map(|it| &mut it.sh)
-                    .for_each(|channel| channel[terms..].fill(0.0));
+                splats.limit_degree(config.sh_degree);
                 splats.rows
             }
             Self::Points(mut points) => {
@@ -113,15 +108,10 @@ fn round_splats(points: &[Point], extent: Extent, opacity: f32) -> Vec<Splat> {
         let spacing = (nearest.map(|(_, squared)| squared).sum::<f32>() / NEIGHBOURS as f32).sqrt();
         // A lone point must not start as a blob that fills the nearest photos.
         let widest = 0.1 * Vec3::from(place(point)).length().max(1.0);
-        let mut splat = Splat {
-            position: (point.position - extent.centre).as_vec3().into(),
-            log_scale: [(spacing.clamp(1e-5, widest) * extent.radius as f32).ln(); 3],
-            rotation: [1.0, 0.0, 0.0, 0.0],
-            ..Splat::default()
-        };
-        splat.set_alpha(opacity);
-        splat.set_base_colour(point.colour.map(|value| f32::from(value) / 255.0));
-        splat
+        let position = (point.position - extent.centre).as_vec3().into();
+        let log_scale = [(spacing.clamp(1e-5, widest) * extent.radius as f32).ln(); 3];
+        let colour = point.colour.map(|value| f32::from(value) / 255.0);
+        Splat::new(position, log_scale, [1.0, 0.0, 0.0, 0.0], colour, opacity)
     };
     points.par_iter().map(seed).collect()
 }

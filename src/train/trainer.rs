@@ -269,9 +269,6 @@ impl Trainer {
         let pruning = Pruning {
             fade: (growth.fade * (1.0 - self.schedule.share(step))) as f32,
             min_opacity: growth.min_opacity.max(1e-6) as f32,
-            min_weight: growth.min_weight as f32 * 1e-6,
-            max_weight: growth.max_weight as f32,
-            score_power: growth.score_power as f32,
             shed,
         };
         let target = self.schedule.growth_target(step, seeds, budget);

@@ -1,0 +1,116 @@
+//! `gausplat convert`.
+
+use std::f64::consts::PI;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use glam::{DQuat, DVec3, Vec3};
+use indicatif::{DecimalBytes, HumanCount};
+
+use super::common::{note, orbit, print, read_splats, run_cameras, warn};
+use crate::camera::median_point;
+use crate::splats::Format;
+
+const EXAMPLES: &str = "\
+Examples:
+  gausplat convert splats.ply web.sog --upright
+  gausplat convert splats.ply small.spz --sh-degree 1 --min-opacity 0.05
+  gausplat convert splats.ply table.ply --crop -2,-2,-2,2,2,2";
+
+/// Convert between .ply, .compressed.ply, .spz, .sog and .splat. Needs no GPU
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+    /// Keep the splats in this box, in the input's coordinates (`gausplat info` shows them)
+    #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = parse_box, allow_hyphen_values = true)]
+    crop: Option<[DVec3; 2]>,
+    /// Drop splats that are fainter than this, from 0 to 1
+    #[arg(long, value_name = "ALPHA", value_parser = parse_share)]
+    min_opacity: Option<f32>,
+    /// Drop view-dependent colour above this degree
+    #[arg(long, value_name = "D", value_parser = clap::value_parser!(u8).range(0..=3))]
+    sh_degree: Option<u8>,
+    /// Move the middle of the model to zero
+    #[arg(long)]
+    recentre: bool,
+    /// Turn the model so that -y is up, as viewers expect
+    #[arg(long)]
+    upright: bool,
+    /// The SPZ version to write; older viewers need 3
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(3..=4))]
+    spz_version: u32,
+    /// Take SPZ files, in and out, to have y up and z backward, not the axes of a PLY
+    #[arg(long)]
+    spz_y_up: bool,
+}
+
+fn parse_box(text: &str) -> Result<[DVec3; 2], &'static str> {
+    let numbers: Result<Vec<f64>, _> =
+        text.split(',').map(|number| number.trim().parse()).collect();
+    let numbers = numbers
+        .ok()
+        .filter(|it| it.len() == 6)
+        .ok_or("expected six numbers with commas between")?;
+    let (a, b) = (DVec3::from_slice(&numbers), DVec3::from_slice(&numbers[3..]));
+    Ok([a.min(b), a.max(b)])
+}
+
+fn parse_share(text: &str) -> Result<f32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("expected a number from 0 to 1")
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut format = Format::of(&args.output)?;
+    let mut splats = read_splats(&args.input)?;
+    let flip = DQuat::from_rotation_x(PI);
+    if args.spz_y_up && matches!(Format::of(&args.input), Ok(Format::Spz { .. })) {
+        splats.turn(flip);
+    }
+    let up = args
+        .upright
+        .then(|| splats.up.unwrap_or_else(|| orbit(&splats, &run_cameras(&args.input)).up));
+
+    let (origin, before) = (splats.origin, splats.rows.len());
+    splats.rows.retain(|splat| {
+        let position = origin + Vec3::from(splat.position).as_dvec3();
+        let is_inside = args
+            .crop
+            .is_none_or(|[low, high]| position.cmpge(low).all() && position.cmple(high).all());
+        is_inside && args.min_opacity.is_none_or(|least| splat.alpha() >= least)
+    });
+    ensure!(
+        before == 0 || !splats.rows.is_empty(),
+        "--crop and --min-opacity leave no splat of {}",
+        args.input.display()
+    );
+    if let Some(degree) = args.sh_degree {
+        splats.limit_degree(degree.into());
+    }
+    if args.recentre {
+        let middle = median_point(&splats.sample_positions());
+        note(format_args!("moving {middle} to zero"));
+        splats.move_origin(middle);
+        splats.origin = DVec3::ZERO;
+    }
+    if let Some(up) = up {
+        splats.up = Some(up);
+        splats.turn(DQuat::from_rotation_arc(up, DVec3::NEG_Y));
+    }
+    if let Format::Spz { version } = &mut format {
+        *version = args.spz_version;
+        if args.spz_y_up {
+            splats.turn(flip);
+        }
+    }
+    splats.write(&args.output, format)?.iter().for_each(warn);
+    let (count, size) =
+        (HumanCount(splats.rows.len() as u64), DecimalBytes(args.output.metadata()?.len()));
+    print(format_args!("Wrote {count} splats to {} ({size})", args.output.display()))
+}

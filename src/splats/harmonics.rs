@@ -1,0 +1,83 @@
+//! Spherical harmonics on the host, and turning a model with them.
+
+use std::f64::consts::PI;
+
+use glam::{DQuat, DVec3, Quat, Vec3};
+use rayon::prelude::*;
+
+use super::Splats;
+use super::quantise::unit;
+
+/// The real harmonics to degree 3 of a unit direction, with the Condon-Shortley phase.
+pub fn basis(DVec3 { x, y, z }: DVec3) -> [f64; 16] {
+    let (xx, yy, zz) = (x * x, y * y, z * z);
+    [
+        (1.0 / 4.0, 1.0),
+        (3.0 / 4.0, -y),
+        (3.0 / 4.0, z),
+        (3.0 / 4.0, -x),
+        (15.0 / 4.0, x * y),
+        (15.0 / 4.0, -y * z),
+        (5.0 / 16.0, 3.0 * zz - 1.0),
+        (15.0 / 4.0, -x * z),
+        (15.0 / 16.0, xx - yy),
+        (35.0 / 32.0, y * (yy - 3.0 * xx)),
+        (105.0 / 4.0, x * y * z),
+        (21.0 / 32.0, y * (1.0 - 5.0 * zz)),
+        (7.0 / 16.0, z * (5.0 * zz - 3.0)),
+        (21.0 / 32.0, x * (1.0 - 5.0 * zz)),
+        (105.0 / 16.0, z * (xx - yy)),
+        (35.0 / 32.0, x * (3.0 * yy - xx)),
+    ]
+    .map(|(norm, polynomial): (f64, f64)| (norm / PI).sqrt() * polynomial)
+}
+
+/// The matrix that turns coefficients, as an integral over the sphere. Four Gauss-Legendre
+/// latitudes of eight points are exact for these products, whose degree is at most six.
+fn turning(rotation: DQuat) -> [[f32; 16]; 16] {
+    const LATITUDES: [(f64, f64); 2] = [
+        (0.339_981_043_584_856, 0.652_145_154_862_546),
+        (0.861_136_311_594_053, 0.347_854_845_137_454),
+    ];
+    let mut matrix = [[0.0; 16]; 16];
+    for (z, weight) in LATITUDES.into_iter().flat_map(|(z, weight)| [(z, weight), (-z, weight)]) {
+        for angle in (0..8).map(|step| f64::from(step) * PI / 4.0) {
+            let direction = (glam::DVec2::from_angle(angle) * (1.0 - z * z).sqrt()).extend(z);
+            for (row, turned) in matrix.iter_mut().zip(basis(rotation * direction)) {
+                row.iter_mut()
+                    .zip(basis(direction))
+                    .for_each(|(entry, plain)| *entry += weight * PI / 4.0 * turned * plain);
+            }
+        }
+    }
+    matrix.map(|row| row.map(|entry| entry as f32))
+}
+
+impl Splats {
+    /// Turns the model about its origin, view-dependent colour and all.
+    pub fn turn(&mut self, rotation: DQuat) {
+        let (matrix, terms, turn) = (turning(rotation), self.higher_terms(), rotation.as_quat());
+        self.rows.par_iter_mut().for_each(|splat| {
+            let [w, x, y, z] = unit(splat.rotation);
+            let [x, y, z, w] = (turn * Quat::from_xyzw(x, y, z, w)).to_array();
+            splat.rotation = [w, x, y, z];
+            splat.position = (turn * Vec3::from(splat.position)).into();
+            for channel in &mut splat.sh {
+                let before = *channel;
+                (1..=terms).for_each(|term| {
+                    channel[term] = matrix[term].iter().zip(before).map(|(a, b)| a * b).sum()
+                });
+            }
+        });
+        self.up = self.up.map(|up| rotation * up);
+    }
+
+    pub fn limit_degree(&mut self, degree: usize) {
+        self.sh_degree = self.sh_degree.min(degree);
+        let terms = self.higher_terms();
+        self.rows
+            .iter_mut()
+            .flat_map(|splat| &mut splat.sh)
+            .for_each(|channel| channel[1 + terms..].fill(0.0));
+    }
+}

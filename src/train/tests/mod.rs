@@ -1,0 +1,3 @@
+mod kernels;
+mod runs;
+mod settings;

@@ -1,0 +1,102 @@
+//! Settings, what is chosen from a scene, and seeds.
+
+use glam::{DVec3, UVec2, Vec3};
+
+use crate::camera::Extent;
+use crate::scene::{Point, Scene, SceneOptions};
+use crate::testing::{as_editors_save, damage, in_repository, message, put};
+use crate::train::schedule::Schedule;
+use crate::train::seeds::Start;
+use crate::train::{Album, Background, Config, Plan, Preset};
+
+fn tiny() -> Scene {
+    Scene::open(&in_repository("assets/tiny"), &SceneOptions::default()).unwrap()
+}
+
+#[test]
+fn a_file_lies_over_a_preset_however_it_was_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, fast) = (folder.path().join("my.toml"), Config::preset(Preset::Fast).unwrap());
+    let mut expected =
+        Config { steps: Some(70), background: Some(Background::Colour([255; 3])), ..fast.clone() };
+    expected.loss.l2 = 1.0;
+    for bytes in as_editors_save("# café\nsteps = 70\nbackground = \"White\"\n[loss]\nl2 = 1\n") {
+        put(&path, bytes);
+        assert_eq!(fast.with_file(&path).unwrap(), expected);
+    }
+    put(&path, toml::to_string(&expected).unwrap());
+    assert_eq!(Config::preset(Preset::Quality).unwrap().with_file(&path).unwrap(), expected);
+    damage(&path, "my.toml", || fast.with_file(&path).map(drop));
+}
+
+#[test]
+fn a_wrong_setting_is_named() {
+    for (text, named) in [
+        ("stepz = 3", "stepz"),
+        ("[growth]\nevry = 3", "evry"),
+        ("steps = 'many'", "steps"),
+        ("steps = 0", "steps is 0"),
+        ("rates.scale = nan", "rates.scale is nan"),
+        ("background = 'mauve'", "mauve"),
+    ] {
+        let error = message(Config::default().with(toml::from_str(text).unwrap()));
+        assert!(error.contains(named), "{error}");
+    }
+}
+
+#[test]
+fn one_rule_serves_16_photos_and_3000() {
+    let plan = |photos: usize, size: UVec2, preset| {
+        let mut scene = tiny();
+        let mut shot = scene.shots[1].clone();
+        shot.camera = shot.camera.resized(size);
+        scene.shots = vec![shot; photos];
+        Plan::choose(&Config::preset(preset).unwrap(), &scene)
+    };
+    let few = plan(16, UVec2::new(800, 532), Preset::Quality);
+    assert_eq!((few.steps, few.resolution, few.checkpoint_every), (2400, [800, 532], 1200));
+    let survey = plan(3000, UVec2::new(5472, 3648), Preset::Balanced);
+    assert_eq!((survey.resolution, survey.max_splats), ([1920, 1280], 6_000_000));
+    assert!((15 * 3000..25 * 3000).contains(&survey.steps));
+}
+
+#[test]
+fn every_frame_comes_once_an_epoch_wherever_a_round_starts() {
+    let schedule = Schedule { config: Config::default(), steps: 100, frames: 7, scene_size: 1.0 };
+    let mut all = schedule.frames(0..21);
+    assert_eq!(schedule.frames(5..16), all[5..16]);
+    assert_ne!(all[..7], all[7..14]);
+    all.chunks_mut(7).for_each(<[_]>::sort);
+    assert_eq!(all, [[0, 1, 2, 3, 4, 5, 6]; 3].concat());
+}
+
+#[test]
+fn seeds_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
+    let origin = DVec3::new(465_000.0, 5_430_000.0, 310.0);
+    let point = |x: f64| Point { position: origin + DVec3::X * x, colour: [255, 0, 0] };
+    let mut points: Vec<_> = (0..400).map(|index| point(f64::from(index % 200) * 0.001)).collect();
+    points.extend([point(1e7), point(f64::NAN)]);
+    let seeds = Start::Points(points).seeds(
+        &[],
+        Extent { centre: origin, radius: 1.0 },
+        1000,
+        &Config::default(),
+    );
+    let middle = seeds.iter().find(|splat| (splat.position[0] - 0.1).abs() < 1e-6).unwrap();
+    assert_eq!(seeds.len(), 200);
+    assert!((middle.log_scale[0].exp() - 0.001 * 2f32.sqrt()).abs() < 1e-6);
+    assert!(Vec3::from(middle.base_colour()).abs_diff_eq(Vec3::X, 1e-6));
+}
+
+#[test]
+fn with_no_points_the_photos_supply_seeds() {
+    let scene = tiny();
+    let (album, _) = Album::decode(scene.shots.clone(), 0).unwrap();
+    let views: Vec<_> = album.entries.iter().map(|it| (it.shot.camera, &it.thumbnail)).collect();
+    let extent = scene.extent(&scene.shots);
+    let seeds = Start::Points(Vec::new()).seeds(&views, extent, 10_000, &Config::default());
+    let near_the_subject = seeds
+        .iter()
+        .filter(|it| (extent.centre + Vec3::from(it.position).as_dvec3()).length() < 2.0);
+    assert!(seeds.len() == 1000 && near_the_subject.count() > 400);
+}

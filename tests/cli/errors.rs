@@ -1,0 +1,80 @@
+use super::*;
+
+fn assert_fails(mut command: Command, code: i32, naming: &str) {
+    let output = command.output().unwrap();
+    let said = stderr(&output);
+    assert!(
+        output.status.code() == Some(code) && said.contains(naming) && output.stdout.is_empty(),
+        "{command:?}: {said}"
+    );
+}
+
+#[test]
+fn a_missing_truncated_or_wrong_file_is_named() {
+    let desk = Desk::new();
+    desk.copy_tiny("cut");
+    let model = desk.read("cut/sparse/0/images.bin");
+    std::fs::write(desk.path("cut/sparse/0/images.bin"), &model[..model.len() - 20]).unwrap();
+    std::fs::write(desk.path("half.ply"), &std::fs::read(SPLATS).unwrap()[..3000]).unwrap();
+    std::fs::copy(desk.path("cut/images/00.jpg"), desk.path("photo.ply")).unwrap();
+    std::fs::write(desk.path("typo.toml"), "stepz = 3").unwrap();
+    for (line, naming) in [
+        ("train nowhere", "nowhere"),
+        ("train cut", "images.bin"),
+        ("train TINY --config typo.toml", "stepz"),
+        ("train TINY --init half.ply", "half.ply"),
+        ("train TINY -o half.ply/run", "half.ply/run"),
+        ("render gone.ply", "gone.ply"),
+        ("render half.ply", "half.ply"),
+        ("render SPLATS --path typo.toml", "typo.toml"),
+        ("eval photo.ply --scene TINY", "photo.ply"),
+        ("convert SPLATS out.obj", "out.obj"),
+        ("info half.ply", "half.ply"),
+    ] {
+        assert_fails(desk.command(line), 1, naming);
+    }
+    assert_eq!(desk.list(""), ["cut", "half.ply", "photo.ply", "typo.toml"]);
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    for (line, naming) in [
+        ("train", "SCENE"),
+        ("train TINY --memory lots", "4GB"),
+        ("render SPLATS --size 0x9", "1920x1080"),
+    ] {
+        assert_fails(Desk::new().command(line), 2, naming);
+    }
+}
+
+#[test]
+fn a_wrong_adapter_name_lists_the_adapters() {
+    let desk = Desk::new();
+    assert_fails(
+        desk.command("render SPLATS --device abacus"),
+        1,
+        desk.run("devices").lines().next().unwrap(),
+    );
+}
+
+#[test]
+fn a_film_without_ffmpeg_says_so() {
+    let desk = Desk::new();
+    let mut command = desk.command("render SPLATS -o film.mp4");
+    command.env("PATH", "");
+    assert_fails(command, 1, "needs ffmpeg");
+    assert_eq!(desk.path("").read_dir().unwrap().count(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn without_an_adapter_training_says_what_to_install_and_info_works() {
+    let desk = Desk::new();
+    let without_drivers = |line| {
+        let mut command = desk.command(line);
+        command.env("VK_DRIVER_FILES", "none.json");
+        command
+    };
+    assert_fails(without_drivers("train TINY"), 1, "mesa-vulkan-drivers");
+    assert!(without_drivers("info TINY").output().unwrap().status.success());
+}

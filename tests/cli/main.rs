@@ -1,0 +1,77 @@
+//! The real binary, used as people use it.
+
+mod errors;
+mod outputs;
+mod training;
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/tiny");
+const SPLATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/splats/original.ply");
+
+/// A folder to work in.
+struct Desk(tempfile::TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: impl AsRef<Path>) -> std::path::PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// The words TINY and SPLATS stand for the bundled scene and a small model.
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gausplat"));
+        let word = |word| {
+            [("TINY", TINY), ("SPLATS", SPLATS)]
+                .iter()
+                .find(|it| it.0 == word)
+                .map_or(word, |it| it.1)
+        };
+        command.current_dir(self.0.path()).args(line.split_whitespace().map(word));
+        command
+    }
+
+    fn run(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}: {}", stderr(&output));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = self.path(folder).read_dir().into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        names.retain(|name| !name.starts_with('.'));
+        names.sort();
+        names
+    }
+
+    /// A copy of the bundled scene, to be spoilt.
+    fn copy_tiny(&self, to: &str) {
+        for folder in ["images", "sparse/0"] {
+            std::fs::create_dir_all(self.path(to).join(folder)).unwrap();
+            for entry in Path::new(TINY).join(folder).read_dir().unwrap().flatten() {
+                std::fs::copy(entry.path(), self.path(to).join(folder).join(entry.file_name()))
+                    .unwrap();
+            }
+        }
+    }
+}
+
+fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into()
+}

@@ -1,0 +1,123 @@
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use super::*;
+
+#[test]
+fn trains_the_bundled_scene_and_renders_its_checkpoint() {
+    let desk = Desk::new();
+    let summary = desk.run("train TINY --eval --steps 300 --max-splats 6000 --downscale 4");
+    assert!(
+        summary.contains(Path::new("output").join("tiny").join("splats.ply").to_str().unwrap())
+    );
+    assert_eq!(
+        desk.list("output/tiny"),
+        ["cameras.json", "checkpoints", "config.toml", "previews", "report.json", "splats.ply"]
+    );
+    assert_eq!(desk.list("output/tiny/previews").len(), 12);
+
+    let scores = desk.json("eval output/tiny/splats.ply --scene TINY --downscale 4 --save compare");
+    let report: Value = serde_json::from_slice(&desk.read("output/tiny/report.json")).unwrap();
+    let psnr = scores["psnr"].as_f64().unwrap();
+    assert!(psnr > 27.0 && scores["ssim"].as_f64().unwrap() > 0.95, "{scores}");
+    assert!((psnr - report["held_out"]["psnr"].as_f64().unwrap()).abs() < 0.01);
+    assert_eq!((&scores["views"][1]["name"], &scores["splats"]), (&"08.jpg".into(), &6000.into()));
+    assert_eq!(image::image_dimensions(desk.path("compare/08.png")).unwrap(), (240, 60));
+
+    desk.run("render output/tiny/checkpoints/step_000150.ply -o orbit --frames 3 --size 96x64");
+    assert_eq!(desk.list("orbit").len(), 3);
+    for frame in desk.list("orbit") {
+        let frame = image::open(desk.path("orbit").join(frame)).unwrap().into_luma8();
+        let lit = |rows: &[u8]| rows.iter().filter(|&&it| it > 40).count();
+        let (top, bottom) = frame.split_at(frame.len() / 2);
+        assert!(
+            lit(bottom) > 1000 && lit(bottom) > lit(top),
+            "the plinth should lie in the lower half"
+        );
+    }
+    let bench = desk.json("bench output/tiny/splats.ply --scene TINY --steps 1");
+    assert!(
+        bench["splats"] == 6000
+            && bench["stages"]["blend backward"].is_f64()
+            && bench["step_ms"].is_f64()
+    );
+}
+
+const SHORT: &str = "train TINY --steps 60 --max-splats 1500 --downscale 8 --checkpoint-every 3";
+
+/// Starts or resumes a run, and returns once it has saved another checkpoint.
+fn under_way(desk: &Desk, folder: &str) -> Child {
+    let newest = || desk.list(&format!("{folder}/checkpoints")).pop();
+    let before = newest();
+    let mut run = desk
+        .command(&format!("{SHORT} -o {folder} --resume"))
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    while newest() == before {
+        assert!(run.try_wait().unwrap().is_none(), "the run ended too soon");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    run
+}
+
+#[test]
+fn a_run_that_is_killed_or_interrupted_ends_with_the_same_bytes() {
+    let desk = Desk::new();
+    for delay in [0, 2, 17, 60] {
+        let mut run = under_way(&desk, "broken");
+        std::thread::sleep(Duration::from_millis(delay));
+        run.kill().unwrap();
+        run.wait().unwrap();
+    }
+    for signal in if cfg!(unix) { &["-INT", "-TERM"][..] } else { &[] } {
+        let run = under_way(&desk, "broken");
+        assert!(
+            Command::new("sh")
+                .args(["-c", "kill $0 $1", signal, &run.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+        let output = run.wait_with_output().unwrap();
+        assert!(
+            output.status.code() == Some(130) && stderr(&output).contains("-o broken --resume"),
+            "{}",
+            stderr(&output)
+        );
+    }
+    // The run's own config.toml supplies the settings, both to resume it and to repeat it.
+    desk.run("train TINY -o broken --resume");
+    desk.run("train TINY -o whole --config broken/config.toml");
+    assert!(desk.read("broken/splats.ply") == desk.read("whole/splats.ply"));
+}
+
+#[test]
+fn broken_photos_get_one_warning_and_held_out_ones_have_no_influence() {
+    let desk = Desk::new();
+    let train = |scene: &str| {
+        desk.copy_tiny(scene);
+        std::fs::remove_file(desk.path(scene).join("images/03.jpg")).unwrap();
+        std::fs::write(
+            desk.path(scene).join("images/05.jpg"),
+            &desk.read(&format!("{scene}/images/05.jpg"))[..4000],
+        )
+        .unwrap();
+        if scene == "swapped" {
+            std::fs::copy(desk.path("swapped/images/21.jpg"), desk.path("swapped/images/08.jpg"))
+                .unwrap();
+        }
+        desk.command(&format!("train {scene} --eval --steps 3 --downscale 8")).output().unwrap()
+    };
+    let warning = "skipped 2 photos: 03.jpg (not found), 05.jpg (the file ends too soon)";
+    assert_eq!(stderr(&train("plain")).matches(warning).count(), 1);
+    train("swapped");
+    assert!(desk.read("output/plain/splats.ply") == desk.read("output/swapped/splats.ply"));
+    let info = desk.json("info plain --steps 77");
+    assert_eq!(
+        (&info["photos"], &info["skipped"][1]["name"], &info["training"]["steps"]),
+        (&38.into(), &"05.jpg".into(), &77.into())
+    );
+    desk.run("train plain --steps 1 --downscale 8");
+    assert_eq!(desk.list("output"), ["plain", "plain-2", "swapped"]);
+}
