@@ -47,6 +47,17 @@ pub fn difference(a: &RgbImage, b: &RgbImage) -> RgbImage {
     difference
 }
 
+/// The mean change in colour from one pixel to the next, where the picture is not empty.
+pub fn sharpness(picture: &Rgba32FImage) -> f32 {
+    let (mut change, mut cover) = (0.0, 1.0);
+    for pair in picture.as_chunks::<4>().0.windows(2) {
+        let [left, right] = [pair[0], pair[1]].map(Vec4::from);
+        change += (left - right).truncate().abs().element_sum().min(0.5);
+        cover += left.w;
+    }
+    change / cover
+}
+
 /// Pictures of one size in a row.
 pub fn side_by_side(pictures: &[&RgbImage]) -> RgbImage {
     let (width, height) = pictures[0].dimensions();

@@ -16,6 +16,7 @@ pub struct Orbit {
     pub target: DVec3,
     pub up: DVec3,
     pub distance: f64,
+    pub follows_cameras: bool,
     /// The field of view across the picture's shorter side.
     pub fov: f64,
     /// The level direction in which the first frame looks, and how far down it looks.
@@ -32,7 +33,7 @@ impl Orbit {
         let median = |of: &dyn Fn(&Camera) -> f64| quantile(cameras.iter().map(of), 0.5);
         let level = |direction: DVec3| direction.reject_from(up).normalize_or_zero();
         let heading = cameras.iter().map(|camera| level(camera.forward())).sum::<DVec3>();
-        let heading = heading.normalize_or(up.any_orthonormal_vector());
+        let heading = level(heading).normalize_or(up.any_orthonormal_vector());
         let turn = |camera: &Camera| level(camera.forward()).dot(heading).clamp(-1.0, 1.0).acos();
         let widest = quantile(cameras.iter().map(turn), 0.95);
         let fov = median(&|it| 2.0 * (0.5 * (it.size.as_dvec2() / it.focal).min_element()).atan());
@@ -49,7 +50,16 @@ impl Orbit {
                 median(&|it| -it.forward().dot(up).asin()),
             ),
         };
-        Self { target, up, distance, fov, heading, pitch: pitch.clamp(-1.3, 1.3), swing }
+        Self {
+            target,
+            up,
+            distance,
+            follows_cameras: true,
+            fov,
+            heading,
+            pitch: pitch.clamp(-1.3, 1.3),
+            swing,
+        }
     }
 
     /// Frames the bulk of some positions.
@@ -60,9 +70,21 @@ impl Orbit {
         let radius = distance_of(0.95).min(1.6 * distance_of(0.5)).max(1e-3);
         let up = up.unwrap_or_else(|| ground_normal(positions, target, radius));
         let heading = DVec3::Z.reject_from(up).normalize_or(up.any_orthonormal_vector());
-        let is_object = distance_of(0.95) < 3.0 * distance_of(0.5);
-        let distance = radius * if is_object { 1.0 / (0.5 * DEFAULT_FOV).sin() } else { 1.3 };
-        Self { target, up, distance, fov: DEFAULT_FOV, heading, pitch: DEFAULT_PITCH, swing: None }
+        let distance = radius / (0.5 * DEFAULT_FOV).sin();
+        Self {
+            target,
+            up,
+            distance,
+            follows_cameras: false,
+            fov: DEFAULT_FOV,
+            heading,
+            pitch: DEFAULT_PITCH,
+            swing: None,
+        }
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { distance: self.distance * factor, ..self }
     }
 
     pub fn extent(&self) -> Extent {

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use glam::{DQuat, DVec3, Vec3};
 use indicatif::{DecimalBytes, HumanCount};
 
-use super::common::{note, orbit, print, read_splats, run_cameras, warn};
+use super::common::{note, print, read_splats, warn};
+use super::stage::{orbit, run_cameras};
 use crate::camera::median_point;
 use crate::splats::Format;
 

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use glam::Vec3;
 
 use super::common::{
-    DeviceArg, Stage, parse_colour, picture_paths, print, print_json, read_splats, tell_of,
+    DeviceArg, parse_colour, picture_paths, print, print_json, read_splats, tell_of,
 };
+use super::stage::Stage;
 use crate::render::Paint;
 use crate::scene::{Scene, SceneOptions, Split};
 use crate::train::{Evaluator, Loss};

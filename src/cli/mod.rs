@@ -10,6 +10,7 @@ mod info;
 mod progress;
 mod render;
 mod server;
+mod stage;
 mod train;
 mod view;
 

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use glam::{UVec2, Vec3};
+use glam::{DVec3, UVec2, Vec3};
 use image::{DynamicImage, Rgba32FImage};
 
 use super::common::{
-    self, DeviceArg, Stage, parse_colour, parse_size, picture_paths, print, read_splats, tell_of,
+    self, DeviceArg, parse_colour, parse_size, picture_paths, print, read_splats, tell_of,
 };
 use super::film::Film;
 use super::progress::Meter;
+use super::stage::{Stage, orbit, run_cameras};
 use crate::camera::{Camera, Extent, files, paths, quantile};
 use crate::render::Paint;
 use crate::scene::{Scene, SceneOptions, Split};
@@ -79,9 +80,11 @@ pub struct Args {
     device: DeviceArg,
 }
 
-/// The cameras to render, each with the name of its picture.
+/// What to render.
 struct Shoot {
-    frames: Vec<(String, Camera)>,
+    /// Each with the name of its picture. None for an orbit, which is placed once it can be seen.
+    frames: Option<Vec<(String, Camera)>>,
+    orbit: paths::Orbit,
     extent: Extent,
     fps: Option<f64>,
 }
@@ -119,7 +122,25 @@ pub fn run(args: Args) -> Result<()> {
         Ok((splats, shoot))
     })?;
 
-    let far = args.far.unwrap_or_else(|| farthest(&splats, &shoot.frames[0].1));
+    let size = args.size.unwrap_or(DEFAULT_SIZE);
+    let largest = shoot.frames.iter().flatten().map(|frame| frame.1.pixels()).max();
+    let (pixels, positions) =
+        (largest.unwrap_or(size.element_product() as usize), splats.sample_positions());
+    let mut stage = Stage::new(&gpu, splats, shoot.extent, pixels)?;
+    let mut frames = match shoot.frames {
+        Some(frames) => frames,
+        None => {
+            let (orbit, count) = (stage.clear(shoot.orbit)?, args.frame_count(target));
+            numbered(
+                (0..count).map(|index| orbit.camera(index as f64 / count as f64, size)).collect(),
+            )
+        }
+    };
+    if target == Target::Still {
+        frames.truncate(1);
+    }
+
+    let far = args.far.unwrap_or_else(|| farthest(&positions, &frames[0].1));
     if args.depth {
         common::note(format_args!("white is a depth of {far}"));
     }
@@ -131,9 +152,7 @@ pub fn run(args: Args) -> Result<()> {
             _ => picture::over(&picture, args.background).into(),
         }
     };
-    let cameras: Vec<_> = shoot.frames.iter().map(|frame| frame.1).collect();
-    let pixels = cameras.iter().map(Camera::pixels).max().unwrap_or(1);
-    let mut stage = Stage::new(&gpu, splats, shoot.extent, pixels)?;
+    let cameras: Vec<_> = frames.iter().map(|frame| frame.1).collect();
     let paint = if args.depth { Paint::Depth } else { Paint::Colour };
     let draw = |camera: &Camera| stage.render(camera, paint);
 
@@ -152,7 +171,7 @@ pub fn run(args: Args) -> Result<()> {
     } else {
         let paths = match target {
             Target::Still => vec![output.clone()],
-            _ => picture_paths(&output, shoot.frames.iter().map(|frame| frame.0.as_str()), &format),
+            _ => picture_paths(&output, frames.iter().map(|frame| frame.0.as_str()), &format),
         };
         let encoders = (BYTES_IN_FLIGHT / (24 * pixels)).clamp(1, rayon::current_num_threads());
         overlap(&cameras, encoders, draw, |index, picture| {
@@ -167,12 +186,17 @@ pub fn run(args: Args) -> Result<()> {
     ))
 }
 
+impl Args {
+    fn frame_count(&self, target: Target) -> usize {
+        self.frames.map_or(if target == Target::Film { 240 } else { 60 }, |it| it as usize)
+    }
+}
+
+fn numbered(cameras: Vec<Camera>) -> Vec<(String, Camera)> {
+    (0..).map(|index| format!("frame_{index:04}")).zip(cameras).collect()
+}
+
 fn plan(args: &Args, splats: &Splats, target: Target, output: &Path) -> Result<Shoot> {
-    let numbered = |cameras: Vec<Camera>| {
-        (0..).map(|index| format!("frame_{index:04}")).zip(cameras).collect()
-    };
-    let size = args.size.unwrap_or(DEFAULT_SIZE);
-    let count = args.frames.map_or(if target == Target::Film { 240 } else { 60 }, |it| it as usize);
     let scene = args.scene.as_ref().map(|path| Scene::open(path, &args.options)).transpose()?;
     let shots = scene.as_ref().map(|scene| scene.split(args.split)).unwrap_or_default();
     if let Some(scene) = &scene {
@@ -187,40 +211,34 @@ fn plan(args: &Args, splats: &Splats, target: Target, output: &Path) -> Result<S
     }
     let cameras = match scene {
         Some(_) => shots.iter().map(|shot| shot.camera).collect(),
-        None => common::run_cameras(&args.splats),
+        None => run_cameras(&args.splats),
     };
-    let orbit = common::orbit(splats, &cameras);
+    let orbit = orbit(splats, &cameras);
     let extent = scene.as_ref().map_or(orbit.extent(), |scene| scene.extent(&scene.shots));
 
-    let (mut frames, fps): (Vec<_>, _) = if let Some(path) = &args.path {
+    let (frames, fps) = if let Some(path) = &args.path {
         let (cameras, fps) = files::read_path(path, args.size)?;
-        (numbered(cameras), fps)
+        (Some(numbered(cameras)), fps)
     } else if args.tour {
         ensure!(
             !cameras.is_empty(),
-            "--tour needs cameras: there is no cameras.json beside the splats, so give --scene"
+            "--tour needs the run's cameras.json beside the splats, or --scene"
         );
-        (numbered(paths::tour(&cameras, count, size)), None)
-    } else if scene.is_some() {
-        let sized = |camera: Camera| args.size.map_or(camera, |size| camera.reframed(size));
-        (shots.into_iter().map(|shot| (shot.name, sized(shot.camera))).collect(), None)
+        let size = args.size.unwrap_or(DEFAULT_SIZE);
+        (Some(numbered(paths::tour(&cameras, args.frame_count(target), size))), None)
     } else {
+        let sized = |camera: Camera| args.size.map_or(camera, |size| camera.reframed(size));
         (
-            numbered(
-                (0..count).map(|index| orbit.camera(index as f64 / count as f64, size)).collect(),
-            ),
+            scene.map(|_| shots.into_iter().map(|shot| (shot.name, sized(shot.camera))).collect()),
             None,
         )
     };
-    if target == Target::Still {
-        frames.truncate(1);
-    }
-    Ok(Shoot { frames, extent, fps })
+    Ok(Shoot { frames, orbit, extent, fps })
 }
 
 /// A depth that takes in nearly all splats.
-fn farthest(splats: &Splats, camera: &Camera) -> f32 {
-    let distances = splats.sample_positions().into_iter().map(|it| it.distance(camera.position));
+fn farthest(positions: &[DVec3], camera: &Camera) -> f32 {
+    let distances = positions.iter().map(|it| it.distance(camera.position));
     (1.25 * quantile(distances, 0.98)).max(1e-6) as f32
 }
 

@@ -6,10 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use glam::Vec3;
 
-use super::common::{
-    DeviceArg, Stage, orbit, parse_colour, print, read_splats, run_cameras, tell_of,
-};
+use super::common::{DeviceArg, parse_colour, print, read_splats, tell_of};
 use super::server::{Address, MAX_PIXELS, Setting, Viewer};
+use super::stage::{Stage, orbit, run_cameras};
 use crate::render::Paint;
 use crate::scene::{Scene, SceneOptions};
 
@@ -46,7 +45,7 @@ pub fn run(args: Args) -> Result<()> {
     let (splats, gpu) = args.device.open_with(|| read_splats(&args.splats))?;
     let orbit = orbit(&splats, &cameras);
     let mut stage = Stage::new(&gpu, splats, orbit.extent(), MAX_PIXELS / 2)?;
-    let setting = Setting::new(args.splats.display().to_string(), &orbit, &cameras);
+    let setting = Setting::new(args.splats.display().to_string(), &stage.clear(orbit)?, &cameras);
     let viewer = Viewer::start(listener, setting, stage.model.len, args.background)?;
     print(format_args!("Open {} (Ctrl-C stops)", viewer.url))?;
     loop {

@@ -79,6 +79,13 @@ impl Buffer {
 }
 
 impl Gpu {
+    /// Bounds what the process takes on the GPU, with a share set aside for the driver's own use.
+    pub(crate) fn limit_memory(&self, bytes: Option<u64>) {
+        const DRIVER_BYTES: u64 = 240_000_000;
+        let bytes = bytes.unwrap_or(self.adapter.default_memory());
+        self.set_budget(bytes - DRIVER_BYTES.min(bytes / 4));
+    }
+
     pub(crate) fn set_budget(&self, bytes: u64) {
         self.ledger.budget.store(bytes, Relaxed);
     }

@@ -141,6 +141,15 @@ impl Scene {
         self.shots.iter().filter(belongs).cloned().collect()
     }
 
+    /// How many of `shots` have a usual point in their frame; all of them if there are no points.
+    pub fn overlap(&self, shots: &[Shot]) -> f64 {
+        let points = self.points.iter().step_by(self.points.len() / 1000 + 1);
+        let seen = |point: &Point| {
+            shots.iter().filter_map(|shot| shot.camera.sees(point.position)).count() as f64
+        };
+        if self.points.is_empty() { shots.len() as f64 } else { quantile(points.map(seen), 0.5) }
+    }
+
     /// The cameras' extent, held to within sight of how far they see: a panorama's cameras have
     /// none, and a survey's spread far wider than any photo.
     pub fn extent(&self, shots: &[Shot]) -> Extent {

@@ -1,4 +1,5 @@
-//! PlayCanvas's SOG, version 2: meta.json and lossless WebP pictures with a pixel a splat.
+//! PlayCanvas's SOG: meta.json and lossless WebP pictures with a pixel a splat. Version 2 is
+//! written. Version 3 differs in its rotations and opacities, and has 24-bit labels.
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
@@ -23,9 +24,8 @@ const ANTIALIASED: &str = "antialiased";
 const LARGEST_PART_BASE: u8 = 252;
 const CENTRES_A_ROW: usize = 64;
 const MOST_CENTRES: usize = 1 << 16;
-const SPLATS_A_CENTRE: usize = 24;
-/// Fewer levels than a byte allows compress better, and these are still finer than shows.
-const SCALE_LEVELS: usize = 128;
+const SPLATS_A_CENTRE: usize = 28;
+/// Fewer levels than a byte allows compress better, and are still finer than the palette.
 const HARMONIC_LEVELS: usize = 64;
 const MAX_MEMBER_BYTES: u64 = 1 << 30;
 pub const MOST_SPLATS: usize = 16_380 * 16_380;
@@ -94,7 +94,8 @@ pub fn read_unpacked(path: &Path) -> Result<Splats> {
 fn read(mut member: impl FnMut(&str) -> Result<Vec<u8>>) -> Result<Splats> {
     let meta: serde_json::Value =
         serde_json::from_reader(io::text(&member(META).context(META)?[..])).context(META)?;
-    ensure!(meta["version"] == VERSION, "only SOG version {VERSION} can be read");
+    let is_third = meta["version"] == 3;
+    ensure!(is_third || meta["version"] == VERSION, "only SOG versions 2 and 3 can be read");
     let meta: Meta = serde_json::from_value(meta).context(META)?;
     let mut picture = |name: &str, least: usize| {
         let mut decode = || -> Result<Pixels> {
@@ -131,22 +132,20 @@ fn read(mut member: impl FnMut(&str) -> Result<Vec<u8>>) -> Result<Splats> {
             f32::from(u16::from_le_bytes([low[row][axis], high[row][axis]])) / 65_535.0
         }));
         let squeezed = meta.means.mins + (meta.means.maxs - meta.means.mins) * share;
-        let [others @ .., largest] = rotations[row];
         let mut splat = Splat {
             position: squeezed.map(|it| it.abs().exp_m1().copysign(it)).into(),
             log_scale: [0, 1, 2].map(|axis| decode(&meta.scales.codebook, scales[row][axis])),
-            rotation: from_smallest_three(
-                usize::from(largest % 4),
-                others.map(|it| f32::from(it) / 127.5 - 1.0),
-            ),
+            rotation: unpack_rotation(rotations[row], is_third),
             ..Splat::default()
         };
-        splat.set_alpha(f32::from(colours[row][3]) / 255.0);
+        let alpha = f32::from(colours[row][3]);
+        splat.set_alpha(if is_third { (alpha / 204.0).powi(2) } else { alpha / 255.0 });
         for (channel, sh) in splat.sh.iter_mut().enumerate() {
             sh[0] = decode(&meta.sh0.codebook, colours[row][channel]);
             if let Some((centres, labels, codebook)) = &palette {
-                let first =
-                    terms * usize::from(u16::from_le_bytes([labels[row][0], labels[row][1]]));
+                let label =
+                    u32::from_le_bytes(labels[row]) & if is_third { 0xff_ffff } else { 0xffff };
+                let first = terms * label as usize;
                 (0..terms).for_each(|term| {
                     sh[1 + term] = centres
                         .get(first + term)
@@ -158,6 +157,16 @@ fn read(mut member: impl FnMut(&str) -> Result<Vec<u8>>) -> Result<Splats> {
     };
     splats.rows = (0..meta.count).into_par_iter().map(splat).collect();
     Ok(splats)
+}
+
+fn unpack_rotation([others @ .., largest]: [u8; 4], is_third: bool) -> [f32; 4] {
+    if is_third {
+        let half_turns = Vec3::from(others.map(|it| (f32::from(it) - 128.0) / 127.0));
+        let [x, y, z, w] =
+            glam::Quat::from_scaled_axis(std::f32::consts::PI * half_turns).to_array();
+        return [w, x, y, z];
+    }
+    from_smallest_three(usize::from(largest % 4), others.map(|it| f32::from(it) / 127.5 - 1.0))
 }
 
 /// Positions are stored by their logarithms, so precision is finest near zero.
@@ -188,7 +197,7 @@ pub fn write(splats: &Splats, out: &mut (impl Write + Seek)) -> Result<()> {
         Codebook::fit(&rows.iter().flat_map(|it| values(it)).collect::<Vec<_>>(), levels)
     };
     let base = |splat: &Splat| splat.sh.map(|channel| channel[0]);
-    let (scales, colours) = (fit(|splat| splat.log_scale, SCALE_LEVELS), fit(base, 256));
+    let (scales, colours) = (fit(|splat| splat.log_scale, 256), fit(base, 256));
     let colour = |splat: &Splat| {
         let [red, green, blue] = base(splat).map(|it| colours.nearest(it));
         [red, green, blue, to_byte(splat.alpha())]
@@ -219,9 +228,7 @@ pub fn write(splats: &Splats, out: &mut (impl Write + Seek)) -> Result<()> {
         quats: Files { files: [add("quats", width, each(&rotation))] },
         sh0: Coded { files: [add("sh0", width, each(&colour))], codebook: listed(colours) },
         higher: (terms > 0).then(|| {
-            let size = (rows.len()
-                / std::env::var("GS_PER").map_or(SPLATS_A_CENTRE, |it| it.parse().unwrap()))
-            .clamp(rows.len().min(4096), MOST_CENTRES);
+            let size = (rows.len() / SPLATS_A_CENTRE).clamp(rows.len().min(4096), MOST_CENTRES);
             let (centres, labels) = cluster(&weighted_harmonics(splats, &rows), size);
             let values: Vec<_> =
                 centres.iter().flat_map(|centre| &centre[..3 * terms]).copied().collect();

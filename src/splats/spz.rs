@@ -16,7 +16,7 @@ const FRACTION_BITS: u8 = 12;
 const ANTIALIASED: u8 = 1;
 const COLOUR_SCALE: f32 = 0.15;
 /// Harmonics are rounded to every this many byte values, so that they compress.
-const HARMONIC_STEP: f32 = 8.0;
+const HARMONIC_STEP: f32 = 13.0;
 const TRUNCATED: &str = "the file ends too soon";
 
 pub const FARTHEST: f32 = (1 << (23 - FRACTION_BITS)) as f32 - 0.001;
@@ -165,7 +165,6 @@ fn pack_rotation([w, x, y, z]: [f32; 4]) -> [u8; 4] {
 
 pub fn write(splats: &Splats, version: u32, out: &mut impl Write) -> Result<()> {
     let (rows, terms) = (in_morton_order(&splats.rows), splats.higher_terms());
-    let step = std::env::var("GS_STEP").map_or(HARMONIC_STEP, |it| it.parse().unwrap());
     let stream = |attribute: usize| {
         let mut bytes = Vec::new();
         for splat in &rows {
@@ -182,7 +181,7 @@ pub fn write(splats: &Splats, version: u32, out: &mut impl Write) -> Result<()> 
                 4 => bytes.extend(pack_rotation(splat.rotation)),
                 _ => {
                     let byte = |value: f32| {
-                        (((128.0 * value + 128.0) / step + 0.5) as u8 as f32 * step) as u8
+                        (128.0 + (128.0 * value / HARMONIC_STEP).round() * HARMONIC_STEP) as u8
                     };
                     (1..=terms).for_each(|term| {
                         bytes.extend(splat.sh.each_ref().map(|channel| byte(channel[term])))

@@ -94,7 +94,13 @@ fn every_format_keeps_the_splats() {
 #[test]
 fn reads_what_splat_transform_wrote() {
     let read = |name: &str| Splats::read(&in_repository("tests/data/splats").join(name)).unwrap().0;
-    for name in ["theirs.compressed.ply", "theirs-v3.spz", "theirs-v4.spz", "theirs.sog"] {
+    for name in [
+        "theirs.compressed.ply",
+        "theirs-v3.spz",
+        "theirs-v4.spz",
+        "theirs-v2.sog",
+        "theirs-v3.sog",
+    ] {
         assert_eq!(read(name).sh_degree, 3);
         assert_alike(&read(name), &read("original.ply"), name);
     }

@@ -48,7 +48,7 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, scene: &Scene, count: usize) -> Resu
         ..Config::default()
     };
     let len = splats.rows.len();
-    gpu.set_budget(gpu.adapter().default_memory());
+    gpu.limit_memory(None);
     let mut trainer = Trainer::new(gpu, album, &config, extent, LATE + 1_000_000, len, len)?;
     splats.move_origin(extent.centre);
     trainer.sow(splats.rows)?;

@@ -55,7 +55,7 @@ macro_rules! sections {
 }
 
 sections! {
-    AutoRule { steps: usize, pixels_a_splat: f64, most_splats: usize, longest_side: u32 }
+    AutoRule { steps: usize, pixels_a_splat: f64, thin_steps: usize, thin_pixels_a_splat: f64, most_splats: usize, longest_side: u32 }
     LossWeights { l1: f64, l2: f64, ssim: f64 }
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
     Rates {
@@ -147,8 +147,12 @@ fn allowed(key: &str) -> RangeInclusive<f64> {
     match key {
         "seed" => 0.0..=i64::MAX as f64,
         "sh_degree" => 0.0..=3.0,
-        "steps" | "checkpoint_every" | "auto.steps" | "growth.every" => 1.0..=1e9,
-        "max_splats" | "auto.most_splats" | "auto.pixels_a_splat" => 1.0..=1e10,
+        "steps" | "checkpoint_every" | "auto.steps" | "auto.thin_steps" | "growth.every" => {
+            1.0..=1e9
+        }
+        "max_splats" | "auto.most_splats" | "auto.pixels_a_splat" | "auto.thin_pixels_a_splat" => {
+            1.0..=1e10
+        }
         "downscale" | "auto.longest_side" => 1.0..=32_768.0,
         "seeds.opacity" => 0.01..=0.99,
         "rates.position" | "rates.final_position" | "floaters.clearance" => 1e-30..=1.0,

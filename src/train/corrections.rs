@@ -15,6 +15,8 @@ use crate::gpu::{Buffer, Gpu};
 const BETAS: (f64, f64) = (0.6, 0.95);
 /// Until this share of the run, the model is too rough to judge a photo by.
 const WARM_UP: f64 = 0.04;
+/// The pull back to the given pose. The photos do not resist a warp of the whole scene.
+const POSE_PRIOR: f64 = 0.06;
 const SLOT: usize = Buffer::ALIGNMENT;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -124,6 +126,8 @@ impl Corrections {
             log_gain.step(by_gain * log_gain.value.exp(), cooling * rates.exposure, fitted.updates);
             shift.step(by_shift, 0.5 * angle * schedule.scene_size, fitted.updates);
             turn.step(by_turn, angle, fitted.updates);
+            shift.value *= 1.0 - cooling * POSE_PRIOR;
+            turn.value *= 1.0 - cooling * POSE_PRIOR;
         }
         for kind in 0..3 {
             let mean =

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::config::Config;
+use super::config::{AutoRule, Config};
 use crate::camera::quantile;
 use crate::scene::{Scene, Shot, Split};
 
@@ -11,8 +11,10 @@ const USUAL_PIXELS: f64 = 1e6;
 /// More passes over a few photos only fit their noise, but any scene needs some steps.
 const MOST_EPOCHS: f64 = 150.0;
 const FEWEST_STEPS: f64 = 2000.0;
-/// Few photos overlap little, so each adds more detail: they get the splats of this many.
-const FEWEST_PHOTOS: f64 = 48.0;
+/// However few the photos, there is a splat for this many pixels of one.
+const PIXELS_OF_ONE_A_SPLAT: f64 = 2.0;
+/// From the overlap of a thin capture to that of a dense one.
+const THIN: std::ops::Range<f64> = 30.0..60.0;
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
@@ -28,8 +30,8 @@ pub struct Plan {
 
 impl Plan {
     pub fn choose(config: &Config, scene: &Scene) -> Self {
-        let rule = config.auto;
         let mut shots = scene.split(config.training_split());
+        let rule = supported(config.auto, scene.overlap(&shots));
         let longest = quantile(shots.iter().map(|shot| shot.camera.size.max_element().into()), 0.5);
         let downscale =
             config.downscale.unwrap_or((longest / f64::from(rule.longest_side)).max(1.0));
@@ -39,10 +41,13 @@ impl Plan {
         let pixels = shots.iter().map(|shot| shot.camera.pixels() as f64).sum::<f64>() / photos;
         let by_photos =
             (photos / USUAL_PHOTOS).powf(if photos > USUAL_PHOTOS { 0.75 } else { 0.25 });
-        let steps = rule.steps as f64 * by_photos * (pixels / USUAL_PIXELS).powf(0.2);
+        // Large photos have more detail to fit, and small ones make steps cheap.
+        let by_size = (pixels / USUAL_PIXELS).max(USUAL_PIXELS / pixels).powf(0.25).min(2.0);
+        let steps = rule.steps as f64 * by_photos * by_size;
         let steps = steps.min(MOST_EPOCHS * photos).max(FEWEST_STEPS.min(rule.steps as f64));
         let steps = config.steps.unwrap_or((steps / 100.0).round().max(1.0) as usize * 100);
-        let splats = (pixels * photos.max(FEWEST_PHOTOS) / rule.pixels_a_splat) as usize;
+        let splats =
+            (pixels * photos / rule.pixels_a_splat).max(pixels / PIXELS_OF_ONE_A_SPLAT) as usize;
         let splats = splats.max(FEWEST_SPLATS).next_multiple_of(1000);
         Self {
             steps,
@@ -67,6 +72,20 @@ impl Plan {
 impl Config {
     pub fn training_split(&self) -> Split {
         if self.eval { Split::Train } else { Split::All }
+    }
+}
+
+/// Holds a rule to its limits for thin captures, less and less as the overlap grows.
+fn supported(rule: AutoRule, overlap: f64) -> AutoRule {
+    let support = ((overlap - THIN.start) / (THIN.end - THIN.start)).clamp(0.0, 1.0);
+    let held = |thin: f64, full: f64| thin + (full - thin) * support;
+    AutoRule {
+        steps: held(rule.steps.min(rule.thin_steps) as f64, rule.steps as f64) as usize,
+        pixels_a_splat: held(
+            rule.pixels_a_splat.max(rule.thin_pixels_a_splat),
+            rule.pixels_a_splat,
+        ),
+        ..rule
     }
 }
 

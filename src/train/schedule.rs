@@ -99,10 +99,11 @@ impl Schedule {
 
     pub fn update(&self, step: usize) -> Update {
         let (rates, floaters) = (self.config.rates, self.config.floaters);
-        let position =
-            rates.position * (rates.final_position / rates.position).powf(self.share(step));
         // The longer a run goes over the same photos, the more that fast rates fit their noise.
-        let patience = (USUAL_EPOCHS * self.frames as f64 / self.steps as f64).min(1.0).powf(0.4);
+        let brevity = (USUAL_EPOCHS * self.frames as f64 / self.steps as f64).min(1.0);
+        let fall = brevity * rates.final_position / rates.position;
+        let position = rates.position * fall.powf(self.share(step));
+        let patience = brevity.powf(0.4);
         let cooled = |rate: f64| (rate * patience * self.cooling(step)) as f32;
         Update {
             position: (position * self.scene_size) as f32,

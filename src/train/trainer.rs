@@ -2,6 +2,7 @@
 //! repeats any steps that overflowed. Where rounds end has no effect on the result.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use glam::DVec3;
@@ -48,6 +49,8 @@ pub struct Trainer {
     pub photos: Photos,
     pub corrections: Corrections,
     pub progress: Progress,
+    /// Time spent on growth, for the caller to collect.
+    pub growing: Duration,
     losses: Buffer,
 }
 
@@ -120,6 +123,7 @@ impl Trainer {
             photos,
             corrections,
             progress,
+            growing: Duration::ZERO,
             losses,
         })
     }
@@ -272,7 +276,10 @@ impl Trainer {
             shed,
         };
         let target = self.schedule.growth_target(step, seeds, budget);
+        let clock = Instant::now();
         self.progress.non_finite += self.stepper.grow(&self.gpu, pruning, target)?;
+        self.gpu.finish()?;
+        self.growing += clock.elapsed();
         ensure!(
             self.model().len > 0,
             "every splat was lost by step {step}: the photos may be blank or may not match the poses, \

@@ -88,7 +88,7 @@ fn neither_watching_nor_where_the_photos_live_changes_the_result() {
     for photo_cache in [1 << 30, 0] {
         let output = folder();
         let tight =
-            Request { memory: Some(13_000_000), photo_cache, ..request(output.path(), settings) };
+            Request { memory: Some(17_300_000), photo_cache, ..request(output.path(), settings) };
         let watch = |run: &mut Run| run.render(&run.cameras()[3].resized((90, 70).into())).is_ok();
         let (bytes, said) = train_with(tight, Gpu::for_tests(), watch).unwrap();
         assert!(said.contains("views are streamed") && !said.contains("fewer"), "{said}");
@@ -102,7 +102,7 @@ fn short_of_memory_a_run_goes_on_with_fewer_splats() {
     let tight =
         |memory| Request { memory: Some(memory), ..request(output.path(), "max_splats = 900_000") };
     assert!(message(train(tight(200_000))).contains("raise --memory"));
-    let (_, said) = train_with(tight(6_000_000), gpu.clone(), |_| true).unwrap();
+    let (_, said) = train_with(tight(8_000_000), gpu.clone(), |_| true).unwrap();
     assert!(said.contains("not 900000: going on with fewer"), "{said}");
     assert!(gpu.peak_bytes() <= 6_000_000);
 }
@@ -205,6 +205,22 @@ fn losing_every_splat_is_an_error_and_learning_nothing_a_warning() {
 }
 
 #[test]
+fn a_device_lost_in_a_run_is_an_error_that_leaves_the_checkpoint() {
+    let (output, gpu) = (folder(), Gpu::open(None).unwrap());
+    let lose = |run: &mut Run| {
+        if run.progress().step == 10 {
+            gpu.lose_device();
+        }
+        true
+    };
+    assert!(
+        message(train_with(request(output.path(), ""), gpu.clone(), lose))
+            .contains("the GPU failed")
+    );
+    assert!(train(request(output.path(), "")).unwrap().1.contains("resuming from step 8"));
+}
+
+#[test]
 fn a_run_starts_from_splats_and_tags_antialiasing() {
     let output = folder();
     let init = in_repository("tests/data/splats/original.ply");
@@ -228,7 +244,7 @@ fn a_version_1_checkpoint_opens_and_a_damaged_or_later_one_is_refused() {
     let checkpoint = Checkpoint::read(&path).unwrap();
     assert_eq!(
         (checkpoint.header.progress.step, checkpoint.header.splats, checkpoint.tables.len()),
-        (4, 16, 7)
+        (4, 9, 7)
     );
     damage(&path, "step.state", || Checkpoint::read(&path).map(drop));
     bytes[8] = 2;

@@ -57,6 +57,10 @@ fn one_rule_serves_16_photos_and_3000() {
     assert_eq!((few.steps, few.resolution, few.checkpoint_every), (2400, [800, 532], 1200));
     let survey = plan(3000, UVec2::new(5472, 3648), Preset::Balanced);
     assert_eq!((survey.resolution, survey.max_splats), ([1920, 1280], 6_000_000));
+    let [thin, dense] = [28, 160].map(|photos| {
+        [Preset::Balanced, Preset::Quality].map(|it| plan(photos, UVec2::new(1000, 750), it))
+    });
+    assert!(thin[0] == thin[1] && dense[1].steps > 2 * dense[0].steps);
     assert!((15 * 3000..25 * 3000).contains(&survey.steps));
 }
 

@@ -1,30 +1,28 @@
 //! A whole run: from a scene to a folder of results.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+mod start;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use image::Rgba32FImage;
 use serde::Serialize;
 
-use super::album::Album;
-use super::checkpoint::{Checkpoint, Identity, checksum};
-use super::config::{Background, Config};
+pub use start::Request;
+
+use super::checkpoint::Identity;
+use super::config::Background;
 use super::evaluate::{Evaluator, Scores};
-use super::folder::{self, Existing, Folder};
+use super::folder;
 use super::output::Output;
 use super::plan::Plan;
-use super::seeds::Start;
 use super::trainer::{Progress, Trainer};
 use crate::camera::Camera;
-use crate::gpu::Gpu;
 use crate::io;
-use crate::render::Paint;
-use crate::scene::{Scene, Shot, Split};
+use crate::render::{Paint, View};
+use crate::scene::{Scene, Shot};
 
-const PREVIEW_VIEWS: usize = 3;
 const PREVIEW_TIMES: usize = 4;
 /// On a slow adapter the steps between checkpoints could take hours.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(300);
@@ -37,21 +35,14 @@ pub enum Event<'a> {
     Warning(String),
 }
 
-pub struct Request {
-    pub scene: PathBuf,
-    pub output: PathBuf,
-    pub existing: Existing,
-    pub config: Config,
-    pub memory: Option<u64>,
-    pub photo_cache: u64,
-}
-
 #[derive(Default, Serialize)]
 pub struct Seconds {
     /// Until the first step: opening the device, reading, decoding, seeding and uploading.
     pub start: f64,
-    /// Steps and growth, and compiling their kernels.
-    pub training: f64,
+    /// The first two steps, which compile the kernels.
+    pub compiling: f64,
+    pub steps: f64,
+    pub growth: f64,
     /// What checkpoints and previews took from the training thread.
     pub checkpoints: f64,
     pub previews: f64,
@@ -86,103 +77,7 @@ pub struct Run<'a> {
     steps_a_second: f64,
 }
 
-impl<'a> Run<'a> {
-    /// Gets as far as the first step. `gpu` is called late, so that it can open meanwhile.
-    pub fn start(
-        request: Request,
-        gpu: impl FnOnce() -> Result<Gpu>,
-        notify: &'a dyn Fn(Event),
-    ) -> Result<Self> {
-        let started = Instant::now();
-        let mut config = request.config;
-        let mut scene = Scene::open(&request.scene, &config.scene)?;
-        let start = config.init.as_deref().map(Start::read).transpose()?;
-        let folder = Folder::claim(&request.output, request.existing)?;
-        let checkpoint = match request.existing {
-            Existing::Resume => last_checkpoint(&folder, notify)?,
-            _ => None,
-        };
-        let plan = Plan::choose(&config, &scene);
-        plan.fix(&mut config);
-        let at_size = |split| -> Vec<_> {
-            scene.split(split).into_iter().map(|it| it.downscaled(plan.downscale)).collect()
-        };
-        let held_out = if config.eval { at_size(Split::Test) } else { Vec::new() };
-        let (album, broken) = Album::decode(at_size(config.training_split()), request.photo_cache)?;
-        scene.skipped.extend(broken);
-        scene.ensure_usable(album.entries.len())?;
-        notify(Event::Scene(&scene));
-
-        let has_alpha = album.entries.iter().any(|entry| entry.has_transparency);
-        config.background.get_or_insert(if has_alpha {
-            Background::Random
-        } else {
-            Background::BLACK
-        });
-        let positions: Vec<_> = scene.points.iter().map(|point| point.position).collect();
-        let identity = Identity {
-            config: config.clone(),
-            photos: album.entries.iter().map(|it| (it.shot.name.clone(), it.digest)).collect(),
-            points: checksum(bytemuck::cast_slice(&positions)),
-        };
-        if let Some(checkpoint) = &checkpoint {
-            ensure_resumable(&identity, checkpoint, &folder.path)?;
-        }
-        let shots: Vec<_> = album.entries.iter().map(|entry| entry.shot.clone()).collect();
-        let extent = scene.extent(&shots);
-        let mut seeds = Vec::new();
-        if checkpoint.is_none() {
-            let views: Vec<_> =
-                album.entries.iter().map(|it| (it.shot.camera, &it.thumbnail)).collect();
-            seeds = start.unwrap_or(Start::Points(scene.points)).seeds(
-                &views,
-                extent,
-                plan.max_splats,
-                &config,
-            );
-            ensure!(
-                !seeds.is_empty(),
-                "there is nothing to start from: no points, and every photo is masked"
-            );
-        }
-
-        let gpu = gpu()?;
-        gpu.set_budget(request.memory.unwrap_or(gpu.adapter().default_memory()));
-        notify(Event::Planned { plan, photos: shots.len(), device: gpu.name() });
-        let least = checkpoint.as_ref().map_or(0, |it| it.header.splats);
-        let mut trainer =
-            Trainer::new(&gpu, album, &config, extent, plan.steps, plan.max_splats, least)?;
-        match checkpoint {
-            Some(checkpoint) => trainer.restore(checkpoint)?,
-            None => trainer.sow(seeds)?,
-        }
-        if request.existing == Existing::Overwrite {
-            folder.clear()?;
-        }
-        let settings = toml::to_string(&config)?;
-        io::writing(&folder.enter(folder::CONFIG)?, |out| Ok(out.write_all(settings.as_bytes())?))?;
-
-        let candidates = if held_out.is_empty() { &shots } else { &held_out };
-        let previewed =
-            candidates.iter().step_by(candidates.len().div_ceil(PREVIEW_VIEWS)).cloned().collect();
-        let run = Self {
-            output: Output::new(Arc::new(folder), &trainer),
-            trainer,
-            identity,
-            plan,
-            held_out,
-            previewed,
-            notify,
-            started,
-            saved: Instant::now(),
-            seconds: Seconds { start: started.elapsed().as_secs_f64(), ..Seconds::default() },
-            steps_a_second: 0.0,
-        };
-        run.output.write_cameras(&run.trainer, &run.held_out)?;
-        run.tell_of_limits(plan.max_splats, run.trainer.photos.frames.len());
-        Ok(run)
-    }
-
+impl Run<'_> {
     /// Says so if memory now allows less than it did.
     fn tell_of_limits(&self, budget: usize, resident: usize) {
         let (allowed, photos) = (self.progress().budget, &self.trainer.photos);
@@ -229,7 +124,10 @@ impl<'a> Run<'a> {
         let clock = Instant::now();
         self.trainer.advance(paced.min(checkpoint).min(preview).min(self.plan.steps))?;
         let (step, seconds) = (self.progress().step, clock.elapsed().as_secs_f64());
-        self.seconds.training += seconds;
+        let growth = std::mem::take(&mut self.trainer.growing).as_secs_f64();
+        let Seconds { compiling, steps, .. } = &mut self.seconds;
+        *(if *compiling == 0.0 { compiling } else { steps }) += seconds - growth;
+        self.seconds.growth += growth;
         self.steps_a_second = (step - before) as f64 / seconds;
         self.tell_of_limits(budget, resident);
 
@@ -329,8 +227,7 @@ impl<'a> Run<'a> {
         let Trainer { gpu, stepper, extent, .. } = &mut self.trainer;
         let config = &self.identity.config;
         let view = |camera: &Camera| {
-            crate::render::View::of(camera, extent.centre, extent.near_plane())
-                .antialiased(config.antialias)
+            View::of(camera, extent.centre, extent.near_plane()).antialiased(config.antialias)
         };
         let mut evaluator = Evaluator {
             gpu,
@@ -348,34 +245,5 @@ impl<'a> Run<'a> {
             )));
         }
         Ok(Some(scores).filter(|scores| !scores.views.is_empty()))
-    }
-}
-
-fn last_checkpoint(folder: &Folder, notify: &dyn Fn(Event)) -> Result<Option<Checkpoint>> {
-    let (checkpoint, damaged) = folder.newest_checkpoint()?;
-    damaged
-        .iter()
-        .for_each(|error| notify(Event::Warning(format!("passing over a checkpoint: {error:#}"))));
-    ensure!(
-        checkpoint.is_some() || !folder.path.join(folder::RESULT).exists(),
-        "{} has a result but no checkpoint to resume from: start a new run from it with --init",
-        folder.path.display()
-    );
-    notify(Event::Note(match &checkpoint {
-        Some(checkpoint) => format!("resuming from step {}", checkpoint.header.progress.step),
-        None => "there is no checkpoint yet: starting from the beginning".into(),
-    }));
-    Ok(checkpoint)
-}
-
-fn ensure_resumable(identity: &Identity, checkpoint: &Checkpoint, folder: &Path) -> Result<()> {
-    let mut saved = checkpoint.header.identity.clone();
-    let is_finished = saved.config.steps == Some(checkpoint.header.progress.step);
-    if is_finished {
-        saved.config.steps = saved.config.steps.max(identity.config.steps);
-    }
-    match identity.difference(&saved) {
-        Some(difference) => bail!("cannot resume {}: {difference}", folder.display()),
-        None => Ok(()),
     }
 }
