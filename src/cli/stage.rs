@@ -59,7 +59,7 @@ impl Stage {
     /// the farthest distance at which the model looks about as sharp as from anywhere.
     pub fn clear(&mut self, orbit: Orbit) -> Result<Orbit> {
         const TRIAL_SIZE: UVec2 = UVec2::new(192, 128);
-        const ANGLES: u32 = 4;
+        const ANGLES: u32 = 6;
         if orbit.follows_cameras {
             return Ok(orbit);
         }
@@ -73,7 +73,7 @@ impl Stage {
             trials.push((trial, sharpness));
         }
         let best = trials.iter().map(|trial| trial.1).fold(0.0, f32::max);
-        Ok(trials.iter().find(|trial| trial.1 >= 0.8 * best).map_or(orbit, |trial| trial.0))
+        Ok(trials.iter().find(|trial| trial.1 >= 0.92 * best).map_or(orbit, |trial| trial.0))
     }
 
     pub fn viewer(&self) -> impl Fn(&Camera) -> View + use<> {

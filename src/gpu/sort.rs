@@ -139,6 +139,7 @@ fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
 
 /// A group owns a digit, and turns its counts into the number in earlier blocks.
 #[cube(launch_unchecked)]
+#[allow(clippy::needless_range_loop, reason = "kernels have no iterators")]
 fn scan_counts(len: &[u32], counts: &mut [u32], digit_totals: &mut [u32]) {
     let blocks = (len[0] as usize).div_ceil(BLOCK);
     let share = blocks.div_ceil(CUBE_DIM as usize);

@@ -263,7 +263,7 @@ fn blend_backward(
                 #[unroll]
                 for sharer in 0..SHARERS {
                     let pair = shares[(sharer * RUN * PROJECTED_WORDS + word) / 2];
-                    sum += select(lane % 2 == 0, pair.x(), pair.y());
+                    sum += select(lane & 1 == 0, pair.x(), pair.y());
                 }
                 let owner = owners[first + word / PROJECTED_WORDS] as usize;
                 steps[round] = i32::cast_from(sum.round());

@@ -60,7 +60,7 @@ pub struct Footprint {
 #[cube]
 impl Footprint {
     pub fn of(gaussian: &Gaussian, view: &View) -> Footprint {
-        let to_world = view.to_world();
+        let to_world = view.axes();
         let offset = gaussian.position - view.position.get();
         let local = to_world.apply_transposed(offset);
         let inverse_depth = 1.0f32 / local.z();

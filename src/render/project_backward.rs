@@ -98,7 +98,7 @@ pub fn project_backward(
         cross(by_normal, it.spread_x) + it.spread_y.times(2.0 * by_yy) + it.spread_x.times(by_xy);
 
     // To the axes: stretching each, and turning all three.
-    let to_world = view.to_world();
+    let to_world = view.axes();
     let by_row_x = it.axes.apply(by_spread_x);
     let by_row_y = it.axes.apply(by_spread_y);
     let torque = cross(by_row_x, to_world.apply(it.jacobian_x))

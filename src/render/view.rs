@@ -81,7 +81,7 @@ impl View {
 #[cube]
 impl View {
     /// Turns the camera's directions into the world's.
-    pub fn to_world(&self) -> Mat3 {
+    pub fn axes(&self) -> Mat3 {
         Mat3 { x: self.right.get(), y: self.down.get(), z: self.forward.get() }
     }
 }

@@ -3,6 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use glam::DVec2;
 
+use crate::camera::Camera;
+
 /// How a ray's slope becomes a radius, before any polynomial acts on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Projection {
@@ -67,11 +69,32 @@ impl Distortion {
         radial + tangential + (self.prism[0] + self.prism[1] * rr) * rr
     }
 
-    /// As [`Self::apply`], but nothing past the radius at which the formula folds back into the photo.
-    pub fn apply_unfolded(&self, slope: DVec2) -> Option<DVec2> {
+    /// Where a ray lands in `photo`. Nowhere past the radius at which the formula folds back.
+    pub fn pixel_in(&self, photo: &Camera, slope: DVec2) -> Option<DVec2> {
         let point = self.apply(slope);
         let outward = self.apply(slope * 1.001) - point;
-        (point.dot(slope) >= 0.0 && outward.dot(slope) >= 0.0).then_some(point)
+        let pixel = point * photo.focal + photo.centre;
+        let is_inside = pixel.cmpge(DVec2::ZERO).all() && pixel.cmple(photo.size.as_dvec2()).all();
+        (is_inside && point.dot(slope) >= 0.0 && outward.dot(slope) >= 0.0).then_some(pixel)
+    }
+
+    /// A pinhole camera of the same focal length, widened by up to a quarter a side to take in
+    /// what a barrel lens saw.
+    pub fn canvas(&self, photo: &Camera) -> Camera {
+        const STEPS: i32 = 64;
+        if self.is_none() {
+            return *photo;
+        }
+        let size = photo.size.as_dvec2();
+        let (mut low, mut high) = (DVec2::ZERO, size);
+        let steps = || -STEPS / 4..=STEPS + STEPS / 4;
+        for (x, y) in steps().flat_map(|x| steps().map(move |y| (x, y))) {
+            let pixel = (DVec2::new(x.into(), y.into()) * size / f64::from(STEPS)).round();
+            if self.pixel_in(photo, (pixel - photo.centre) / photo.focal).is_some() {
+                (low, high) = (low.min(pixel), high.max(pixel));
+            }
+        }
+        Camera { size: (high - low).as_uvec2(), centre: photo.centre - low, ..*photo }
     }
 }
 

@@ -52,6 +52,8 @@ pub struct Shot {
     pub path: PathBuf,
     pub mask: Option<PathBuf>,
     pub stored_size: UVec2,
+    /// The camera of the photo before it is undistorted.
+    source: Camera,
     distortion: Distortion,
     turn: Orientation,
     mask_means: Meaning,
@@ -98,15 +100,17 @@ impl Shot {
         };
         let ratio = size.as_dvec2() / lens.size;
         let (rotation, position) = (image.rotation, image.position);
+        let source = Camera {
+            rotation,
+            position,
+            size,
+            focal: lens.focal * ratio,
+            centre: lens.centre * ratio,
+        };
         let shot = Self {
             name: image.name,
-            camera: Camera {
-                rotation,
-                position,
-                size,
-                focal: lens.focal * ratio,
-                centre: lens.centre * ratio,
-            },
+            camera: lens.distortion.canvas(&source),
+            source,
             held_out,
             lens_model: lens.model,
             path,
@@ -117,7 +121,8 @@ impl Shot {
             mask_means: options.mask_means.unwrap_or(Meaning::Ignore),
             alpha_means: options.alpha_means.unwrap_or(Meaning::Transparent),
         };
-        let shot = shot.downscaled(f64::from(size.max_element()) / f64::from(Camera::MAX_SIDE));
+        let longest = shot.camera.size.max_element();
+        let shot = shot.downscaled(f64::from(longest) / f64::from(Camera::MAX_SIDE));
         ensure!(shot.camera.is_sound(), "its pose is impossible");
         Ok(shot)
     }
@@ -125,8 +130,10 @@ impl Shot {
     /// The same shot, to be loaded `factor` times smaller.
     pub fn downscaled(mut self, factor: f64) -> Self {
         if factor > 1.0 {
-            let size = (self.camera.size.as_dvec2() / factor).round().as_uvec2();
-            self.camera = self.camera.resized(size.max(UVec2::ONE));
+            for camera in [&mut self.camera, &mut self.source] {
+                let size = (camera.size.as_dvec2() / factor).round().as_uvec2();
+                *camera = camera.resized(size.max(UVec2::ONE));
+            }
         }
         self
     }
@@ -164,7 +171,7 @@ impl Shot {
             }
         }
 
-        let target = self.camera.size;
+        let target = self.source.size;
         let mut texels = resize(texels, PixelType::U8x4, size, target)?;
         let mut counts =
             counts.map(|counts| resize(counts, PixelType::U8, size, target)).transpose()?;
@@ -176,7 +183,7 @@ impl Shot {
             let is_ignored = counts.as_ref().is_some_and(|counts| counts[index] < WHOLLY);
             texel[3] = if is_ignored { 0 } else { texel[3] + u8::from(texel[3] < 128) };
         }
-        Ok(Photo { size: target, texels })
+        Ok(Photo { size: self.camera.size, texels })
     }
 
     fn load_mask(&self, path: &Path, size: UVec2) -> Result<Vec<u8>> {
@@ -198,14 +205,12 @@ impl Shot {
         )
     }
 
-    /// Resamples to a pinhole camera of the same focal length, centre and size.
+    /// Resamples to the pinhole camera.
     fn undistort(&self, texels: &[[u8; 4]], counts: Option<&[u8]>) -> (Vec<[u8; 4]>, Vec<u8>) {
-        let Camera { size, focal, centre, .. } = self.camera;
+        let (canvas, size) = (self.camera, self.source.size);
         let sample = |pixel: UVec2| {
-            let slope = (pixel.as_dvec2() + 0.5 - centre) / focal;
-            let source = self.distortion.apply_unfolded(slope)? * focal + centre;
-            (source.cmpge(DVec2::ZERO).all() && source.cmple(size.as_dvec2()).all())
-                .then_some(())?;
+            let slope = (pixel.as_dvec2() + 0.5 - canvas.centre) / canvas.focal;
+            let source = self.distortion.pixel_in(&self.source, slope)?;
             let corner = (source - 0.5).floor();
             let [across, down] = (source - 0.5 - corner).as_vec2().to_array().map(catmull_rom);
             let mut sum = Vec4::ZERO;
@@ -218,7 +223,8 @@ impl Shot {
             }
             Some(sum.to_array().map(|value| (value + 0.5) as u8))
         };
-        let pixels = (0..size.y).flat_map(|y| (0..size.x).map(move |x| UVec2::new(x, y)));
+        let pixels =
+            (0..canvas.size.y).flat_map(|y| (0..canvas.size.x).map(move |x| UVec2::new(x, y)));
         pixels.map(|pixel| sample(pixel).map_or(([0; 4], 0), |texel| (texel, u8::MAX))).unzip()
     }
 }

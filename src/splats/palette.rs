@@ -27,9 +27,12 @@ impl Codebook {
         values
             .iter()
             .for_each(|value| counts[(((value - low) / width) as usize).min(BINS - 1)] += 1);
+        // A third of the levels are spread evenly, so that no rare value is left far from one.
+        let floor =
+            counts.iter().map(|&count| f64::from(count).cbrt()).sum::<f64>() / (2 * BINS) as f64;
         let mut total = 0.0;
         let add = |count: u32| {
-            total += f64::from(count).cbrt();
+            total += f64::from(count).cbrt() + floor;
             total
         };
         let running: Vec<_> = counts.into_iter().map(add).collect();
@@ -52,6 +55,9 @@ impl Codebook {
 /// Weighted k-means in two levels, so that each point is compared with some hundreds of centres
 /// and not with all. Returns at most about `size` centres, and each point's.
 pub fn cluster(points: &[(Harmonics, f32)], size: usize) -> (Vec<Harmonics>, Vec<u32>) {
+    if points.len() <= size {
+        return (points.iter().map(|point| point.0).collect(), (0..points.len() as u32).collect());
+    }
     let all: Vec<_> = points.iter().collect();
     let branches = k_means(&all, BRANCHES.min(size.isqrt()));
     let mut members = vec![Vec::new(); branches.len()];

@@ -264,7 +264,7 @@ fn adam(
         }
         // Adam takes its longest steps on the splats that fewest photos see, and those are how
         // floaters begin.
-        let trust = ((seen / SEEN_OFTEN).min(1.0).max(1e-3).ln() * update.caution).exp();
+        let trust = (((seen + 3e-4) / SEEN_OFTEN).min(1.0).ln() * update.caution).exp();
         let stepped = Gaussian {
             position: gaussian.position - placement.xyz().times(update.position),
             opacity_logit: gaussian.opacity_logit

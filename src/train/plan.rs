@@ -14,7 +14,7 @@ const FEWEST_STEPS: f64 = 2000.0;
 /// However few the photos, there is a splat for this many pixels of one.
 const PIXELS_OF_ONE_A_SPLAT: f64 = 2.0;
 /// From the overlap of a thin capture to that of a dense one.
-const THIN: std::ops::Range<f64> = 30.0..60.0;
+const THIN: std::ops::Range<f64> = 25.0..50.0;
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 

@@ -21,6 +21,7 @@ const NEIGHBOURS: usize = 3;
 const STRAY: f64 = 50.0;
 /// With fewer points than this share of the budget, the photos supply the rest.
 const FEWEST: f64 = 0.02;
+const MOST_GUESSED: usize = 100_000;
 const MOST_VIEWS: usize = 256;
 
 /// What `--init` names.
@@ -63,8 +64,11 @@ impl Start {
                 tidy(&mut points, extent);
                 thin(&mut points, budget.div_ceil(2), &mut random);
                 let share = |share: f64| (share * budget as f64).ceil() as usize;
-                let lacking =
-                    if points.len() < share(FEWEST).min(200) { share(5.0 * FEWEST) } else { 0 };
+                let lacking = if points.len() < share(FEWEST).min(200) {
+                    share(0.4).min(MOST_GUESSED)
+                } else {
+                    0
+                };
                 let fill = share(config.seeds.fill).max(lacking).min(budget - points.len());
                 points.extend(fill_gaps(&points, views, extent, fill, config));
                 round_splats(&points, extent, config.seeds.opacity as f32)
@@ -117,7 +121,7 @@ fn round_splats(points: &[Point], extent: Extent, opacity: f32) -> Vec<Splat> {
 }
 
 /// Up to `count` points where the photos show something and the model has nothing, each at the
-/// depth of the nearest point in its photo, or at a random depth if that sees none.
+/// depth of the nearest point in its photo, or where other photos agree if that sees none.
 fn fill_gaps(
     points: &[Point],
     views: &[(Camera, &Photo)],
@@ -134,6 +138,13 @@ fn fill_gaps(
         let depths = nearest_depths(&camera, points);
         let usual =
             attention.map_or(1.5 * extent.radius, |point: DVec3| point.distance(camera.position));
+        let mut neighbours = views.clone();
+        neighbours.sort_by(|a, b| {
+            a.0.position
+                .distance(camera.position)
+                .total_cmp(&b.0.position.distance(camera.position))
+        });
+        let neighbours = &neighbours[1..neighbours.len().min(9)];
         let seed = |_| {
             let cell = random.below(depths.len());
             let [colour @ .., cover] = thumbnail.texels[cell];
@@ -141,7 +152,7 @@ fn fill_gaps(
                 _ if cover < 128 => return None,
                 Some((_, true)) => return None,
                 Some((depth, false)) => depth * random.between(0.98, 1.02),
-                None => usual * random.between(0.5, 1.6),
+                None => agreed_depth(&camera, thumbnail, cell, neighbours, usual, &mut random)?,
             };
             let (x, y) = (cell as u32 % camera.size.x, cell as u32 / camera.size.x);
             let within = DVec2::new(random.between(0.0, 1.0), random.between(0.0, 1.0));
@@ -154,6 +165,47 @@ fn fill_gaps(
         (0..quota).filter_map(seed).collect::<Vec<_>>()
     };
     views.par_iter().enumerate().flat_map_iter(fill).collect()
+}
+
+/// The depth near `usual` at which a patch of a thumbnail best matches its neighbours' photos.
+/// A plain patch matches anywhere, so few of those are kept.
+fn agreed_depth(
+    camera: &Camera,
+    thumbnail: &Photo,
+    cell: usize,
+    neighbours: &[&(Camera, &Photo)],
+    usual: f64,
+    random: &mut Random,
+) -> Option<f64> {
+    const TRIALS: u32 = 48;
+    /// A larger difference is an occlusion, and counts no more than being out of frame.
+    const MISMATCH: f32 = 120.0;
+    let colour = |photo: &Photo, pixel: DVec2| {
+        let at = pixel.as_uvec2().min(photo.size - 1);
+        glam::Vec4::from(photo.texels[(at.y * photo.size.x + at.x) as usize].map(f32::from))
+    };
+    let middle =
+        glam::UVec2::new(cell as u32 % camera.size.x, cell as u32 / camera.size.x).as_dvec2() + 0.5;
+    let patch = [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::NEG_X, DVec2::NEG_Y]
+        .map(|offset| middle + 1.5 * offset);
+    let patch = patch.map(|pixel| (pixel, colour(thumbnail, pixel)));
+    let is_plain = patch.iter().all(|(_, it)| it.abs_diff_eq(patch[0].1, 4.0));
+    if is_plain && random.below(8) > 0 {
+        return None;
+    }
+    let cost = |depth: f64| -> f32 {
+        let difference = |(other, photo): &(Camera, &Photo), (pixel, own): (DVec2, glam::Vec4)| {
+            let (seen, _) = other.sees(camera.unproject(pixel, depth))?;
+            let there = colour(photo, seen * photo.size.as_dvec2() / other.size.as_dvec2());
+            Some((there - own).abs().element_sum().min(MISMATCH))
+        };
+        let pairs = neighbours.iter().flat_map(|view| patch.map(|it| difference(view, it)));
+        pairs.map(|it| it.unwrap_or(MISMATCH)).sum()
+    };
+    let jitter = random.between(0.0, 1.0);
+    let depths = (0..TRIALS)
+        .map(|trial| 0.4 * usual * 6f64.powf((f64::from(trial) + jitter) / f64::from(TRIALS)));
+    depths.map(|depth| (depth, cost(depth))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|best| best.0)
 }
 
 /// For each pixel, the depth at the nearest pixel that sees a point, and whether that is itself.

@@ -119,7 +119,10 @@ fn undistortion_samples_along_the_ray_and_masks_what_has_no_source() {
         let photo = load(&project, &SceneOptions::default()).unwrap();
         let slope = (DVec2::new(85.5, 30.5) - DVec2::new(60.0, 40.0)) / 90.0;
         let source = slope * (1.0 + k * slope.length_squared()) * 90.0 + DVec2::new(59.5, 39.5);
-        let [red, green, _, cover] = photo.texels[30 * 120 + 85];
+        let canvas = project.open().unwrap().shots[0].camera;
+        assert_eq!(canvas.size.y > 80, k < 0.0);
+        let at = (slope * canvas.focal + canvas.centre).as_uvec2();
+        let [red, green, _, cover] = photo.texels[(at.y * photo.size.x + at.x) as usize];
         assert!(
             DVec2::new(red.into(), green.into()).abs_diff_eq(source * DVec2::new(2.0, 3.0), 0.6)
         );

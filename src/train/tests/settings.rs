@@ -57,7 +57,7 @@ fn one_rule_serves_16_photos_and_3000() {
     assert_eq!((few.steps, few.resolution, few.checkpoint_every), (2400, [800, 532], 1200));
     let survey = plan(3000, UVec2::new(5472, 3648), Preset::Balanced);
     assert_eq!((survey.resolution, survey.max_splats), ([1920, 1280], 6_000_000));
-    let [thin, dense] = [28, 160].map(|photos| {
+    let [thin, dense] = [24, 160].map(|photos| {
         [Preset::Balanced, Preset::Quality].map(|it| plan(photos, UVec2::new(1000, 750), it))
     });
     assert!(thin[0] == thin[1] && dense[1].steps > 2 * dense[0].steps);
@@ -99,8 +99,9 @@ fn with_no_points_the_photos_supply_seeds() {
     let views: Vec<_> = album.entries.iter().map(|it| (it.shot.camera, &it.thumbnail)).collect();
     let extent = scene.extent(&scene.shots);
     let seeds = Start::Points(Vec::new()).seeds(&views, extent, 10_000, &Config::default());
-    let near_the_subject = seeds
+    let is_on_the_subject = |at: DVec3| at.truncate().length() < 1.6 && (-0.3..1.2).contains(&at.z);
+    let found = seeds
         .iter()
-        .filter(|it| (extent.centre + Vec3::from(it.position).as_dvec3()).length() < 2.0);
-    assert!(seeds.len() == 1000 && near_the_subject.count() > 400);
+        .filter(|it| is_on_the_subject(extent.centre + Vec3::from(it.position).as_dvec3()));
+    assert!(seeds.len() > 1000 && found.count() > seeds.len() * 2 / 3);
 }
