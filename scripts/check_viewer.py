@@ -46,7 +46,6 @@ def settled(page: Page) -> list[int]:
 
 
 def drag(page: Page, right_button: bool) -> None:
-    page.mouse.move(400, 250)
     page.mouse.down(button="right" if right_button else "left")
     page.mouse.move(470, 270)
     page.mouse.up(button="right" if right_button else "left")
@@ -63,6 +62,7 @@ def check_controls(page: Page) -> None:
         "cameras": lambda: page.keyboard.press("["),
     }
     for name, use in controls.items():
+        page.mouse.move(400, 250)
         use()
         assert settled(page) != home, f"{name} changed nothing"
         page.click("#home")
