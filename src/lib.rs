@@ -15,6 +15,7 @@ mod render;
 mod scene;
 mod selftest;
 mod splats;
+mod statistics;
 #[cfg(test)]
 mod testing;
 mod train;

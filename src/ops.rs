@@ -10,8 +10,11 @@ use glam::{DVec3, UVec2};
 use crate::camera::Camera;
 use crate::gpu::{Gpu, Operand};
 use crate::render::device::PROJECTED_WORDS;
-use crate::render::{BlendGradient, Model, Rasterizer, Table, View};
-use crate::train::{Comparison, Config, Loss};
+use crate::render::{BlendGradient, Framing, Model, Rasterizer, Table};
+use crate::train::{Comparison, Loss};
+
+/// Callers rely on these, so they do not follow the trainer's settings.
+const LOSS_WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
 
 /// The parameters of N splats, stored as in a 3DGS PLY, on [`Gpu::device`].
 #[derive(Clone, Debug)]
@@ -68,7 +71,8 @@ pub fn project(
     let channel = |index| pad(harmonics.clone().narrow(1, index, 1).reshape([len, terms]), 1, 16);
     let [geometry, red, green, blue] =
         [Tensor::cat(geometry, 1), channel(0), channel(1), channel(2)].map(as_table);
-    let view = View::of(camera, DVec3::ZERO, options.near).antialiased(options.antialias);
+    let view = Framing { origin: DVec3::ZERO, near: options.near, antialias: options.antialias }
+        .view(camera);
     Model::project_tensors(gpu, [geometry?, red?, green?, blue?], len, view)
 }
 
@@ -97,7 +101,7 @@ pub fn rasterize(
     Ok(rasterizer.record(projected, len, bins, BlendGradient::new(gpu, len)?))
 }
 
-/// The training loss, 0.7·L1 + 3·L2 + 0.3·(1 − SSIM), between a picture from [`rasterize`], over
+/// The loss 0.7·L1 + 3·L2 + 0.4·(1 − SSIM) between a picture from [`rasterize`], over
 /// black, and a photo's 8-bit pixels, row by row. The result has one element.
 pub fn photometric_loss(gpu: &Gpu, picture: Tensor<3>, photo: &[[u8; 3]]) -> Result<Tensor<1>> {
     let [height, width, channels] = picture.dims();
@@ -108,7 +112,7 @@ pub fn photometric_loss(gpu: &Gpu, picture: Tensor<3>, photo: &[[u8; 3]]) -> Res
         photo.len()
     );
     let texels: Vec<_> = photo.iter().map(|&[r, g, b]| [r, g, b, u8::MAX]).collect();
-    let how = Comparison::of(size, glam::Vec3::ZERO, Config::default().loss.to_array());
+    let how = Comparison::of(size, glam::Vec3::ZERO, LOSS_WEIGHTS);
     let gain = Tensor::ones([4], &gpu.device());
     Loss::new(gpu, texels.len())?.record(picture, gain, &gpu.upload(&texels)?, how, &gpu.alloc(4)?)
 }

@@ -3,6 +3,7 @@
 use glam::{DMat3, DVec3};
 
 use super::Camera;
+use crate::statistics::{median_point, outer_square, quantile};
 
 /// Which way is up, given that people hold cameras level and rarely point them at the sky.
 pub fn upward(cameras: &[Camera]) -> DVec3 {
@@ -14,26 +15,8 @@ pub fn upward(cameras: &[Camera]) -> DVec3 {
     (sideways.inverse() * hint).normalize_or(DVec3::NEG_Y)
 }
 
-pub fn outer_square(vector: DVec3) -> DMat3 {
-    DMat3::from_cols(vector * vector.x, vector * vector.y, vector * vector.z)
-}
-
-/// The value below which `share` of `values` lie; zero when there are none.
-pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    let Some(last) = values.len().checked_sub(1) else {
-        return 0.0;
-    };
-    let index = (last as f64 * share).round() as usize;
-    *values.select_nth_unstable_by(index, f64::total_cmp).1
-}
-
-pub fn median_point(points: &[DVec3]) -> DVec3 {
-    DVec3::from([0, 1, 2].map(|axis| quantile(points.iter().map(|point| point[axis]), 0.5)))
-}
-
 /// Where a set of positions lies and how far it reaches, strays aside.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Extent {
     pub centre: DVec3,
     pub radius: f64,

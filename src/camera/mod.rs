@@ -6,7 +6,7 @@ pub(crate) mod paths;
 
 use glam::{DMat3, DVec2, DVec3, UVec2};
 
-pub(crate) use layout::{Extent, median_point, point_of_attention, quantile, upward};
+pub(crate) use layout::{Extent, point_of_attention, upward};
 
 /// A pinhole camera that looks along its +z, with +x right and +y down, as in COLMAP.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,8 +4,8 @@ use std::f64::consts::{PI, TAU};
 
 use glam::{DMat3, DQuat, DVec3, UVec2};
 
-use super::layout::outer_square;
-use super::{Camera, Extent, median_point, point_of_attention, quantile, upward};
+use super::{Camera, Extent, point_of_attention, upward};
+use crate::statistics::{median_point, outer_square, quantile};
 
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
 const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::common::{DeviceArg, print, print_json, read_splats, tell_of};
+use super::arguments::DeviceArg;
+use super::messages::{print, print_json, read_splats, tell_of};
 use crate::scene::{Scene, SceneOptions};
 
 /// Time training steps and renders of fixed splats

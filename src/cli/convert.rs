@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 use glam::{DQuat, DVec3, Vec3};
 use indicatif::{DecimalBytes, HumanCount};
 
-use super::common::{note, print, read_splats, warn};
+use super::messages::{note, print, read_splats, warn};
 use super::stage::{orbit, run_cameras};
-use crate::camera::median_point;
 use crate::splats::Format;
+use crate::statistics::median_point;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::common::{DeviceArg, print};
+use super::arguments::DeviceArg;
+use super::messages::print;
 
 /// List the graphics adapters, the default first
 #[derive(clap::Args)]

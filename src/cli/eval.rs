@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use glam::Vec3;
 
-use super::common::{
-    DeviceArg, parse_colour, picture_paths, print, print_json, read_splats, tell_of,
-};
+use super::arguments::{DeviceArg, parse_colour};
+use super::messages::{print, print_json, read_splats, tell_of};
+use super::pictures::{ensure_apart, picture_paths};
 use super::stage::Stage;
 use crate::render::Paint;
 use crate::scene::{Scene, SceneOptions, Split};
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<()> {
     let loss = Loss::new(&gpu, largest.min(Loss::max_pixels(&gpu)).min(stage.renderer.pixels()))?;
     let mut evaluator = Evaluator {
         gpu: &gpu,
-        view: &stage.viewer(),
+        framing: stage.framing,
         model: &stage.model,
         renderer: &mut stage.renderer,
         loss: &loss,
@@ -69,6 +69,7 @@ pub fn run(args: Args) -> Result<()> {
 
     if let Some(folder) = &args.save {
         let paths = picture_paths(folder, scored.iter().map(|shot| shot.name.as_str()), "png");
+        ensure_apart(&scene, &paths)?;
         for (shot, path) in scored.iter().zip(paths) {
             let render =
                 picture::over(&stage.render(&shot.camera, Paint::Colour)?, args.background);

@@ -46,6 +46,10 @@ impl Film {
             "-f",
             if extension == "mkv" { "matroska" } else { &extension },
         ]);
+        // With its index at the front, a film plays while it downloads.
+        if ["mp4", "mov"].contains(&extension.as_str()) {
+            command.args(["-movflags", "+faststart"]);
+        }
         // The prefix keeps a name with a colon or a leading dash a file's name.
         let mut file = std::ffi::OsString::from("file:");
         file.push(&unfinished);

@@ -7,8 +7,8 @@ use anyhow::Result;
 use glam::DVec3;
 use serde::Serialize;
 
-use super::common::{print, print_json};
-use super::train::Settings;
+use super::messages::{print, print_json};
+use super::settings::Settings;
 use crate::io;
 use crate::scene::{Scene, Shot, Skipped};
 use crate::splats::Splats;

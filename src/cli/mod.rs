@@ -1,18 +1,21 @@
 //! The command line: arguments, progress and messages. One file a command.
 
+mod arguments;
 mod bench;
-mod common;
 mod convert;
 mod devices;
 mod eval;
 mod film;
 mod info;
+mod messages;
+mod pictures;
 mod progress;
 mod render;
-mod server;
+mod settings;
 mod stage;
 mod train;
 mod view;
+mod viewer;
 
 use std::process::ExitCode;
 
@@ -72,17 +75,17 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "gausplat", &mut script);
-            common::print(String::from_utf8_lossy(&script))
+            messages::print(String::from_utf8_lossy(&script))
         }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<Interrupted>() => {
-            common::note(error);
+            messages::note(error);
             INTERRUPTED.into()
         }
         Err(error) => {
-            common::note(format_args!("error: {error:#}"));
+            messages::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
-use super::common::note;
+use super::messages::note;
 
 const LINE_EVERY: Duration = Duration::from_secs(2);
 

@@ -1,21 +1,22 @@
 //! `gausplat render`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use glam::{DVec3, UVec2, Vec3};
 use image::{DynamicImage, Rgba32FImage};
 
-use super::common::{
-    self, DeviceArg, parse_colour, parse_size, picture_paths, print, read_splats, tell_of,
-};
+use super::arguments::{DeviceArg, parse_colour, parse_size};
 use super::film::Film;
+use super::messages::{note, print, read_splats, tell_of};
+use super::pictures::{ensure_apart, picture_paths};
 use super::progress::Meter;
 use super::stage::{Stage, orbit, run_cameras};
-use crate::camera::{Camera, Extent, files, paths, quantile};
+use crate::camera::{Camera, Extent, files, paths};
 use crate::render::Paint;
 use crate::scene::{Scene, SceneOptions, Split};
 use crate::splats::Splats;
+use crate::statistics::quantile;
 use crate::{io, picture};
 
 const EXAMPLES: &str = "\
@@ -87,6 +88,7 @@ struct Shoot {
     orbit: paths::Orbit,
     extent: Extent,
     fps: Option<f64>,
+    scene: Option<Scene>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,7 +120,7 @@ pub fn run(args: Args) -> Result<()> {
     ensure!(args.far.is_none_or(|far| far > 0.0), "--far must be above zero");
     let ((splats, shoot), gpu) = args.device.open_with(|| {
         let splats = read_splats(&args.splats)?;
-        let shoot = plan(&args, &splats, target, &output)?;
+        let shoot = plan(&args, &splats, target)?;
         Ok((splats, shoot))
     })?;
 
@@ -142,7 +144,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let far = args.far.unwrap_or_else(|| farthest(&positions, &frames[0].1));
     if args.depth {
-        common::note(format_args!("white is a depth of {far}"));
+        note(format_args!("white is a depth of {far}"));
     }
     let develop = |picture: Rgba32FImage| -> DynamicImage {
         match (args.depth, args.transparent) {
@@ -173,6 +175,9 @@ pub fn run(args: Args) -> Result<()> {
             Target::Still => vec![output.clone()],
             _ => picture_paths(&output, frames.iter().map(|frame| frame.0.as_str()), &format),
         };
+        if let Some(scene) = shoot.scene.as_ref().filter(|_| target == Target::Folder) {
+            ensure_apart(scene, &paths)?;
+        }
         let encoders = (BYTES_IN_FLIGHT / (24 * pixels)).clamp(1, rayon::current_num_threads());
         overlap(&cameras, encoders, draw, |index, picture| {
             io::write_image(&paths[index], develop(picture))
@@ -196,18 +201,12 @@ fn numbered(cameras: Vec<Camera>) -> Vec<(String, Camera)> {
     (0..).map(|index| format!("frame_{index:04}")).zip(cameras).collect()
 }
 
-fn plan(args: &Args, splats: &Splats, target: Target, output: &Path) -> Result<Shoot> {
+fn plan(args: &Args, splats: &Splats, target: Target) -> Result<Shoot> {
     let scene = args.scene.as_ref().map(|path| Scene::open(path, &args.options)).transpose()?;
     let shots = scene.as_ref().map(|scene| scene.split(args.split)).unwrap_or_default();
     if let Some(scene) = &scene {
         scene.ensure_usable(shots.len())?;
         tell_of(scene);
-        let photos = scene.photo_folder.canonicalize().ok();
-        ensure!(
-            output.canonicalize().ok() != photos,
-            "renders in {} would replace the photos",
-            output.display()
-        );
     }
     let cameras = match scene {
         Some(_) => shots.iter().map(|shot| shot.camera).collect(),
@@ -229,11 +228,13 @@ fn plan(args: &Args, splats: &Splats, target: Target, output: &Path) -> Result<S
     } else {
         let sized = |camera: Camera| args.size.map_or(camera, |size| camera.reframed(size));
         (
-            scene.map(|_| shots.into_iter().map(|shot| (shot.name, sized(shot.camera))).collect()),
+            scene
+                .is_some()
+                .then(|| shots.into_iter().map(|shot| (shot.name, sized(shot.camera))).collect()),
             None,
         )
     };
-    Ok(Shoot { frames, orbit, extent, fps })
+    Ok(Shoot { frames, orbit, extent, fps, scene })
 }
 
 /// A depth that takes in nearly all splats.

@@ -6,11 +6,11 @@ use anyhow::Result;
 use glam::UVec2;
 use image::Rgba32FImage;
 
-use super::common::warn;
+use super::messages::warn;
 use crate::camera::paths::Orbit;
 use crate::camera::{Camera, Extent, files};
 use crate::gpu::Gpu;
-use crate::render::{Model, Paint, Renderer, View};
+use crate::render::{Framing, Model, Paint, Renderer};
 use crate::splats::Splats;
 use crate::{io, picture, train};
 
@@ -32,27 +32,29 @@ pub fn run_cameras(splats: &Path) -> Vec<Camera> {
 
 /// An orbit guided by `cameras` if they show these splats, which may have been moved since.
 pub fn orbit(splats: &Splats, cameras: &[Camera]) -> Orbit {
-    let positions = splats.sample_positions();
     let orbit = (!cameras.is_empty()).then(|| Orbit::among(cameras));
     let agrees = |orbit: &Orbit| splats.up.is_none_or(|up| up.dot(orbit.up) > 0.99);
-    orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&positions, splats.up))
+    orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&splats.sample_positions(), splats.up))
 }
 
 pub struct Stage {
     pub model: Model,
     pub renderer: Renderer,
-    /// The splats' description, without their rows.
-    splats: Splats,
-    near: f32,
+    pub framing: Framing,
 }
 
 impl Stage {
-    pub fn new(gpu: &Gpu, mut splats: Splats, extent: Extent, pixels: usize) -> Result<Self> {
+    pub fn new(gpu: &Gpu, splats: Splats, extent: Extent, pixels: usize) -> Result<Self> {
         const MOST_PIXELS_AT_ONCE: usize = 1 << 24;
         gpu.limit_memory(None);
-        let model = Model::upload(gpu, &std::mem::take(&mut splats.rows))?;
+        let model = Model::upload(gpu, &splats.rows)?;
         let renderer = Renderer::new(gpu, model.len, pixels.min(MOST_PIXELS_AT_ONCE))?;
-        Ok(Self { model, renderer, splats, near: extent.near_plane() })
+        let framing = Framing {
+            origin: splats.origin,
+            near: extent.near_plane(),
+            antialias: splats.antialiased,
+        };
+        Ok(Self { model, renderer, framing })
     }
 
     /// Brings an orbit that no cameras guided inside the walls or hedges that would block it: to
@@ -76,13 +78,7 @@ impl Stage {
         Ok(trials.iter().find(|trial| trial.1 >= 0.92 * best).map_or(orbit, |trial| trial.0))
     }
 
-    pub fn viewer(&self) -> impl Fn(&Camera) -> View + use<> {
-        let (origin, near, antialiased) = (self.splats.origin, self.near, self.splats.antialiased);
-        move |camera| View::of(camera, origin, near).antialiased(antialiased)
-    }
-
     pub fn render(&mut self, camera: &Camera, paint: Paint) -> Result<Rgba32FImage> {
-        let view = self.viewer()(camera);
-        self.renderer.render(&self.model, &view, paint)
+        self.renderer.render(&self.model, &self.framing.view(camera), paint)
     }
 }

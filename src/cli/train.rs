@@ -9,15 +9,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use indicatif::{HumanCount, ProgressBar};
 
-use super::common::{DeviceArg, note, parse_bytes, print, tell_of, warn};
+use super::arguments::{DeviceArg, parse_bytes};
+use super::messages::{note, print, tell_of, warn};
 use super::progress::Meter;
-use super::server::{Address, Setting, Viewer};
+use super::settings::Settings;
+use super::viewer::{Address, Setting, Viewer};
 use super::{INTERRUPTED, Interrupted};
 use crate::camera::paths::Orbit;
-use crate::scene::SceneOptions;
-use crate::train::{
-    self, Background, Config, Event, Existing, Folder, Preset, Report, Request, Run,
-};
+
+use crate::train::{self, Event, Existing, Folder, Report, Request, Run};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,90 +61,6 @@ pub struct Args {
     photo_cache: u64,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Settings")]
-pub struct Settings {
-    /// [default: balanced]
-    #[arg(long, value_name = "NAME")]
-    preset: Option<Preset>,
-    /// A TOML file of settings, laid over the preset
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// [default: chosen from the scene]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000_000))]
-    steps: Option<u32>,
-    /// [default: chosen from the scene]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    max_splats: Option<u32>,
-    /// The degree of view-dependent colour, 0 to 3 [default: 3]
-    #[arg(long, value_name = "D", value_parser = clap::value_parser!(u8).range(0..=3))]
-    sh_degree: Option<u8>,
-    /// Divide the photos' width and height by this [default: chosen from the scene]
-    #[arg(long, value_name = "K")]
-    downscale: Option<f64>,
-    /// Hold out every 8th photo, and score the result on those
-    #[arg(long)]
-    eval: bool,
-    /// The same seed gives the same bytes on the same device [default: 0]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
-    seed: Option<i64>,
-    /// Steps between checkpoints [default: half the run, at most 5000]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    checkpoint_every: Option<u32>,
-    /// Train with Mip-Splatting's filters, for a result that holds up at other zooms
-    #[arg(long)]
-    antialias: bool,
-    /// What lies behind the splats: black, white, #rrggbb or random
-    #[arg(long, value_name = "COLOUR")]
-    background: Option<Background>,
-    /// Start from this point cloud or these splats, in the scene's frame
-    #[arg(long, value_name = "FILE")]
-    init: Option<PathBuf>,
-    /// Fit each photo's exposure and white balance
-    #[arg(long, overrides_with = "no_fit_exposure")]
-    fit_exposure: bool,
-    /// Take each photo's exposure as it is
-    #[arg(long)]
-    no_fit_exposure: bool,
-    /// Correct each photo's pose, and save the result in cameras.json
-    #[arg(long, overrides_with = "no_refine_poses")]
-    refine_poses: bool,
-    /// Take each photo's pose as it is
-    #[arg(long)]
-    no_refine_poses: bool,
-    #[command(flatten)]
-    scene: SceneOptions,
-}
-
-impl Settings {
-    /// `saved` is a run's own config.toml, which stands in for the preset unless one is named.
-    pub fn resolve(&self, saved: Option<&Path>) -> Result<Config> {
-        let mut config = Config::preset(self.preset.unwrap_or_default())?;
-        let saved = saved.filter(|path| path.is_file() && self.preset.is_none());
-        for file in saved.into_iter().chain(self.config.as_deref()) {
-            config = config.with_file(file)?;
-        }
-        let switch = |on: bool, off: bool| (on || off).then_some(on.into());
-        let flags: [(&str, Option<toml::Value>); 13] = [
-            ("steps", self.steps.map(Into::into)),
-            ("max_splats", self.max_splats.map(Into::into)),
-            ("sh_degree", self.sh_degree.map(Into::into)),
-            ("downscale", self.downscale.map(Into::into)),
-            ("eval", switch(self.eval, false)),
-            ("seed", self.seed.map(Into::into)),
-            ("checkpoint_every", self.checkpoint_every.map(Into::into)),
-            ("antialias", switch(self.antialias, false)),
-            ("background", self.background.map(|it| it.to_string().into())),
-            ("init", self.init.as_ref().map(toml::Value::try_from).transpose()?),
-            ("fit_exposure", switch(self.fit_exposure, self.no_fit_exposure)),
-            ("refine_poses", switch(self.refine_poses, self.no_refine_poses)),
-            ("scene", Some(toml::Value::try_from(&self.scene)?)),
-        ];
-        config
-            .with(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
-    }
-}
-
 static STOP: AtomicBool = AtomicBool::new(false);
 
 pub fn run(args: Args) -> Result<()> {
@@ -164,7 +80,7 @@ pub fn run(args: Args) -> Result<()> {
         photo_cache: args.photo_cache,
     };
     let listener = args.view.then(|| args.address.listen()).transpose()?;
-    let background = request.config.background.unwrap_or(Background::BLACK).fixed();
+    let background = request.config.backdrop();
     // Until training starts there is nothing to save, so a signal exits at once.
     STOP.store(true, Relaxed);
     ctrlc::set_handler(|| {

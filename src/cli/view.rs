@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use glam::Vec3;
 
-use super::common::{DeviceArg, parse_colour, print, read_splats, tell_of};
-use super::server::{Address, MAX_PIXELS, Setting, Viewer};
+use super::arguments::{DeviceArg, parse_colour};
+use super::messages::{print, read_splats, tell_of};
 use super::stage::{Stage, orbit, run_cameras};
+use super::viewer::{Address, MAX_PIXELS, Setting, Viewer};
 use crate::render::Paint;
 use crate::scene::{Scene, SceneOptions};
 

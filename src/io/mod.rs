@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 /// Files still being written start with this.
 pub const UNFINISHED_PREFIX: &str = ".gausplat-unfinished-";
 
+pub const TRUNCATED: &str = "the file ends too soon";
+
 /// Runs `read`, naming `path` in its error.
 pub fn reading<T>(path: &Path, read: impl FnOnce(File) -> Result<T>) -> Result<T> {
     let outcome = File::open(path).map_err(Into::into).and_then(read);
@@ -84,6 +86,13 @@ pub fn encode_image(
         ),
         _ => picture.write_to(out, format),
     }?)
+}
+
+/// CRC-32.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
 }
 
 /// Text as one word of a command that a user can paste into a shell.

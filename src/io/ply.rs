@@ -10,9 +10,10 @@ use ply_rs_bw::ply::{
 };
 use rayon::prelude::*;
 
+use super::TRUNCATED;
+
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 16 << 20;
-const TRUNCATED: &str = "the file ends too soon";
 
 pub struct Ply {
     header: Header,

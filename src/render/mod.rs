@@ -20,9 +20,10 @@ mod tests;
 pub(crate) use bin::Status;
 pub(crate) use blend_backward::BlendGradient;
 pub(crate) use model::{Model, Table};
+pub(crate) use project::Paint;
 pub(crate) use rasterize::Rasterizer;
-pub(crate) use renderer::{Paint, Renderer};
-pub(crate) use view::View;
+pub(crate) use renderer::Renderer;
+pub(crate) use view::{Framing, View};
 
 /// The device functions that the training kernels share with the renderer.
 pub(crate) mod device {

@@ -3,13 +3,20 @@
 use super::harmonics::{basis, shade};
 use super::model::{Gaussian, Model};
 use super::projected::{ALPHA_MIN, Projected, covers_a_pixel, pixel_bounds};
-use super::renderer::Paint;
+
 use super::view::View;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
 /// Added to the variance on the screen, so that no splat slips between pixels.
 pub const DILATION: f32 = 0.3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Paint {
+    Colour,
+    /// Each splat's distance along the camera's axis, in place of its colour.
+    Depth,
+}
 
 impl Model {
     pub fn project(&self, gpu: &Gpu, view: &View, paint: Paint, projected: &Buffer) {

@@ -6,7 +6,11 @@ use crate::camera::Camera;
 use crate::random::Random;
 use crate::splats::{Splat, harmonics};
 
-pub const NEAR: f64 = 0.01;
+const NEAR: f64 = 0.01;
+/// Has the GPU draw as [`render`] does.
+#[cfg(test)]
+pub const FRAMING: super::Framing =
+    super::Framing { origin: DVec3::ZERO, near: NEAR as f32, antialias: false };
 
 /// A splat's 59 parameters, in the order of [`Splat`].
 pub type Row = [f64; 59];

@@ -5,18 +5,12 @@ use image::Rgba32FImage;
 
 use super::bin::Bins;
 use super::model::Model;
+use super::project::Paint;
 use super::projected::PROJECTED_WORDS;
 use super::rasterize::Rasterizer;
 use super::view::View;
 use crate::camera::Camera;
 use crate::gpu::{Buffer, Gpu, OutOfMemory};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Paint {
-    Colour,
-    /// Each splat's distance along the camera's axis, in place of its colour.
-    Depth,
-}
 
 pub struct Renderer {
     gpu: Gpu,

@@ -1,14 +1,14 @@
 use glam::{DVec3, DVec4, UVec2, Vec4};
 
 use super::reference::{self, awkward_camera, random_splats};
-use super::{Model, Paint, Renderer, View};
+use super::{Framing, Model, Paint, Renderer, View};
 use crate::camera::Camera;
 use crate::gpu::Gpu;
 use crate::selftest;
 use crate::splats::Splat;
 
 fn view(camera: &Camera) -> View {
-    View::of(camera, DVec3::ZERO, reference::NEAR as f32)
+    reference::FRAMING.view(camera)
 }
 
 fn render(gpu: &Gpu, splats: &[Splat], view: &View, paint: Paint) -> Vec<DVec4> {
@@ -21,7 +21,8 @@ fn render(gpu: &Gpu, splats: &[Splat], view: &View, paint: Paint) -> Vec<DVec4> 
 
 /// A pixel may fall on the other side of the alpha threshold, but only a rare one.
 fn assert_matches_the_cpu(gpu: &Gpu, splats: &[Splat], camera: &Camera, antialias: bool) {
-    let got = render(gpu, splats, &view(camera).antialiased(antialias), Paint::Colour);
+    let view = Framing { antialias, ..reference::FRAMING }.view(camera);
+    let got = render(gpu, splats, &view, Paint::Colour);
     let expected = reference::render(&reference::rows(splats), camera, antialias);
     let errors: Vec<_> =
         got.iter().zip(&expected).map(|(a, b)| (a - b).abs().max_element()).collect();

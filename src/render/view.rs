@@ -36,9 +36,17 @@ uniforms! {
     }
 }
 
-impl View {
-    /// A view of splats whose positions count from `origin`.
-    pub fn of(camera: &Camera, origin: DVec3, near: f32) -> Self {
+/// What all views of one model have in common.
+#[derive(Clone, Copy)]
+pub struct Framing {
+    /// Where the splats' positions count from.
+    pub origin: DVec3,
+    pub near: f32,
+    pub antialias: bool,
+}
+
+impl Framing {
+    pub fn view(&self, camera: &Camera) -> View {
         let axis = |index: usize| {
             let (size, centre) = (camera.size[index], camera.centre[index]);
             Axis {
@@ -49,23 +57,21 @@ impl View {
                 high: ((1.0 + JACOBIAN_MARGIN) * f64::from(size) - centre) as f32,
             }
         };
-        Self {
+        View {
             right: camera.rotation.row(0).as_vec3().into(),
             down: camera.rotation.row(1).as_vec3().into(),
             forward: camera.rotation.row(2).as_vec3().into(),
-            position: (camera.position - origin).as_vec3().into(),
+            position: (camera.position - self.origin).as_vec3().into(),
             x: axis(0),
             y: axis(1),
-            near,
+            near: self.near,
             sh_degree: 3,
-            antialias: 0,
+            antialias: self.antialias.into(),
         }
     }
+}
 
-    pub fn antialiased(self, antialias: bool) -> Self {
-        Self { antialias: antialias.into(), ..self }
-    }
-
+impl View {
     /// Some rows of the picture, exactly as they are in the whole.
     pub fn band(mut self, rows: &Range<u32>) -> Self {
         self.y.centre -= rows.start as f32;

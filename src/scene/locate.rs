@@ -1,18 +1,18 @@
-//! Finding a scene's model, photos and masks in the folders that tools leave.
+//! Finding a scene's model and photos in the folders that tools leave.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::model::{Image, Model};
 use super::names::{Finder, entries, is_photo};
-use super::{Meaning, SceneOptions, colmap};
+use super::{SceneOptions, colmap};
 use crate::io;
 
 /// How many folders may lie between a project and its model, as in `colmap/dense/0/sparse`.
 const DEPTH: usize = 4;
-const PHOTO_FOLDERS: [&str; 6] = ["images", "input", "photos", "frames", "rgb", "img"];
+pub const PHOTO_FOLDERS: [&str; 6] = ["images", "input", "photos", "frames", "rgb", "img"];
 /// Folders of pictures that are named like the photos and are not photos.
 const NOT_PHOTOS: [&str; 7] = ["mask", "depth", "normal", "stereo", "output", "render", "preview"];
 
@@ -71,7 +71,7 @@ pub fn find(scene: &Path, options: &SceneOptions) -> Result<Found> {
 }
 
 /// A path from a flag, which may count from the scene or from the working folder.
-fn given(scene: &Path, path: &Path) -> Result<PathBuf> {
+pub fn given(scene: &Path, path: &Path) -> Result<PathBuf> {
     let found = [scene.join(path), path.into()].into_iter().find(|it| it.exists());
     found.with_context(|| format!("{} does not exist", path.display()))
 }
@@ -131,7 +131,7 @@ fn read_largest_first(paths: &[PathBuf]) -> Result<Vec<Model>> {
     }
 }
 
-fn lowercase_name(path: &Path) -> String {
+pub fn lowercase_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
@@ -186,50 +186,6 @@ fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
         folders.extend(below);
     }
     folders
-}
-
-/// The mask of each image, if it has one.
-pub fn masks(scene: &Path, found: &Found, options: &SceneOptions) -> Result<Vec<Option<PathBuf>>> {
-    let images = &found.model.images;
-    let mut masks = vec![None; images.len()];
-    if options.mask_means == Some(Meaning::Off) {
-        return Ok(masks);
-    }
-    let places = match &options.masks {
-        Some(path) => vec![given(scene, path)?],
-        None => {
-            let named =
-                |image: &Image| Some(io::folder_of(&found.model.path).join(image.mask.as_ref()?));
-            masks = images.iter().map(|image| named(image).filter(|path| path.is_file())).collect();
-            mask_places(&found.photo_folder)
-        }
-    };
-    for place in places {
-        let there = match place.is_file() {
-            true => vec![Some(place); images.len()],
-            false => {
-                Finder::default().find_masks(&place, images.iter().map(|image| image.name.as_str()))
-            }
-        };
-        masks.iter_mut().zip(there).for_each(|(mask, there)| *mask = mask.take().or(there));
-    }
-    if let Some(path) = &options.masks {
-        ensure!(masks.iter().any(Option::is_some), "{} has no mask for any photo", path.display());
-    }
-    Ok(masks)
-}
-
-/// Folders of masks, and single masks for all photos, in and beside the photos' folder.
-fn mask_places(photo_folder: &Path) -> Vec<PathBuf> {
-    let name = lowercase_name(photo_folder);
-    let mut listed = entries(photo_folder);
-    if PHOTO_FOLDERS.iter().any(|kind| name.starts_with(kind)) {
-        listed.extend(entries(io::folder_of(photo_folder)));
-    }
-    let same_size = format!("masks_{}", name.rsplit('_').next().unwrap_or_default());
-    let wanted = [&same_size, "masks", "mask", "mask.png", "camera_mask.png"];
-    let named = |wanted| listed.iter().find(|path| lowercase_name(path) == wanted).cloned();
-    wanted.into_iter().filter_map(named).collect()
 }
 
 fn no_model(start: &Path) -> String {

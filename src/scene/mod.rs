@@ -1,12 +1,17 @@
 //! Finding and reading a capture: its model, and the photos that go with it.
 
 mod colmap;
+mod decode;
+mod fingerprint;
 mod lens;
 mod locate;
+mod masks;
 mod model;
 mod names;
 mod photo;
 mod points;
+mod resample;
+mod shot;
 mod transforms;
 
 #[cfg(test)]
@@ -18,11 +23,14 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub use fingerprint::Fingerprint;
 pub use names::stem;
-pub use photo::{Photo, Shot};
+pub use photo::Photo;
 pub use points::{Point, read_point_cloud};
+pub use shot::Shot;
 
-use crate::camera::{Extent, quantile};
+use crate::camera::Extent;
+use crate::statistics::{quantile, sample};
 
 /// With `--eval`, every this many photos by sorted name are held out, from the first.
 const HOLD_OUT_EVERY: usize = 8;
@@ -91,7 +99,7 @@ impl Scene {
     /// Reads the model and the photos' headers.
     pub fn open(path: &Path, options: &SceneOptions) -> Result<Self> {
         let found = locate::find(path, options)?;
-        let masks = locate::masks(path, &found, options)?;
+        let masks = masks::find(path, &found, options)?;
         let locate::Found { mut model, other_models, photo_folder, photos } = found;
         let mut images: Vec<_> = model.images.drain(..).zip(photos).zip(masks).collect();
         images.sort_by(|a, b| a.0.0.name.cmp(&b.0.0.name));
@@ -143,7 +151,7 @@ impl Scene {
 
     /// How many of `shots` have a usual point in their frame; all of them if there are no points.
     pub fn overlap(&self, shots: &[Shot]) -> f64 {
-        let points = self.points.iter().step_by(self.points.len() / 1000 + 1);
+        let points = sample(&self.points, 1000);
         let seen = |point: &Point| {
             shots.iter().filter_map(|shot| shot.camera.sees(point.position)).count() as f64
         };
@@ -154,8 +162,8 @@ impl Scene {
     /// none, and a survey's spread far wider than any photo.
     pub fn extent(&self, shots: &[Shot]) -> Extent {
         let mut extent = Extent::of_cameras(shots.iter().map(|shot| &shot.camera));
-        let depths = shots.iter().step_by(shots.len() / 32 + 1).filter_map(|shot| {
-            let points = self.points.iter().step_by(self.points.len() / 20_000 + 1);
+        let depths = sample(shots, 32).filter_map(|shot| {
+            let points = sample(&self.points, 20_000);
             let seen = points.filter_map(|point| shot.camera.sees(point.position));
             Some(quantile(seen.map(|(_, depth)| depth), 0.5)).filter(|&depth| depth > 0.0)
         });

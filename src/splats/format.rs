@@ -7,8 +7,8 @@ use glam::{DVec3, Vec3};
 use rayon::prelude::*;
 
 use super::{Splat, Splats, compressed_ply, dot_splat, ply, sog, spz};
-use crate::camera::quantile;
 use crate::io::{self, ply::Ply};
+use crate::statistics::{quantile, sample};
 
 /// Training leaves a few colours far out of range, and saturating those does not show.
 const MOST_SATURATED: f64 = 0.05;
@@ -92,7 +92,7 @@ impl Splats {
         let farthest = low.abs().max(high.abs()).max_element();
         let longest_axis = |splat: &Splat| Vec3::from(splat.log_scale).max_element();
         let largest = self.rows.iter().map(longest_axis).fold(f32::MIN, f32::max);
-        let sample = || self.rows.iter().step_by(self.rows.len() / 100_000 + 1);
+        let sample = || sample(&self.rows, 100_000);
         let usual_size = quantile(sample().map(|it| longest_axis(it).exp().into()), 0.5);
         let usual_distance =
             quantile(sample().map(|it| Vec3::from(it.position).abs().max_element().into()), 0.5)

@@ -19,6 +19,8 @@ use rayon::prelude::*;
 
 pub use format::Format;
 
+use crate::statistics::sample;
+
 /// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
 pub const SH_DC: f32 = 0.282_094_8;
 
@@ -113,7 +115,7 @@ impl Splats {
 
     /// Positions in the world of up to about 100,000 splats, spread over the model.
     pub fn sample_positions(&self) -> Vec<DVec3> {
-        let sample = self.rows.iter().step_by(self.rows.len() / 100_000 + 1);
+        let sample = sample(&self.rows, 100_000);
         sample.map(|splat| self.origin + Vec3::from(splat.position).as_dvec3()).collect()
     }
 }

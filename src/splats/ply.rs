@@ -8,8 +8,8 @@ use ply_rs_bw::ply::ScalarType;
 use rayon::prelude::*;
 
 use super::{Splat, Splats, degree_of};
-use crate::camera::median_point;
 use crate::io::ply::{Ply, element, numbered, write_header};
+use crate::statistics::median_point;
 
 const XYZ: [&str; 3] = ["x", "y", "z"];
 /// A 2D Gaussian becomes a 3D one this many e-folds thinner than it is wide.

@@ -15,8 +15,8 @@ use super::quantise::{
     bounds, from_smallest_three, in_morton_order, share_between, smallest_three, to_byte, to_steps,
 };
 use super::{Splat, Splats};
-use crate::camera::{median_point, quantile};
 use crate::io;
+use crate::statistics::{median_point, quantile};
 
 const META: &str = "meta.json";
 const VERSION: u32 = 2;

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::quantise::{from_smallest_three, in_morton_order, smallest_three, to_byte, to_steps};
 use super::{Splat, Splats};
+use crate::io::TRUNCATED;
 
 const MAGIC: &[u8; 4] = b"NGSP";
 const GZIP_HEADER: usize = 16;
@@ -17,7 +18,6 @@ const ANTIALIASED: u8 = 1;
 const COLOUR_SCALE: f32 = 0.15;
 /// Harmonics are rounded to every this many byte values, so that they compress.
 const HARMONIC_STEP: f32 = 13.0;
-const TRUNCATED: &str = "the file ends too soon";
 
 pub const FARTHEST: f32 = (1 << (23 - FRACTION_BITS)) as f32 - 0.001;
 pub const POSITION_STEP: f32 = 1.0 / (1 << FRACTION_BITS) as f32;

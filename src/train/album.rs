@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use glam::UVec2;
 use rayon::prelude::*;
 
-use crate::scene::{Photo, Shot, Skipped};
+use crate::scene::{Fingerprint, Photo, Shot, Skipped};
 
 const THUMBNAIL_SIDE: u32 = 64;
 /// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
@@ -16,8 +16,7 @@ const DECODING_BYTES: (u64, u64) = (12, 2_000_000_000);
 pub struct Entry {
     pub shot: Shot,
     pub thumbnail: Photo,
-    /// A checksum of the camera and the pixels, by which resuming notices a change.
-    pub digest: u32,
+    pub fingerprint: Fingerprint,
     pub has_transparency: bool,
     pub cached: Option<Arc<Photo>>,
 }
@@ -45,18 +44,15 @@ impl Album {
         let decoders = decoders(&shots)?;
         let room = AtomicU64::new(cache_bytes);
         let entry = |shot: Shot| {
-            let photo = shot.load().map_err(|error| Skipped::new(&shot.name, &error))?;
-            let bytes: &[u8] = photo.texels.as_flattened();
-            let mut digest = flate2::Crc::new();
-            digest.update(format!("{:?}", shot.camera).as_bytes());
-            digest.update(bytes);
-            let fits = room
-                .try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() as u64))
-                .is_ok();
+            let skip = |error| Skipped::new(&shot.name, &error);
+            let photo = shot.load().map_err(skip)?;
+            let fingerprint = Fingerprint::of(&shot, &photo).map_err(skip)?;
+            let bytes = size_of_val(photo.texels.as_slice()) as u64;
+            let fits = room.try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok();
             Ok(Entry {
                 shot,
                 thumbnail: thumbnail(&photo),
-                digest: digest.sum(),
+                fingerprint,
                 has_transparency: photo.has_transparency(),
                 cached: fits.then(|| Arc::new(photo)),
             })

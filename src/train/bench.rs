@@ -72,7 +72,7 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, scene: &Scene, count: usize) -> Resu
         .photos
         .frames
         .iter()
-        .map(|it| trainer.view(&cameras[it.entry]).band(&it.rows))
+        .map(|it| trainer.framing().view(&cameras[it.entry]).band(&it.rows))
         .collect();
     let render_ms = loop {
         let renderer = &trainer.stepper.renderer;

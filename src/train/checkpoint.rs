@@ -7,70 +7,23 @@ use anyhow::{Context, Result, bail, ensure};
 use cubecl::bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::config::Config;
 use super::corrections::Fitted;
+use super::identity::Identity;
 use super::trainer::{Progress, Trainer};
+use crate::camera::Extent;
 use crate::gpu::Buffer;
-use crate::io;
+use crate::io::{self, TRUNCATED, checksum};
 
 const MAGIC: &[u8; 8] = b"GAUSPLAT";
 const VERSION: u32 = 1;
-
-/// What must not change between a run and its resumption.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Identity {
-    pub config: Config,
-    /// Each training photo's name and digest.
-    pub photos: Vec<(String, u32)>,
-    pub points: u32,
-}
-
-impl Identity {
-    /// The first thing that differs from the `saved` run, in words.
-    pub fn difference(&self, saved: &Self) -> Option<String> {
-        // How often a run is saved, and where its files lie, do not change what it learns.
-        let matters = |(key, _): &(String, _)| {
-            !["checkpoint_every", "scene.model", "scene.images", "scene.masks"]
-                .contains(&key.as_str())
-        };
-        let settings =
-            |it: &Self| it.config.settings().into_iter().filter(matters).collect::<Vec<_>>();
-        first_difference(&settings(saved), &settings(self))
-            .map(|(key, was, is)| {
-                let show =
-                    |value: Option<toml::Value>| value.map_or("unset".into(), |it| it.to_string());
-                format!("{key} was {} and is now {}", show(was), show(is))
-            })
-            .or_else(|| {
-                first_difference(&saved.photos, &self.photos).map(|change| match change {
-                    (name, None, _) => format!("the photo {name} is new"),
-                    (name, _, None) => format!("the photo {name} is gone"),
-                    (name, ..) => format!("the photo {name}, its mask or its camera has changed"),
-                })
-            })
-            .or_else(|| {
-                (self.points != saved.points).then(|| "the scene's points have changed".into())
-            })
-    }
-}
-
-type Change<T> = (String, Option<T>, Option<T>);
-
-fn first_difference<T: Clone + PartialEq>(
-    before: &[(String, T)],
-    after: &[(String, T)],
-) -> Option<Change<T>> {
-    let [was, is] = [before, after]
-        .map(|list| list.iter().cloned().collect::<std::collections::HashMap<_, _>>());
-    let (key, _) = before.iter().chain(after).find(|(key, _)| was.get(key) != is.get(key))?;
-    Some((key.clone(), was.get(key).cloned(), is.get(key).cloned()))
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
     pub identity: Identity,
     pub progress: Progress,
     pub splats: usize,
+    /// Positions count from its centre, however a later release would measure the scene.
+    pub extent: Extent,
     corrections: Fitted,
 }
 
@@ -96,6 +49,7 @@ impl Trainer {
             identity: identity.clone(),
             progress: self.progress,
             splats: self.model().len,
+            extent: self.extent,
             corrections: self.corrections.fitted.clone(),
         };
         let tables = self.gpu.read_bytes(&self.saved_buffers().iter().collect::<Vec<_>>())?;
@@ -148,9 +102,9 @@ impl Checkpoint {
             let mut sections = (0..count).map(|_| {
                 let (size, sum) =
                     (u64::from_le_bytes(next(&mut file)?), u32::from_le_bytes(next(&mut file)?));
-                ensure!(size <= len, "the file ends too soon");
+                ensure!(size <= len, TRUNCATED);
                 let mut section = vec![0; size as usize];
-                file.read_exact(&mut section).context("the file ends too soon")?;
+                file.read_exact(&mut section).context(TRUNCATED)?;
                 ensure!(checksum(&section) == sum, "it is damaged");
                 Ok(Bytes::from_bytes_vec(section))
             });
@@ -162,12 +116,6 @@ impl Checkpoint {
 
 fn next<const N: usize>(file: &mut impl Read) -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    file.read_exact(&mut bytes).context("the file ends too soon")?;
+    file.read_exact(&mut bytes).context(TRUNCATED)?;
     Ok(bytes)
-}
-
-pub fn checksum(bytes: &[u8]) -> u32 {
-    let mut crc = flate2::Crc::new();
-    crc.update(bytes);
-    crc.sum()
 }

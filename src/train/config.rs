@@ -1,17 +1,16 @@
 //! Training settings: the defaults, a preset, a file and flags, each laid over the last.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use glam::Vec3;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use super::background::Background;
 use crate::io;
-use crate::scene::SceneOptions;
+use crate::scene::{SceneOptions, Split};
 
 /// configs/defaults.toml says what each setting does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +130,15 @@ impl Config {
         Ok(())
     }
 
+    pub fn training_split(&self) -> Split {
+        if self.eval { Split::Train } else { Split::All }
+    }
+
+    /// The colour behind scores and previews.
+    pub fn backdrop(&self) -> Vec3 {
+        self.background.map_or(Vec3::ZERO, Background::fixed)
+    }
+
     /// Every setting by its dotted name.
     pub fn settings(&self) -> Vec<(String, Value)> {
         let flatten = |(key, value): (String, Value)| match value {
@@ -192,68 +200,5 @@ mod auto {
             value if value.as_str() == Some("auto") => Ok(None),
             value => value.try_into().map(Some).map_err(|error| Error::custom(error.message())),
         }
-    }
-}
-
-/// What shows where no splat does.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Background {
-    Colour([u8; 3]),
-    /// Another colour at every step, which forces the splats' alpha to match the photos'.
-    Random,
-}
-
-impl Background {
-    pub const BLACK: Self = Self::Colour([0; 3]);
-
-    /// The colour for scores and previews.
-    pub fn fixed(self) -> Vec3 {
-        match self {
-            Self::Colour(colour) => glam::U8Vec3::from(colour).as_vec3() / 255.0,
-            Self::Random => Vec3::ZERO,
-        }
-    }
-}
-
-impl FromStr for Background {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let hex = match text.to_lowercase().as_str() {
-            "random" => return Ok(Self::Random),
-            "black" => Some(0),
-            "white" => Some(0xff_ffff),
-            hex => Some(hex.trim_start_matches('#'))
-                .filter(|it| it.len() == 6)
-                .and_then(|it| u32::from_str_radix(it, 16).ok()),
-        };
-        let [_, colour @ ..] = hex
-            .ok_or_else(|| format!("{text:?} is not a colour such as white, black or #8090a0"))?
-            .to_be_bytes();
-        Ok(Self::Colour(colour))
-    }
-}
-
-impl fmt::Display for Background {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Colour([red, green, blue]) => write!(f, "#{red:02x}{green:02x}{blue:02x}"),
-            Self::Random => f.write_str("random"),
-        }
-    }
-}
-
-impl TryFrom<String> for Background {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Background> for String {
-    fn from(background: Background) -> Self {
-        background.to_string()
     }
 }

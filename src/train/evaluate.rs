@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::album::decoders;
 use super::loss::{Comparison, Loss, Totals};
-use crate::camera::Camera;
+
 use crate::gpu::Gpu;
-use crate::render::{Model, Paint, Rasterizer, Renderer, View};
+use crate::render::{Framing, Model, Paint, Rasterizer, Renderer};
 use crate::scene::{Photo, Shot, Skipped};
 
 /// Identical pictures score 120 dB.
@@ -35,7 +35,7 @@ pub struct Evaluator<'a> {
     pub model: &'a Model,
     pub renderer: &'a mut Renderer,
     pub loss: &'a Loss,
-    pub view: &'a dyn Fn(&Camera) -> View,
+    pub framing: Framing,
     pub background: Vec3,
 }
 
@@ -70,7 +70,7 @@ impl Evaluator<'_> {
         let (mut squared_error, mut ssim, mut samples) = (0.0, 0.0, 0.0);
         let width = photo.size.x as usize;
         for rows in Rasterizer::bands(photo.size, self.loss.pixels) {
-            let view = (self.view)(&shot.camera).band(&rows);
+            let view = self.framing.view(&shot.camera).band(&rows);
             self.renderer.draw_whole(self.model, &view, Paint::Colour)?;
             let texels = &photo.texels[rows.start as usize * width..rows.end as usize * width];
             let how = Comparison {

@@ -1,13 +1,17 @@
 //! Training: settings, the step, growth, and a run's files.
 
 mod album;
+mod allocate;
+mod background;
 mod bench;
 mod checkpoint;
 mod config;
 mod corrections;
 mod evaluate;
 mod folder;
+mod gaps;
 mod growth;
+mod identity;
 mod loss;
 mod optimiser;
 mod output;
@@ -20,8 +24,9 @@ mod step;
 mod trainer;
 
 pub use album::Album;
+pub use background::Background;
 pub use bench::bench;
-pub use config::{Background, Config, Preset};
+pub use config::{Config, Preset};
 pub use evaluate::Evaluator;
 pub use folder::{CAMERAS, CONFIG, Existing, Folder, RESULT};
 pub use loss::{Comparison, Loss};

@@ -8,7 +8,7 @@ use glam::{DVec3, Vec3};
 use image::Rgba32FImage;
 
 use super::checkpoint::Checkpoint;
-use super::config::Background;
+
 use super::folder::{self, Folder};
 use super::trainer::Trainer;
 use crate::camera::{files, upward};
@@ -32,7 +32,7 @@ pub struct Output {
 
 impl Output {
     pub fn new(folder: Arc<Folder>, trainer: &Trainer) -> Self {
-        let (config, origin) = (&trainer.schedule.config, trainer.origin());
+        let (config, origin) = (&trainer.schedule.config, trainer.extent.centre);
         let cameras: Vec<_> =
             trainer.photos.album.entries.iter().map(|it| it.shot.camera).collect();
         let is_near_zero = origin.length() < FLOAT_REACH * trainer.extent.radius;
@@ -46,7 +46,7 @@ impl Output {
                 up: Some(upward(&cameras)),
             },
             file_origin: if is_near_zero { DVec3::ZERO } else { origin },
-            background: config.background.map_or(Vec3::ZERO, Background::fixed),
+            background: config.backdrop(),
             jobs: Vec::new(),
             failures: Arc::default(),
         }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::config::{AutoRule, Config};
-use crate::camera::quantile;
-use crate::scene::{Scene, Shot, Split};
+use crate::scene::{Scene, Shot};
+use crate::statistics::quantile;
 
 const USUAL_PHOTOS: f64 = 160.0;
 const USUAL_PIXELS: f64 = 1e6;
@@ -66,12 +66,6 @@ impl Plan {
         config.max_splats = Some(self.max_splats);
         config.downscale = Some(self.downscale);
         config.checkpoint_every = Some(self.checkpoint_every);
-    }
-}
-
-impl Config {
-    pub fn training_split(&self) -> Split {
-        if self.eval { Split::Train } else { Split::All }
     }
 }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use glam::Vec3;
 
-use super::config::{Background, Config};
+use super::background::Background;
+use super::config::Config;
 use super::optimiser::Update;
 use crate::random::Random;
 

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use glam::DVec3;
+
 use serde::{Deserialize, Serialize};
 
 use super::Config;
 use super::album::Album;
+use super::allocate::allocate;
 use super::corrections::Corrections;
 use super::growth::Pruning;
 use super::loss::{Loss, Totals};
@@ -18,12 +19,10 @@ use super::schedule::Schedule;
 use super::step::{Lesson, Stepper};
 use crate::camera::{Camera, Extent};
 use crate::gpu::{Buffer, Gpu, OutOfMemory};
-use crate::render::{Model, Status, View};
+use crate::render::{Framing, Model, Status};
 use crate::splats::Splat;
 
 const MOST_STEPS_A_ROUND: usize = 128;
-/// Memory for everything that grows with neither splats nor pixels.
-const FIXED_BYTES: u64 = 4_000_000;
 const FEWEST_SPLATS: usize = 1000;
 const SHED: f32 = 0.2;
 /// The first and the latest loss are means over this many steps.
@@ -52,35 +51,6 @@ pub struct Trainer {
     /// Time spent on growth, for the caller to collect.
     pub growing: Duration,
     losses: Buffer,
-}
-
-/// The largest stepper up to `budget` splats, and no smaller than `least`, that memory allows.
-fn allocate(
-    gpu: &Gpu,
-    budget: usize,
-    least: usize,
-    pixels: usize,
-    frames: usize,
-) -> Result<Stepper> {
-    let fixed = FIXED_BYTES
-        + pixels as u64 * (Stepper::BYTES_A_PIXEL + Photos::BYTES_A_PIXEL)
-        + 1000 * frames as u64;
-    let affordable = (gpu.bytes_free().saturating_sub(fixed) / Stepper::BYTES_A_SPLAT) as usize;
-    let mut capacity = budget.min(affordable).min(Model::max_len(gpu)).max(least);
-    loop {
-        match Stepper::new(gpu, capacity, pixels) {
-            Err(error) if error.is::<OutOfMemory>() && capacity > least => {
-                capacity = (capacity / 4 * 3).max(least)
-            }
-            Err(error) if error.is::<OutOfMemory>() => {
-                let needed = (fixed + least as u64 * Stepper::BYTES_A_SPLAT) as f64 / 1e6;
-                return Err(error.context(format!(
-                    "{least} splats with photos of this size need about {needed:.0} MB: raise --memory or --downscale"
-                )));
-            }
-            stepper => return stepper,
-        }
-    }
 }
 
 impl Trainer {
@@ -142,10 +112,6 @@ impl Trainer {
         &self.stepper.parameters.model
     }
 
-    pub fn origin(&self) -> DVec3 {
-        self.extent.centre
-    }
-
     /// The training cameras, with their corrections.
     pub fn cameras(&self) -> Vec<Camera> {
         (0..self.photos.album.entries.len()).map(|entry| self.camera(entry)).collect()
@@ -155,19 +121,21 @@ impl Trainer {
         self.corrections.corrected(entry, &self.photos.album.entries[entry].shot.camera)
     }
 
-    pub fn view(&self, camera: &Camera) -> View {
-        View::of(camera, self.origin(), self.extent.near_plane())
-            .antialiased(self.schedule.config.antialias)
+    pub fn framing(&self) -> Framing {
+        let (extent, antialias) = (self.extent, self.schedule.config.antialias);
+        Framing { origin: extent.centre, near: extent.near_plane(), antialias }
     }
 
-    pub fn lesson(&self, step: usize, index: usize, totals: Buffer) -> Lesson {
+    fn lesson(&self, step: usize, index: usize, totals: Buffer) -> Lesson {
         let (config, frame) = (&self.schedule.config, &self.photos.frames[index]);
         let camera = self.camera(frame.entry);
         let photo = self.photos.get(step, index);
         let can_halve = frame.pixels() == camera.pixels() && camera.size.min_element() >= 200;
         let (mut view, photo) = match self.schedule.is_coarse(step) && can_halve {
-            true => (self.view(&camera.reduced(2)), self.photos.halve(&photo, camera.size)),
-            false => (self.view(&camera).band(&frame.rows), photo),
+            true => {
+                (self.framing().view(&camera.reduced(2)), self.photos.halve(&photo, camera.size))
+            }
+            false => (self.framing().view(&camera).band(&frame.rows), photo),
         };
         view.sh_degree = self.schedule.sh_degree(step);
         let mut update = self.schedule.update(step);

@@ -37,6 +37,24 @@ fn a_missing_truncated_or_wrong_file_is_named() {
 }
 
 #[test]
+fn pictures_are_not_saved_over_photos_or_masks() {
+    let desk = Desk::new();
+    desk.copy_tiny("scene");
+    std::fs::create_dir(desk.path("scene/masks")).unwrap();
+    let mask = image::GrayImage::from_pixel(32, 24, [255].into());
+    mask.save(desk.path("scene/masks/00.png")).unwrap();
+    let files = || ["scene/images/00.jpg", "scene/masks/00.png"].map(|name| desk.read(name));
+    let before = files();
+    for command in ["render SPLATS --format jpg -o", "eval SPLATS --downscale 8 --save"] {
+        for folder in ["scene/images", "scene/sparse/../masks"] {
+            let line = format!("{command} {folder} --scene scene");
+            assert_fails(desk.command(&line), 1, "holds the scene's photos or masks");
+        }
+    }
+    assert!(files() == before && desk.list("scene/images").len() == 40);
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     for (line, naming) in [
         ("train", "SCENE"),

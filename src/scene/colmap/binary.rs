@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use glam::{DVec2, DVec3};
 
 use super::{Lenses, image};
+use crate::io::TRUNCATED;
 use crate::scene::lens::LensModel;
 use crate::scene::model::{Image, MAX_PHOTOS, MAX_POINTS};
 use crate::scene::points::Point;
 
 const MAX_NAME_BYTES: u64 = 4096;
-const TRUNCATED: &str = "the file ends too soon";
 
 struct Input {
     file: BufReader<File>,

@@ -1,5 +1,6 @@
 //! A whole run: from a scene to a folder of results.
 
+mod report;
 mod start;
 
 use std::sync::Arc;
@@ -7,20 +8,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use image::Rgba32FImage;
-use serde::Serialize;
 
+pub use report::{Report, Seconds};
 pub use start::Request;
 
-use super::checkpoint::Identity;
-use super::config::Background;
 use super::evaluate::{Evaluator, Scores};
 use super::folder;
+use super::identity::Identity;
 use super::output::Output;
 use super::plan::Plan;
 use super::trainer::{Progress, Trainer};
 use crate::camera::Camera;
 use crate::io;
-use crate::render::{Paint, View};
+use crate::render::Paint;
 use crate::scene::{Scene, Shot};
 
 const PREVIEW_TIMES: usize = 4;
@@ -33,34 +33,6 @@ pub enum Event<'a> {
     Planned { plan: Plan, photos: usize, device: &'a str },
     Note(String),
     Warning(String),
-}
-
-#[derive(Default, Serialize)]
-pub struct Seconds {
-    /// Until the first step: opening the device, reading, decoding, seeding and uploading.
-    pub start: f64,
-    /// The first two steps, which compile the kernels.
-    pub compiling: f64,
-    pub steps: f64,
-    pub growth: f64,
-    /// What checkpoints and previews took from the training thread.
-    pub checkpoints: f64,
-    pub previews: f64,
-    /// Reading the result back, scoring it and writing it.
-    pub finish: f64,
-    pub total: f64,
-}
-
-#[derive(Serialize)]
-pub struct Report {
-    pub device: String,
-    pub splats: usize,
-    pub steps: usize,
-    pub loss: f64,
-    pub non_finite_splats: usize,
-    pub seconds: Seconds,
-    pub peak_gpu_bytes: u64,
-    pub held_out: Option<Scores>,
 }
 
 pub struct Run<'a> {
@@ -150,7 +122,7 @@ impl Run<'_> {
 
     /// A picture of the model as it now is. Training does not notice.
     pub fn render(&mut self, camera: &Camera) -> Result<Rgba32FImage> {
-        let view = self.trainer.view(camera);
+        let view = self.trainer.framing().view(camera);
         let stepper = &mut self.trainer.stepper;
         stepper.renderer.render(&stepper.parameters.model, &view, Paint::Colour)
     }
@@ -224,18 +196,15 @@ impl Run<'_> {
     }
 
     fn score(&mut self) -> Result<Option<Scores>> {
-        let Trainer { gpu, stepper, extent, .. } = &mut self.trainer;
-        let config = &self.identity.config;
-        let view = |camera: &Camera| {
-            View::of(camera, extent.centre, extent.near_plane()).antialiased(config.antialias)
-        };
+        let (framing, background) = (self.trainer.framing(), self.identity.config.backdrop());
+        let Trainer { gpu, stepper, .. } = &mut self.trainer;
         let mut evaluator = Evaluator {
             gpu,
             model: &stepper.parameters.model,
             renderer: &mut stepper.renderer,
             loss: &stepper.loss,
-            view: &view,
-            background: config.background.map_or(glam::Vec3::ZERO, Background::fixed),
+            framing,
+            background,
         };
         let (scores, skipped) = evaluator.score_all(&self.held_out)?;
         for skip in skipped {

@@ -12,9 +12,11 @@ use crate::gpu::Gpu;
 use crate::io;
 use crate::scene::{Scene, Split};
 use crate::train::album::Album;
-use crate::train::checkpoint::{Checkpoint, Identity, checksum};
-use crate::train::config::{Background, Config};
+use crate::train::background::Background;
+use crate::train::checkpoint::Checkpoint;
+use crate::train::config::Config;
 use crate::train::folder::{self, Existing, Folder};
+use crate::train::identity::Identity;
 use crate::train::output::Output;
 use crate::train::plan::Plan;
 use crate::train::seeds::Start;
@@ -41,12 +43,19 @@ impl<'a> Run<'a> {
         let started = Instant::now();
         let mut config = request.config;
         let mut scene = Scene::open(&request.scene, &config.scene)?;
-        let start = config.init.as_deref().map(Start::read).transpose()?;
-        let folder = Folder::claim(&request.output, request.existing)?;
-        let checkpoint = match request.existing {
-            Existing::Resume => last_checkpoint(&folder, notify)?,
-            _ => None,
+        let read_init = || config.init.as_deref().map(Start::read).transpose();
+        let claim = || Folder::claim(&request.output, request.existing);
+        // A wrong --init makes no folder, and a checkpoint no longer needs its file.
+        let (start, folder, checkpoint) = if request.existing == Existing::Resume {
+            let folder = claim()?;
+            match last_checkpoint(&folder, notify)? {
+                None => (read_init()?, folder, None),
+                checkpoint => (None, folder, checkpoint),
+            }
+        } else {
+            (read_init()?, claim()?, None)
         };
+
         let plan = Plan::choose(&config, &scene);
         plan.fix(&mut config);
         let at_size = |split| -> Vec<_> {
@@ -67,14 +76,19 @@ impl<'a> Run<'a> {
         let positions: Vec<_> = scene.points.iter().map(|point| point.position).collect();
         let identity = Identity {
             config: config.clone(),
-            photos: album.entries.iter().map(|it| (it.shot.name.clone(), it.digest)).collect(),
-            points: checksum(bytemuck::cast_slice(&positions)),
+            photos: album
+                .entries
+                .iter()
+                .map(|it| (it.shot.name.clone(), it.fingerprint.clone()))
+                .collect(),
+            points: io::checksum(bytemuck::cast_slice(&positions)),
         };
         if let Some(checkpoint) = &checkpoint {
             ensure_resumable(&identity, checkpoint, &folder.path)?;
         }
         let shots: Vec<_> = album.entries.iter().map(|entry| entry.shot.clone()).collect();
-        let extent = scene.extent(&shots);
+        let extent =
+            checkpoint.as_ref().map_or_else(|| scene.extent(&shots), |it| it.header.extent);
         let mut seeds = Vec::new();
         if checkpoint.is_none() {
             let views: Vec<_> =

@@ -6,8 +6,8 @@ use glam::{DQuat, DVec3, DVec4, UVec2, Vec3, Vec4};
 use crate::camera::Camera;
 use crate::gpu::Gpu;
 use crate::random::Random;
+use crate::render::Model;
 use crate::render::reference::{self, Row, awkward_camera, random_splats, slope};
-use crate::render::{Model, View};
 use crate::splats::{SH_DC, Splat, harmonics};
 use crate::train::growth::Pruning;
 use crate::train::loss::{Comparison, Loss, Totals};
@@ -148,7 +148,7 @@ fn lesson(gpu: &Gpu, step: usize) -> Lesson {
         ..Update::at_step(step)
     };
     Lesson {
-        view: View::of(&camera, DVec3::ZERO, reference::NEAR as f32),
+        view: reference::FRAMING.view(&camera),
         photo: gpu.upload(&random_photo(camera.size)).unwrap(),
         background: BACKGROUND,
         weights: WEIGHTS,

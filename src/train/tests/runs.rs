@@ -161,6 +161,28 @@ fn resuming_names_what_changed_and_a_finished_run_goes_further() {
 }
 
 #[test]
+fn resuming_needs_the_same_pictures_but_not_the_same_files_or_its_init() {
+    let (output, inputs) = (folder(), folder());
+    let (photos, init) = (inputs.path().join("images"), inputs.path().join("start.ply"));
+    for entry in in_repository("assets/tiny/images").read_dir().unwrap().flatten() {
+        put(&photos.join(entry.file_name()), fs::read(entry.path()).unwrap());
+    }
+    fs::copy(in_repository("tests/data/splats/original.ply"), &init).unwrap();
+    let settings = format!("init = {init:?}\nscene.images = {photos:?}");
+    let resume = || train_with(request(output.path(), &settings), Gpu::for_tests(), |_| false);
+    resume().unwrap();
+
+    fs::remove_file(&init).unwrap();
+    let mut tagged = fs::read(photos.join("07.jpg")).unwrap();
+    tagged.splice(2..2, *b"\xff\xfe\x00\x06note");
+    put(&photos.join("07.jpg"), tagged);
+    resume().unwrap();
+
+    fs::copy(photos.join("06.jpg"), photos.join("07.jpg")).unwrap();
+    assert!(message(resume()).ends_with("the photo 07.jpg, its mask or its camera has changed"));
+}
+
+#[test]
 fn a_folder_is_not_shared_and_only_its_own_files_are_deleted() {
     let output = folder();
     let with = |existing| Request { existing, ..request(output.path(), "checkpoint_every = 2") };
@@ -235,17 +257,33 @@ fn a_run_starts_from_splats_and_tags_antialiasing() {
     assert!(end.bounds().unwrap()[0].abs_diff_eq(start.bounds().unwrap()[0], 0.01));
 }
 
+const STORED_STATE: &str = "tests/data/run-v1/checkpoints/step_000004.state";
+
 #[test]
-fn a_version_1_checkpoint_opens_and_a_damaged_or_later_one_is_refused() {
+fn a_run_stored_in_version_1_is_restored_whole_and_goes_on() {
+    let output = folder();
+    put(
+        &output.path().join("checkpoints/step_000004.state"),
+        fs::read(in_repository(STORED_STATE)).unwrap(),
+    );
+    let stored = |name: &str| in_repository("tests/data/run-v1").join(name);
+    let config = Config::default().with_file(&stored("config.toml")).unwrap();
+    let resume = |steps| {
+        let config = Config { steps: Some(steps), ..config.clone() };
+        train(Request { config, ..request(output.path(), "") }).unwrap().1
+    };
+    resume(4);
+    let read = |path: &Path| Splats::read(path).unwrap().0;
+    assert_eq!(read(&output.path().join(RESULT)), read(&stored(RESULT)));
+    assert!(resume(8).contains("resuming from step 4"));
+}
+
+#[test]
+fn a_damaged_or_later_checkpoint_is_refused() {
     let output = folder();
     let path = output.path().join("step.state");
-    let mut bytes = fs::read(in_repository("tests/data/checkpoint-v1.state")).unwrap();
+    let mut bytes = fs::read(in_repository(STORED_STATE)).unwrap();
     put(&path, &bytes);
-    let checkpoint = Checkpoint::read(&path).unwrap();
-    assert_eq!(
-        (checkpoint.header.progress.step, checkpoint.header.splats, checkpoint.tables.len()),
-        (4, 9, 7)
-    );
     damage(&path, "step.state", || Checkpoint::read(&path).map(drop));
     bytes[8] = 2;
     put(&path, bytes);

@@ -132,8 +132,8 @@ impl Viewer {
         let shared = Arc::new(Shared { setting, status, background, orders: sender });
         let script = [(header::CONTENT_TYPE, "text/javascript; charset=utf-8")];
         let routes = Router::new()
-            .route("/", get(Html(include_str!("viewer.html"))))
-            .route("/viewer.js", get((script, include_str!("viewer.js"))))
+            .route("/", get(Html(include_str!("page.html"))))
+            .route("/page.js", get((script, include_str!("page.js"))))
             .route("/setting", get(async |State(it): State<Arc<Shared>>| Json(it.setting.clone())))
             .route(
                 "/status",

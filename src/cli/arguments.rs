@@ -1,0 +1,74 @@
+//! Arguments that several commands take.
+
+use anyhow::Result;
+use glam::{UVec2, Vec3};
+
+use super::messages::warn;
+use crate::camera::Camera;
+use crate::gpu::Gpu;
+use crate::train;
+
+#[derive(clap::Args)]
+pub struct DeviceArg {
+    /// The adapter, by number or name from `gausplat devices` [default: the best]
+    #[arg(long, value_name = "NAME", help_heading = "GPU")]
+    device: Option<String>,
+}
+
+impl DeviceArg {
+    /// Runs `work` while the device opens, which takes a second. It gets a function that waits.
+    pub fn open_during<T>(
+        &self,
+        work: impl FnOnce(Box<dyn FnOnce() -> Result<Gpu> + '_>) -> T,
+    ) -> T {
+        std::thread::scope(|scope| {
+            let opening = scope.spawn(|| Gpu::open(self.device.as_deref()));
+            work(Box::new(|| {
+                let gpu =
+                    opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                gpu.adapter().warnings().iter().for_each(warn);
+                Ok(gpu)
+            }))
+        })
+    }
+
+    /// Opens the device and loads the inputs at the same time.
+    pub fn open_with<T>(&self, load: impl FnOnce() -> Result<T>) -> Result<(T, Gpu)> {
+        self.open_during(|gpu| Ok((load()?, gpu()?)))
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<UVec2, String> {
+    let sides = text
+        .split_once(['x', 'X', '×'])
+        .and_then(|(x, y)| Some(UVec2::new(x.parse().ok()?, y.parse().ok()?)));
+    let fits = |size: &UVec2| size.min_element() > 0 && size.max_element() <= Camera::MAX_SIDE;
+    sides
+        .filter(fits)
+        .ok_or(format!("expected a size such as 1920x1080, at most {} a side", Camera::MAX_SIDE))
+}
+
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = match unit.to_lowercase().as_str() {
+        "" if number.trim() == "0" => Some(1.0),
+        "k" | "kb" => Some(1e3),
+        "m" | "mb" => Some(1e6),
+        "g" | "gb" => Some(1e9),
+        "mib" => Some(f64::from(1 << 20)),
+        "gib" => Some(f64::from(1 << 30)),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| number * unit);
+    bytes
+        .filter(|&bytes| bytes >= 0.0)
+        .map(|bytes| bytes as u64)
+        .ok_or("expected a size such as 800MB or 4GB".into())
+}
+
+pub fn parse_colour(text: &str) -> Result<Vec3, String> {
+    match text.parse()? {
+        train::Background::Random => Err("only training can have a random background".into()),
+        colour => Ok(colour.fixed()),
+    }
+}

@@ -1,0 +1,55 @@
+//! Recognising a photo and its camera again, also in a later release or on another system.
+
+use anyhow::Result;
+use glam::DVec2;
+use serde::{Deserialize, Serialize};
+
+use super::{Photo, Shot};
+use crate::io::checksum;
+
+/// A ray off both axes, which every term of a lens model bends.
+const PROBE: DVec2 = DVec2::new(0.3, 0.2);
+/// Systems differ in the last bits of their arithmetic.
+const TOLERANCE: f64 = 1e-11;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// Checksums of the photo's file and of its mask's.
+    files: Vec<u32>,
+    pixels: u32,
+    camera: Vec<f64>,
+}
+
+impl Fingerprint {
+    pub fn of(shot: &Shot, photo: &Photo) -> Result<Self> {
+        let files = [&shot.path].into_iter().chain(&shot.mask);
+        let files = files.map(|path| Ok(checksum(&std::fs::read(path)?))).collect::<Result<_>>()?;
+        let (source, size) = (shot.source, shot.source.size.as_dvec2());
+        let lens = [source.focal / size, source.centre / size, shot.distortion.apply(PROBE)];
+        let camera = source.rotation.to_cols_array().into_iter().chain(source.position.to_array());
+        let camera = camera.chain(lens.into_iter().flat_map(|pair| pair.to_array()));
+        // JSON has no word for a ray that the lens does not see.
+        let camera = camera.map(|number| if number.is_finite() { number } else { 0.0 }).collect();
+        Ok(Self { files, pixels: checksum(photo.texels.as_flattened()), camera })
+    }
+
+    /// Another decoder changes the pixels and a new tag the file; only a new picture changes both.
+    pub fn matches(&self, other: &Self) -> bool {
+        let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= TOLERANCE * (1.0 + a.abs());
+        (self.files == other.files || self.pixels == other.pixels)
+            && self.camera.iter().zip(&other.camera).all(is_close)
+    }
+}
+
+#[test]
+fn a_shot_is_known_in_spite_of_rounding_and_another_decoder_but_not_when_moved() {
+    let tiny = crate::testing::in_repository("assets/tiny");
+    let mut shot = super::Scene::open(&tiny, &Default::default()).unwrap().shots.remove(0);
+    let mut photo = shot.load().unwrap();
+    let first = Fingerprint::of(&shot, &photo).unwrap();
+    photo.texels[0][0] ^= 1;
+    for (shift, matches) in [(1e-14, true), (1e-6, false)] {
+        shot.source.position.x += shift;
+        assert_eq!(Fingerprint::of(&shot, &photo).unwrap().matches(&first), matches);
+    }
+}

@@ -1,0 +1,66 @@
+//! Resizing and undistorting pixels.
+
+use anyhow::Result;
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer, images};
+use glam::{DVec2, UVec2, Vec4};
+
+use super::lens::Distortion;
+use crate::camera::Camera;
+
+/// A resampled pixel counts only if about all that went into it does.
+pub const WHOLLY: u8 = 250;
+
+pub fn resize<T: bytemuck::Pod>(
+    pixels: Vec<T>,
+    kind: PixelType,
+    from: UVec2,
+    to: UVec2,
+) -> Result<Vec<T>> {
+    if from == to {
+        return Ok(pixels);
+    }
+    let source = images::ImageRef::new(from.x, from.y, bytemuck::cast_slice(&pixels), kind)?;
+    let mut target = images::Image::new(to.x, to.y, kind);
+    let filter = if kind == PixelType::U8 { FilterType::Bilinear } else { FilterType::CatmullRom };
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).use_alpha(false);
+    Resizer::new().resize(&source, &mut target, &options)?;
+    Ok(bytemuck::pod_collect_to_vec(target.buffer()))
+}
+
+/// The pixels of `photo` as the pinhole `canvas` sees them, and which of them count.
+pub fn undistort(
+    distortion: &Distortion,
+    photo: &Camera,
+    canvas: &Camera,
+    texels: &[[u8; 4]],
+    counts: Option<&[u8]>,
+) -> (Vec<[u8; 4]>, Vec<u8>) {
+    let size = photo.size;
+    let sample = |pixel: UVec2| {
+        let slope = (pixel.as_dvec2() + 0.5 - canvas.centre) / canvas.focal;
+        let source = distortion.pixel_in(photo, slope)?;
+        let corner = (source - 0.5).floor();
+        let [across, down] = (source - 0.5 - corner).as_vec2().to_array().map(catmull_rom);
+        let mut sum = Vec4::ZERO;
+        for (row, column) in (0..16).map(|tap| (tap / 4, tap % 4)) {
+            let at =
+                (corner + DVec2::new(column as f64, row as f64) - 1.0).as_uvec2().min(size - 1);
+            let (index, weight) = ((at.y * size.x + at.x) as usize, across[column] * down[row]);
+            counts.is_none_or(|counts| counts[index] >= WHOLLY).then_some(())?;
+            sum += weight * Vec4::from(texels[index].map(f32::from));
+        }
+        Some(sum.to_array().map(|value| (value + 0.5) as u8))
+    };
+    let pixels = (0..canvas.size.y).flat_map(|y| (0..canvas.size.x).map(move |x| UVec2::new(x, y)));
+    pixels.map(|pixel| sample(pixel).map_or(([0; 4], 0), |texel| (texel, u8::MAX))).unzip()
+}
+
+fn catmull_rom(t: f32) -> [f32; 4] {
+    let weights = [
+        -t * (1.0 - t).powi(2),
+        2.0 + t * t * (3.0 * t - 5.0),
+        t * (1.0 + t * (4.0 - 3.0 * t)),
+        t * t * (t - 1.0),
+    ];
+    weights.map(|weight| 0.5 * weight)
+}

@@ -1,0 +1,26 @@
+//! Summaries of many values that strays do not upset.
+
+use glam::{DMat3, DVec3};
+
+/// At most `most` of `items`, evenly spread.
+pub fn sample<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
+    items.iter().step_by(items.len() / most + 1)
+}
+
+pub fn outer_square(vector: DVec3) -> DMat3 {
+    DMat3::from_cols(vector * vector.x, vector * vector.y, vector * vector.z)
+}
+
+/// The value below which `share` of `values` lie; zero when there are none.
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    let Some(last) = values.len().checked_sub(1) else {
+        return 0.0;
+    };
+    let index = (last as f64 * share).round() as usize;
+    *values.select_nth_unstable_by(index, f64::total_cmp).1
+}
+
+pub fn median_point(points: &[DVec3]) -> DVec3 {
+    DVec3::from([0, 1, 2].map(|axis| quantile(points.iter().map(|point| point[axis]), 0.5)))
+}
