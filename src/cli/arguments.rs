@@ -48,6 +48,11 @@ pub fn parse_size(text: &str) -> Result<UVec2, String> {
         .ok_or(format!("expected a size such as 1920x1080, at most {} a side", Camera::MAX_SIDE))
 }
 
+pub fn parse_downscale(text: &str) -> Result<f64, &'static str> {
+    let is_sound = |factor: &f64| factor.is_finite() && *factor >= 1.0;
+    text.parse().ok().filter(is_sound).ok_or("expected 1 or more, such as 2 for half the size")
+}
+
 pub fn parse_bytes(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = match unit.to_lowercase().as_str() {

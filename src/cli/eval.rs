@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use glam::Vec3;
 
-use super::arguments::{DeviceArg, parse_colour};
+use super::arguments::{DeviceArg, parse_colour, parse_downscale};
 use super::messages::{print, print_json, read_splats, tell_of};
 use super::pictures::{ensure_apart, picture_paths};
 use super::stage::Stage;
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, default_value = "test")]
     split: Split,
     /// Divide the photos' width and height by this
-    #[arg(long, value_name = "K", default_value_t = 1.0)]
+    #[arg(long, value_name = "K", default_value_t = 1.0, value_parser = parse_downscale)]
     downscale: f64,
     /// What lies behind the splats and transparent photos: black, white or #rrggbb
     #[arg(long, value_name = "COLOUR", value_parser = parse_colour, default_value = "black")]

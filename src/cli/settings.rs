@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::arguments::parse_downscale;
 use crate::scene::SceneOptions;
 use crate::train::{Background, Config, Preset};
 
@@ -26,7 +27,7 @@ pub struct Settings {
     #[arg(long, value_name = "D", value_parser = clap::value_parser!(u8).range(0..=3))]
     sh_degree: Option<u8>,
     /// Divide the photos' width and height by this [default: chosen from the scene]
-    #[arg(long, value_name = "K")]
+    #[arg(long, value_name = "K", value_parser = parse_downscale)]
     downscale: Option<f64>,
     /// Hold out every 8th photo, and score the result on those
     #[arg(long)]

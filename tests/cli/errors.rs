@@ -60,6 +60,8 @@ fn wrong_usage_exits_with_2() {
         ("train", "SCENE"),
         ("train TINY --memory lots", "4GB"),
         ("render SPLATS --size 0x9", "1920x1080"),
+        ("train TINY --downscale 0.5", "2 for half"),
+        ("eval SPLATS --scene TINY --downscale 0.5", "2 for half"),
     ] {
         assert_fails(Desk::new().command(line), 2, naming);
     }
