@@ -1,14 +1,10 @@
 //! Summaries of many values that strays do not upset.
 
-use glam::{DMat3, DVec3};
+use glam::DVec3;
 
 /// At most `most` of `items`, evenly spread.
 pub fn sample<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
     items.iter().step_by(items.len() / most + 1)
-}
-
-pub fn outer_square(vector: DVec3) -> DMat3 {
-    DMat3::from_cols(vector * vector.x, vector * vector.y, vector * vector.z)
 }
 
 /// The value below which `share` of `values` lie; zero when there are none.

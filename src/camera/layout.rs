@@ -3,7 +3,11 @@
 use glam::{DMat3, DVec3};
 
 use super::Camera;
-use crate::statistics::{median_point, outer_square, quantile};
+use crate::statistics::{median_point, quantile};
+
+fn outer_square(vector: DVec3) -> DMat3 {
+    DMat3::from_cols(vector * vector.x, vector * vector.y, vector * vector.z)
+}
 
 /// Which way is up, given that people hold cameras level and rarely point them at the sky.
 pub fn upward(cameras: &[Camera]) -> DVec3 {

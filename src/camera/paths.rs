@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use glam::{DMat3, DQuat, DVec3, UVec2};
 
 use super::{Camera, Extent, point_of_attention, upward};
-use crate::statistics::{median_point, outer_square, quantile};
+use crate::statistics::{median_point, quantile};
 
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
 const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;
@@ -63,12 +63,11 @@ impl Orbit {
     }
 
     /// Frames the bulk of some positions.
-    pub fn around(positions: &[DVec3], up: Option<DVec3>) -> Self {
+    pub fn around(positions: &[DVec3], up: DVec3) -> Self {
         let target = median_point(positions);
         let distance_of = |share| quantile(positions.iter().map(|it| it.distance(target)), share);
         // An object ends soon after its median distance; a scene's backdrop goes on and on.
         let radius = distance_of(0.95).min(1.6 * distance_of(0.5)).max(1e-3);
-        let up = up.unwrap_or_else(|| ground_normal(positions, target, radius));
         let heading = DVec3::Z.reject_from(up).normalize_or(up.any_orthonormal_vector());
         let distance = radius / (0.5 * DEFAULT_FOV).sin();
         Self {
@@ -100,18 +99,6 @@ impl Orbit {
         let fov = 2.0 * ((0.5 * self.fov).tan() * tallness).atan();
         Camera::look_at(self.target - self.distance * forward, self.target, self.up, size, fov)
     }
-}
-
-/// In COLMAP's frame −y is roughly up. A flat scene that roughly agrees says exactly.
-fn ground_normal(positions: &[DVec3], centre: DVec3, radius: f64) -> DVec3 {
-    let offsets = positions.iter().map(|it| (it - centre) / radius).filter(|it| it.length() < 2.0);
-    let scatter = offsets.map(outer_square).sum::<DMat3>() + DMat3::IDENTITY * 1e-6;
-    let inverse = scatter.inverse();
-    let thinnest =
-        (0..50).fold(DVec3::NEG_Y, |axis, _| (inverse * axis).normalize_or(DVec3::NEG_Y));
-    let total = scatter.x_axis.x + scatter.y_axis.y + scatter.z_axis.z;
-    let is_flat = thinnest.dot(scatter * thinnest) < 0.15 * total;
-    if is_flat && thinnest.y < -0.6 { thinnest } else { DVec3::NEG_Y }
 }
 
 /// A smooth flight past `cameras` in their order, at an even pace.
@@ -191,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn an_orbit_of_a_tilted_disc_is_level_and_ignores_strays() {
+    fn an_orbit_frames_a_tilted_disc_and_ignores_strays() {
         let up = DVec3::new(0.0, -0.8, 0.6);
         let (x, y) = up.any_orthonormal_pair();
         let mut points: Vec<_> = (0..999)
@@ -200,8 +187,8 @@ mod tests {
             .collect();
         let disc = points.clone();
         points.extend([DVec3::splat(1e6); 20]);
-        let orbit = Orbit::around(&points, None);
-        assert!(orbit.up.dot(up) > 0.999 && orbit.distance < 3.0);
+        let orbit = Orbit::around(&points, up);
+        assert!(orbit.distance < 3.0);
         assert!(disc.iter().all(|&point| orbit.camera(0.3, SIZE).sees(point).is_some()));
     }
 

@@ -34,7 +34,9 @@ pub fn run_cameras(splats: &Path) -> Vec<Camera> {
 pub fn orbit(splats: &Splats, cameras: &[Camera]) -> Orbit {
     let orbit = (!cameras.is_empty()).then(|| Orbit::among(cameras));
     let agrees = |orbit: &Orbit| splats.up.is_none_or(|up| up.dot(orbit.up) > 0.99);
-    orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&splats.sample_positions(), splats.up))
+    orbit
+        .filter(agrees)
+        .unwrap_or_else(|| Orbit::around(&splats.sample_positions(), splats.upward()))
 }
 
 pub struct Stage {
@@ -58,24 +60,31 @@ impl Stage {
     }
 
     /// Brings an orbit that no cameras guided inside the walls or hedges that would block it: to
-    /// the farthest distance at which the model looks about as sharp as from anywhere.
+    /// about the farthest distance from which its most blurred view is the least so.
     pub fn clear(&mut self, orbit: Orbit) -> Result<Orbit> {
         const TRIAL_SIZE: UVec2 = UVec2::new(192, 128);
-        const ANGLES: u32 = 6;
+        const ANGLES: usize = 12;
         if orbit.follows_cameras {
             return Ok(orbit);
         }
         let mut trials = Vec::new();
         for closer in 0..8 {
-            let (trial, mut sharpness) = (orbit.scaled(0.72f64.powi(closer)), 0.0);
-            for angle in 0..ANGLES {
-                let camera = trial.camera(f64::from(angle) / f64::from(ANGLES), TRIAL_SIZE);
-                sharpness += picture::sharpness(&self.render(&camera, Paint::Colour)?);
+            let (trial, mut views) = (orbit.scaled(0.72f64.powi(closer)), [0.0; ANGLES]);
+            for (angle, sharpness) in views.iter_mut().enumerate() {
+                let camera = trial.camera(angle as f64 / ANGLES as f64, TRIAL_SIZE);
+                *sharpness = picture::sharpness(&self.render(&camera, Paint::Colour)?);
             }
-            trials.push((trial, sharpness));
+            trials.push((trial, views));
         }
-        let best = trials.iter().map(|trial| trial.1).fold(0.0, f32::max);
-        Ok(trials.iter().find(|trial| trial.1 >= 0.92 * best).map_or(orbit, |trial| trial.0))
+        // Some directions hold less detail than others, so each is set against its own best.
+        let sharpest: [f32; ANGLES] = std::array::from_fn(|angle| {
+            trials.iter().map(|trial| trial.1[angle]).fold(1e-9, f32::max)
+        });
+        let worst = |views: &[f32; ANGLES]| {
+            views.iter().zip(sharpest).map(|(view, best)| view / best).fold(1.0, f32::min)
+        };
+        let best = trials.iter().map(|trial| worst(&trial.1)).fold(0.0, f32::max);
+        Ok(trials.iter().find(|trial| worst(&trial.1) >= 0.9 * best).map_or(orbit, |trial| trial.0))
     }
 
     pub fn render(&mut self, camera: &Camera, paint: Paint) -> Result<Rgba32FImage> {

@@ -9,6 +9,7 @@ mod ply;
 mod quantise;
 mod sog;
 mod spz;
+mod upward;
 
 #[cfg(test)]
 mod tests;
