@@ -170,16 +170,26 @@ impl Gaussian {
         1.0f32 / (1.0f32 + (-self.opacity_logit).exp())
     }
 
-    /// The principal axes in the world, each one standard deviation long.
-    pub fn axes(&self) -> Mat3 {
+    /// The directions of the principal axes in the world.
+    pub fn frame(&self) -> Mat3 {
         let q = self.rotation;
         let (w, x, y, z) = (q.x(), q.y(), q.z(), q.w());
         let two = 2.0f32 / q.dot(q).max(1e-30);
-        let scale = self.log_scale.exp();
+
         let first = vec3(1.0 - two * (y * y + z * z), two * (x * y + w * z), two * (x * z - w * y));
         let second =
             vec3(two * (x * y - w * z), 1.0 - two * (x * x + z * z), two * (y * z + w * x));
         let third = vec3(two * (x * z + w * y), two * (y * z - w * x), 1.0 - two * (x * x + y * y));
-        Mat3 { x: first.times(scale.x()), y: second.times(scale.y()), z: third.times(scale.z()) }
+        Mat3 { x: first, y: second, z: third }
+    }
+
+    /// The principal axes, each one standard deviation long.
+    pub fn axes(&self) -> Mat3 {
+        let (frame, scale) = (self.frame(), self.log_scale.exp());
+        Mat3 {
+            x: frame.x.times(scale.x()),
+            y: frame.y.times(scale.y()),
+            z: frame.z.times(scale.z()),
+        }
     }
 }

@@ -24,10 +24,15 @@ const SEEN_RATE: f32 = 0.004;
 const SEEN_OFTEN: f32 = 0.3;
 /// Mip-Splatting's floor on a splat's variance, in pixels² of the nearest photo.
 const VARIANCE_FLOOR: f32 = 0.2;
+/// Splitting a speck adds little, so a splat's score is weighted by this power of its size in
+/// pixels, up to this size.
+const SIZE_POWER: f32 = 0.4;
+const AMPLE_SIZE: f32 = 8.0;
 
 uniforms! {
     /// One step's learning rates and bias corrections.
     Update {
+        /// Along each of a splat's axes, this is multiplied by the root of the axis's length.
         position: f32,
         opacity: f32,
         scale: f32,
@@ -221,6 +226,8 @@ fn adam(
         let mut colour_moments = unpacked.xyz().times(BETA_2);
         let seen_before = unpacked.w() + SEEN_AT_FIRST;
         let seen = seen_before + SEEN_RATE * (f32::cast_from(upstream.is_touched()) - seen_before);
+        // Positions step in the splat's own frame, so that a flat splat slides along its surface.
+        let frame = gaussian.frame();
         let mut clearing = 0.0f32;
         let mut by_placement = Vec4::new(0.0);
         let mut by_size = Vec4::new(0.0);
@@ -228,7 +235,8 @@ fn adam(
         let mut scale_floor = gaussian.scale_floor;
         if upstream.is_touched() {
             let by = project_backward(&gaussian, &*red, &*green, &*blue, splat, &view, &upstream);
-            by_placement = extend(by.geometry.position, by.geometry.opacity_logit);
+            by_placement =
+                extend(frame.apply_transposed(by.geometry.position), by.geometry.opacity_logit);
             by_size = extend(by.geometry.log_scale, 0.0);
             by_rotation = by.geometry.rotation;
             by_shift = by.by_shift;
@@ -240,13 +248,16 @@ fn adam(
             step_channel(green, splat, &by.basis, slopes.y(), &update);
             step_channel(blue, splat, &by.basis, slopes.z(), &update);
 
-            if update.scores != 0 {
-                evidence[splat] += vec4(upstream.spare.magnitude(), 1.0, 0.0, 0.0);
-            }
             let distance = (gaussian.position - view.position.get()).magnitude();
             clearing = update.clearing * (1.0f32 - distance / update.clearance).max(0.0);
             let pixel = distance / view.x.focal;
             scale_floor = scale_floor.min(0.5 * (VARIANCE_FLOOR * pixel * pixel).ln());
+            if update.scores != 0 {
+                let lengths = gaussian.log_scale.exp();
+                let pixels = lengths.x().max(lengths.y()).max(lengths.z()) / pixel;
+                let weight = (pixels.min(AMPLE_SIZE).ln() * SIZE_POWER).exp();
+                evidence[splat] += vec4(weight * upstream.spare.magnitude(), 1.0, 0.0, 0.0);
+            }
         }
         let noise = hash(splat as u32 ^ update.salt) >> 16;
         let (placement_moments, placement) = advance(packed[0], by_placement, &update, noise);
@@ -265,8 +276,9 @@ fn adam(
         // Adam takes its longest steps on the splats that fewest photos see, and those are how
         // floaters begin.
         let trust = (((seen + 3e-4) / SEEN_OFTEN).min(1.0).ln() * update.caution).exp();
+        let strides = gaussian.log_scale.times(0.5).exp().times(update.position);
         let stepped = Gaussian {
-            position: gaussian.position - placement.xyz().times(update.position),
+            position: gaussian.position - frame.apply(placement.xyz() * strides),
             opacity_logit: gaussian.opacity_logit
                 - placement.w() * update.opacity * trust
                 - clearing,

@@ -107,7 +107,7 @@ impl Schedule {
         let patience = brevity.powf(0.4);
         let cooled = |rate: f64| (rate * patience * self.cooling(step)) as f32;
         Update {
-            position: (position * self.scene_size) as f32,
+            position: (position * self.scene_size.sqrt()) as f32,
             opacity: cooled(rates.opacity),
             scale: cooled(rates.scale),
             rotation: cooled(rates.rotation),

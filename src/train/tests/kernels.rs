@@ -139,7 +139,7 @@ fn download(gpu: &Gpu, stepper: &Stepper) -> Vec<Splat> {
 fn lesson(gpu: &Gpu, step: usize) -> Lesson {
     let camera = awkward_camera();
     let rates = Update {
-        position: 0.01,
+        position: 0.03,
         opacity: 0.05,
         scale: 0.02,
         rotation: 0.03,
@@ -178,13 +178,24 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
         let (rows, lesson) = (reference::rows(&splats), lesson(&gpu, step));
         stepper.step(&lesson).unwrap();
         splats = download(&gpu, &stepper);
-        for (splat, after) in reference::rows(&splats).iter().enumerate() {
-            let basis =
-                harmonics::basis((DVec3::from_slice(&rows[splat]) - camera.position).normalize());
+        for (splat, mut after) in reference::rows(&splats).into_iter().enumerate() {
+            let before = rows[splat];
+            let position = DVec3::from_slice(&before);
+            let basis = harmonics::basis((position - camera.position).normalize());
+            let frame = DQuat::from_xyzw(before[8], before[9], before[10], before[7]).normalize();
+            // The first three parameters are distances along the splat's own axes.
+            (position + frame.inverse() * (DVec3::from_slice(&after) - position))
+                .write_to_slice(&mut after);
+            let [x, y, z] = [4, 5, 6].map(|axis| 0.03 * before[axis].exp().sqrt());
             for (slot, parameter) in (0..11).chain([11, 27, 43]).enumerate() {
                 let gradient = slope(|step| {
                     let mut moved = rows.clone();
-                    moved[splat][parameter] += step;
+                    match DVec3::AXES.get(parameter) {
+                        Some(&axis) => {
+                            (position + frame * axis * step).write_to_slice(&mut moved[splat])
+                        }
+                        None => moved[splat][parameter] += step,
+                    }
                     objective(&moved, &camera)
                 });
                 let (first, second) = &mut moments[splat][slot];
@@ -192,8 +203,8 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
                     (0.9 * *first + 0.1 * gradient, 0.999 * *second + 0.001 * gradient * gradient);
                 let spread = (*second / (1.0 - 0.999f64.powi(step as i32 + 1))).sqrt() + 1e-15;
                 let momentum = *first / (1.0 - 0.9f64.powi(step as i32 + 1));
-                let rate =
-                    [0.01, 0.01, 0.01, 0.05, 0.02, 0.02, 0.02, 0.03, 0.03, 0.03, 0.03].get(slot);
+                let rates = [x, y, z, 0.05, 0.02, 0.02, 0.02, 0.03, 0.03, 0.03, 0.03];
+                let rate = rates.get(slot);
                 let mut expected = vec![rate.map_or(0.04 * gradient, |rate| rate * momentum)];
                 expected.extend(
                     basis[1..]
@@ -202,7 +213,7 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
                         .map(|it| 0.005 * gradient * it / f64::from(SH_DC)),
                 );
                 for (index, expected) in (parameter..).zip(expected) {
-                    let moved = rows[splat][index] - after[index];
+                    let moved = before[index] - after[index];
                     let is_noise = spread < 1e-6 && spread > 2e-15;
                     assert!(
                         is_noise || (moved - expected / spread).abs() < 4e-4,
@@ -212,6 +223,25 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn the_growth_score_rises_with_a_splats_size_until_that_is_ample() {
+    let (gpu, camera) = (Gpu::for_tests(), awkward_camera());
+    let [x, y, z, w] = DQuat::from_mat3(&camera.rotation).inverse().as_quat().to_array();
+    let position = (camera.position + 3.0 * camera.forward()).as_vec3().into();
+    // A splat on the camera's axis looks the same however long it is along that axis.
+    let score = |length: f64| {
+        let log_scale =
+            [1.5, 1.5, length].map(|pixels| (3.0 * pixels / camera.focal.x).ln() as f32);
+        let stepper =
+            stepper(&gpu, &[Splat::new(position, log_scale, [w, x, y, z], [0.9; 3], 0.7)], 100);
+        stepper.step(&lesson(&gpu, 0)).unwrap();
+        gpu.read::<f32>(&stepper.parameters.evidence.buffer).unwrap()[0]
+    };
+    for (length, counted) in [(4.0, 4.0f64), (8.0, 8.0), (20.0, 8.0)] {
+        assert_close(score(length) / score(2.0), (counted / 2.0).powf(0.4), 1e-3, length);
     }
 }
 

@@ -60,7 +60,11 @@ fn one_rule_serves_16_photos_and_3000() {
     let [thin, dense] = [24, 160].map(|photos| {
         [Preset::Balanced, Preset::Quality].map(|it| plan(photos, UVec2::new(1000, 750), it))
     });
-    assert!(thin[0] == thin[1] && dense[1].steps > 2 * dense[0].steps);
+    assert_eq!(thin[0], thin[1]);
+    assert_eq!(
+        dense.map(|plan| (plan.steps, plan.max_splats)),
+        [(5700, 1_200_000), (8600, 1_847_000)]
+    );
     assert!((15 * 3000..25 * 3000).contains(&survey.steps));
 }
 
