@@ -1,11 +1,12 @@
 //! Arguments that several commands take.
 
 use anyhow::Result;
-use glam::{UVec2, Vec3};
+use glam::{DVec3, UVec2, Vec3};
 
 use super::messages::warn;
 use crate::camera::Camera;
 use crate::gpu::Gpu;
+use crate::splats::Splats;
 use crate::train;
 
 #[derive(clap::Args)]
@@ -36,6 +37,36 @@ impl DeviceArg {
     pub fn open_with<T>(&self, load: impl FnOnce() -> Result<T>) -> Result<(T, Gpu)> {
         self.open_during(|gpu| Ok((load()?, gpu()?)))
     }
+}
+
+#[derive(clap::Args)]
+pub struct UpArg {
+    /// Which way is up in the model: x, y, z, -x, -y, -z or X,Y,Z [default: found from the model]
+    #[arg(long, value_name = "AXIS", value_parser = parse_direction, allow_hyphen_values = true)]
+    up: Option<DVec3>,
+}
+
+impl UpArg {
+    pub fn applied_to(&self, splats: Splats) -> Splats {
+        Splats { up: self.up.or(splats.up), ..splats }
+    }
+}
+
+/// Exactly `N` numbers with commas between.
+pub fn numbers<const N: usize>(text: &str) -> Option<[f64; N]> {
+    let numbers: Option<Vec<_>> = text.split(',').map(|it| it.trim().parse().ok()).collect();
+    numbers?.try_into().ok()
+}
+
+fn parse_direction(text: &str) -> Result<DVec3, &'static str> {
+    let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
+    match text.trim_start_matches(['+', '-']) {
+        "x" | "X" => Some(sign * DVec3::X),
+        "y" | "Y" => Some(sign * DVec3::Y),
+        "z" | "Z" => Some(sign * DVec3::Z),
+        _ => numbers(text).and_then(|it| DVec3::from(it).try_normalize()),
+    }
+    .ok_or("expected an axis such as z or -y, or a direction such as 0,-1,0.2")
 }
 
 pub fn parse_size(text: &str) -> Result<UVec2, String> {

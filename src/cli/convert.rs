@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use glam::{DQuat, DVec3, Vec3};
 use indicatif::{DecimalBytes, HumanCount};
 
+use super::arguments::{UpArg, numbers};
 use super::messages::{note, print, read_splats, warn};
 use super::stage::{orbit, run_cameras};
 use crate::splats::Format;
@@ -15,6 +16,7 @@ use crate::statistics::median_point;
 const EXAMPLES: &str = "\
 Examples:
   gausplat convert splats.ply web.sog --upright
+  gausplat convert sideways.ply fixed.ply --up z --upright
   gausplat convert splats.ply small.spz --sh-degree 1 --min-opacity 0.05
   gausplat convert splats.ply table.ply --crop -2,-2,-2,2,2,2";
 
@@ -41,6 +43,8 @@ pub struct Args {
     /// Turn the model so that -y is up, as viewers expect
     #[arg(long)]
     upright: bool,
+    #[command(flatten)]
+    up: UpArg,
     /// The SPZ version to write; older viewers need 3
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(3..=4))]
     spz_version: u32,
@@ -50,12 +54,7 @@ pub struct Args {
 }
 
 fn parse_box(text: &str) -> Result<[DVec3; 2], &'static str> {
-    let numbers: Result<Vec<f64>, _> =
-        text.split(',').map(|number| number.trim().parse()).collect();
-    let numbers = numbers
-        .ok()
-        .filter(|it| it.len() == 6)
-        .ok_or("expected six numbers with commas between")?;
+    let numbers: [f64; 6] = numbers(text).ok_or("expected six numbers with commas between")?;
     let (a, b) = (DVec3::from_slice(&numbers), DVec3::from_slice(&numbers[3..]));
     Ok([a.min(b), a.max(b)])
 }
@@ -69,7 +68,7 @@ fn parse_share(text: &str) -> Result<f32, &'static str> {
 
 pub fn run(args: Args) -> Result<()> {
     let mut format = Format::of(&args.output)?;
-    let mut splats = read_splats(&args.input)?;
+    let mut splats = args.up.applied_to(read_splats(&args.input)?);
     let flip = DQuat::from_rotation_x(PI);
     if args.spz_y_up && matches!(Format::of(&args.input), Ok(Format::Spz { .. })) {
         splats.turn(flip);

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use glam::{DVec3, UVec2, Vec3};
 use image::{DynamicImage, Rgba32FImage};
 
-use super::arguments::{DeviceArg, parse_colour, parse_size};
+use super::arguments::{DeviceArg, UpArg, parse_colour, parse_size};
 use super::film::Film;
 use super::messages::{note, print, read_splats, tell_of};
 use super::pictures::{ensure_apart, picture_paths};
@@ -76,6 +76,8 @@ pub struct Args {
     #[arg(long, requires = "depth")]
     far: Option<f32>,
     #[command(flatten)]
+    up: UpArg,
+    #[command(flatten)]
     options: SceneOptions,
     #[command(flatten)]
     device: DeviceArg,
@@ -119,7 +121,7 @@ pub fn run(args: Args) -> Result<()> {
     );
     ensure!(args.far.is_none_or(|far| far > 0.0), "--far must be above zero");
     let ((splats, shoot), gpu) = args.device.open_with(|| {
-        let splats = read_splats(&args.splats)?;
+        let splats = args.up.applied_to(read_splats(&args.splats)?);
         let shoot = plan(&args, &splats, target)?;
         Ok((splats, shoot))
     })?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use glam::Vec3;
 
-use super::arguments::{DeviceArg, parse_colour};
+use super::arguments::{DeviceArg, UpArg, parse_colour};
 use super::messages::{print, read_splats, tell_of};
 use super::stage::{Stage, orbit, run_cameras};
 use super::viewer::{Address, MAX_PIXELS, Setting, Viewer};
@@ -30,6 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "COLOUR", value_parser = parse_colour, default_value = "black")]
     background: Vec3,
     #[command(flatten)]
+    up: UpArg,
+    #[command(flatten)]
     address: Address,
     #[command(flatten)]
     device: DeviceArg,
@@ -44,6 +46,7 @@ pub fn run(args: Args) -> Result<()> {
         None => run_cameras(&args.splats),
     };
     let (splats, gpu) = args.device.open_with(|| read_splats(&args.splats))?;
+    let splats = args.up.applied_to(splats);
     let orbit = orbit(&splats, &cameras);
     let mut stage = Stage::new(&gpu, splats, orbit.extent(), MAX_PIXELS / 2)?;
     let setting = Setting::new(args.splats.display().to_string(), &stage.clear(orbit)?, &cameras);

@@ -60,6 +60,7 @@ fn wrong_usage_exits_with_2() {
         ("train", "SCENE"),
         ("train TINY --memory lots", "4GB"),
         ("render SPLATS --size 0x9", "1920x1080"),
+        ("render SPLATS --up 0,0,0", "z or -y"),
         ("train TINY --downscale 0.5", "2 for half"),
         ("eval SPLATS --scene TINY --downscale 0.5", "2 for half"),
     ] {

@@ -53,6 +53,11 @@ fn converts_with_each_option() {
     let number = |value: &Value| value.as_f64().unwrap();
     assert_eq!((number(&all["up"][2]), number(&upright["up"][1])), (1.0, -1.0));
     assert!((number(&upright["bounds"][0][1]) + number(&all["bounds"][1][2])).abs() < 1e-5);
+    for up in ["-x", "-2,0,0"] {
+        desk.run(&format!("convert SPLATS turned.ply --upright --up {up}"));
+        let turned = desk.json("info turned.ply");
+        assert!((number(&turned["bounds"][0][1]) - number(&all["bounds"][0][0])).abs() < 1e-5);
+    }
     assert!(desk.run("completions bash").contains("--min-opacity"));
 }
 

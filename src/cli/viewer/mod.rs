@@ -17,6 +17,7 @@ use image::Rgba32FImage;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use super::arguments::numbers;
 use crate::camera::{Camera, paths::Orbit};
 use crate::{io, picture};
 
@@ -219,9 +220,7 @@ struct FrameQuery {
 
 impl FrameQuery {
     fn camera(&self) -> Option<Camera> {
-        let numbers: Vec<f64> =
-            self.pose.split(',').map(|it| it.parse().ok()).collect::<Option<_>>()?;
-        let [vectors @ .., fov] = <[f64; 10]>::try_from(numbers).ok()?;
+        let [vectors @ .., fov] = numbers::<10>(&self.pose)?;
         let [position, forward, up] = [0, 3, 6].map(|first| DVec3::from_slice(&vectors[first..]));
         let camera = Camera::look_at(
             position,
