@@ -67,7 +67,7 @@ impl Orbit {
         let target = median_point(positions);
         let distance_of = |share| quantile(positions.iter().map(|it| it.distance(target)), share);
         // An object ends soon after its median distance; a scene's backdrop goes on and on.
-        let radius = distance_of(0.95).min(1.6 * distance_of(0.5)).max(1e-3);
+        let radius = distance_of(0.98).min(2.2 * distance_of(0.5)).max(1e-3);
         let heading = DVec3::Z.reject_from(up).normalize_or(up.any_orthonormal_vector());
         let distance = radius / (0.5 * DEFAULT_FOV).sin();
         Self {

@@ -68,7 +68,7 @@ impl Stage {
             return Ok(orbit);
         }
         let mut trials = Vec::new();
-        for closer in 0..8 {
+        for closer in 0..9 {
             let (trial, mut views) = (orbit.scaled(0.72f64.powi(closer)), [0.0; ANGLES]);
             for (angle, sharpness) in views.iter_mut().enumerate() {
                 let camera = trial.camera(angle as f64 / ANGLES as f64, TRIAL_SIZE);
