@@ -1,6 +1,7 @@
 //! Pinhole cameras, what a set of them says about a scene, and paths to film it along.
 
 pub(crate) mod files;
+mod ground;
 mod layout;
 pub(crate) mod paths;
 

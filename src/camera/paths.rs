@@ -4,6 +4,7 @@ use std::f64::consts::{PI, TAU};
 
 use glam::{DMat3, DQuat, DVec3, UVec2};
 
+use super::ground::{USUAL_UP, ground_normal};
 use super::{Camera, Extent, point_of_attention, upward};
 use crate::statistics::{median_point, quantile};
 
@@ -63,11 +64,13 @@ impl Orbit {
     }
 
     /// Frames the bulk of some positions.
-    pub fn around(positions: &[DVec3], up: DVec3) -> Self {
+    pub fn around(positions: &[DVec3], up: Option<DVec3>) -> Self {
         let target = median_point(positions);
         let distance_of = |share| quantile(positions.iter().map(|it| it.distance(target)), share);
+        let median = distance_of(0.5);
         // An object ends soon after its median distance; a scene's backdrop goes on and on.
-        let radius = distance_of(0.98).min(2.2 * distance_of(0.5)).max(1e-3);
+        let radius = distance_of(0.98).min(2.2 * median).max(1e-3);
+        let up = up.or_else(|| ground_normal(positions, target, median)).unwrap_or(USUAL_UP);
         let heading = DVec3::Z.reject_from(up).normalize_or(up.any_orthonormal_vector());
         let distance = radius / (0.5 * DEFAULT_FOV).sin();
         Self {
@@ -178,7 +181,7 @@ mod tests {
     }
 
     #[test]
-    fn an_orbit_frames_a_tilted_disc_and_ignores_strays() {
+    fn an_orbit_of_a_tilted_disc_is_level_and_ignores_strays() {
         let up = DVec3::new(0.0, -0.8, 0.6);
         let (x, y) = up.any_orthonormal_pair();
         let mut points: Vec<_> = (0..999)
@@ -187,8 +190,8 @@ mod tests {
             .collect();
         let disc = points.clone();
         points.extend([DVec3::splat(1e6); 20]);
-        let orbit = Orbit::around(&points, up);
-        assert!(orbit.distance < 3.0);
+        let orbit = Orbit::around(&points, None);
+        assert!(orbit.up.dot(up) > 0.999 && orbit.distance < 3.0);
         assert!(disc.iter().all(|&point| orbit.camera(0.3, SIZE).sees(point).is_some()));
     }
 

@@ -34,9 +34,7 @@ pub fn run_cameras(splats: &Path) -> Vec<Camera> {
 pub fn orbit(splats: &Splats, cameras: &[Camera]) -> Orbit {
     let orbit = (!cameras.is_empty()).then(|| Orbit::among(cameras));
     let agrees = |orbit: &Orbit| splats.up.is_none_or(|up| up.dot(orbit.up) > 0.99);
-    orbit
-        .filter(agrees)
-        .unwrap_or_else(|| Orbit::around(&splats.sample_positions(), splats.upward()))
+    orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&splats.sample_positions(), splats.up))
 }
 
 pub struct Stage {

@@ -16,7 +16,6 @@ use super::settings::Settings;
 use super::viewer::{Address, Setting, Viewer};
 use super::{INTERRUPTED, Interrupted};
 use crate::camera::paths::Orbit;
-
 use crate::train::{self, Event, Existing, Folder, Report, Request, Run};
 
 const EXAMPLES: &str = "\

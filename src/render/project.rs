@@ -3,7 +3,6 @@
 use super::harmonics::{basis, shade};
 use super::model::{Gaussian, Model};
 use super::projected::{ALPHA_MIN, Projected, covers_a_pixel, pixel_bounds};
-
 use super::view::View;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};

@@ -5,8 +5,7 @@ use burn::tensor::Tensor;
 
 use super::harmonics::{basis, direction_gradient, shade};
 use super::model::{COLOUR_COLUMNS, Gaussian, Model, Table, cell};
-use super::project::Paint;
-use super::project::{DILATION, Footprint};
+use super::project::{DILATION, Footprint, Paint};
 use super::projected::{PROJECTED_WORDS, Projected};
 use super::view::View;
 use crate::gpu::kernel::*;

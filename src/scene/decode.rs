@@ -1,7 +1,6 @@
 //! Decoding picture files, within limits.
 
 use std::io::Cursor;
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
@@ -28,8 +27,7 @@ pub fn decoder<'a>(
     Ok(decoder)
 }
 
-pub fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>)> {
-    let bytes = std::fs::read(path)?;
+pub fn decode(bytes: Vec<u8>) -> Result<(DynamicImage, Option<ImageFormat>)> {
     let format = image::guess_format(&bytes).ok();
     ensure!(format != Some(ImageFormat::Jpeg) || jpeg_is_whole(&bytes), TRUNCATED);
     Ok((DynamicImage::from_decoder(decoder(ImageReader::new(Cursor::new(bytes)))?)?, format))

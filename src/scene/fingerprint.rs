@@ -21,16 +21,19 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(shot: &Shot, photo: &Photo) -> Result<Self> {
-        let files = [&shot.path].into_iter().chain(&shot.mask);
-        let files = files.map(|path| Ok(checksum(&std::fs::read(path)?))).collect::<Result<_>>()?;
+    /// Loads the photo and takes its fingerprint, in one reading of its files.
+    pub fn load(shot: &Shot) -> Result<(Photo, Self)> {
+        let mut files = Vec::new();
+        let photo = shot
+            .load_through(|path| std::fs::read(path).inspect(|file| files.push(checksum(file))))?;
         let (source, size) = (shot.source, shot.source.size.as_dvec2());
         let lens = [source.focal / size, source.centre / size, shot.distortion.apply(PROBE)];
         let camera = source.rotation.to_cols_array().into_iter().chain(source.position.to_array());
         let camera = camera.chain(lens.into_iter().flat_map(|pair| pair.to_array()));
         // JSON has no word for a ray that the lens does not see.
         let camera = camera.map(|number| if number.is_finite() { number } else { 0.0 }).collect();
-        Ok(Self { files, pixels: checksum(photo.texels.as_flattened()), camera })
+        let pixels = checksum(photo.texels.as_flattened());
+        Ok((photo, Self { files, pixels, camera }))
     }
 
     /// Another decoder changes the pixels and a new tag the file; only a new picture changes both.
@@ -45,11 +48,10 @@ impl Fingerprint {
 fn a_shot_is_known_in_spite_of_rounding_and_another_decoder_but_not_when_moved() {
     let tiny = crate::testing::in_repository("assets/tiny");
     let mut shot = super::Scene::open(&tiny, &Default::default()).unwrap().shots.remove(0);
-    let mut photo = shot.load().unwrap();
-    let first = Fingerprint::of(&shot, &photo).unwrap();
-    photo.texels[0][0] ^= 1;
+    let (_, mut first) = Fingerprint::load(&shot).unwrap();
+    first.pixels ^= 1;
     for (shift, matches) in [(1e-14, true), (1e-6, false)] {
         shot.source.position.x += shift;
-        assert_eq!(Fingerprint::of(&shot, &photo).unwrap().matches(&first), matches);
+        assert_eq!(Fingerprint::load(&shot).unwrap().1.matches(&first), matches);
     }
 }

@@ -113,7 +113,15 @@ impl Shot {
     }
 
     pub fn load(&self) -> Result<Photo> {
-        let (mut picture, _) = decode(&self.path)?;
+        self.load_through(|path| std::fs::read(path))
+    }
+
+    /// Gets the photo's file from `read`, and then its mask's.
+    pub(super) fn load_through(
+        &self,
+        mut read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
+    ) -> Result<Photo> {
+        let (mut picture, _) = decode(read(&self.path)?)?;
         picture.apply_orientation(self.turn);
         let size = UVec2::new(picture.width(), picture.height());
         let has_alpha = picture.color().has_alpha();
@@ -127,8 +135,9 @@ impl Shot {
             texels.iter_mut().for_each(|texel| texel[3] = u8::MAX);
         }
         if let Some(path) = &self.mask {
-            let mask = self
-                .load_mask(path, size)
+            let mask = read(path)
+                .map_err(Into::into)
+                .and_then(|file| self.decode_mask(file, size))
                 .with_context(|| format!("its mask {}", path.display()))?;
             if self.mask_means == Meaning::Transparent {
                 texels.iter_mut().zip(mask).for_each(|(texel, keep)| texel[3] = texel[3].min(keep));
@@ -161,8 +170,8 @@ impl Shot {
         Ok(Photo { size: self.camera.size, texels })
     }
 
-    fn load_mask(&self, path: &Path, size: UVec2) -> Result<Vec<u8>> {
-        let (mut mask, format) = decode(path)?;
+    fn decode_mask(&self, file: Vec<u8>, size: UVec2) -> Result<Vec<u8>> {
+        let (mut mask, format) = decode(file)?;
         if !same_shape((mask.width(), mask.height()).into(), size.as_dvec2()) {
             mask.apply_orientation(self.turn);
         }

@@ -9,7 +9,6 @@ mod ply;
 mod quantise;
 mod sog;
 mod spz;
-mod upward;
 
 #[cfg(test)]
 mod tests;

@@ -44,9 +44,8 @@ impl Album {
         let decoders = decoders(&shots)?;
         let room = AtomicU64::new(cache_bytes);
         let entry = |shot: Shot| {
-            let skip = |error| Skipped::new(&shot.name, &error);
-            let photo = shot.load().map_err(skip)?;
-            let fingerprint = Fingerprint::of(&shot, &photo).map_err(skip)?;
+            let (photo, fingerprint) =
+                Fingerprint::load(&shot).map_err(|error| Skipped::new(&shot.name, &error))?;
             let bytes = size_of_val(photo.texels.as_slice()) as u64;
             let fits = room.try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok();
             Ok(Entry {

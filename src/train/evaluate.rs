@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::album::decoders;
 use super::loss::{Comparison, Loss, Totals};
-
 use crate::gpu::Gpu;
 use crate::render::{Framing, Model, Paint, Rasterizer, Renderer};
 use crate::scene::{Photo, Shot, Skipped};

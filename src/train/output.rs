@@ -8,7 +8,6 @@ use glam::{DVec3, Vec3};
 use image::Rgba32FImage;
 
 use super::checkpoint::Checkpoint;
-
 use super::folder::{self, Folder};
 use super::trainer::Trainer;
 use crate::camera::{files, upward};

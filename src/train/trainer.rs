@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-
 use serde::{Deserialize, Serialize};
 
 use super::Config;

@@ -2,11 +2,10 @@
 
 use glam::{DVec2, DVec3};
 
-use super::Splats;
-use crate::statistics::{median_point, quantile, sample};
+use crate::statistics::sample;
 
 /// In COLMAP's frame this is roughly up, as photos are mostly taken upright.
-const USUAL_UP: DVec3 = DVec3::NEG_Y;
+pub const USUAL_UP: DVec3 = DVec3::NEG_Y;
 /// A layer's thickness, in median distances from the model's centre.
 const LAYER: f64 = 0.03;
 const LAYERS: usize = 256;
@@ -17,17 +16,9 @@ const SEARCHED_TILT: f64 = 0.85;
 /// How much more crowded the layers must be along a direction for it to replace the usual up.
 const LEAST_GAIN: f64 = 1.25;
 
-impl Splats {
-    /// As stored; else the normal of floors and tables, if there are some; else −y.
-    pub fn upward(&self) -> DVec3 {
-        self.up.or_else(|| ground_normal(&self.sample_positions())).unwrap_or(USUAL_UP)
-    }
-}
-
 /// The direction along which the positions crowd into the fewest layers.
-fn ground_normal(positions: &[DVec3]) -> Option<DVec3> {
-    let centre = median_point(positions);
-    let layer = LAYER * quantile(positions.iter().map(|it| it.distance(centre)), 0.5);
+pub fn ground_normal(positions: &[DVec3], centre: DVec3, median_distance: f64) -> Option<DVec3> {
+    let layer = LAYER * median_distance;
     let offsets: Vec<_> = sample(positions, 5000).map(|it| (it - centre) / layer).collect();
     let best_near = |around: DVec2, reach: i32, spacing: f64| {
         (-reach..=reach)
@@ -60,17 +51,18 @@ fn crowding(offsets: &[DVec3], up: DVec3) -> usize {
 
 #[test]
 fn a_tilted_floor_gives_the_up_but_a_ball_or_a_wall_does_not() {
+    let up_of = |positions: &[DVec3]| super::paths::Orbit::around(positions, None).up;
     let mut random = crate::random::Random::new(&[5]);
     let mut point = || DVec3::from([(); 3].map(|()| random.between(-1.0, 1.0)));
     let ball: Vec<_> = (0..6000).map(|_| point()).filter(|it| it.length() < 1.0).collect();
     let mut beside_ball = |normal: DVec3| {
         let plane = (0..1500).map(|_| 2.0 * point().reject_from(normal) - normal + 0.01 * point());
-        ground_normal(&plane.chain(ball.clone()).collect::<Vec<_>>())
+        up_of(&plane.chain(ball.clone()).collect::<Vec<_>>())
     };
     let floor = DVec3::new(0.3, -0.9, -0.3).normalize();
-    assert!(beside_ball(floor).unwrap().dot(floor) > 0.999);
-    assert_eq!(beside_ball(DVec3::new(0.0, -0.3, 0.95)), None);
-    assert_eq!(ground_normal(&ball), None);
-    assert_eq!(ground_normal(&[DVec3::ONE; 9]), None);
-    assert_eq!(Splats::default().upward(), USUAL_UP);
+    assert!(beside_ball(floor).dot(floor) > 0.999);
+    assert_eq!(beside_ball(DVec3::new(0.0, -0.3, 0.95)), USUAL_UP);
+    assert_eq!(up_of(&ball), USUAL_UP);
+    assert_eq!(up_of(&[DVec3::ONE; 9]), USUAL_UP);
+    assert_eq!(up_of(&[]), USUAL_UP);
 }
