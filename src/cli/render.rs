@@ -177,7 +177,7 @@ pub fn run(args: Args) -> Result<()> {
             Target::Still => vec![output.clone()],
             _ => picture_paths(&output, frames.iter().map(|frame| frame.0.as_str()), &format),
         };
-        if let Some(scene) = shoot.scene.as_ref().filter(|_| target == Target::Folder) {
+        if let Some(scene) = &shoot.scene {
             ensure_apart(scene, &paths)?;
         }
         let encoders = (BYTES_IN_FLIGHT / (24 * pixels)).clamp(1, rayon::current_num_threads());

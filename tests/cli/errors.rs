@@ -51,6 +51,8 @@ fn pictures_are_not_saved_over_photos_or_masks() {
             assert_fails(desk.command(&line), 1, "holds the scene's photos or masks");
         }
     }
+    let still = "render SPLATS --scene scene -o scene/images/00.jpg";
+    assert_fails(desk.command(still), 1, "holds the scene's photos or masks");
     assert!(files() == before && desk.list("scene/images").len() == 40);
 }
 
