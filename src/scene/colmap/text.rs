@@ -46,19 +46,22 @@ fn records<T>(
     mut record: impl FnMut(Words) -> Result<Option<T>>,
 ) -> Result<Vec<T>> {
     let (mut input, mut bytes, mut records) = (io::text(file), Vec::new(), Vec::new());
-    for number in 1.. {
+    let mut number = 0;
+    loop {
         bytes.clear();
         match (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64 {
-            0 => break,
-            read => ensure!(read < MAX_LINE_BYTES, "line {number} has no end"),
+            0 => return Ok(records),
+            read => ensure!(read < MAX_LINE_BYTES, "line {} has no end", number + 1),
         }
-        let line = String::from_utf8_lossy(bytes.trim_ascii());
-        if !line.is_empty() && !line.starts_with('#') {
-            records.extend(record(Words(&line)).with_context(|| format!("line {number}"))?);
-            ensure!(records.len() as u64 <= limit, "it has more records than the limit of {limit}");
+        for line in String::from_utf8_lossy(bytes.trim_ascii_end()).split('\r') {
+            number += 1;
+            let line = line.trim_ascii();
+            if !line.is_empty() && !line.starts_with('#') {
+                records.extend(record(Words(line)).with_context(|| format!("line {number}"))?);
+            }
         }
+        ensure!(records.len() as u64 <= limit, "it has more records than the limit of {limit}");
     }
-    Ok(records)
 }
 
 pub fn lenses(file: File) -> Result<Lenses> {

@@ -63,9 +63,10 @@ fn text_models_read_the_same_however_they_were_saved() {
         ["cameras", "images", "points3D"].map(|stem| project.path(&format!("sparse/{stem}.txt")));
     let texts = files.each_ref().map(|path| fs::read_to_string(path).unwrap());
     for observations in ["1.5 2.5 -1\n", "\n", ""] {
-        for encoding in 0..3 {
+        for (encoding, ending) in [(0, "\n"), (0, "\r"), (1, "\n"), (2, "\n")] {
             for (path, text) in files.iter().zip(&texts) {
-                put(path, &as_editors_save(&text.replace("1.5 2.5 -1\n", observations))[encoding]);
+                let text = text.replace("1.5 2.5 -1\n", observations).replace('\n', ending);
+                put(path, &as_editors_save(&text)[encoding]);
             }
             let scene = project.open().unwrap();
             let shots: Vec<_> =
@@ -89,11 +90,14 @@ fn broken_cameras_are_skipped_and_broken_lines_are_named() {
     );
     let reasons: Vec<_> = project.open().unwrap().skipped.into_iter().map(|it| it.reason).collect();
     assert_eq!(reasons, ["its pose is impossible", "the model has no camera 9"]);
-    put(&project.path("sparse/cameras.txt"), "# a comment\n1 PINHOLE 32 24 30,5 30 16 12");
-    assert!(
-        message(project.open())
-            .ends_with("cameras.txt: line 2: 30,5 is not the kind of number expected")
-    );
+    for ending in ["\n", "\r\n", "\r"] {
+        let lines = ["# a comment", "", "1 PINHOLE 32 24 30,5 30 16 12"];
+        put(&project.path("sparse/cameras.txt"), lines.join(ending));
+        assert!(
+            message(project.open())
+                .ends_with("cameras.txt: line 3: 30,5 is not the kind of number expected")
+        );
+    }
 }
 
 fn transforms(top: &str, files: &[&str]) -> String {
