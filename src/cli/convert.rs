@@ -70,7 +70,9 @@ pub fn run(args: Args) -> Result<()> {
     let mut format = Format::of(&args.output)?;
     let mut splats = args.up.applied_to(read_splats(&args.input)?);
     let flip = DQuat::from_rotation_x(PI);
-    if args.spz_y_up && matches!(Format::of(&args.input), Ok(Format::Spz { .. })) {
+    let [flips_in, flips_out] = [&args.input, &args.output]
+        .map(|path| args.spz_y_up && matches!(Format::of(path), Ok(Format::Spz { .. })));
+    if flips_in {
         splats.turn(flip);
     }
     let up = args
@@ -105,11 +107,18 @@ pub fn run(args: Args) -> Result<()> {
     }
     if let Format::Spz { version } = &mut format {
         *version = args.spz_version;
-        if args.spz_y_up {
-            splats.turn(flip);
-        }
+    }
+    if flips_out {
+        splats.turn(flip);
     }
     splats.write(&args.output, format)?.iter().for_each(warn);
+    // Most formats cannot say that they have left the frame of the run's cameras.
+    if (args.upright || args.recentre || flips_out) && !run_cameras(&args.output).is_empty() {
+        warn(format_args!(
+            "{} no longer fits the run's cameras.json: move the model to another folder before you view or render it",
+            args.output.display()
+        ));
+    }
     let (count, size) =
         (HumanCount(splats.rows.len() as u64), DecimalBytes(args.output.metadata()?.len()));
     print(format_args!("Wrote {count} splats to {} ({size})", args.output.display()))

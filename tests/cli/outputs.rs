@@ -62,6 +62,25 @@ fn converts_with_each_option() {
 }
 
 #[test]
+fn a_model_that_is_moved_away_from_the_cameras_beside_it_gets_a_warning() {
+    let desk = Desk::new();
+    let cameras = r#"[{"id": 0, "img_name": "a", "width": 8, "height": 6, "fx": 9, "fy": 9,
+        "position": [0, 0, -5], "rotation": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}]"#;
+    std::fs::write(desk.path("cameras.json"), cameras).unwrap();
+    for (rest, warns) in [
+        ("a.sog --upright", true),
+        ("a.ply --recentre", true),
+        ("a.spz --spz-y-up", true),
+        ("a.sog --min-opacity 0.1", false),
+        ("web/a.sog --upright", false),
+    ] {
+        let output = desk.command(&format!("convert SPLATS {rest}")).output().unwrap();
+        assert!(output.status.success());
+        assert_eq!(stderr(&output).contains("cameras.json"), warns, "{rest}");
+    }
+}
+
+#[test]
 fn the_viewer_serves_its_page_and_frames_and_nothing_else() {
     let desk = Desk::new();
     let mut viewer = desk.command("view SPLATS --port 0").stdout(Stdio::piped()).spawn().unwrap();
