@@ -10,9 +10,18 @@ use glam::UVec2;
 use crate::io;
 
 pub struct Film {
-    ffmpeg: Child,
+    ffmpeg: Encoder,
     unfinished: tempfile::TempPath,
     path: PathBuf,
+}
+
+/// Stops ffmpeg when a film is given up, before its file is removed.
+struct Encoder(Child);
+
+impl Drop for Encoder {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
 }
 
 impl Film {
@@ -61,7 +70,7 @@ impl Film {
                 )
             }
             ffmpeg => Ok(Self {
-                ffmpeg: ffmpeg.context("cannot start ffmpeg")?,
+                ffmpeg: Encoder(ffmpeg.context("cannot start ffmpeg")?),
                 unfinished,
                 path: path.into(),
             }),
@@ -69,14 +78,14 @@ impl Film {
     }
 
     pub fn add(&self, rgb: &[u8]) -> Result<()> {
-        let mut input = self.ffmpeg.stdin.as_ref().expect("it was piped");
+        let mut input = self.ffmpeg.0.stdin.as_ref().expect("it was piped");
         input
             .write_all(rgb)
             .with_context(|| format!("ffmpeg stopped writing {}", self.path.display()))
     }
 
     pub fn finish(mut self) -> Result<()> {
-        let status = self.ffmpeg.wait()?;
+        let status = self.ffmpeg.0.wait()?;
         ensure!(status.success(), "ffmpeg could not write {} ({status})", self.path.display());
         self.unfinished
             .persist(&self.path)

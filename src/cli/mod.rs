@@ -7,6 +7,7 @@ mod devices;
 mod eval;
 mod film;
 mod info;
+mod interrupt;
 mod messages;
 mod pictures;
 mod progress;
@@ -55,13 +56,6 @@ enum Command {
     },
 }
 
-/// Ctrl-C or SIGTERM ended the command.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Interrupted(String);
-
-const INTERRUPTED: u8 = 130;
-
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Train(args) => train::run(args),
@@ -80,9 +74,9 @@ pub fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<Interrupted>() => {
+        Err(error) if error.is::<interrupt::Interrupted>() => {
             messages::note(error);
-            INTERRUPTED.into()
+            interrupt::EXIT_CODE.into()
         }
         Err(error) => {
             messages::note(format_args!("error: {error:#}"));

@@ -8,6 +8,7 @@ use image::{DynamicImage, Rgba32FImage};
 
 use super::arguments::{DeviceArg, UpArg, parse_colour, parse_size};
 use super::film::Film;
+use super::interrupt::{self, Interrupted};
 use super::messages::{note, print, read_splats, tell_of};
 use super::pictures::{ensure_apart, picture_paths};
 use super::progress::Meter;
@@ -160,6 +161,9 @@ pub fn run(args: Args) -> Result<()> {
     let paint = if args.depth { Paint::Depth } else { Paint::Colour };
     let draw = |camera: &Camera| stage.render(camera, paint);
 
+    // Exiting in the middle would leave half-written files behind.
+    interrupt::catch()?;
+    interrupt::defer("stopping");
     if target == Target::Film {
         ensure!(
             cameras.iter().all(|it| it.size == cameras[0].size),
@@ -253,17 +257,20 @@ fn overlap(
     encode: impl Fn(usize, Rgba32FImage) -> Result<()> + Sync,
 ) -> Result<()> {
     let mut meter = Meter::new("frame", 0, cameras.len());
-    std::thread::scope(|scope| {
+    let outcome = std::thread::scope(|scope| {
         let mut running = std::collections::VecDeque::new();
         let join = |job: std::thread::ScopedJoinHandle<Result<()>>| {
             job.join().expect("encoders do not panic")
         };
-        for (index, camera) in cameras.iter().enumerate() {
+        for (index, camera) in cameras.iter().enumerate().take_while(|_| !interrupt::asked()) {
             let (picture, encode) = (draw(camera)?, &encode);
             running.drain(..(running.len() + 1).saturating_sub(encoders)).try_for_each(join)?;
             running.push_back(scope.spawn(move || encode(index, picture)));
             meter.show(index + 1, "");
         }
         running.into_iter().try_for_each(join)
-    })
+    });
+    // Ctrl-C reaches ffmpeg too, and its failure is then no news.
+    ensure!(!interrupt::asked(), Interrupted("stopped before the last frame was saved".into()));
+    outcome
 }

@@ -3,18 +3,17 @@
 use std::cell::RefCell;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use indicatif::{HumanCount, ProgressBar};
 
 use super::arguments::{DeviceArg, parse_bytes};
+use super::interrupt::{self, Interrupted};
 use super::messages::{note, print, tell_of, warn};
 use super::progress::Meter;
 use super::settings::Settings;
 use super::viewer::{Address, Setting, Viewer};
-use super::{INTERRUPTED, Interrupted};
 use crate::camera::paths::Orbit;
 use crate::train::{self, Event, Existing, Folder, Report, Request, Run};
 
@@ -60,8 +59,6 @@ pub struct Args {
     photo_cache: u64,
 }
 
-static STOP: AtomicBool = AtomicBool::new(false);
-
 pub fn run(args: Args) -> Result<()> {
     let existing = match (args.resume, args.overwrite) {
         (true, _) => Existing::Resume,
@@ -80,19 +77,13 @@ pub fn run(args: Args) -> Result<()> {
     };
     let listener = args.view.then(|| args.address.listen()).transpose()?;
     let background = request.config.backdrop();
-    // Until training starts there is nothing to save, so a signal exits at once.
-    STOP.store(true, Relaxed);
-    ctrlc::set_handler(|| {
-        if STOP.swap(true, Relaxed) {
-            std::process::exit(INTERRUPTED.into());
-        }
-        note("\nsaving and stopping; Ctrl-C again exits at once");
-    })?;
+    interrupt::catch()?;
 
     let bar = RefCell::new(ProgressBar::hidden());
     let notify = |event: Event| bar.borrow().suspend(|| show(event));
     let mut run = args.device.open_during(|gpu| Run::start(request, gpu, &notify))?;
-    STOP.store(false, Relaxed);
+    // Until now there was nothing to save.
+    interrupt::defer("saving and stopping");
     let viewer = listener.map(|listener| {
         let cameras = run.cameras();
         let setting =
@@ -104,7 +95,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut meter = Meter::new("step", run.progress().step, run.steps());
     bar.replace(meter.bar());
     let trained = train(&mut run, &mut meter, viewer.as_ref())
-        .and_then(|()| (!STOP.load(Relaxed)).then(|| run.finish()).transpose());
+        .and_then(|()| (!interrupt::asked()).then(|| run.finish()).transpose());
     meter.bar().finish_and_clear();
 
     let resume = || resume_command(&args, &output);
@@ -114,7 +105,7 @@ pub fn run(args: Args) -> Result<()> {
             // Someone at a terminal wants to go on looking; a script wants its prompt back.
             if let Some(viewer) = viewer.filter(|_| std::io::stdin().is_terminal()) {
                 note(format_args!("still showing it at {} (Ctrl-C stops)", viewer.url));
-                while !STOP.load(Relaxed) {
+                while !interrupt::asked() {
                     viewer.serve(ROUND, |camera| run.render(camera))?;
                 }
             }
@@ -134,7 +125,7 @@ pub fn run(args: Args) -> Result<()> {
 
 fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()> {
     let mut watched: Option<Instant> = None;
-    while run.progress().step < run.steps() && !STOP.load(Relaxed) {
+    while run.progress().step < run.steps() && !interrupt::asked() {
         let is_watched = watched.is_some_and(|time| time.elapsed() < 4 * ROUND);
         run.advance(if is_watched { WATCHED_ROUND } else { ROUND })?;
         let progress = run.progress();

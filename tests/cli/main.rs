@@ -5,7 +5,7 @@ mod outputs;
 mod training;
 
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output};
 
 use serde_json::Value;
 
@@ -70,6 +70,13 @@ impl Desk {
             }
         }
     }
+}
+
+fn stop(run: Child, signal: &str) -> Output {
+    let kill =
+        Command::new("sh").args(["-c", "kill $0 $1", signal, &run.id().to_string()]).status();
+    assert!(kill.unwrap().success());
+    run.wait_with_output().unwrap()
 }
 
 fn stderr(output: &Output) -> String {

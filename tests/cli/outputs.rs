@@ -36,6 +36,26 @@ fn renders_views_stills_depth_and_films() {
     );
 }
 
+#[cfg(unix)]
+#[test]
+fn an_interrupted_render_keeps_the_old_film_and_leaves_no_unfinished_file() {
+    let desk = Desk::new();
+    std::fs::create_dir(desk.path("out")).unwrap();
+    std::fs::write(desk.path("out/film.mp4"), "old").unwrap();
+    let entries = || desk.path("out").read_dir().unwrap().count();
+    for output in ["out/film.mp4", "out"] {
+        let mut render = desk.command(&format!("render SPLATS --frames 1000000 -o {output}"));
+        let mut render = render.stderr(Stdio::piped()).spawn().unwrap();
+        while entries() == 1 && render.try_wait().unwrap().is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        let said = stop(render, "-INT");
+        assert_eq!(said.status.code(), Some(130), "{}", stderr(&said));
+        assert_eq!(entries(), desk.list("out").len(), "{output} left a hidden file");
+        assert_eq!(desk.read("out/film.mp4"), b"old");
+    }
+}
+
 #[test]
 fn converts_with_each_option() {
     let desk = Desk::new();

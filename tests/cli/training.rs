@@ -72,14 +72,7 @@ fn a_run_that_is_killed_or_interrupted_ends_with_the_same_bytes() {
     }
     for signal in if cfg!(unix) { &["-INT", "-TERM"][..] } else { &[] } {
         let run = under_way(&desk, "broken");
-        assert!(
-            Command::new("sh")
-                .args(["-c", "kill $0 $1", signal, &run.id().to_string()])
-                .status()
-                .unwrap()
-                .success()
-        );
-        let output = run.wait_with_output().unwrap();
+        let output = stop(run, signal);
         assert!(
             output.status.code() == Some(130) && stderr(&output).contains("-o broken --resume"),
             "{}",
