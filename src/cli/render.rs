@@ -33,7 +33,7 @@ const BYTES_IN_FLIGHT: usize = 600_000_000;
 
 /// Render an orbit, a camera path or a scene's views
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_group("SceneOptions", |flags| flags.requires("scene")))]
 pub struct Args {
     splats: PathBuf,
     /// A folder of frames, one picture (.png, .jpg) or a film (.mp4, .mov, .mkv, .webm)
@@ -121,6 +121,10 @@ pub fn run(args: Args) -> Result<()> {
         "only PNG frames can be --transparent, not {format}"
     );
     ensure!(args.far.is_none_or(|far| far > 0.0), "--far must be above zero");
+    ensure!(
+        args.frames.is_none() || args.scene.is_none() || args.tour,
+        "--scene renders one frame a photo: leave out --frames, or add --tour"
+    );
     let ((splats, shoot), gpu) = args.device.open_with(|| {
         let splats = args.up.applied_to(read_splats(&args.splats)?);
         let shoot = plan(&args, &splats, target)?;

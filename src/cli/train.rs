@@ -29,7 +29,7 @@ const WATCHED_ROUND: Duration = Duration::from_millis(20);
 
 /// Train splats on a scene's photos
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_group("Address", |flags| flags.requires("view")))]
 pub struct Args {
     /// A COLMAP project, a model's folder or a transforms.json
     scene: PathBuf,

@@ -20,7 +20,7 @@ Examples:
 
 /// Look at splats in a browser, drawn by this machine's GPU
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_group("SceneOptions", |flags| flags.requires("scene")))]
 pub struct Args {
     splats: PathBuf,
     /// Take the cameras from this scene [default: those of the splats' run]
@@ -34,13 +34,14 @@ pub struct Args {
     #[command(flatten)]
     address: Address,
     #[command(flatten)]
+    options: SceneOptions,
+    #[command(flatten)]
     device: DeviceArg,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let listener = args.address.listen()?;
-    let scene =
-        args.scene.as_ref().map(|path| Scene::open(path, &SceneOptions::default())).transpose()?;
+    let scene = args.scene.as_ref().map(|path| Scene::open(path, &args.options)).transpose()?;
     let cameras = match scene.inspect(tell_of) {
         Some(scene) => scene.shots.iter().map(|shot| shot.camera).collect(),
         None => run_cameras(&args.splats),

@@ -27,6 +27,7 @@ fn a_missing_truncated_or_wrong_file_is_named() {
         ("render gone.ply", "gone.ply"),
         ("render half.ply", "half.ply"),
         ("render SPLATS --path typo.toml", "typo.toml"),
+        ("view SPLATS --port 0 --scene TINY --model cut/sparse/0", "images.bin"),
         ("eval photo.ply --scene TINY", "photo.ply"),
         ("convert SPLATS out.obj", "out.obj"),
         ("info half.ply", "half.ply"),
@@ -63,11 +64,19 @@ fn wrong_usage_exits_with_2() {
         ("train TINY --memory lots", "4GB"),
         ("render SPLATS --size 0x9", "1920x1080"),
         ("render SPLATS --up 0,0,0", "z or -y"),
+        ("train TINY --port 9000", "--view"),
+        ("render SPLATS --images photos", "--scene"),
+        ("view SPLATS --model sparse/1", "--scene"),
         ("train TINY --downscale 0.5", "2 for half"),
         ("eval SPLATS --scene TINY --downscale 0.5", "2 for half"),
     ] {
         assert_fails(Desk::new().command(line), 2, naming);
     }
+}
+
+#[test]
+fn a_frame_count_for_a_scenes_own_views_is_refused() {
+    assert_fails(Desk::new().command("render SPLATS --scene TINY --frames 3"), 1, "--tour");
 }
 
 #[test]
