@@ -58,9 +58,12 @@ fn records<T>(
             let line = line.trim_ascii();
             if !line.is_empty() && !line.starts_with('#') {
                 records.extend(record(Words(line)).with_context(|| format!("line {number}"))?);
+                ensure!(
+                    records.len() as u64 <= limit,
+                    "it has more records than the limit of {limit}"
+                );
             }
         }
-        ensure!(records.len() as u64 <= limit, "it has more records than the limit of {limit}");
     }
 }
 
