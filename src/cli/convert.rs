@@ -70,9 +70,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut format = Format::of(&args.output)?;
     let mut splats = args.up.applied_to(read_splats(&args.input)?);
     let flip = DQuat::from_rotation_x(PI);
-    let [flips_in, flips_out] = [&args.input, &args.output]
-        .map(|path| args.spz_y_up && matches!(Format::of(path), Ok(Format::Spz { .. })));
-    if flips_in {
+    if args.spz_y_up && matches!(Format::of(&args.input), Ok(Format::Spz { .. })) {
         splats.turn(flip);
     }
     let up = args
@@ -108,6 +106,7 @@ pub fn run(args: Args) -> Result<()> {
     if let Format::Spz { version } = &mut format {
         *version = args.spz_version;
     }
+    let flips_out = args.spz_y_up && matches!(format, Format::Spz { .. });
     if flips_out {
         splats.turn(flip);
     }
