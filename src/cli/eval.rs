@@ -10,7 +10,7 @@ use super::messages::{print, print_json, read_splats, tell_of};
 use super::pictures::{ensure_apart, picture_paths};
 use super::stage::Stage;
 use crate::render::Paint;
-use crate::scene::{Scene, SceneOptions, Split};
+use crate::scene::{Scene, SceneOptions, Shot, Split};
 use crate::train::{Evaluator, Loss};
 use crate::{io, picture};
 
@@ -49,6 +49,9 @@ pub fn run(args: Args) -> Result<()> {
     let ((splats, mut scene), gpu) = args.device.open_with(load)?;
     let shots: Vec<_> =
         scene.split(args.split).into_iter().map(|it| it.downscaled(args.downscale)).collect();
+    let names = shots.iter().map(|shot| shot.name.as_str());
+    let pictures = args.save.map_or(Vec::new(), |folder| picture_paths(&folder, names, "png"));
+    ensure_apart(&scene, &pictures)?;
     let largest = shots.iter().map(|shot| shot.camera.pixels()).max().unwrap_or(0);
     let mut stage = Stage::new(&gpu, splats, scene.extent(&scene.shots), largest)?;
     let loss = Loss::new(&gpu, largest.min(Loss::max_pixels(&gpu)).min(stage.renderer.pixels()))?;
@@ -61,24 +64,16 @@ pub fn run(args: Args) -> Result<()> {
         background: args.background,
     };
     let (scores, skipped) = evaluator.score_all(&shots)?;
-    let is_scored = |name: &str| skipped.iter().all(|skip| skip.name != name);
-    let scored: Vec<_> = shots.iter().filter(|shot| is_scored(&shot.name)).collect();
     scene.skipped.extend(skipped);
-    scene.ensure_usable(scored.len())?;
+    scene.ensure_usable(scores.views.len())?;
     tell_of(&scene);
 
-    if let Some(folder) = &args.save {
-        let paths = picture_paths(folder, scored.iter().map(|shot| shot.name.as_str()), "png");
-        ensure_apart(&scene, &paths)?;
-        for (shot, path) in scored.iter().zip(paths) {
-            let render =
-                picture::over(&stage.render(&shot.camera, Paint::Colour)?, args.background);
-            let photo = shot.load().with_context(|| shot.name.clone())?.to_rgb(args.background);
-            io::write_image(
-                &path,
-                picture::side_by_side(&[&render, &photo, &picture::difference(&render, &photo)]),
-            )?;
-        }
+    let is_scored = |shot: &Shot| scores.views.iter().any(|view| view.name == shot.name);
+    for (shot, path) in shots.iter().zip(pictures).filter(|(shot, _)| is_scored(shot)) {
+        let render = picture::over(&stage.render(&shot.camera, Paint::Colour)?, args.background);
+        let photo = shot.load().with_context(|| shot.name.clone())?.to_rgb(args.background);
+        let difference = picture::difference(&render, &photo);
+        io::write_image(&path, picture::side_by_side(&[&render, &photo, &difference]))?;
     }
     if args.json {
         return print_json(&scores);

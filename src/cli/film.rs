@@ -7,11 +7,11 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use glam::UVec2;
 
-use crate::io;
+use crate::io::{self, unfinished::Unfinished};
 
 pub struct Film {
     ffmpeg: Encoder,
-    unfinished: tempfile::TempPath,
+    unfinished: Unfinished,
     path: PathBuf,
 }
 
@@ -26,9 +26,8 @@ impl Drop for Encoder {
 
 impl Film {
     pub fn start(path: &Path, size: UVec2, fps: f64) -> Result<Self> {
-        let unfinished = io::unfinished_file(path)
-            .with_context(|| format!("cannot write {}", path.display()))?
-            .into_temp_path();
+        let (unfinished, _) =
+            Unfinished::beside(path).with_context(|| format!("cannot write {}", path.display()))?;
         let extension = io::extension(path);
         let mut command = Command::new("ffmpeg");
         command.args(["-loglevel", "error", "-y", "-f", "rawvideo", "-pixel_format", "rgb24"]);
@@ -61,7 +60,7 @@ impl Film {
         }
         // The prefix keeps a name with a colon or a leading dash a file's name.
         let mut file = std::ffi::OsString::from("file:");
-        file.push(&unfinished);
+        file.push(unfinished.path());
         match command.arg(file).stdin(Stdio::piped()).stdout(Stdio::null()).spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 bail!(
@@ -88,7 +87,7 @@ impl Film {
         let status = self.ffmpeg.0.wait()?;
         ensure!(status.success(), "ffmpeg could not write {} ({status})", self.path.display());
         self.unfinished
-            .persist(&self.path)
+            .finish_as(&self.path)
             .with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

@@ -1,13 +1,16 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM and a closed terminal.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::messages::note;
+use crate::io::unfinished;
 
 pub const EXIT_CODE: u8 = 130;
+/// Signals this close together are one request: `timeout` and a closing terminal each send two.
+const ECHO: Duration = Duration::from_millis(200);
 
 /// A signal ended the command.
 #[derive(Debug, thiserror::Error)]
@@ -15,16 +18,31 @@ pub const EXIT_CODE: u8 = 130;
 pub struct Interrupted(pub String);
 
 static RESPONSE: OnceLock<&str> = OnceLock::new();
-static ASKED: AtomicBool = AtomicBool::new(false);
+static ASKED: OnceLock<Instant> = OnceLock::new();
 
 /// A signal exits at once until `defer` is called.
 pub fn catch() -> Result<()> {
-    Ok(ctrlc::set_handler(|| match RESPONSE.get() {
-        Some(response) if !ASKED.swap(true, Relaxed) => {
+    // SAFETY, here and below: ignoring a signal installs no code.
+    #[cfg(unix)]
+    let is_under_nohup = unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) } == libc::SIG_IGN;
+    ctrlc::set_handler(respond)?;
+    // ctrlc takes over SIGHUP even where it was ignored, which would end a run on logging out.
+    #[cfg(unix)]
+    if is_under_nohup {
+        unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
+    }
+    Ok(())
+}
+
+fn respond() {
+    match (RESPONSE.get(), ASKED.get()) {
+        (Some(response), None) => {
+            ASKED.get_or_init(Instant::now);
             note(format_args!("\n{response}; Ctrl-C again exits at once"));
         }
-        _ => std::process::exit(EXIT_CODE.into()),
-    })?)
+        (_, Some(first)) if first.elapsed() < ECHO => {}
+        _ => unfinished::discard_all_and_exit(EXIT_CODE),
+    }
 }
 
 /// From now on the first signal prints `response` and leaves the command to notice `asked`.
@@ -33,5 +51,5 @@ pub fn defer(response: &'static str) {
 }
 
 pub fn asked() -> bool {
-    ASKED.load(Relaxed)
+    ASKED.get().is_some()
 }

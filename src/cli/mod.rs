@@ -56,8 +56,9 @@ enum Command {
     },
 }
 
-pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+fn run(command: Command) -> anyhow::Result<()> {
+    interrupt::catch()?;
+    match command {
         Command::Train(args) => train::run(args),
         Command::Render(args) => render::run(args),
         Command::View(args) => view::run(args),
@@ -71,8 +72,11 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "gausplat", &mut script);
             messages::print(String::from_utf8_lossy(&script))
         }
-    };
-    match outcome {
+    }
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<interrupt::Interrupted>() => {
             messages::note(error);

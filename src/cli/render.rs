@@ -120,6 +120,7 @@ pub fn run(args: Args) -> Result<()> {
         !args.transparent || format == "png",
         "only PNG frames can be --transparent, not {format}"
     );
+    ensure!(args.fps.is_none() || target == Target::Film, "--fps is for a film: give -o film.mp4");
     ensure!(args.far.is_none_or(|far| far > 0.0), "--far must be above zero");
     ensure!(
         args.frames.is_none() || args.scene.is_none() || args.tour,
@@ -165,10 +166,9 @@ pub fn run(args: Args) -> Result<()> {
     let paint = if args.depth { Paint::Depth } else { Paint::Colour };
     let draw = |camera: &Camera| stage.render(camera, paint);
 
-    // Exiting in the middle would leave half-written files behind.
-    interrupt::catch()?;
-    interrupt::defer("stopping");
     if target == Target::Film {
+        // ffmpeg must be stopped before its file is removed.
+        interrupt::defer("stopping");
         ensure!(
             cameras.iter().all(|it| it.size == cameras[0].size),
             "a film needs frames of one size: give --size"
@@ -275,6 +275,6 @@ fn overlap(
         running.into_iter().try_for_each(join)
     });
     // Ctrl-C reaches ffmpeg too, and its failure is then no news.
-    ensure!(!interrupt::asked(), Interrupted("stopped before the last frame was saved".into()));
+    ensure!(!interrupt::asked(), Interrupted("stopped; the film was not saved".into()));
     outcome
 }

@@ -77,7 +77,6 @@ pub fn run(args: Args) -> Result<()> {
     };
     let listener = args.view.then(|| args.address.listen()).transpose()?;
     let background = request.config.backdrop();
-    interrupt::catch()?;
 
     let bar = RefCell::new(ProgressBar::hidden());
     let notify = |event: Event| bar.borrow().suspend(|| show(event));

@@ -1,6 +1,7 @@
 //! File plumbing shared by scenes, splats and runs.
 
 pub mod ply;
+pub mod unfinished;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
@@ -10,9 +11,7 @@ use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-/// Files still being written start with this.
-pub const UNFINISHED_PREFIX: &str = ".gausplat-unfinished-";
+use unfinished::Unfinished;
 
 pub const TRUNCATED: &str = "the file ends too soon";
 
@@ -41,23 +40,15 @@ pub fn folder_of(path: &Path) -> &Path {
     parent.unwrap_or(Path::new("."))
 }
 
-/// An empty file beside `path`, which goes away unless it is persisted.
-pub fn unfinished_file(path: &Path) -> Result<tempfile::NamedTempFile> {
-    std::fs::create_dir_all(folder_of(path))?;
-    let create = |name: &Path| File::create_new(name);
-    Ok(tempfile::Builder::new().prefix(UNFINISHED_PREFIX).make_in(folder_of(path), create)?)
-}
-
 /// Writes under a temporary name and renames, so that `path` is always the old file or the
 /// whole new one.
-pub fn writing(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
+pub fn writing(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
     let attempt = || -> Result<()> {
-        let file = unfinished_file(path)?;
-        let mut out = BufWriter::new(file.as_file());
+        let (unfinished, file) = Unfinished::beside(path)?;
+        let mut out = BufWriter::new(file);
         write(&mut out)?;
         out.into_inner().map_err(|error| error.into_error())?;
-        file.persist(path).map_err(|error| error.error)?;
-        Ok(())
+        Ok(unfinished.finish_as(path)?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

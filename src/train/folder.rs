@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::{Checkpoint, TooNew};
 use crate::io;
+use crate::io::unfinished::{self, Unfinished};
 
 pub const RESULT: &str = "splats.ply";
 pub const CONFIG: &str = "config.toml";
@@ -79,10 +80,10 @@ impl Folder {
             path.display()
         );
         for folder in ["", CHECKPOINTS, PREVIEWS].map(|name| path.join(name)) {
-            io::unfinished_file(&folder.join(RESULT))
+            Unfinished::beside(&folder.join(RESULT))
                 .with_context(|| format!("cannot write to {}", folder.display()))?;
             for entry in folder.read_dir()?.flatten() {
-                if entry.file_name().to_string_lossy().starts_with(io::UNFINISHED_PREFIX) {
+                if entry.file_name().to_string_lossy().starts_with(unfinished::PREFIX) {
                     remove(&entry.path())?;
                 }
             }

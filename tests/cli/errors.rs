@@ -75,7 +75,8 @@ fn wrong_usage_exits_with_2() {
 }
 
 #[test]
-fn a_frame_count_for_a_scenes_own_views_is_refused() {
+fn a_flag_that_would_do_nothing_is_refused() {
+    assert_fails(Desk::new().command("render SPLATS --fps 24"), 1, "--fps is for a film");
     assert_fails(Desk::new().command("render SPLATS --scene TINY --frames 3"), 1, "--tour");
 }
 

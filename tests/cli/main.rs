@@ -72,10 +72,10 @@ impl Desk {
     }
 }
 
-fn stop(run: Child, signal: &str) -> Output {
-    let kill =
-        Command::new("sh").args(["-c", "kill $0 $1", signal, &run.id().to_string()]).status();
-    assert!(kill.unwrap().success());
+/// Sends the signals, such as "INT HUP", one straight after another, and waits for the end.
+fn stop(run: Child, signals: &str) -> Output {
+    let script = format!("for name in {signals}; do kill -s $name {}; done", run.id());
+    assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     run.wait_with_output().unwrap()
 }
 

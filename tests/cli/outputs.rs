@@ -38,21 +38,27 @@ fn renders_views_stills_depth_and_films() {
 
 #[cfg(unix)]
 #[test]
-fn an_interrupted_render_keeps_the_old_film_and_leaves_no_unfinished_file() {
+fn an_interrupted_command_keeps_the_old_file_and_leaves_no_unfinished_one() {
     let desk = Desk::new();
+    desk.run("convert SPLATS small.splat");
+    std::fs::write(desk.path("large.splat"), desk.read("small.splat").repeat(25_000)).unwrap();
     std::fs::create_dir(desk.path("out")).unwrap();
-    std::fs::write(desk.path("out/film.mp4"), "old").unwrap();
+    let olds = ["out/film.mp4", "out/web.sog"];
+    olds.iter().for_each(|name| std::fs::write(desk.path(name), "old").unwrap());
     let entries = || desk.path("out").read_dir().unwrap().count();
-    for output in ["out/film.mp4", "out"] {
-        let mut render = desk.command(&format!("render SPLATS --frames 1000000 -o {output}"));
-        let mut render = render.stderr(Stdio::piped()).spawn().unwrap();
-        while entries() == 1 && render.try_wait().unwrap().is_none() {
+    for line in [
+        "convert large.splat out/web.sog",
+        "render SPLATS --frames 1000000 -o out/film.mp4",
+        "render SPLATS --frames 1000000 -o out",
+    ] {
+        let mut run = desk.command(line).stderr(Stdio::piped()).spawn().unwrap();
+        while entries() == olds.len() && run.try_wait().unwrap().is_none() {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
-        let said = stop(render, "-INT");
-        assert_eq!(said.status.code(), Some(130), "{}", stderr(&said));
-        assert_eq!(entries(), desk.list("out").len(), "{output} left a hidden file");
-        assert_eq!(desk.read("out/film.mp4"), b"old");
+        let said = stop(run, "INT");
+        assert_eq!(said.status.code(), Some(130), "{line}: {}", stderr(&said));
+        assert_eq!(entries(), desk.list("out").len(), "{line} left a hidden file");
+        assert!(olds.iter().all(|name| desk.read(name) == b"old"), "{line}");
     }
 }
 

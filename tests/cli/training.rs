@@ -47,13 +47,13 @@ const SHORT: &str = "train TINY --steps 60 --max-splats 1500 --downscale 8 --che
 
 /// Starts or resumes a run, and returns once it has saved another checkpoint.
 fn under_way(desk: &Desk, folder: &str) -> Child {
+    once_saved(desk, folder, desk.command(&format!("{SHORT} -o {folder} --resume")))
+}
+
+fn once_saved(desk: &Desk, folder: &str, mut command: Command) -> Child {
     let newest = || desk.list(&format!("{folder}/checkpoints")).pop();
     let before = newest();
-    let mut run = desk
-        .command(&format!("{SHORT} -o {folder} --resume"))
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut run = command.stderr(Stdio::piped()).spawn().unwrap();
     while newest() == before {
         assert!(run.try_wait().unwrap().is_none(), "the run ended too soon");
         std::thread::sleep(Duration::from_millis(1));
@@ -70,9 +70,9 @@ fn a_run_that_is_killed_or_interrupted_ends_with_the_same_bytes() {
         run.kill().unwrap();
         run.wait().unwrap();
     }
-    for signal in if cfg!(unix) { &["-INT", "-TERM"][..] } else { &[] } {
+    for signals in if cfg!(unix) { &["INT", "TERM", "HUP TERM"][..] } else { &[] } {
         let run = under_way(&desk, "broken");
-        let output = stop(run, signal);
+        let output = stop(run, signals);
         assert!(
             output.status.code() == Some(130) && stderr(&output).contains("-o broken --resume"),
             "{}",
@@ -83,6 +83,18 @@ fn a_run_that_is_killed_or_interrupted_ends_with_the_same_bytes() {
     desk.run("train TINY -o broken --resume");
     desk.run("train TINY -o whole --config broken/config.toml");
     assert!(desk.read("broken/splats.ply") == desk.read("whole/splats.ply"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let desk = Desk::new();
+    let train = desk.command(&format!("{SHORT} -o run"));
+    let mut nohup = Command::new("nohup");
+    nohup.current_dir(desk.path("")).arg(train.get_program()).args(train.get_args());
+    let output = stop(once_saved(&desk, "run", nohup), "HUP");
+    assert!(output.status.success(), "{}", stderr(&output));
+    assert!(desk.path("run/splats.ply").exists());
 }
 
 #[test]
