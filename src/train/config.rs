@@ -44,18 +44,22 @@ pub struct Config {
 }
 
 macro_rules! sections {
-    ($($name:ident { $($field:ident: $ty:ty),* $(,)? })*) => {$(
+    ($($name:ident { $($(#[$how:meta])* $field:ident: $ty:ty),* $(,)? })*) => {$(
         #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
-            $(pub $field: $ty,)*
+            $($(#[$how])* pub $field: $ty,)*
         }
     )*};
 }
 
 sections! {
-    AutoRule { steps: usize, pixels_a_splat: f64, thin_steps: usize, thin_pixels_a_splat: f64, most_splats: usize, longest_side: u32 }
-    LossWeights { l1: f64, l2: f64, ssim: f64 }
+    AutoRule {
+        steps: usize, pixels_a_splat: f64, l2: f64,
+        thin_steps: usize, thin_pixels_a_splat: f64, thin_l2: f64,
+        most_splats: usize, longest_side: u32,
+    }
+    LossWeights { l1: f64, #[serde(with = "auto")] l2: Option<f64>, ssim: f64 }
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
     Rates {
         position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
@@ -64,12 +68,6 @@ sections! {
     Floaters { clearing: f64, clearance: f64, caution: f64 }
     Seeds { opacity: f64, fill: f64 }
     Growth { every: usize, until: f64, fade: f64, min_opacity: f64 }
-}
-
-impl LossWeights {
-    pub fn to_array(self) -> [f32; 3] {
-        [self.l1, self.l2, self.ssim].map(|weight| weight as f32)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -134,6 +132,11 @@ impl Config {
         if self.eval { Split::Train } else { Split::All }
     }
 
+    /// Of L1, L2 and SSIM.
+    pub fn loss_weights(&self) -> [f32; 3] {
+        [self.loss.l1, self.loss.l2.unwrap_or(self.auto.l2), self.loss.ssim].map(|it| it as f32)
+    }
+
     /// The colour behind scores and previews.
     pub fn backdrop(&self) -> Vec3 {
         self.background.map_or(Vec3::ZERO, Background::fixed)
@@ -164,7 +167,9 @@ fn allowed(key: &str) -> RangeInclusive<f64> {
         "downscale" | "auto.longest_side" => 1.0..=32_768.0,
         "seeds.opacity" => 0.01..=0.99,
         "rates.position" | "rates.final_position" | "floaters.clearance" => 1e-30..=1.0,
-        _ if key.starts_with("loss.") || key == "rates.pose" => 0.0..=1000.0,
+        "loss.l1" | "loss.l2" | "loss.ssim" | "auto.l2" | "auto.thin_l2" | "rates.pose" => {
+            0.0..=1000.0
+        }
         _ => 0.0..=1.0,
     }
 }

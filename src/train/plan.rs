@@ -24,6 +24,8 @@ pub struct Plan {
     pub max_splats: usize,
     pub downscale: f64,
     pub checkpoint_every: usize,
+    /// The weight of squared error in the loss.
+    pub l2: f64,
     /// The most common size of the photos as they are trained on.
     pub resolution: [u32; 2],
 }
@@ -56,6 +58,7 @@ impl Plan {
             checkpoint_every: config
                 .checkpoint_every
                 .unwrap_or(steps.div_ceil(2).min(MOST_STEPS_UNSAVED)),
+            l2: config.loss.l2.unwrap_or(rule.l2),
             resolution: usual_size(&mut shots),
         }
     }
@@ -66,6 +69,7 @@ impl Plan {
         config.max_splats = Some(self.max_splats);
         config.downscale = Some(self.downscale);
         config.checkpoint_every = Some(self.checkpoint_every);
+        config.loss.l2 = Some(self.l2);
     }
 }
 
@@ -79,6 +83,7 @@ fn supported(rule: AutoRule, overlap: f64) -> AutoRule {
             rule.pixels_a_splat.max(rule.thin_pixels_a_splat),
             rule.pixels_a_splat,
         ),
+        l2: held(rule.l2.min(rule.thin_l2), rule.l2),
         ..rule
     }
 }

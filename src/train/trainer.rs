@@ -143,7 +143,7 @@ impl Trainer {
             view,
             photo,
             background: self.schedule.background(step),
-            weights: config.loss.to_array(),
+            weights: config.loss_weights(),
             update,
             gain: self.corrections.gain(frame.entry),
             totals,

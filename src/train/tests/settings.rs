@@ -19,7 +19,7 @@ fn a_file_lies_over_a_preset_however_it_was_saved() {
     let (path, fast) = (folder.path().join("my.toml"), Config::preset(Preset::Fast).unwrap());
     let mut expected =
         Config { steps: Some(70), background: Some(Background::Colour([255; 3])), ..fast.clone() };
-    expected.loss.l2 = 1.0;
+    expected.loss.l2 = Some(1.0);
     for bytes in as_editors_save("# café\nsteps = 70\nbackground = \"White\"\n[loss]\nl2 = 1\n") {
         put(&path, bytes);
         assert_eq!(fast.with_file(&path).unwrap(), expected);
@@ -62,10 +62,21 @@ fn one_rule_serves_16_photos_and_3000() {
     });
     assert_eq!(thin[0], thin[1]);
     assert_eq!(
-        dense.map(|plan| (plan.steps, plan.max_splats)),
-        [(5700, 1_200_000), (8600, 1_847_000)]
+        dense.map(|plan| (plan.steps, plan.max_splats, plan.l2)),
+        [(5700, 1_200_000, 3.0), (8600, 1_847_000, 8.0)]
     );
     assert!((15 * 3000..25 * 3000).contains(&survey.steps));
+}
+
+#[test]
+fn a_loss_weight_that_is_given_is_not_held_back_on_a_thin_capture() {
+    let mut scene = tiny();
+    scene.shots.truncate(10);
+    for (text, l2) in [("auto.l2 = 9", 3.0), ("loss.l2 = 9", 9.0)] {
+        let mut config = Config::default().with(toml::from_str(text).unwrap()).unwrap();
+        Plan::choose(&config, &scene).fix(&mut config);
+        assert_eq!(config.loss_weights(), [0.7, l2, 0.5], "{text}");
+    }
 }
 
 #[test]
