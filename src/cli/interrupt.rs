@@ -41,8 +41,19 @@ fn respond() {
             note(format_args!("\n{response}; Ctrl-C again exits at once"));
         }
         (_, Some(first)) if first.elapsed() < ECHO => {}
-        _ => unfinished::discard_all_and_exit(EXIT_CODE),
+        _ => exit_at_once(),
     }
+}
+
+fn exit_at_once() -> ! {
+    unfinished::discard_all();
+    // A driver's exit handlers crash while its threads are at work. SAFETY: this runs none.
+    #[cfg(unix)]
+    unsafe {
+        libc::_exit(EXIT_CODE.into())
+    }
+    #[cfg(not(unix))]
+    std::process::exit(EXIT_CODE.into())
 }
 
 /// From now on the first signal prints `response` and leaves the command to notice `asked`.

@@ -42,12 +42,12 @@ impl Drop for Unfinished {
     }
 }
 
-/// Ends the process in the middle of its work, and leaves no unfinished file.
-pub fn discard_all_and_exit(code: u8) -> ! {
-    // Held to the end, so that no other thread starts a file or reports the loss of one.
+/// Removes them all, for a process that is about to end. Any thread that then starts a file, or
+/// would report the loss of one, waits for ever.
+pub fn discard_all() {
     let paths = PATHS.lock().unwrap();
     for path in paths.iter() {
         fs::remove_file(path).ok();
     }
-    std::process::exit(code.into())
+    std::mem::forget(paths);
 }
