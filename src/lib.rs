@@ -1,25 +1,58 @@
-//! 3D Gaussian splatting on any GPU.
+//! Fast 3D Gaussian splatting on wgpu: train splats on photos, render them and convert them.
 //!
-//! Most people want the `gausplat` command. The library offers its renderer and loss as Burn
-//! autodiff operations: open a [`Gpu`], describe a [`Camera`], and see [`ops`].
+//! ```no_run
+//! use std::ops::ControlFlow;
+//!
+//! use gausplat::{Config, Dataset, Gpu, Renderer, Splats, Trainer};
+//!
+//! let gpu = Gpu::open(None)?;
+//! let dataset = Dataset::open("scene")?;
+//! let mut trainer = Trainer::new(&gpu, &dataset, Config::default())?;
+//! trainer.train(|_progress| ControlFlow::Continue(()))?;
+//! trainer.splats()?.save("out.sog")?;
+//!
+//! let mut renderer = Renderer::new(&gpu, &Splats::load("out.sog")?)?;
+//! renderer.render(dataset.views()[0].camera())?.save("first.png")?;
+//! # Ok::<(), gausplat::Error>(())
+//! ```
+//!
+//! [`Trainer::add_loss`] adds a term in ordinary Burn tensors. For an optimiser of your own,
+//! [`ops`] offers the renderer and the loss as Burn autodiff operations.
+
+#![warn(missing_docs)]
 
 mod camera;
 #[doc(hidden)]
 pub mod cli;
+mod dataset;
+mod edit;
+mod error;
+mod eval;
+mod film;
 mod gpu;
 mod io;
+mod loss;
 pub mod ops;
 mod picture;
 mod random;
 mod render;
-mod scene;
+mod run;
 mod selftest;
 mod splats;
 mod statistics;
 #[cfg(test)]
 mod testing;
 mod train;
+mod viewer;
 
 pub use burn;
 pub use camera::Camera;
+pub use dataset::{Dataset, DatasetOptions, Meaning, Point, Skipped, Split, View};
+pub use error::Error;
+pub use eval::{EvalOptions, Scores, ViewScore, evaluate};
 pub use gpu::Gpu;
+pub use loss::Render;
+pub use picture::Picture;
+pub use render::Renderer;
+pub use splats::{Splat, Splats};
+pub use train::{Background, Config, Preset, Progress, Trainer};

@@ -2,6 +2,7 @@
 //!
 //! Chain [`project`], [`rasterize`] and [`photometric_loss`] with any other tensor operations,
 //! call `backward()`, and read the gradients of [`SplatTensors`]. `docs/examples/fit.rs` shows how.
+//! The errors of these functions convert into [`Error`](crate::Error).
 
 use anyhow::{Result, ensure};
 use burn::tensor::Tensor;
@@ -9,9 +10,9 @@ use glam::{DVec3, UVec2};
 
 use crate::camera::Camera;
 use crate::gpu::{Gpu, Operand};
+use crate::loss::{Comparison, PhotometricLoss};
 use crate::render::device::PROJECTED_WORDS;
-use crate::render::{BlendGradient, Framing, Model, Rasterizer, Table};
-use crate::train::{Comparison, Loss};
+use crate::render::{BlendGradient, DepthOrder, GpuSplats, Rasterizer, RenderSettings, Table};
 
 /// Callers rely on these, so they do not follow the trainer's settings.
 const LOSS_WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
@@ -71,18 +72,22 @@ pub fn project(
     let channel = |index| pad(harmonics.clone().narrow(1, index, 1).reshape([len, terms]), 1, 16);
     let [geometry, red, green, blue] =
         [Tensor::cat(geometry, 1), channel(0), channel(1), channel(2)].map(as_table);
-    let view = Framing { origin: DVec3::ZERO, near: options.near, antialias: options.antialias }
-        .view(camera);
-    Model::project_tensors(gpu, [geometry?, red?, green?, blue?], len, view)
+    let view = RenderSettings {
+        origin: DVec3::ZERO,
+        near: options.near.max(0.0),
+        antialias: options.antialias,
+    }
+    .uniforms(camera);
+    GpuSplats::project_tensors(gpu, [geometry?, red?, green?, blue?], len, view)
 }
 
 /// Blends projected splats into a `[height, width, 4]` picture of premultiplied red, green, blue
-/// and alpha. Waits for the GPU. Gradients are exact while colours stay below 8.
+/// and alpha. Waits for the GPU.
 pub fn rasterize(
     gpu: &Gpu,
     projected: Tensor<2>,
     camera: &Camera,
-    options: Options,
+    _options: Options,
 ) -> Result<Tensor<3>> {
     let [len, columns] = projected.dims();
     ensure!(
@@ -97,7 +102,7 @@ pub fn rasterize(
     );
     let projected = Operand::new(projected)?;
     let mut rasterizer = Rasterizer::new(gpu, len, camera.pixels())?;
-    let bins = rasterizer.draw_whole(&projected.values, len, size, options.near)?;
+    let bins = rasterizer.draw_whole(&projected.values, len, size, DepthOrder::EXACT)?;
     Ok(rasterizer.record(projected, len, bins, BlendGradient::new(gpu, len)?))
 }
 
@@ -114,7 +119,13 @@ pub fn photometric_loss(gpu: &Gpu, picture: Tensor<3>, photo: &[[u8; 3]]) -> Res
     let texels: Vec<_> = photo.iter().map(|&[r, g, b]| [r, g, b, u8::MAX]).collect();
     let how = Comparison::of(size, glam::Vec3::ZERO, LOSS_WEIGHTS);
     let gain = Tensor::ones([4], &gpu.device());
-    Loss::new(gpu, texels.len())?.record(picture, gain, &gpu.upload(&texels)?, how, &gpu.alloc(4)?)
+    PhotometricLoss::new(gpu, texels.len())?.record(
+        picture,
+        gain,
+        &gpu.upload(&texels)?,
+        how,
+        &gpu.alloc(4)?,
+    )
 }
 
 fn pad(tensor: Tensor<2>, axis: usize, size: usize) -> Tensor<2> {

@@ -1,7 +1,43 @@
 //! From the renderer's premultiplied floats to pictures for people.
 
+use std::path::Path;
+
 use glam::{Vec3, Vec4};
 use image::{ImageBuffer, Luma, Pixel, Rgb, RgbImage, Rgba, Rgba32FImage, RgbaImage, imageops};
+
+use crate::error::Result;
+use crate::io;
+
+/// A rendered picture.
+#[derive(Clone, Debug)]
+pub struct Picture(pub(crate) Rgba32FImage);
+
+impl Picture {
+    /// The width and height in pixels.
+    pub fn size(&self) -> [u32; 2] {
+        self.0.dimensions().into()
+    }
+
+    /// Red, green and blue premultiplied by alpha, and alpha, row by row.
+    pub fn pixels(&self) -> &[[f32; 4]] {
+        self.0.as_chunks().0
+    }
+
+    /// 8-bit pixels, row by row, over a background whose channels go from 0 to 1.
+    pub fn to_rgb8(&self, background: [f32; 3]) -> Vec<[u8; 3]> {
+        over(&self.0, background.into()).as_chunks().0.to_vec()
+    }
+
+    /// Saves it over black, as the PNG, JPEG, TIFF or WebP that the extension names.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Ok(io::write_image(path.as_ref(), over(&self.0, Vec3::ZERO))?)
+    }
+
+    /// Saves it with its alpha, which a JPEG cannot hold.
+    pub fn save_transparent(&self, path: impl AsRef<Path>) -> Result<()> {
+        Ok(io::write_image(path.as_ref(), transparent(&self.0))?)
+    }
+}
 
 fn map<P: Pixel>(
     picture: &Rgba32FImage,

@@ -8,12 +8,12 @@ use crate::gpu::Gpu;
 use crate::gpu::kernel::*;
 use crate::ops::{self, Options, SplatTensors};
 use crate::random::Random;
-use crate::render::reference::{self, Row};
+use crate::render::twins::{self, Row};
 use crate::splats::Splat;
 
 pub fn run(gpu: &Gpu) -> Result<()> {
     let checks = check_long_loop(gpu)
-        .and_then(|()| check_gradients(gpu, &reference::random_splats(12, 1), false));
+        .and_then(|()| check_gradients(gpu, &twins::random_splats(12, 1), false));
     checks.with_context(|| format!("{} is not sound", gpu.adapter()))
 }
 
@@ -36,18 +36,13 @@ fn check_long_loop(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-fn values<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>> {
+pub fn values<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>> {
     tensor.try_into_data()?.try_to_vec().map_err(|error| anyhow!("{error:?}"))
 }
 
-/// Compares a render with the CPU's, and the gradient of every parameter with finite differences.
-pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<()> {
-    let (camera, device, len) = (reference::awkward_camera(), gpu.device(), splats.len());
-    let mut random = Random::new(&[2]);
-    let weights: Vec<_> =
-        (0..camera.pixels()).map(|_| [(); 4].map(|()| random.between(-1.0, 2.0) as f32)).collect();
-    let shape = [camera.size.y as usize, camera.size.x as usize, 4];
-
+/// The splats as one tracked table, and its columns.
+pub fn as_tensors(gpu: &Gpu, splats: &[Splat]) -> (Tensor<2>, SplatTensors) {
+    let (device, len) = (gpu.device(), splats.len());
     let table = TensorData::new(
         bytemuck::cast_slice::<_, f32>(splats).to_vec(),
         [len, size_of::<Splat>() / 4],
@@ -61,6 +56,18 @@ pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<(
         rotations: columns(7, 4),
         harmonics: columns(11, 48).reshape([len, 3, 16]),
     };
+    (table, tensors)
+}
+
+/// Compares a render with the CPU's, and the gradient of every parameter with finite differences.
+pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<()> {
+    let (camera, device) = (twins::awkward_camera(), gpu.device());
+    let mut random = Random::new(&[2]);
+    let weights: Vec<_> =
+        (0..camera.pixels()).map(|_| [(); 4].map(|()| random.between(-1.0, 2.0) as f32)).collect();
+    let shape = [camera.size.y as usize, camera.size.x as usize, 4];
+
+    let (table, tensors) = as_tensors(gpu, splats);
     let options = Options { antialias, ..Options::default() };
     let picture =
         ops::rasterize(gpu, ops::project(gpu, &tensors, &camera, options)?, &camera, options)?;
@@ -68,14 +75,14 @@ pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<(
         picture.clone() * Tensor::from_data(TensorData::new(weights.concat(), shape), &device);
     let gradients = values(table.grad(&weighted.backward()).context("no gradient arrived")?)?;
 
-    let rows = reference::rows(splats);
-    let expected = reference::render(&rows, &camera, antialias);
+    let rows = twins::rows(splats);
+    let expected = twins::render(&rows, &camera, antialias);
     for (pixel, (got, expected)) in values(picture)?.chunks(4).zip(expected).enumerate() {
         let got = glam::Vec4::from_slice(got).as_dvec4();
         ensure!(got.abs_diff_eq(expected, 1e-3), "pixel {pixel} is {got}, not {expected}");
     }
     let objective = |rows: &[Row]| -> f64 {
-        let pixels = reference::render(rows, &camera, antialias);
+        let pixels = twins::render(rows, &camera, antialias);
         pixels
             .iter()
             .zip(&weights)
@@ -84,7 +91,7 @@ pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<(
     };
     for (index, &got) in gradients.iter().enumerate() {
         let (splat, parameter) = (index / rows[0].len(), index % rows[0].len());
-        let expected = reference::slope(|step| {
+        let expected = twins::slope(|step| {
             let mut moved = rows.clone();
             moved[splat][parameter] += step;
             objective(&moved)

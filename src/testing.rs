@@ -40,7 +40,7 @@ pub fn put(path: &Path, bytes: impl AsRef<[u8]>) {
     fs::write(path, bytes).unwrap();
 }
 
-pub fn message<T>(outcome: anyhow::Result<T>) -> String {
+pub fn message<T>(outcome: Result<T, impl std::fmt::Display>) -> String {
     format!("{:#}", outcome.err().expect("it should have failed"))
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use glam::{DMat3, DVec2, DVec3, UVec2};
 use serde::{Deserialize, Serialize};
 
-use super::{Camera, pose_from_opengl};
+use super::pinhole::{Camera, pose_from_opengl};
 use crate::io;
 
 /// `cx` and `cy` are our addition.

@@ -2,7 +2,7 @@
 
 use glam::{DMat3, DVec3};
 
-use super::Camera;
+use super::pinhole::Camera;
 use crate::statistics::{median_point, quantile};
 
 fn outer_square(vector: DVec3) -> DMat3 {

@@ -5,7 +5,8 @@ use std::f64::consts::{PI, TAU};
 use glam::{DMat3, DQuat, DVec3, UVec2};
 
 use super::ground::{USUAL_UP, ground_normal};
-use super::{Camera, Extent, point_of_attention, upward};
+use super::layout::{Extent, point_of_attention, upward};
+use super::pinhole::Camera;
 use crate::statistics::{median_point, quantile};
 
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;

@@ -1,13 +1,16 @@
 //! Arguments that several commands take.
 
+use std::net::{IpAddr, TcpListener};
+
 use anyhow::Result;
 use glam::{DVec3, UVec2, Vec3};
 
 use super::messages::warn;
 use crate::camera::Camera;
 use crate::gpu::Gpu;
+use crate::io::numbers;
 use crate::splats::Splats;
-use crate::train;
+use crate::{train, viewer};
 
 #[derive(clap::Args)]
 pub struct DeviceArg {
@@ -52,10 +55,21 @@ impl UpArg {
     }
 }
 
-/// Exactly `N` numbers with commas between.
-pub fn numbers<const N: usize>(text: &str) -> Option<[f64; N]> {
-    let numbers: Option<Vec<_>> = text.split(',').map(|it| it.trim().parse().ok()).collect();
-    numbers?.try_into().ok()
+#[derive(clap::Args)]
+#[command(next_help_heading = "Viewer")]
+pub struct Address {
+    /// The address to listen on. Any but loopback shows the model to the whole network
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    host: IpAddr,
+    /// [default: 8421, or any free one]
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+impl Address {
+    pub fn listen(&self) -> Result<TcpListener> {
+        viewer::listen(self.host, self.port)
+    }
 }
 
 fn parse_direction(text: &str) -> Result<DVec3, &'static str> {

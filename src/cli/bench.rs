@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::arguments::DeviceArg;
 use super::messages::{print, print_json, read_splats, tell_of};
-use crate::scene::{Scene, SceneOptions};
+use super::scene::SceneArgs;
 
 /// Time training steps and renders of fixed splats
 #[derive(clap::Args)]
@@ -22,15 +22,15 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: SceneOptions,
+    options: SceneArgs,
     #[command(flatten)]
     device: DeviceArg,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let load = || Ok((read_splats(&args.splats)?, Scene::open(&args.scene, &args.options)?));
+    let load = || Ok((read_splats(&args.splats)?, args.options.open(&args.scene)?));
     let ((splats, scene), gpu) = args.device.open_with(load)?;
-    tell_of(&scene);
+    tell_of(&scene, &[]);
     let bench = crate::train::bench(&gpu, splats, &scene, args.steps as usize)?;
     if args.json {
         return print_json(&bench);

@@ -1,17 +1,16 @@
 //! `gausplat convert`.
 
-use std::f64::consts::PI;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use glam::{DQuat, DVec3, Vec3};
+use anyhow::Result;
+use glam::DVec3;
 use indicatif::{DecimalBytes, HumanCount};
 
-use super::arguments::{UpArg, numbers};
-use super::messages::{note, print, read_splats, warn};
-use super::stage::{orbit, run_cameras};
-use crate::splats::Format;
-use crate::statistics::median_point;
+use super::arguments::UpArg;
+use super::messages::{note, print, read_splats, run_cameras, warn};
+use crate::edit::Conversion;
+use crate::io::numbers;
+use crate::splats::{Format, WriteOptions};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -67,52 +66,27 @@ fn parse_share(text: &str) -> Result<f32, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut format = Format::of(&args.output)?;
+    Format::of(&args.output)?;
+    let conversion = Conversion {
+        input: &args.input,
+        output: &args.output,
+        crop: args.crop,
+        min_opacity: args.min_opacity,
+        sh_degree: args.sh_degree.map(Into::into),
+        recentre: args.recentre,
+        upright: args.upright,
+        spz_y_up: args.spz_y_up,
+    };
     let mut splats = args.up.applied_to(read_splats(&args.input)?);
-    let flip = DQuat::from_rotation_x(PI);
-    if args.spz_y_up && matches!(Format::of(&args.input), Ok(Format::Spz { .. })) {
-        splats.turn(flip);
-    }
-    let up = args
-        .upright
-        .then(|| splats.up.unwrap_or_else(|| orbit(&splats, &run_cameras(&args.input)).up));
-
-    let (origin, before) = (splats.origin, splats.rows.len());
-    splats.rows.retain(|splat| {
-        let position = origin + Vec3::from(splat.position).as_dvec3();
-        let is_inside = args
-            .crop
-            .is_none_or(|[low, high]| position.cmpge(low).all() && position.cmple(high).all());
-        is_inside && args.min_opacity.is_none_or(|least| splat.alpha() >= least)
-    });
-    ensure!(
-        before == 0 || !splats.rows.is_empty(),
-        "--crop and --min-opacity leave no splat of {}",
-        args.input.display()
-    );
-    if let Some(degree) = args.sh_degree {
-        splats.limit_degree(degree.into());
-    }
-    if args.recentre {
-        let middle = median_point(&splats.sample_positions());
+    if let Some(middle) = conversion.apply(&mut splats, || run_cameras(&args.input))? {
         note(format_args!("moving {middle} to zero"));
-        splats.move_origin(middle);
-        splats.origin = DVec3::ZERO;
     }
-    if let Some(up) = up {
-        splats.up = Some(up);
-        splats.turn(DQuat::from_rotation_arc(up, DVec3::NEG_Y));
-    }
-    if let Format::Spz { version } = &mut format {
-        *version = args.spz_version;
-    }
-    let flips_out = args.spz_y_up && matches!(format, Format::Spz { .. });
-    if flips_out {
-        splats.turn(flip);
-    }
-    splats.write(&args.output, format)?.iter().for_each(warn);
+    splats
+        .write(&args.output, WriteOptions { spz_version: args.spz_version })?
+        .iter()
+        .for_each(warn);
     // Most formats cannot say that they have left the frame of the run's cameras.
-    if (args.upright || args.recentre || flips_out) && !run_cameras(&args.output).is_empty() {
+    if conversion.leaves_the_frame() && !run_cameras(&args.output).is_empty() {
         warn(format_args!(
             "{} no longer fits the run's cameras.json: move the model to another folder before you view or render it",
             args.output.display()

@@ -5,22 +5,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use glam::DVec3;
-use serde::Serialize;
 
 use super::messages::{print, print_json};
 use super::settings::Settings;
-use crate::io;
-use crate::scene::{Scene, Shot, Skipped};
-use crate::splats::Splats;
-use crate::train::{Album, Plan};
+use crate::run::RunSummary;
+use crate::splats::SplatsSummary;
+use crate::train::{DatasetSummary, Plan};
+use crate::{Dataset, Splats, io};
 
-/// Describe a scene and how it would be trained, or a file of splats. Needs no GPU
+/// Describe a scene and how it would be trained, a run's folder, or a file of splats. Needs no GPU
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  gausplat info scene/ --preset quality\n  gausplat info splats.ply --json"
+    after_help = "Examples:\n  gausplat info scene/ --preset quality\n  gausplat info output/scene/\n  gausplat info splats.ply --json"
 )]
 pub struct Args {
-    #[arg(value_name = "SCENE|SPLATS")]
+    #[arg(value_name = "SCENE|RUN|SPLATS")]
     path: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -29,37 +28,12 @@ pub struct Args {
     settings: Settings,
 }
 
-#[derive(Serialize)]
-struct SceneInfo {
-    model: String,
-    other_models: Vec<String>,
-    photo_folder: String,
-    photos: usize,
-    held_out: usize,
-    masks: usize,
-    points: usize,
-    sizes: BTreeMap<String, usize>,
-    lenses: BTreeMap<String, usize>,
-    skipped: Vec<Skipped>,
-    training: Plan,
-}
-
-#[derive(Serialize)]
-struct SplatsInfo {
-    splats: usize,
-    non_finite: usize,
-    sh_degree: usize,
-    antialiased: bool,
-    up: Option<DVec3>,
-    origin: DVec3,
-    /// The corners of the box around all splats.
-    bounds: Option<[DVec3; 2]>,
-}
-
 pub fn run(args: Args) -> Result<()> {
     let is_scene =
         args.path.is_dir() || ["json", "bin", "txt"].contains(&io::extension(&args.path).as_str());
-    if is_scene && !Splats::is_unpacked_sog(&args.path) {
+    if RunSummary::applies_to(&args.path) {
+        training_run(&args.path, args.json)
+    } else if is_scene && !Splats::is_unpacked_sog(&args.path) {
         scene(&args)
     } else {
         splats(&args.path, args.json)
@@ -68,33 +42,7 @@ pub fn run(args: Args) -> Result<()> {
 
 fn scene(args: &Args) -> Result<()> {
     let config = args.settings.resolve(None)?;
-    let mut scene = Scene::open(&args.path, &config.scene)?;
-    let training = Plan::choose(&config, &scene);
-    let (album, broken) = Album::decode(
-        scene.shots.iter().map(|it| it.clone().downscaled(training.downscale)).collect(),
-        0,
-    )?;
-    scene.skipped.extend(broken);
-    scene.ensure_usable(album.entries.len())?;
-    let shots = || album.entries.iter().map(|entry| &entry.shot);
-    let tally = |kind: fn(&Shot) -> String| {
-        let mut counts = BTreeMap::new();
-        shots().for_each(|shot| *counts.entry(kind(shot)).or_default() += 1);
-        counts
-    };
-    let info = SceneInfo {
-        model: scene.model.display().to_string(),
-        other_models: scene.other_models.iter().map(|it| it.display().to_string()).collect(),
-        photo_folder: scene.photo_folder.display().to_string(),
-        photos: shots().count(),
-        held_out: shots().filter(|shot| shot.held_out).count(),
-        masks: shots().filter(|shot| shot.mask.is_some()).count(),
-        points: scene.points.len(),
-        sizes: tally(|shot| format!("{}x{}", shot.stored_size.x, shot.stored_size.y)),
-        lenses: tally(|shot| shot.lens_model.into()),
-        skipped: scene.skipped,
-        training,
-    };
+    let info = DatasetSummary::of(&Dataset::open_with(&args.path, &config.dataset)?, &config)?;
     if args.json {
         return print_json(&info);
     }
@@ -105,7 +53,7 @@ fn scene(args: &Args) -> Result<()> {
             .collect::<Vec<_>>()
             .join(", ")
     };
-    let Plan { steps, max_splats, resolution: [width, height], .. } = training;
+    let Plan { steps, max_splats, resolution: [width, height], .. } = info.training;
     let mut rows = vec![("model", info.model)];
     rows.extend(info.other_models.into_iter().map(|path| ("passed over", path)));
     rows.extend([
@@ -129,23 +77,41 @@ fn scene(args: &Args) -> Result<()> {
     print_rows(&rows)
 }
 
-fn splats(path: &Path, json: bool) -> Result<()> {
-    let (splats, non_finite) = Splats::read(path)?;
-    let Splats { sh_degree, antialiased, up, origin, .. } = splats;
-    let bounds = splats.bounds().map(|corners| corners.map(|it| origin + it.as_dvec3()));
+fn training_run(path: &Path, json: bool) -> Result<()> {
+    let info = RunSummary::read(path)?;
     if json {
-        return print_json(&SplatsInfo {
-            splats: splats.rows.len(),
-            non_finite,
-            sh_degree,
-            antialiased,
-            up,
-            origin,
-            bounds,
-        });
+        return print_json(&info);
     }
+    let state = match info.finished {
+        true => format!("finished, {} steps", info.steps),
+        false => format!("saved at step {} of {} (train --resume goes on)", info.step, info.steps),
+    };
+    let rows = [
+        ("run", Some(state)),
+        ("scene", info.scene),
+        ("gausplat", info.gausplat),
+        ("splats", info.splats.map(|it| it.to_string())),
+        (
+            "trained",
+            info.seconds.zip(info.device).map(|(time, on)| format!("in {time:.1} s on {on}")),
+        ),
+        (
+            "held out",
+            info.held_out.map(|it| format!("PSNR {:.2} dB, SSIM {:.4}", it.psnr, it.ssim)),
+        ),
+        ("result", info.result),
+    ];
+    print_rows(&rows.into_iter().filter_map(|(name, it)| Some((name, it?))).collect::<Vec<_>>())
+}
+
+fn splats(path: &Path, json: bool) -> Result<()> {
+    let info = SplatsSummary::read(path)?;
+    if json {
+        return print_json(&info);
+    }
+    let SplatsSummary { splats, non_finite, sh_degree, antialiased, up, origin, bounds } = info;
     let mut rows = vec![
-        ("splats", splats.rows.len().to_string()),
+        ("splats", splats.to_string()),
         ("not finite", non_finite.to_string()),
         ("SH degree", sh_degree.to_string()),
         ("antialiased", if antialiased { "yes" } else { "no" }.into()),

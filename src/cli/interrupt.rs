@@ -1,5 +1,6 @@
 //! Ctrl-C, SIGTERM and a closed terminal.
 
+use std::ops::ControlFlow;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -63,4 +64,9 @@ pub fn defer(response: &'static str) {
 
 pub fn asked() -> bool {
     ASKED.get().is_some()
+}
+
+/// What a progress callback should answer.
+pub fn flow() -> ControlFlow<()> {
+    if asked() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }

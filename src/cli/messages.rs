@@ -6,8 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::scene::Scene;
-use crate::splats::Splats;
+use crate::{Camera, Dataset, Skipped, Splats, run};
 
 /// Names from files may hold control characters, which a terminal would act on.
 fn printable(text: impl Display) -> String {
@@ -44,8 +43,14 @@ pub fn read_splats(path: &Path) -> Result<Splats> {
     Ok(splats)
 }
 
+/// The cameras of the splats' run, if they have one. A broken file is only a warning.
+pub fn run_cameras(splats: &Path) -> Vec<Camera> {
+    let cameras = run::cameras_beside(splats);
+    cameras.inspect_err(|error| warn(format_args!("{error:#}"))).unwrap_or_default()
+}
+
 /// Says which model was taken, if there was a choice, and what was skipped.
-pub fn tell_of(scene: &Scene) {
+pub fn tell_of(scene: &Dataset, broken: &[Skipped]) {
     if !scene.other_models.is_empty() {
         let models = scene.other_models.len() + 1;
         note(format_args!(
@@ -53,5 +58,5 @@ pub fn tell_of(scene: &Scene) {
             scene.model.display()
         ));
     }
-    scene.skip_warning().iter().for_each(warn);
+    scene.skip_warning(broken).iter().for_each(warn);
 }

@@ -1,22 +1,21 @@
 //! The command line: arguments, progress and messages. One file a command.
 
+#![allow(rustdoc::invalid_html_tags, reason = "the comments on flags are their help text")]
+
 mod arguments;
 mod bench;
 mod convert;
 mod devices;
 mod eval;
-mod film;
 mod info;
 mod interrupt;
 mod messages;
-mod pictures;
 mod progress;
 mod render;
+mod scene;
 mod settings;
-mod stage;
 mod train;
 mod view;
-mod viewer;
 
 use std::process::ExitCode;
 
@@ -29,7 +28,7 @@ Examples:
   gausplat render splats.ply -o film.mp4  film an orbit
   gausplat convert splats.ply splats.sog  shrink for the web";
 
-/// Train 3D Gaussian splats from photos, on any GPU
+/// Train 3D Gaussian splats from photos
 #[derive(Parser)]
 #[command(name = "gausplat", version, after_help = EXAMPLES)]
 struct Cli {

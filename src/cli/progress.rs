@@ -12,20 +12,18 @@ const LINE_EVERY: Duration = Duration::from_secs(2);
 pub struct Meter {
     bar: ProgressBar,
     unit: &'static str,
-    total: usize,
-    /// The time and the count at the start, and the time of the last plain line.
-    start: (Instant, usize),
+    pace: Pace,
     last_line: Instant,
 }
 
 impl Meter {
-    pub fn new(unit: &'static str, done: usize, total: usize) -> Self {
+    pub fn new(unit: &'static str) -> Self {
         let style = ProgressStyle::with_template("{bar:24.cyan/blue} {wide_msg}")
             .expect("the template is fixed");
-        let bar = ProgressBar::new(total as u64)
+        let bar = ProgressBar::no_length()
             .with_style(style)
             .with_finish(indicatif::ProgressFinish::AndClear);
-        Self { bar, unit, total, start: (Instant::now(), done), last_line: Instant::now() }
+        Self { bar, unit, pace: Pace::default(), last_line: Instant::now() }
     }
 
     /// The bar, for hiding it while something else is printed.
@@ -33,18 +31,39 @@ impl Meter {
         self.bar.clone()
     }
 
-    pub fn show(&mut self, done: usize, detail: &str) {
-        let rate = (done - self.start.1) as f64 / self.start.0.elapsed().as_secs_f64();
-        let left = Duration::try_from_secs_f64((self.total - done) as f64 / rate);
-        let left = left.map_or(String::new(), |left| format!("  {:#} left", HumanDuration(left)));
-        let (unit, total) = (self.unit, self.total);
-        let line = format!("{unit} {done}/{total}  {detail}{rate:.0} {unit}s/s{left}");
+    pub fn show(&mut self, done: usize, total: usize, detail: &str) {
+        let unit = self.unit;
+        let outlook = self.pace.rate(Instant::now(), done).and_then(|rate| {
+            let left =
+                Duration::try_from_secs_f64(total.saturating_sub(done) as f64 / rate).ok()?;
+            Some(format!("{rate:.0} {unit}s/s  {:#} left", HumanDuration(left)))
+        });
+        let line = format!("{unit} {done}/{total}  {detail}{}", outlook.unwrap_or_default());
         if std::io::stderr().is_terminal() {
+            self.bar.set_length(total as u64);
             self.bar.set_position(done as u64);
             self.bar.set_message(line);
         } else if self.last_line.elapsed() >= LINE_EVERY || done == total {
             self.last_line = Instant::now();
-            note(line);
+            note(line.trim_end());
         }
     }
+}
+
+/// Counts from the first report, since the time before it went on compiling kernels.
+#[derive(Default)]
+struct Pace(Option<(Instant, usize)>);
+
+impl Pace {
+    fn rate(&mut self, now: Instant, done: usize) -> Option<f64> {
+        let (then, before) = *self.0.get_or_insert((now, done));
+        (done > before).then(|| (done - before) as f64 / (now - then).as_secs_f64())
+    }
+}
+
+#[test]
+fn the_pace_leaves_out_the_time_to_the_first_report() {
+    let (mut pace, start) = (Pace::default(), Instant::now());
+    assert_eq!(pace.rate(start + Duration::from_secs(30), 2), None);
+    assert_eq!(pace.rate(start + Duration::from_secs(32), 102), Some(50.0));
 }

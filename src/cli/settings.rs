@@ -5,15 +5,25 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::arguments::parse_downscale;
-use crate::scene::SceneOptions;
-use crate::train::{Background, Config, Preset};
+use super::scene::SceneArgs;
+use crate::{Background, Config, Preset};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum PresetArg {
+    /// A good result almost at once
+    Fast,
+    /// Better than the original 3DGS, in seconds
+    Balanced,
+    /// The best result
+    Quality,
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub struct Settings {
     /// [default: balanced]
     #[arg(long, value_name = "NAME")]
-    preset: Option<Preset>,
+    preset: Option<PresetArg>,
     /// A TOML file of settings, laid over the preset
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -60,13 +70,17 @@ pub struct Settings {
     #[arg(long)]
     no_refine_poses: bool,
     #[command(flatten)]
-    scene: SceneOptions,
+    scene: SceneArgs,
 }
 
 impl Settings {
     /// `saved` is a run's own config.toml, which stands in for the preset unless one is named.
     pub fn resolve(&self, saved: Option<&Path>) -> Result<Config> {
-        let mut config = Config::preset(self.preset.unwrap_or_default())?;
+        let mut config = Config::preset(match self.preset {
+            Some(PresetArg::Fast) => Preset::Fast,
+            Some(PresetArg::Balanced) | None => Preset::Balanced,
+            Some(PresetArg::Quality) => Preset::Quality,
+        });
         let saved = saved.filter(|path| path.is_file() && self.preset.is_none());
         for file in saved.into_iter().chain(self.config.as_deref()) {
             config = config.with_file(file)?;
@@ -85,7 +99,7 @@ impl Settings {
             ("init", self.init.as_ref().map(toml::Value::try_from).transpose()?),
             ("fit_exposure", switch(self.fit_exposure, self.no_fit_exposure)),
             ("refine_poses", switch(self.refine_poses, self.no_refine_poses)),
-            ("scene", Some(toml::Value::try_from(&self.scene)?)),
+            ("scene", Some(toml::Value::try_from(self.scene.options())?)),
         ];
         config
             .with(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())

@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use indicatif::{HumanCount, ProgressBar};
 
-use super::arguments::{DeviceArg, parse_bytes};
+use super::arguments::{Address, DeviceArg, parse_bytes};
 use super::interrupt::{self, Interrupted};
 use super::messages::{note, print, tell_of, warn};
 use super::progress::Meter;
 use super::settings::Settings;
-use super::viewer::{Address, Setting, Viewer};
 use crate::camera::paths::Orbit;
-use crate::train::{self, Event, Existing, Folder, Report, Request, Run};
+use crate::run::{self, Event, Existing, Folder, Report, Request, Run};
+use crate::viewer::{Setting, Viewer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
         _ => Existing::Refuse,
     };
     let output = args.output.clone().unwrap_or_else(|| Folder::default_path(&args.scene, existing));
-    let saved = output.join(train::CONFIG);
+    let saved = output.join(run::CONFIG);
     let request = Request {
         scene: args.scene.clone(),
         output: output.clone(),
@@ -84,14 +84,14 @@ pub fn run(args: Args) -> Result<()> {
     // Until now there was nothing to save.
     interrupt::defer("saving and stopping");
     let viewer = listener.map(|listener| {
-        let cameras = run.cameras();
+        let cameras = run.trainer.cameras();
         let setting =
             Setting::new(args.scene.display().to_string(), &Orbit::among(&cameras), &cameras);
-        Viewer::start(listener, setting, run.splats(), background)
+        Viewer::start(listener, setting, run.progress().splats, background)
     });
     let viewer =
         viewer.transpose()?.inspect(|viewer| note(format_args!("watch at {}", viewer.url)));
-    let mut meter = Meter::new("step", run.progress().step, run.steps());
+    let mut meter = Meter::new("step");
     bar.replace(meter.bar());
     let trained = train(&mut run, &mut meter, viewer.as_ref())
         .and_then(|()| (!interrupt::asked()).then(|| run.finish()).transpose());
@@ -105,7 +105,7 @@ pub fn run(args: Args) -> Result<()> {
             if let Some(viewer) = viewer.filter(|_| std::io::stdin().is_terminal()) {
                 note(format_args!("still showing it at {} (Ctrl-C stops)", viewer.url));
                 while !interrupt::asked() {
-                    viewer.serve(ROUND, |camera| run.render(camera))?;
+                    viewer.serve(ROUND, |camera| run.trainer.render(camera))?;
                 }
             }
             Ok(())
@@ -124,27 +124,26 @@ pub fn run(args: Args) -> Result<()> {
 
 fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()> {
     let mut watched: Option<Instant> = None;
-    while run.progress().step < run.steps() && !interrupt::asked() {
+    while !run.progress().is_finished() && !interrupt::asked() {
         let is_watched = watched.is_some_and(|time| time.elapsed() < 4 * ROUND);
         run.advance(if is_watched { WATCHED_ROUND } else { ROUND })?;
         let progress = run.progress();
         if let Some(viewer) = viewer {
-            viewer.report(progress.step, run.steps(), run.splats(), progress.loss);
-            if viewer.serve(Duration::ZERO, |camera| run.render(camera))? {
+            viewer.report(progress);
+            if viewer.serve(Duration::ZERO, |camera| run.trainer.render(camera))? {
                 watched = Some(Instant::now());
             }
         }
-        meter.show(
-            progress.step,
-            &format!("loss {:.4}  {} splats  ", progress.loss, HumanCount(run.splats() as u64)),
-        );
+        let loss = progress.loss.map_or(String::new(), |loss| format!("loss {loss:.4}  "));
+        let splats = HumanCount(progress.splats as u64);
+        meter.show(progress.step, progress.steps, &format!("{loss}{splats} splats  "));
     }
     Ok(())
 }
 
 fn show(event: Event) {
     match event {
-        Event::Scene(scene) => tell_of(scene),
+        Event::Dataset(dataset, broken) => tell_of(dataset, broken),
         Event::Planned { plan, photos, device } => {
             let ([width, height], splats) = (plan.resolution, HumanCount(plan.max_splats as u64));
             note(format_args!(
@@ -167,7 +166,7 @@ fn summary(report: &Report, output: &Path) -> String {
             .iter()
             .map(|it| format!("Held-out photos: PSNR {:.2} dB, SSIM {:.4}.", it.psnr, it.ssim)),
     );
-    lines.push(format!("The result is {}", output.join(train::RESULT).display()));
+    lines.push(format!("The result is {}", output.join(run::RESULT).display()));
     lines.join("\n")
 }
 

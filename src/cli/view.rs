@@ -6,12 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use glam::Vec3;
 
-use super::arguments::{DeviceArg, UpArg, parse_colour};
-use super::messages::{print, read_splats, tell_of};
-use super::stage::{Stage, orbit, run_cameras};
-use super::viewer::{Address, MAX_PIXELS, Setting, Viewer};
-use crate::render::Paint;
-use crate::scene::{Scene, SceneOptions};
+use super::arguments::{Address, DeviceArg, UpArg, parse_colour};
+use super::messages::{print, read_splats, run_cameras, tell_of};
+use super::scene::SceneArgs;
+use crate::Renderer;
+use crate::viewer::{MAX_PIXELS, Setting, Viewer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +19,7 @@ Examples:
 
 /// Look at splats in a browser, drawn by this machine's GPU
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, mut_group("SceneOptions", |flags| flags.requires("scene")))]
+#[command(after_help = EXAMPLES, mut_group("SceneArgs", |flags| flags.requires("scene")))]
 pub struct Args {
     splats: PathBuf,
     /// Take the cameras from this scene [default: those of the splats' run]
@@ -34,26 +33,28 @@ pub struct Args {
     #[command(flatten)]
     address: Address,
     #[command(flatten)]
-    options: SceneOptions,
+    options: SceneArgs,
     #[command(flatten)]
     device: DeviceArg,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let listener = args.address.listen()?;
-    let scene = args.scene.as_ref().map(|path| Scene::open(path, &args.options)).transpose()?;
-    let cameras = match scene.inspect(tell_of) {
-        Some(scene) => scene.shots.iter().map(|shot| shot.camera).collect(),
+    let scene = args.scene.as_ref().map(|path| args.options.open(path)).transpose()?;
+    let cameras = match scene.inspect(|scene| tell_of(scene, &[])) {
+        Some(scene) => scene.views.iter().map(|view| view.camera).collect(),
         None => run_cameras(&args.splats),
     };
     let (splats, gpu) = args.device.open_with(|| read_splats(&args.splats))?;
     let splats = args.up.applied_to(splats);
-    let orbit = orbit(&splats, &cameras);
-    let mut stage = Stage::new(&gpu, splats, orbit.extent(), MAX_PIXELS / 2)?;
-    let setting = Setting::new(args.splats.display().to_string(), &stage.clear(orbit)?, &cameras);
-    let viewer = Viewer::start(listener, setting, stage.model.len, args.background)?;
+    let orbit = splats.orbit(&cameras);
+    let mut renderer = Renderer::sized(&gpu, &splats, orbit.extent(), MAX_PIXELS / 2)?;
+    drop(splats);
+    let setting =
+        Setting::new(args.splats.display().to_string(), &renderer.unblocked(orbit)?, &cameras);
+    let viewer = Viewer::start(listener, setting, renderer.model.len, args.background)?;
     print(format_args!("Open {} (Ctrl-C stops)", viewer.url))?;
     loop {
-        viewer.serve(Duration::from_secs(3600), |camera| stage.render(camera, Paint::Colour))?;
+        viewer.serve(Duration::from_secs(3600), |camera| renderer.render(camera))?;
     }
 }

@@ -1,6 +1,5 @@
 //! GPU buffers: allocation within a budget, uploads and readbacks.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -10,39 +9,10 @@ use cubecl::future::block_on;
 use cubecl::server::Handle;
 use cubecl::wgpu::{AutoCompiler, WgpuServer};
 
-use super::Gpu;
+use super::device::Gpu;
 use super::kernel::*;
-
-/// The budget, the adapter's binding limit or the driver refused a buffer.
-#[derive(Debug, thiserror::Error)]
-#[error("out of GPU memory: {reason} a buffer of {:.1} MB", *bytes as f64 / 1e6)]
-pub struct OutOfMemory {
-    reason: &'static str,
-    bytes: u64,
-}
-
-pub(super) struct Ledger {
-    used: AtomicU64,
-    peak: AtomicU64,
-    budget: AtomicU64,
-}
-
-impl Default for Ledger {
-    fn default() -> Self {
-        Self { used: 0.into(), peak: 0.into(), budget: u64::MAX.into() }
-    }
-}
-
-struct Lease {
-    ledger: Arc<Ledger>,
-    bytes: u64,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.ledger.used.fetch_sub(self.bytes, Relaxed);
-    }
-}
+use super::ledger::Lease;
+use crate::error::Error;
 
 /// 32-bit words on the GPU. Clones share them.
 #[derive(Clone)]
@@ -79,24 +49,36 @@ impl Buffer {
 }
 
 impl Gpu {
-    /// Bounds what the process takes on the GPU, with a share set aside for the driver's own use.
-    pub(crate) fn limit_memory(&self, bytes: Option<u64>) {
+    /// Bounds the memory that this adapter's trainers and renderers take together, with a share
+    /// set aside for the driver. Without a call, they take at most 80% of the card.
+    pub fn limit_memory(&self, bytes: u64) {
         const DRIVER_BYTES: u64 = 240_000_000;
-        let bytes = bytes.unwrap_or(self.adapter.default_memory());
-        self.set_budget(bytes - DRIVER_BYTES.min(bytes / 4));
+        self.ledger.set_budget(bytes - DRIVER_BYTES.min(bytes / 4));
     }
 
+    /// Applies the adapter's own limit unless one was given.
+    pub(crate) fn ensure_memory_limit(&self) {
+        if !self.ledger.has_budget() {
+            self.limit_memory(self.adapter().default_memory());
+        }
+    }
+
+    #[cfg(test)]
     pub(crate) fn set_budget(&self, bytes: u64) {
-        self.ledger.budget.store(bytes, Relaxed);
+        self.ledger.set_budget(bytes);
     }
 
     pub(crate) fn bytes_free(&self) -> u64 {
-        let used = self.ledger.used.load(Relaxed);
-        self.ledger.budget.load(Relaxed).saturating_sub(used)
+        self.ledger.free()
     }
 
     pub(crate) fn peak_bytes(&self) -> u64 {
-        self.ledger.peak.load(Relaxed)
+        self.ledger.peak()
+    }
+
+    /// A buffer from Burn's pool, with any contents. Unlike [`Self::alloc`], it does not wait.
+    pub(crate) fn scratch(&self, words: usize) -> Buffer {
+        Buffer::borrowed(self.client.empty(4 * words))
     }
 
     /// A zeroed buffer outside CubeCL's pools, whose slack would hide from the budget.
@@ -105,7 +87,11 @@ impl Gpu {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _guard = ONE_AT_A_TIME.lock().unwrap();
         let bytes = 4 * words.max(4) as u64;
-        let refused = |reason| Err(OutOfMemory { reason, bytes }.into());
+        let refused = |reason| {
+            let megabytes = bytes as f64 / 1e6;
+            let message = format!("out of GPU memory: {reason} a buffer of {megabytes:.1} MB");
+            Err(Error::OutOfMemory(message).into())
+        };
         if words > self.max_words() {
             return refused("this adapter cannot bind");
         }
@@ -122,10 +108,7 @@ impl Gpu {
         }
         self.check(flushed)?;
 
-        let used = self.ledger.used.fetch_add(bytes, Relaxed) + bytes;
-        self.ledger.peak.fetch_max(used, Relaxed);
-        let ledger = Arc::clone(&self.ledger);
-        Ok(Buffer { handle, _lease: Some(Arc::new(Lease { ledger, bytes })) })
+        Ok(Buffer { handle, _lease: Some(Arc::new(self.ledger.lease(bytes))) })
     }
 
     pub(crate) fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer> {

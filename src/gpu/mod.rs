@@ -2,121 +2,18 @@
 
 mod adapter;
 mod buffer;
+mod device;
 pub(crate) mod kernel;
+mod ledger;
 mod op;
 mod profile;
 mod scan;
 mod sort;
 mod sum;
 
-use std::sync::{Arc, Mutex};
-
-use anyhow::{Result, anyhow, bail};
-use burn::tensor::Device;
-use burn_wgpu::{RuntimeOptions, WgpuSetup};
-use cubecl::prelude::Client;
-use cubecl_environment::stream::{StreamPolicy, set_policy};
-
-pub(crate) use adapter::{Adapter, adapters};
-pub(crate) use buffer::{Buffer, OutOfMemory, Writer};
+pub(crate) use adapter::adapters;
+pub(crate) use buffer::{Buffer, Writer};
+pub use device::Gpu;
 pub(crate) use op::Operand;
 pub(crate) use scan::Scan;
 pub(crate) use sort::{DROPPED, List, Sorter};
-
-/// An open graphics adapter. Clones share it.
-#[derive(Clone)]
-pub struct Gpu {
-    client: Client,
-    device: cubecl::Device,
-    setup: WgpuSetup,
-    adapter: Arc<Adapter>,
-    binding_limit: u64,
-    ledger: Arc<buffer::Ledger>,
-    fault: Arc<Mutex<Option<wgpu::Error>>>,
-    profile: Arc<profile::Profile>,
-}
-
-impl Gpu {
-    /// Opens the best adapter, or the one with this number or (part of this) name.
-    pub fn open(name: Option<&str>) -> Result<Self> {
-        let (adapter, setup) = adapter::open(name)?;
-        // Buffers pass between threads, and one stream keeps their uses in order.
-        set_policy(StreamPolicy::Single);
-        let device = burn_wgpu::try_init_device(setup.clone(), RuntimeOptions::try_default()?)?;
-        let device = cubecl::Device::Wgpu(device);
-
-        // CubeCL's own handler panics; this one keeps the first error for `check`.
-        let fault = Arc::new(Mutex::new(None));
-        let first_error = Arc::clone(&fault);
-        setup.device.on_uncaptured_error(Arc::new(move |error| {
-            first_error.lock().unwrap().get_or_insert(error);
-        }));
-        let limits = setup.device.limits();
-        let binding_limit = limits.max_storage_buffer_binding_size;
-        Ok(Self {
-            client: device.client(),
-            device,
-            binding_limit: binding_limit.min(limits.max_buffer_size),
-            adapter: Arc::new(adapter),
-            setup,
-            ledger: Arc::default(),
-            fault,
-            profile: Arc::default(),
-        })
-    }
-
-    /// The Burn autodiff device on which to make tensors for [`crate::ops`].
-    pub fn device(&self) -> Device {
-        Device::from(self.device.clone()).autodiff()
-    }
-
-    /// The adapter's name, as its driver gives it.
-    pub fn name(&self) -> &str {
-        &self.adapter.name
-    }
-
-    pub(crate) fn adapter(&self) -> &Adapter {
-        &self.adapter
-    }
-
-    pub(crate) fn client(&self) -> &Client {
-        &self.client
-    }
-
-    /// The most 32-bit words that one buffer can hold.
-    pub(crate) fn max_words(&self) -> usize {
-        (self.binding_limit / 4).min(1 << 30) as usize
-    }
-
-    /// Waits for all queued work.
-    pub(crate) fn finish(&self) -> Result<()> {
-        let finished = cubecl::future::block_on(self.client.sync());
-        self.check(finished)
-    }
-
-    /// Passes `result` on, unless the driver has reported an error, which is then the cause.
-    fn check<T>(&self, result: Result<T, cubecl::server::ServerError>) -> Result<T> {
-        if let Some(error) = &*self.fault.lock().unwrap() {
-            bail!("the GPU failed: {error}");
-        }
-        result.map_err(|error| anyhow!("the GPU failed: {error}"))
-    }
-}
-
-#[cfg(test)]
-impl Gpu {
-    /// One device for all tests, so that each kernel compiles once, with a ledger of its own.
-    pub(crate) fn for_tests() -> Self {
-        static SHARED: std::sync::LazyLock<Gpu> =
-            std::sync::LazyLock::new(|| Gpu::open(None).expect("the tests need an adapter"));
-        Self { ledger: Arc::default(), ..SHARED.clone() }
-    }
-
-    pub(crate) fn with_binding_limit(self, binding_limit: u64) -> Self {
-        Self { binding_limit, ..self }
-    }
-
-    pub(crate) fn lose_device(&self) {
-        self.setup.device.destroy();
-    }
-}

@@ -11,7 +11,8 @@ use burn::backend::autodiff::ops::{Backward, NodeGuard, Ops, OpsKind};
 use burn::tensor::{DType, Shape, Tensor};
 use burn_wgpu::{CubeTensor, Wgpu};
 
-use super::{Buffer, Gpu};
+use super::buffer::Buffer;
+use super::device::Gpu;
 
 /// A tensor taken apart to be the input of a custom operation.
 pub struct Operand {

@@ -1,30 +1,20 @@
 //! Device time by named stage.
 
-use std::sync::Mutex;
-
 use anyhow::{Result, anyhow};
 use cubecl::future::block_on;
-use cubecl::profile::ProfileDuration;
-use cubecl::server::ProfileError;
 
-use super::Gpu;
-
-type Timing = (&'static str, Result<ProfileDuration, ProfileError>);
-
-/// Holds a list while a profile is being taken.
-#[derive(Default)]
-pub(super) struct Profile(Mutex<Option<Vec<Timing>>>);
+use super::device::Gpu;
 
 impl Gpu {
     /// Queues the kernels of one stage.
     pub(crate) fn stage<T>(&self, name: &'static str, launch: impl FnOnce() -> T) -> T {
-        if self.profile.0.lock().unwrap().is_none() {
+        if self.timings.lock().unwrap().is_none() {
             return launch();
         }
         let window = self.client.profile_start();
         let output = launch();
         let duration = window.and_then(|window| self.client.profile_end(window));
-        if let Some(timings) = &mut *self.profile.0.lock().unwrap() {
+        if let Some(timings) = &mut *self.timings.lock().unwrap() {
             timings.push((name, duration));
         }
         output
@@ -35,9 +25,9 @@ impl Gpu {
         &self,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Vec<(&'static str, f64)>> {
-        *self.profile.0.lock().unwrap() = Some(Vec::new());
+        *self.timings.lock().unwrap() = Some(Vec::new());
         let outcome = work();
-        let timings = self.profile.0.lock().unwrap().take();
+        let timings = self.timings.lock().unwrap().take();
         outcome?;
         let mut stages: Vec<(&str, f64)> = Vec::new();
         for (name, duration) in timings.into_iter().flatten() {

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::buffer::Buffer;
+use super::device::Gpu;
 use super::kernel::*;
-use super::{Buffer, Gpu};
 
 const ITEMS: usize = 4;
 const BLOCK: usize = GROUP * ITEMS;

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::buffer::Buffer;
+use super::device::Gpu;
 use super::kernel::*;
-use super::{Buffer, Gpu};
 
 /// Pairs with this key are left out, so sorting also compacts.
 pub const DROPPED: u32 = u32::MAX;
@@ -55,6 +56,12 @@ impl Sorter {
 
     pub fn capacity(&self) -> usize {
         self.input.keys.words()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let lists = [&self.input, &self.spare].map(|it| [&it.keys, &it.values, &it.len]);
+        let buffers = lists.into_iter().flatten().chain([&self.counts, &self.digit_totals]);
+        buffers.map(|buffer| 4 * buffer.words() as u64).sum()
     }
 
     /// Sorts the input, at most `bound` pairs, by the low `bits` (rounded up to bytes) of its keys.

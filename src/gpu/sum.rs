@@ -1,7 +1,8 @@
 //! Repeatable float sums. Burn's own use float atomics, whose order varies from run to run.
 
+use super::buffer::Buffer;
+use super::device::Gpu;
 use super::kernel::*;
-use super::{Buffer, Gpu};
 
 impl Gpu {
     /// Adds up the first `rows` rows of `table`, each as long as `total` (a multiple of 4 words).

@@ -10,7 +10,7 @@ use ply_rs_bw::ply::{
 };
 use rayon::prelude::*;
 
-use super::TRUNCATED;
+use super::files::TRUNCATED;
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 16 << 20;

@@ -5,7 +5,7 @@ use std::io::Result;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::folder_of;
+use super::names::folder_of;
 
 /// Their names start with this.
 pub const PREFIX: &str = ".gausplat-unfinished-";

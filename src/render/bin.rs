@@ -6,7 +6,7 @@
 use anyhow::Result;
 use glam::UVec2;
 
-use super::projected::{Projected, covers_a_pixel, pixel_bounds, reach};
+use super::projected::{Projected, USUAL_BRIGHTEST, covers_a_pixel, pixel_bounds, reach};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu, List, Scan, Sorter};
 
@@ -20,9 +20,6 @@ pub const TILE_HEIGHT: u32 = BLOCK_HEIGHT * BLOCKS_DOWN;
 /// A key holds its tile in these low bits, and a bit for each block above them.
 pub const TILE_BITS: u32 = 16;
 const MAX_TILES: u32 = (1 << TILE_BITS) - 1;
-/// Five bits of exponent above the near plane and 19 of mantissa: depths two millionths apart.
-const DEPTH_BITS: u32 = 24;
-const DEPTH_SHIFT: u32 = 4;
 /// Bits for each of a tile box's first column, first row and width.
 const BOX_BITS: u32 = 10;
 
@@ -30,12 +27,35 @@ const BOX_BITS: u32 = 10;
 pub const OVERFLOWED: usize = 0;
 const MOST_PAIRS: usize = 1;
 pub const COMPLETED_STEPS: usize = 2;
+const REFUSED_PAIRS: usize = 3;
+
+uniforms! {
+    /// How a depth becomes a sort key: the bits of the float, counted from those of `near`.
+    DepthOrder {
+        near: f32,
+        shift: u32,
+        bits: u32,
+    }
+}
+
+impl DepthOrder {
+    /// Tells any two positive depths apart.
+    pub const EXACT: Self = Self { near: 0.0, shift: 0, bits: 31 };
+
+    /// Saves a pass of the sort. Five bits of exponent reach 2³² times as far as `near`, and 19
+    /// of mantissa tell depths two millionths apart.
+    pub fn beyond(near: f32) -> Self {
+        Self { near, shift: 4, bits: 24 }
+    }
+}
 
 /// What has happened on the GPU since the host last asked.
 pub struct Status {
     /// A picture needed more pairs than fit. It and all later ones are blank.
     pub overflowed: bool,
     pub most_pairs: usize,
+    /// The pairs of the first picture that did not fit.
+    pub refused_pairs: usize,
     /// Optimiser steps taken before any overflow.
     pub completed_steps: usize,
 }
@@ -70,6 +90,8 @@ pub struct Bins {
     /// Where each tile's pairs start, and then where the last one's end.
     pub starts: Buffer,
     pub tiling: Tiling,
+    /// Its second word is the brightest colour over [`USUAL_BRIGHTEST`], and at least 1.
+    pub glare: Buffer,
 }
 
 #[derive(Clone)]
@@ -81,6 +103,7 @@ pub struct Binner {
     boxes: Buffer,
     pairs: Sorter,
     starts: Buffer,
+    glare: Buffer,
     pub status: Buffer,
 }
 
@@ -96,12 +119,17 @@ impl Binner {
             boxes: gpu.alloc(splats)?,
             pairs: Sorter::new(gpu, pairs)?,
             starts: gpu.alloc(MAX_TILES as usize + 1)?,
+            glare: gpu.alloc(2)?,
             status: gpu.alloc(4)?,
         })
     }
 
     pub fn pair_capacity(&self) -> usize {
         self.pairs.capacity()
+    }
+
+    pub fn pair_bytes(&self) -> u64 {
+        self.pairs.bytes()
     }
 
     /// Makes room for `pairs`. On failure the old capacity remains.
@@ -127,12 +155,13 @@ impl Binner {
         Ok(Status {
             overflowed: words[OVERFLOWED] != 0,
             most_pairs: words[MOST_PAIRS] as usize,
+            refused_pairs: words[REFUSED_PAIRS] as usize,
             completed_steps: words[COMPLETED_STEPS] as usize,
         })
     }
 
-    /// Bins `len` projected splats, whose depths are ordered from `near` outwards.
-    pub fn bin(&self, projected: &Buffer, len: usize, size: UVec2, near: f32) -> Bins {
+    /// Bins `len` projected splats.
+    pub fn bin(&self, projected: &Buffer, len: usize, size: UVec2, order: DepthOrder) -> Bins {
         let (gpu, client, tiling) = (&self.gpu, self.gpu.client(), Tiling::of(size));
         let by_depth = gpu.stage("depth sort", || {
             let List { keys, values, len: count } = &self.splats.input;
@@ -148,12 +177,13 @@ impl Binner {
                     count.arg(),
                     self.boxes.arg(),
                     self.box_areas.arg(),
+                    self.glare.arg(),
                     tiling.arg(),
-                    near,
+                    order.arg(),
                     len,
                 );
             }
-            self.splats.sort(DEPTH_BITS, len)
+            self.splats.sort(order.bits, len)
         });
         let capacity = self.pair_capacity();
         gpu.stage("pair keys", || {
@@ -184,8 +214,18 @@ impl Binner {
             let pairs = self.pairs.sort(TILE_BITS, capacity).clone();
             let groups = grid_for(tiling.tiles as usize + 1);
             let (keys, count, starts) = (pairs.keys.arg(), pairs.len.arg(), self.starts.arg());
-            find_starts::launch(client, groups, GROUP_DIM, keys, count, starts, tiling.tiles);
-            Bins { pairs, starts: self.starts.clone(), tiling }
+            let glare = self.glare.arg();
+            find_starts::launch(
+                client,
+                groups,
+                GROUP_DIM,
+                keys,
+                count,
+                starts,
+                glare,
+                tiling.tiles,
+            );
+            Bins { pairs, starts: self.starts.clone(), tiling, glare: self.glare.clone() }
         })
     }
 }
@@ -199,8 +239,9 @@ fn survey(
     count: &mut [u32],
     boxes: &mut [u32],
     box_areas: &mut [u32],
+    glare: &mut [Atomic<u32>],
     tiling: Tiling,
-    near: f32,
+    order: DepthOrder,
     len: usize,
 ) {
     let splat = ABSOLUTE_POS;
@@ -222,8 +263,14 @@ fn survey(
             let more_rows = pixels.extract(3usize) / TILE_HEIGHT - row;
             boxes[splat] = column | (row << BOX_BITS) | (more_columns << (2 * BOX_BITS));
             box_areas[splat] = (more_columns + 1) * (more_rows + 1);
-            let above_near = u32::reinterpret(it.depth.max(near)) - u32::reinterpret(near);
-            key = (above_near >> DEPTH_SHIFT).min((1u32 << DEPTH_BITS) - 1);
+            let beyond = u32::reinterpret(it.depth.max(order.near)) - u32::reinterpret(order.near);
+            key = (beyond >> order.shift).min((1u32 << order.bits) - 1);
+            let colour = it.colour.abs();
+            let brightness = colour.x().max(colour.y()).max(colour.z());
+            // Positive floats order as their bits do.
+            if brightness > USUAL_BRIGHTEST && u32::reinterpret(brightness) > glare[0].load() {
+                glare[0].fetch_max(u32::reinterpret(brightness));
+            }
         }
     }
     keys[splat] = key;
@@ -249,6 +296,9 @@ fn emit_pairs(
     let (pair, total) = (ABSOLUTE_POS as u32, total[0]);
     if pair == 0 {
         let overflowed = total > capacity || status[OVERFLOWED] != 0;
+        if status[OVERFLOWED] == 0 {
+            status[REFUSED_PAIRS] = select(overflowed, total, 0);
+        }
         status[OVERFLOWED] = u32::cast_from(overflowed);
         status[MOST_PAIRS] = status[MOST_PAIRS].max(total);
         count[0] = select(overflowed, 0, total);
@@ -302,10 +352,15 @@ fn touched_blocks(splat: &Projected, column: u32, row: u32) -> u32 {
     blocks
 }
 
-/// A thread owns a tile, and searches for its first pair.
+/// A thread owns a tile, and searches for its first pair. The first also closes the picture's
+/// search for its brightest colour, which saves a launch.
 #[cube(launch)]
-fn find_starts(keys: &[u32], count: &[u32], starts: &mut [u32], tiles: u32) {
+fn find_starts(keys: &[u32], count: &[u32], starts: &mut [u32], glare: &mut [f32], tiles: u32) {
     let tile = ABSOLUTE_POS as u32;
+    if tile == 0 {
+        glare[1] = (glare[0] / USUAL_BRIGHTEST).max(1.0);
+        glare[0] = 0.0;
+    }
     if tile > tiles {
         terminate!();
     }

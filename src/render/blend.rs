@@ -1,4 +1,5 @@
-//! Blending: each pixel composites its splats front to back.
+//! Blending: each pixel composites its splats front to back, C = Σ cᵢ·αᵢ·Tᵢ, where T is
+//! the product of 1 − α over the splats in front (Kerbl et al. 2023, 3DGS).
 
 use super::bin::{Bins, Tiling};
 use super::hits::{Block, Hits, LANES, LANES_DIM, lanes_where};

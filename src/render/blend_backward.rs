@@ -1,13 +1,14 @@
 //! Blending's backward pass.
 //!
 //! Sums over pixels are taken in fixed point with integer atomics, so that their order cannot
-//! change the result. Each splat has its own unit, from its area and the largest pixel gradient.
+//! change the result. Each splat has its own unit, from its area, the largest pixel gradient
+//! and the brightest colour.
 
 use anyhow::Result;
 
 use super::bin::{BLOCK_HEIGHT, BLOCK_WIDTH, Bins, Tiling};
 use super::hits::{Block, Hit, Hits, LANES, LANES_DIM, lanes_where};
-use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected};
+use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected, USUAL_BRIGHTEST};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
@@ -20,8 +21,6 @@ const ROWS_A_SHARER: usize = BLOCK_HEIGHT as usize / SHARERS;
 const ROUNDS: usize = RUN * PROJECTED_WORDS / LANES;
 /// One more than a row, so that a column's entries fall in different banks.
 const STRIDE: usize = LANES + 1;
-/// No sum can wrap while colours stay below this.
-const COLOUR_BOUND: f32 = 8.0;
 const PIXELS_A_THREAD: usize = 8;
 
 /// The buffers of the backward pass.
@@ -29,9 +28,9 @@ const PIXELS_A_THREAD: usize = 8;
 pub struct BlendGradient {
     /// Fixed-point sums, which become the projected splats' gradient in place.
     pub sums: Buffer,
-    /// The bits of the largest pixel gradient.
+    /// The bits of the largest pixel gradient, times the picture's glare.
     peak: Buffer,
-    /// Whether to fill in the growth score (see [`Projected`]).
+    /// Whether to fill in the densification score (see [`Projected`]).
     pub scores: bool,
 }
 
@@ -63,6 +62,7 @@ impl BlendGradient {
                     groups,
                     GROUP_DIM,
                     upstream.arg(),
+                    bins.glare.arg(),
                     peak.arg(),
                     pixels,
                 );
@@ -101,7 +101,7 @@ impl BlendGradient {
 }
 
 #[cube(launch_unchecked)]
-fn find_peak(upstream: &[Vec4], peak: &mut [Atomic<u32>], pixels: usize) {
+fn find_peak(upstream: &[Vec4], glare: &[f32], peak: &mut [Atomic<u32>], pixels: usize) {
     let mut own = 1e-25f32;
     #[unroll]
     for item in 0..PIXELS_A_THREAD {
@@ -109,7 +109,7 @@ fn find_peak(upstream: &[Vec4], peak: &mut [Atomic<u32>], pixels: usize) {
         own = own.max(upstream[pixel.min(pixels - 1)].abs().dot(Vec4::new(1.0)));
     }
     // Positive floats order as their bits do.
-    let most = plane_max(u32::reinterpret(own));
+    let most = plane_max(u32::reinterpret(own * glare[1]));
     if UNIT_POS_PLANE == 0 && most > peak[0].load() {
         peak[0].fetch_max(most);
     }
@@ -120,7 +120,7 @@ fn find_peak(upstream: &[Vec4], peak: &mut [Atomic<u32>], pixels: usize) {
 fn steps_a_unit(splat: &Projected, peak: f32, tiling: &Tiling) -> f32 {
     let area = core::f32::consts::PI * splat.opacity / (splat.shape.x() * splat.shape.z());
     let summed_alpha = area.min((tiling.width * tiling.height) as f32) + 2.0;
-    (i32::MAX as f32 / COLOUR_BOUND) / (summed_alpha * peak)
+    (i32::MAX as f32 / USUAL_BRIGHTEST) / (summed_alpha * peak)
 }
 
 /// A splat's sums over pixels, where w = αT is its weight, g the pixel's gradient and q the

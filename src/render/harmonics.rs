@@ -1,6 +1,7 @@
-//! Real spherical harmonics to degree 3, four to a cell, with the Condon-Shortley phase.
+//! Real spherical harmonics to degree 3, four to a cell, with the Condon-Shortley phase, as
+//! 3DGS stores view-dependent colour (Kerbl et al. 2023).
 
-use super::model::{COLOUR_COLUMNS, cell};
+use super::gpu_splats::{COLOUR_COLUMNS, cell};
 use crate::gpu::kernel::*;
 use crate::splats::SH_DC;
 

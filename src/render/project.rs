@@ -1,9 +1,10 @@
-//! Projection: from splats in the world to ellipses on the screen.
+//! Projection: from splats in the world to ellipses on the screen. The covariance there is
+//! J·W·Σ·Wᵀ·Jᵀ (Zwicker et al. 2001, EWA Volume Splatting; Kerbl et al. 2023, 3DGS).
 
+use super::gpu_splats::{Gaussian, GpuSplats};
 use super::harmonics::{basis, shade};
-use super::model::{Gaussian, Model};
 use super::projected::{ALPHA_MIN, Projected, covers_a_pixel, pixel_bounds};
-use super::view::View;
+use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
@@ -17,8 +18,8 @@ pub enum Paint {
     Depth,
 }
 
-impl Model {
-    pub fn project(&self, gpu: &Gpu, view: &View, paint: Paint, projected: &Buffer) {
+impl GpuSplats {
+    pub fn project(&self, gpu: &Gpu, camera: &CameraUniforms, paint: Paint, projected: &Buffer) {
         let [geometry, red, green, blue] = self.tables().map(|table| table.buffer.arg());
         // SAFETY: the tables and `projected` hold `len` splats.
         gpu.stage("project", || unsafe {
@@ -31,7 +32,7 @@ impl Model {
                 green,
                 blue,
                 projected.arg(),
-                view.arg(),
+                camera.arg(),
                 self.len,
                 paint == Paint::Depth,
             )
@@ -65,16 +66,17 @@ pub struct Footprint {
 
 #[cube]
 impl Footprint {
-    pub fn of(gaussian: &Gaussian, view: &View) -> Footprint {
-        let to_world = view.axes();
-        let offset = gaussian.position - view.position.get();
+    pub fn of(gaussian: &Gaussian, camera: &CameraUniforms) -> Footprint {
+        let to_world = camera.axes();
+        let offset = gaussian.position - camera.position.get();
         let local = to_world.apply_transposed(offset);
         let inverse_depth = 1.0f32 / local.z();
-        let slope = vec2(view.x.focal * local.x(), view.y.focal * local.y()).times(inverse_depth);
-        let held_x = slope.x().max(view.x.low).min(view.x.high);
-        let held_y = slope.y().max(view.y.low).min(view.y.high);
-        let jacobian_x = vec3(view.x.focal, 0.0, -held_x).times(inverse_depth);
-        let jacobian_y = vec3(0.0, view.y.focal, -held_y).times(inverse_depth);
+        let slope =
+            vec2(camera.x.focal * local.x(), camera.y.focal * local.y()).times(inverse_depth);
+        let held_x = slope.x().max(camera.x.low).min(camera.x.high);
+        let held_y = slope.y().max(camera.y.low).min(camera.y.high);
+        let jacobian_x = vec3(camera.x.focal, 0.0, -held_x).times(inverse_depth);
+        let jacobian_y = vec3(0.0, camera.y.focal, -held_y).times(inverse_depth);
 
         let axes = gaussian.axes();
         let spread_x = axes.apply_transposed(to_world.apply(jacobian_x));
@@ -87,7 +89,8 @@ impl Footprint {
         let variance_y = yy + DILATION;
         let a = (0.5f32 * variance_y / determinant).sqrt();
         let b = -a * spread_x.dot(spread_y) / variance_y;
-        let fade = select(view.antialias != 0, (sharp_determinant / determinant).sqrt(), 1.0);
+        // Mip-Splatting's 2D filter (Yu et al. 2024) keeps the integral of a dilated splat.
+        let fade = select(camera.antialias != 0, (sharp_determinant / determinant).sqrt(), 1.0);
         Footprint {
             offset,
             depth: local.z(),
@@ -114,7 +117,7 @@ fn project(
     green: &[Vec4],
     blue: &[Vec4],
     projected: &mut [Vec4],
-    view: View,
+    camera: CameraUniforms,
     len: usize,
     #[comptime] paints_depth: bool,
 ) {
@@ -122,15 +125,15 @@ fn project(
     if splat >= len {
         terminate!();
     }
-    let footprint = Footprint::of(&Gaussian::load(geometry, splat), &view);
+    let footprint = Footprint::of(&Gaussian::load(geometry, splat), &camera);
     let (shape, opacity, depth) = (footprint.shape, footprint.opacity, footprint.depth);
-    let centre = footprint.slope + vec2(view.x.centre, view.y.centre);
-    let bounds = pixel_bounds(centre, shape, opacity, view.x.size, view.y.size);
-    if depth > view.near && opacity >= ALPHA_MIN && covers_a_pixel(bounds) {
+    let centre = footprint.slope + vec2(camera.x.centre, camera.y.centre);
+    let bounds = pixel_bounds(centre, shape, opacity, camera.x.size, camera.y.size);
+    if depth > camera.near && opacity >= ALPHA_MIN && covers_a_pixel(bounds) {
         let colour = if paints_depth {
             Vec3::new(depth)
         } else {
-            let basis = basis(footprint.offset.normalize(), view.sh_degree);
+            let basis = basis(footprint.offset.normalize(), camera.sh_degree);
             vec3(shade(red, splat, &basis), shade(green, splat, &basis), shade(blue, splat, &basis))
         };
         // One broken splat must not spoil every pixel that it touches.

@@ -3,21 +3,21 @@
 use anyhow::Result;
 use burn::tensor::Tensor;
 
+use super::gpu_splats::{COLOUR_COLUMNS, Gaussian, GpuSplats, Table, cell};
 use super::harmonics::{basis, direction_gradient, shade};
-use super::model::{COLOUR_COLUMNS, Gaussian, Model, Table, cell};
 use super::project::{DILATION, Footprint, Paint};
 use super::projected::{PROJECTED_WORDS, Projected};
-use super::view::View;
+use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;
 use crate::gpu::{Gpu, Operand};
 
-impl Model {
+impl GpuSplats {
     /// Projection as an autodiff operation on `len` splats whose tables are tensors.
     pub fn project_tensors(
         gpu: &Gpu,
         tables: [Operand; 4],
         len: usize,
-        view: View,
+        camera: CameraUniforms,
     ) -> Result<Tensor<2>> {
         let gradient = Self::empty(gpu, len)?;
         let [geometry, red, green, blue] = [0, 1, 2, 3].map(|index| Table {
@@ -26,7 +26,7 @@ impl Model {
         });
         let model = Self { geometry, colour: [red, green, blue], len };
         let projected = gpu.alloc(len * PROJECTED_WORDS)?;
-        model.project(gpu, &view, Paint::Colour, &projected);
+        model.project(gpu, &camera, Paint::Colour, &projected);
 
         let (client, output) = (gpu.client().clone(), projected.clone());
         Ok(gpu.record("project", tables, (&output, [len, PROJECTED_WORDS]), move |upstream| {
@@ -47,7 +47,7 @@ impl Model {
                 by_red,
                 by_green,
                 by_blue,
-                view.arg(),
+                camera.arg(),
                 len,
             );
             gradient.tables().map(|table| table.buffer.clone())
@@ -75,15 +75,15 @@ pub fn project_backward(
     green: &[Vec4],
     blue: &[Vec4],
     splat: usize,
-    view: &View,
+    camera: &CameraUniforms,
     upstream: &Projected,
 ) -> SplatGradient {
-    let it = Footprint::of(gaussian, view);
+    let it = Footprint::of(gaussian, camera);
 
     // To the covariance. Gradients by logarithms keep the power laws short.
     let by_log_shape = upstream.shape * it.shape;
     let by_log_opacity = upstream.opacity * it.opacity;
-    let by_log_fade = select(view.antialias != 0, 0.5 * by_log_opacity, 0.0);
+    let by_log_fade = select(camera.antialias != 0, 0.5 * by_log_opacity, 0.0);
     let by_determinant =
         -(0.5 * (by_log_shape.x() + by_log_shape.y()) + by_log_fade) / it.determinant;
     let by_sharp_determinant = by_determinant + by_log_fade / it.sharp_determinant.max(1e-30);
@@ -97,7 +97,7 @@ pub fn project_backward(
         cross(by_normal, it.spread_x) + it.spread_y.times(2.0 * by_yy) + it.spread_x.times(by_xy);
 
     // To the axes: stretching each, and turning all three.
-    let to_world = view.axes();
+    let to_world = camera.axes();
     let by_row_x = it.axes.apply(by_spread_x);
     let by_row_y = it.axes.apply(by_spread_y);
     let torque = cross(by_row_x, to_world.apply(it.jacobian_x))
@@ -110,21 +110,21 @@ pub fn project_backward(
     // To the position, through the centre and the Jacobian.
     let by_jacobian_x = to_world.apply_transposed(by_row_x);
     let by_jacobian_y = to_world.apply_transposed(by_row_y);
-    let follows_x = it.slope.x() > view.x.low && it.slope.x() < view.x.high;
-    let follows_y = it.slope.y() > view.y.low && it.slope.y() < view.y.high;
+    let follows_x = it.slope.x() > camera.x.low && it.slope.x() < camera.x.high;
+    let follows_y = it.slope.y() > camera.y.low && it.slope.y() < camera.y.high;
     let by_held =
         vec2(select(follows_x, by_jacobian_x.z(), 0.0), select(follows_y, by_jacobian_y.z(), 0.0));
     let by_slope = upstream.centre - by_held.times(1.0 / it.depth);
     let by_log_depth = -by_slope.dot(it.slope)
         - by_jacobian_x.dot(it.jacobian_x)
         - by_jacobian_y.dot(it.jacobian_y);
-    let by_local = vec3(by_slope.x() * view.x.focal, by_slope.y() * view.y.focal, by_log_depth);
+    let by_local = vec3(by_slope.x() * camera.x.focal, by_slope.y() * camera.y.focal, by_log_depth);
     let by_shift = to_world.apply(by_local.times(1.0 / it.depth));
 
     // To the harmonics, and through them to the position once more.
     let inverse_distance = it.offset.dot(it.offset).inverse_sqrt();
     let direction = it.offset.times(inverse_distance);
-    let basis = basis(direction, view.sh_degree);
+    let basis = basis(direction, camera.sh_degree);
     let colour = vec3(
         select(shade(red, splat, &basis) > 0.0, upstream.colour.x(), 0.0),
         select(shade(green, splat, &basis) > 0.0, upstream.colour.y(), 0.0),
@@ -137,7 +137,7 @@ pub fn project_backward(
         by_basis[column] =
             red[at].times(colour.x()) + green[at].times(colour.y()) + blue[at].times(colour.z());
     }
-    let by_direction = direction_gradient(direction, view.sh_degree, &by_basis);
+    let by_direction = direction_gradient(direction, camera.sh_degree, &by_basis);
 
     SplatGradient {
         geometry: Gaussian {
@@ -167,7 +167,7 @@ fn store_gradients(
     by_red: &mut [Vec4],
     by_green: &mut [Vec4],
     by_blue: &mut [Vec4],
-    view: View,
+    camera: CameraUniforms,
     len: usize,
 ) {
     let splat = ABSOLUTE_POS;
@@ -175,9 +175,9 @@ fn store_gradients(
         terminate!();
     }
     let (gaussian, upstream) = (Gaussian::load(geometry, splat), Projected::load(upstream, splat));
-    let gradient = project_backward(&gaussian, red, green, blue, splat, &view, &upstream);
+    let gradient = project_backward(&gaussian, red, green, blue, splat, &camera, &upstream);
     let mut with_depth = gradient.geometry;
-    with_depth.position += view.forward.get().times(upstream.depth);
+    with_depth.position += camera.forward.get().times(upstream.depth);
     with_depth.store(by_geometry, splat);
     #[unroll]
     for column in 0..COLOUR_COLUMNS {

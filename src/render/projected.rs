@@ -7,13 +7,15 @@ pub const ALPHA_MIN: f32 = 1.0 / 255.0;
 pub const ALPHA_MAX: f32 = 0.99;
 /// A pixel stops before its transmittance would fall under this.
 pub const TRANSMITTANCE_MIN: f32 = 1e-4;
+/// Fixed-point sums have room for colours up to this, and take coarser units past it.
+pub const USUAL_BRIGHTEST: f32 = 8.0;
 
 /// At (dx, dy) from the centre, α = opacity · exp(−u² − v²) with u = a·dx + b·dy and v = d·dy.
 /// Unlike a conic, this form cannot turn positive by rounding, and u and v are bounded whatever
 /// the splat's size, which lets gradients be summed in fixed point.
 ///
-/// A gradient has the same layout. While training grows the model, its `spare` is the growth
-/// score: the pixels' absolute pulls on the centre, summed.
+/// A gradient has the same layout. While training densifies, its `spare` is the
+/// score: the pixels' absolute pulls on the centre, summed (Ye et al. 2024, AbsGS).
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 pub struct Projected {

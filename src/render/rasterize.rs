@@ -6,7 +6,7 @@ use anyhow::Result;
 use burn::tensor::Tensor;
 use glam::UVec2;
 
-use super::bin::{Binner, Bins, Tiling};
+use super::bin::{Binner, Bins, DepthOrder, Tiling};
 use super::blend_backward::BlendGradient;
 use crate::gpu::{Buffer, Gpu, Operand};
 
@@ -38,8 +38,8 @@ impl Rasterizer {
     }
 
     /// Queues a picture. If it overflows the pair buffer it is blank, and the status says so.
-    pub fn draw(&self, projected: &Buffer, len: usize, size: UVec2, near: f32) -> Bins {
-        let bins = self.binner.bin(projected, len, size, near);
+    pub fn draw(&self, projected: &Buffer, len: usize, size: UVec2, order: DepthOrder) -> Bins {
+        let bins = self.binner.bin(projected, len, size, order);
         bins.blend(&self.gpu, projected, &self.image);
         bins
     }
@@ -50,10 +50,10 @@ impl Rasterizer {
         projected: &Buffer,
         len: usize,
         size: UVec2,
-        near: f32,
+        order: DepthOrder,
     ) -> Result<Bins> {
         loop {
-            let bins = self.draw(projected, len, size, near);
+            let bins = self.draw(projected, len, size, order);
             let status = self.binner.take_status()?;
             if !status.overflowed {
                 return Ok(bins);
@@ -65,8 +65,10 @@ impl Rasterizer {
 
     /// Grows the pair buffer to hold `pairs`, with slack if there is memory for that.
     pub fn make_room(&mut self, pairs: usize) -> Result<()> {
-        let generous = self.binner.resize_pairs(pairs + pairs / 5);
-        generous.or_else(|_| self.binner.resize_pairs(pairs))
+        match self.binner.resize_pairs(pairs + pairs / 5) {
+            Err(_) if pairs > self.binner.pair_capacity() => self.binner.resize_pairs(pairs),
+            _ => Ok(()),
+        }
     }
 
     /// Enters the picture just drawn from `projected` into the autodiff graph.

@@ -1,72 +1,85 @@
-//! Whole pictures of a model, at any size.
+//! Pictures of fixed splats.
 
 use anyhow::Result;
+use glam::UVec2;
 use image::Rgba32FImage;
 
-use super::bin::Bins;
-use super::model::Model;
+use super::gpu_splats::GpuSplats;
+use super::pipeline::Pipeline;
 use super::project::Paint;
-use super::projected::PROJECTED_WORDS;
-use super::rasterize::Rasterizer;
-use super::view::View;
-use crate::camera::Camera;
-use crate::gpu::{Buffer, Gpu, OutOfMemory};
+use super::uniforms::RenderSettings;
+use crate::camera::paths::Orbit;
+use crate::camera::{Camera, Extent};
+use crate::error::Error;
+use crate::gpu::Gpu;
+use crate::picture::{self, Picture};
+use crate::splats::Splats;
 
+/// Larger pictures are drawn in bands.
+const USUAL_PIXELS: usize = 1 << 22;
+const MOST_PIXELS_AT_ONCE: usize = 1 << 24;
+
+/// Splats on the GPU, and the buffers to draw them with.
 pub struct Renderer {
-    gpu: Gpu,
-    pub projected: Buffer,
-    pub rasterizer: Rasterizer,
+    pub(crate) model: GpuSplats,
+    pub(crate) pipeline: Pipeline,
+    pub(crate) settings: RenderSettings,
 }
 
 impl Renderer {
-    /// A renderer for up to `splats`, which draws larger pictures than `pixels` in bands.
-    pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
-        let pixels = pixels.min(gpu.max_words() / 4).max(Camera::MAX_SIDE as usize);
-        Ok(Self {
-            gpu: gpu.clone(),
-            projected: gpu.alloc(splats * PROJECTED_WORDS)?,
-            rasterizer: Rasterizer::new(gpu, splats, pixels)?,
-        })
+    /// Uploads the splats. The near plane follows from their size, so units do not matter.
+    pub fn new(gpu: &Gpu, splats: &Splats) -> Result<Self, Error> {
+        Ok(Self::sized(gpu, splats, splats.orbit(&[]).extent(), USUAL_PIXELS)?)
     }
 
-    /// The most pixels in a band.
-    pub fn pixels(&self) -> usize {
-        self.rasterizer.image.words() / 4
+    /// Draws what `camera` sees, at up to 16,384 pixels a side.
+    pub fn render(&mut self, camera: &Camera) -> Result<Picture, Error> {
+        camera.ensure_sound()?;
+        Ok(Picture(self.paint(camera, Paint::Colour)?))
     }
 
-    /// Queues one band's worth of picture, as [`Rasterizer::draw`] does.
-    pub fn draw(&self, model: &Model, view: &View) -> Bins {
-        model.project(&self.gpu, view, Paint::Colour, &self.projected);
-        self.rasterizer.draw(&self.projected, model.len, view.size(), view.near)
+    /// A renderer for a scene of this extent, and for pictures of about this many pixels.
+    pub(crate) fn sized(gpu: &Gpu, splats: &Splats, extent: Extent, pixels: usize) -> Result<Self> {
+        gpu.ensure_memory_limit();
+        let model = GpuSplats::upload(gpu, &splats.rows)?;
+        let pipeline = Pipeline::new(gpu, model.len, pixels.min(MOST_PIXELS_AT_ONCE))?;
+        let settings = RenderSettings {
+            origin: splats.origin,
+            near: extent.near_plane(),
+            antialias: splats.antialiased,
+        };
+        Ok(Self { model, pipeline, settings })
     }
 
-    /// Leaves one band's worth of picture, whole, in the rasteriser's image.
-    pub fn draw_whole(&mut self, model: &Model, view: &View, paint: Paint) -> Result<()> {
-        model.project(&self.gpu, view, paint, &self.projected);
-        self.rasterizer.draw_whole(&self.projected, model.len, view.size(), view.near)?;
-        Ok(())
-    }
-
-    /// A premultiplied picture on the host.
-    pub fn render(&mut self, model: &Model, view: &View, paint: Paint) -> Result<Rgba32FImage> {
-        let size = view.size();
-        let mut picture = Rgba32FImage::new(size.x, size.y);
-        let row_words = 4 * size.x as usize;
-        let mut bands = Rasterizer::bands(size, self.pixels());
-        while let Some(rows) = bands.pop() {
-            match self.draw_whole(model, &view.band(&rows), paint) {
-                Err(error) if error.is::<OutOfMemory>() && rows.len() > 1 => {
-                    let middle = rows.start.midpoint(rows.end);
-                    bands.extend([rows.start..middle, middle..rows.end]);
-                    continue;
-                }
-                drawn => drawn?,
-            }
-            let words = rows.len() * row_words;
-            let band = self.gpu.read_bytes(&[&self.rasterizer.image.part(0, words)])?;
-            let target = &mut picture.as_mut()[rows.start as usize * row_words..][..words];
-            bytemuck::cast_slice_mut(target).copy_from_slice(&band[0]);
+    /// Brings an orbit that no cameras guided inside the walls or hedges that would block it: to
+    /// about the farthest distance from which its most blurred view is the least so.
+    pub(crate) fn unblocked(&mut self, orbit: Orbit) -> Result<Orbit> {
+        const TRIAL_SIZE: UVec2 = UVec2::new(192, 128);
+        const ANGLES: usize = 12;
+        if orbit.follows_cameras {
+            return Ok(orbit);
         }
-        Ok(picture)
+        let mut trials = Vec::new();
+        for closer in 0..9 {
+            let (trial, mut views) = (orbit.scaled(0.72f64.powi(closer)), [0.0; ANGLES]);
+            for (angle, sharpness) in views.iter_mut().enumerate() {
+                let camera = trial.camera(angle as f64 / ANGLES as f64, TRIAL_SIZE);
+                *sharpness = picture::sharpness(&self.paint(&camera, Paint::Colour)?);
+            }
+            trials.push((trial, views));
+        }
+        // Some directions hold less detail than others, so each is set against its own best.
+        let sharpest: [f32; ANGLES] = std::array::from_fn(|angle| {
+            trials.iter().map(|trial| trial.1[angle]).fold(1e-9, f32::max)
+        });
+        let worst = |views: &[f32; ANGLES]| {
+            views.iter().zip(sharpest).map(|(view, best)| view / best).fold(1.0, f32::min)
+        };
+        let best = trials.iter().map(|trial| worst(&trial.1)).fold(0.0, f32::max);
+        Ok(trials.iter().find(|trial| worst(&trial.1) >= 0.9 * best).map_or(orbit, |trial| trial.0))
+    }
+
+    pub(crate) fn paint(&mut self, camera: &Camera, paint: Paint) -> Result<Rgba32FImage> {
+        self.pipeline.render(&self.model, &self.settings.uniforms(camera), paint)
     }
 }

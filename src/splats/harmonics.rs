@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use glam::{DQuat, DVec3, Quat, Vec3};
 use rayon::prelude::*;
 
-use super::Splats;
+use super::model::Splats;
 use super::quantise::unit;
 
 /// The real harmonics to degree 3 of a unit direction, with the Condon-Shortley phase.
@@ -55,7 +55,7 @@ fn turning(rotation: DQuat) -> [[f32; 16]; 16] {
 
 impl Splats {
     /// Turns the model about its origin, view-dependent colour and all.
-    pub fn turn(&mut self, rotation: DQuat) {
+    pub(crate) fn turn(&mut self, rotation: DQuat) {
         let (matrix, terms, turn) = (turning(rotation), self.higher_terms(), rotation.as_quat());
         self.rows.par_iter_mut().for_each(|splat| {
             let [w, x, y, z] = unit(splat.rotation);
@@ -72,7 +72,7 @@ impl Splats {
         self.up = self.up.map(|up| rotation * up);
     }
 
-    pub fn limit_degree(&mut self, degree: usize) {
+    pub(crate) fn limit_degree(&mut self, degree: usize) {
         self.sh_degree = self.sh_degree.min(degree);
         let terms = self.higher_terms();
         self.rows

@@ -2,7 +2,7 @@
 
 use glam::{Vec3, Vec4};
 
-use super::{Splat, morton_order};
+use super::model::{Splat, morton_order};
 
 /// The nearest of the steps 0 to `most` to a share from 0 to 1.
 pub fn to_steps(share: f32, most: u32) -> u32 {
@@ -16,12 +16,6 @@ pub fn to_byte(share: f32) -> u8 {
 /// Where `value` lies between two others, from 0 to 1.
 pub fn share_between(value: Vec3, [low, high]: [Vec3; 2]) -> Vec3 {
     (value - low) / (high - low).max(Vec3::splat(f32::MIN_POSITIVE))
-}
-
-pub fn bounds(points: impl Iterator<Item = Vec3>) -> Option<[Vec3; 2]> {
-    points
-        .map(|point| [point; 2])
-        .reduce(|[low, high], [point, _]| [low.min(point), high.max(point)])
 }
 
 pub fn unit(quaternion: [f32; 4]) -> [f32; 4] {

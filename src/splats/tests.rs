@@ -3,9 +3,11 @@ use std::path::Path;
 use glam::{DVec3, Vec3, Vec4};
 use proptest::prelude::*;
 
-use super::{Format, Splat, Splats};
-use crate::render::reference::random_splats;
+use super::{Format, Splat, Splats, WriteOptions};
+use crate::render::twins::random_splats;
 use crate::testing::{damage, in_repository, message, put, runner};
+
+const USUAL: WriteOptions = WriteOptions { spz_version: 4 };
 
 fn model(count: usize, degree: usize) -> Splats {
     let mut splats = Splats { rows: random_splats(count, 1), sh_degree: 3, ..Splats::default() };
@@ -13,19 +15,19 @@ fn model(count: usize, degree: usize) -> Splats {
     splats
 }
 
-fn through(splats: &Splats, name: &str, format: Format) -> anyhow::Result<Splats> {
+fn through(splats: &Splats, name: &str, options: WriteOptions) -> anyhow::Result<Splats> {
     let folder = tempfile::tempdir()?;
-    splats.clone().write(&folder.path().join(name), format)?;
+    splats.write(&folder.path().join(name), options)?;
     Ok(Splats::read(&folder.path().join(name))?.0)
 }
 
-const FORMATS: [(&str, Format); 6] = [
-    ("a.ply", Format::Ply),
-    ("a.compressed.ply", Format::CompressedPly),
-    ("a.spz", Format::Spz { version: 3 }),
-    ("a.spz", Format::Spz { version: 4 }),
-    ("a.sog", Format::Sog),
-    ("a.splat", Format::Splat),
+const FORMATS: [(&str, WriteOptions); 6] = [
+    ("a.ply", USUAL),
+    ("a.compressed.ply", USUAL),
+    ("a.spz", WriteOptions { spz_version: 3 }),
+    ("a.spz", USUAL),
+    ("a.sog", USUAL),
+    ("a.splat", USUAL),
 ];
 
 /// The same splats, in any order, to the precision of the compact formats.
@@ -58,7 +60,7 @@ fn a_ply_gives_back_exactly_what_was_written() {
     let outcome = runner(40).run(&cases, |(count, degree, antialiased, origin)| {
         let origin = glam::IVec3::from(origin).as_dvec3() / 7.0;
         let splats = Splats { antialiased, origin, up: Some(DVec3::Z), ..model(count, degree) };
-        prop_assert_eq!(through(&splats, "a.ply", Format::Ply).unwrap(), splats);
+        prop_assert_eq!(through(&splats, "a.ply", USUAL).unwrap(), splats);
         Ok(())
     });
     outcome.unwrap();
@@ -66,8 +68,9 @@ fn a_ply_gives_back_exactly_what_was_written() {
 
 #[test]
 fn a_ply_has_the_standard_62_floats() {
-    let (splats, mut bytes) = (model(1, 3), Vec::new());
-    super::ply::write(&splats, &mut bytes).unwrap();
+    let (splats, folder) = (model(1, 3), tempfile::tempdir().unwrap());
+    splats.save(folder.path().join("a.ply")).unwrap();
+    let bytes = std::fs::read(folder.path().join("a.ply")).unwrap();
     let (header, row) = bytes.split_at(bytes.len() - 62 * 4);
     let (row, splat): (Vec<f32>, _) = (bytemuck::pod_collect_to_vec(row), splats.rows[0]);
     assert!(header.ends_with(b"property float rot_3\nend_header\n"));
@@ -80,12 +83,12 @@ fn a_ply_has_the_standard_62_floats() {
 
 #[test]
 fn every_format_keeps_the_splats() {
-    for (name, format) in FORMATS {
+    for (name, options) in FORMATS {
         for (count, degree) in [(1, 0), (300, 3), (40, 1)] {
             let splats = Splats { antialiased: true, ..model(count, degree) };
-            let read = through(&splats, name, format).unwrap();
+            let read = through(&splats, name, options).unwrap();
             assert_alike(&read, &splats, name);
-            let expected = if format == Format::Splat { (0, false) } else { (degree, true) };
+            let expected = if name == "a.splat" { (0, false) } else { (degree, true) };
             assert_eq!((read.sh_degree, read.antialiased), expected, "{name}");
         }
     }
@@ -108,18 +111,14 @@ fn reads_what_splat_transform_wrote() {
 
 #[test]
 fn a_model_that_a_format_cannot_hold_is_refused() {
-    let spz = Format::Spz { version: 4 };
     let survey = Splats { origin: DVec3::new(465_000.0, 5_430_000.0, 310.0), ..model(50, 0) };
-    for (name, format) in [("a.spz", spz), ("a.sog", Format::Sog), ("a.splat", Format::Splat)] {
-        assert!(message(through(&survey, name, format)).contains("--recentre"), "{name}");
+    for name in ["a.spz", "a.sog", "a.splat"] {
+        assert!(message(through(&survey, name, USUAL)).contains("--recentre"), "{name}");
     }
-    assert_eq!(
-        through(&survey, "a.compressed.ply", Format::CompressedPly).unwrap().origin,
-        survey.origin
-    );
+    assert_eq!(through(&survey, "a.compressed.ply", USUAL).unwrap().origin, survey.origin);
     let mut glaring = model(50, 1);
     glaring.rows.iter_mut().for_each(|splat| splat.sh[0][2] = 1.5);
-    assert!(message(through(&glaring, "a.spz", spz)).contains("beyond the format's range"));
+    assert!(message(through(&glaring, "a.spz", USUAL)).contains("beyond the format's range"));
 }
 
 #[test]
@@ -197,7 +196,7 @@ fn rows_that_are_not_finite_are_dropped_and_counted() {
     let folder = tempfile::tempdir().unwrap();
     let (path, mut splats) = (folder.path().join("a.ply"), model(5, 3));
     (splats.rows[1].sh[2][15], splats.rows[3].position[0]) = (f32::NAN, f32::INFINITY);
-    splats.write(&path, Format::Ply).unwrap();
+    splats.write(&path, USUAL).unwrap();
     let (read, dropped) = Splats::read(&path).unwrap();
     assert_eq!((read.rows, dropped), ([0, 2, 4].map(|row| splats.rows[row]).to_vec(), 2));
 }
@@ -226,9 +225,9 @@ fn wrong_files_are_refused_by_cause() {
 #[test]
 fn damaged_files_never_panic() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, format) in FORMATS {
+    for (name, options) in FORMATS {
         let path = folder.path().join(name);
-        model(9, 1).write(&path, format).unwrap();
+        model(9, 1).write(&path, options).unwrap();
         damage(&path, name, || Splats::read(&path).map(drop));
     }
     // The zip's checksums keep most damage from a SOG's members, so they are also tried unpacked.

@@ -9,17 +9,20 @@ use serde::{Deserialize, Serialize};
 /// What shows where no splat does.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[non_exhaustive]
 pub enum Background {
+    /// One sRGB colour.
     Colour([u8; 3]),
     /// Another colour at every step, which forces the splats' alpha to match the photos'.
     Random,
 }
 
 impl Background {
+    /// The default for photos with no alpha.
     pub const BLACK: Self = Self::Colour([0; 3]);
 
     /// The colour for scores and previews.
-    pub fn fixed(self) -> Vec3 {
+    pub(crate) fn fixed(self) -> Vec3 {
         match self {
             Self::Colour(colour) => glam::U8Vec3::from(colour).as_vec3() / 255.0,
             Self::Random => Vec3::ZERO,

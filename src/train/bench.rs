@@ -5,14 +5,13 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::album::Album;
 use super::config::Config;
 use super::trainer::Trainer;
+use crate::dataset::{Dataset, ImageCache, Split};
 use crate::gpu::Gpu;
-use crate::scene::{Scene, Split};
 use crate::splats::Splats;
 
-/// The step of a run this long at which the model is taken to be: growth is over, every harmonic
+/// The step of a run this long at which the model is taken to be: densification is over, every harmonic
 /// is on, and the rates are so low that the model stays as it is.
 const LATE: usize = 999_000_000;
 const PROFILED_STEPS: usize = 50;
@@ -35,12 +34,12 @@ fn as_map<S: serde::Serializer>(stages: &[(&str, f64)], to: S) -> Result<S::Ok, 
 }
 
 /// Means over `count` steps and `count` renders, cycling through the training views.
-pub fn bench(gpu: &Gpu, mut splats: Splats, scene: &Scene, count: usize) -> Result<Bench> {
+pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> Result<Bench> {
     ensure!(!splats.rows.is_empty(), "there are no splats to time");
-    let shots = scene.split(Split::Train);
-    let extent = scene.extent(&shots);
-    let (album, _) = Album::decode(shots, 4_000_000_000)?;
-    scene.ensure_usable(album.entries.len())?;
+    let views = dataset.split(Split::Train);
+    let extent = dataset.extent(&views);
+    let (cache, broken) = ImageCache::decode(views, 4_000_000_000)?;
+    dataset.ensure_usable(cache.entries.len(), &broken)?;
     let config = Config {
         antialias: splats.antialiased,
         fit_exposure: false,
@@ -48,20 +47,19 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, scene: &Scene, count: usize) -> Resu
         ..Config::default()
     };
     let len = splats.rows.len();
-    gpu.limit_memory(None);
-    let mut trainer = Trainer::new(gpu, album, &config, extent, LATE + 1_000_000, len, len)?;
     splats.move_origin(extent.centre);
-    trainer.sow(splats.rows)?;
-    trainer.progress.step = LATE;
+    let sizes = (LATE + 1_000_000, len, len);
+    let mut trainer = Trainer::allocate(gpu, cache, config, extent, sizes, |_| splats.rows)?;
+    trainer.counters.step = LATE;
     let train = |trainer: &mut Trainer, steps: usize| {
-        let until = trainer.progress.step + steps;
-        while trainer.progress.step < until {
-            trainer.advance(until)?;
+        let until = trainer.counters.step + steps;
+        while trainer.counters.step < until {
+            trainer.round(until)?;
         }
         anyhow::Ok(())
     };
 
-    let warm_up = trainer.photos.frames.len().min(count);
+    let warm_up = trainer.images.frames.len().min(count);
     train(&mut trainer, warm_up)?;
     let clock = Instant::now();
     train(&mut trainer, count)?;
@@ -69,29 +67,29 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, scene: &Scene, count: usize) -> Resu
 
     let cameras = trainer.cameras();
     let views: Vec<_> = trainer
-        .photos
+        .images
         .frames
         .iter()
-        .map(|it| trainer.framing().view(&cameras[it.entry]).band(&it.rows))
+        .map(|it| trainer.settings().uniforms(&cameras[it.entry]).band(&it.rows))
         .collect();
     let render_ms = loop {
-        let renderer = &trainer.stepper.renderer;
+        let pipeline = &trainer.stepper.pipeline;
         let clock = Instant::now();
         views
             .iter()
             .cycle()
             .take(count)
-            .for_each(|view| drop(renderer.draw(trainer.model(), view)));
-        let status = renderer.rasterizer.binner.take_status()?;
+            .for_each(|view| drop(pipeline.draw(trainer.model(), view)));
+        let status = pipeline.rasterizer.binner.take_status()?;
         if !status.overflowed {
             break clock.elapsed().as_secs_f64() * 1e3 / count as f64;
         }
-        trainer.stepper.renderer.rasterizer.make_room(status.most_pairs)?;
+        trainer.stepper.pipeline.rasterizer.make_room(status.most_pairs)?;
     };
 
     let profiled = PROFILED_STEPS.min(count);
     let mut stages = gpu.profile(|| train(&mut trainer, profiled))?;
     stages.iter_mut().for_each(|(_, time)| *time *= 1e3 / profiled as f64);
-    let gpu_bytes = gpu.peak_bytes() - trainer.photos.resident_bytes();
+    let gpu_bytes = gpu.peak_bytes() - trainer.images.resident_bytes();
     Ok(Bench { device: gpu.name().into(), splats: len, step_ms, render_ms, gpu_bytes, stages })
 }

@@ -9,38 +9,57 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::background::Background;
+use crate::dataset::{DatasetOptions, Split};
+use crate::error::Error;
 use crate::io;
-use crate::scene::{SceneOptions, Split};
 
-/// configs/defaults.toml says what each setting does.
+/// Training settings. `None` is chosen from the dataset.
+///
+/// The recipe's rates and schedules are set through [`Self::with_toml`], under the keys that
+/// `configs/defaults.toml` lists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Config {
+    /// Optimiser steps, each on one photo.
     #[serde(with = "auto")]
     pub steps: Option<usize>,
+    /// The number of splats that densification leads to.
     #[serde(with = "auto")]
     pub max_splats: Option<usize>,
+    /// Divides the photos' width and height.
     #[serde(with = "auto")]
     pub downscale: Option<f64>,
+    /// The degree of view-dependent colour, from 0 to 3.
     pub sh_degree: usize,
+    /// The same seed gives the same bytes on the same device.
     pub seed: u64,
+    /// Whether to leave the held-out views out of training.
     pub eval: bool,
     #[serde(with = "auto")]
-    pub checkpoint_every: Option<usize>,
+    pub(crate) checkpoint_every: Option<usize>,
+    /// Whether to train with Mip-Splatting's filters.
     pub antialias: bool,
+    /// Whether to fit each photo's exposure and white balance.
     pub fit_exposure: bool,
+    /// Whether to correct each photo's pose.
     pub refine_poses: bool,
+    /// What lies behind the splats.
     #[serde(with = "auto")]
     pub background: Option<Background>,
+    /// A point cloud or splats to start from, in place of the dataset's points.
     pub init: Option<PathBuf>,
-    pub scene: SceneOptions,
-    pub auto: AutoRule,
-    pub loss: LossWeights,
-    pub schedule: Shares,
-    pub rates: Rates,
-    pub floaters: Floaters,
-    pub seeds: Seeds,
-    pub growth: Growth,
+    #[serde(rename = "scene")]
+    pub(crate) dataset: DatasetOptions,
+    pub(crate) auto: AutoRule,
+    pub(crate) loss: LossWeights,
+    pub(crate) schedule: Shares,
+    pub(crate) rates: Rates,
+    pub(crate) floaters: Floaters,
+    #[serde(rename = "seeds")]
+    pub(crate) initial: InitialSplats,
+    #[serde(rename = "growth")]
+    pub(crate) densify: Densify,
 }
 
 macro_rules! sections {
@@ -66,18 +85,20 @@ sections! {
         colour: f64, harmonics: f64, exposure: f64, pose: f64,
     }
     Floaters { clearing: f64, clearance: f64, caution: f64 }
-    Seeds { opacity: f64, fill: f64 }
-    Growth { every: usize, until: f64, fade: f64, min_opacity: f64 }
+    InitialSplats { opacity: f64, fill: f64 }
+    Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }
 
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+/// A trade of time for quality.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Preset {
-    /// A good result almost at once
+    /// A good result almost at once.
     Fast,
-    /// Better than the original 3DGS, in seconds
+    /// Better than the original 3DGS, in seconds.
     #[default]
     Balanced,
-    /// The best result
+    /// The best result.
     Quality,
 }
 
@@ -89,68 +110,84 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn preset(preset: Preset) -> Result<Self> {
-        Self::default().with(toml::from_str(match preset {
+    /// The defaults with a preset laid over them.
+    pub fn preset(preset: Preset) -> Self {
+        let text = match preset {
             Preset::Fast => include_str!("../../configs/fast.toml"),
             Preset::Balanced => include_str!("../../configs/balanced.toml"),
             Preset::Quality => include_str!("../../configs/quality.toml"),
-        })?)
+        };
+        Self::default().with_toml(text).expect("a test reads the built-in settings")
     }
 
-    pub fn with_file(&self, path: &Path) -> Result<Self> {
-        let text = io::read_text(path)?;
-        let layered = toml::from_str(&text).map_err(Into::into).and_then(|layer| self.with(layer));
-        layered.with_context(|| format!("cannot use {}", path.display()))
+    /// These settings with those in `text` laid over them, such as `"rates.scale = 0.005"`.
+    pub fn with_toml(&self, text: &str) -> Result<Self, Error> {
+        let layer = toml::from_str(text).map_err(|error| Error::Config(error.to_string()))?;
+        Ok(self.with(layer)?)
     }
 
-    pub fn with(&self, layer: Table) -> Result<Self> {
-        let mut table = Table::try_from(self)?;
+    /// As [`Self::with_toml`], from a file such as a run's `config.toml`.
+    pub fn with_file(&self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let layered = self.with_toml(&io::read_text(path)?);
+        Ok(layered.with_context(|| format!("cannot use {}", path.display()))?)
+    }
+
+    pub(crate) fn with(&self, layer: Table) -> Result<Self> {
+        let mut table = self.table()?;
         merge(&mut table, layer);
         let config: Self = table
             .try_into()
-            .map_err(|error| anyhow::anyhow!(error.to_string().trim().replace('\n', " ")))?;
+            .map_err(|error| Error::Config(error.to_string().trim().replace('\n', " ")))?;
         config.validate()?;
         Ok(config)
     }
 
-    pub fn validate(&self) -> Result<()> {
+    fn table(&self) -> Result<Table, Error> {
+        Table::try_from(self).map_err(|error| Error::Config(format!("a setting is wrong: {error}")))
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.table()?;
         for (key, value) in self.settings() {
             let number = value.as_float().or(value.as_integer().map(|it| it as f64));
             let range = allowed(&key);
             let is_allowed = number.is_none_or(|number| range.contains(&number));
             ensure!(
                 is_allowed,
-                "{key} is {value}, and must be from {} to {}",
-                range.start(),
-                range.end()
+                Error::Config(format!(
+                    "{key} is {value}, and must be from {} to {}",
+                    range.start(),
+                    range.end()
+                ))
             );
         }
         Ok(())
     }
 
-    pub fn training_split(&self) -> Split {
+    pub(crate) fn training_split(&self) -> Split {
         if self.eval { Split::Train } else { Split::All }
     }
 
     /// Of L1, L2 and SSIM.
-    pub fn loss_weights(&self) -> [f32; 3] {
+    pub(crate) fn loss_weights(&self) -> [f32; 3] {
         [self.loss.l1, self.loss.l2.unwrap_or(self.auto.l2), self.loss.ssim].map(|it| it as f32)
     }
 
     /// The colour behind scores and previews.
-    pub fn backdrop(&self) -> Vec3 {
+    pub(crate) fn backdrop(&self) -> Vec3 {
         self.background.map_or(Vec3::ZERO, Background::fixed)
     }
 
     /// Every setting by its dotted name.
-    pub fn settings(&self) -> Vec<(String, Value)> {
+    pub(crate) fn settings(&self) -> Vec<(String, Value)> {
         let flatten = |(key, value): (String, Value)| match value {
             Value::Table(section) => {
                 section.into_iter().map(|(name, it)| (format!("{key}.{name}"), it)).collect()
             }
             value => vec![(key, value)],
         };
-        Table::try_from(self).into_iter().flatten().flat_map(flatten).collect()
+        self.table().into_iter().flatten().flat_map(flatten).collect()
     }
 }
 

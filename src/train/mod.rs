@@ -1,37 +1,36 @@
-//! Training: settings, the step, growth, and a run's files.
+//! The optimisation alone: settings, the initial splats, the step and densification.
 
-mod album;
-mod allocate;
+mod auto;
 mod background;
 mod bench;
-mod checkpoint;
 mod config;
-mod corrections;
-mod evaluate;
-mod folder;
-mod gaps;
-mod growth;
-mod identity;
-mod loss;
+mod densify;
+mod exposure_pose;
+mod images;
+mod init;
+mod memory;
 mod optimiser;
-mod output;
-mod photos;
-mod plan;
-mod run;
+mod parameters;
+mod prepare;
+mod rounds;
 mod schedule;
-mod seeds;
+mod shed;
+mod state;
 mod step;
+mod summary;
 mod trainer;
-
-pub use album::Album;
-pub use background::Background;
-pub use bench::bench;
-pub use config::{Config, Preset};
-pub use evaluate::Evaluator;
-pub use folder::{CAMERAS, CONFIG, Existing, Folder, RESULT};
-pub use loss::{Comparison, Loss};
-pub use plan::Plan;
-pub use run::{Event, Report, Request, Run};
 
 #[cfg(test)]
 mod tests;
+
+pub(crate) use auto::Plan;
+pub use background::Background;
+pub(crate) use bench::bench;
+pub use config::{Config, Preset};
+pub(crate) use exposure_pose::Fitted;
+pub(crate) use init::Initial;
+pub(crate) use prepare::{Prepared, Start};
+pub(crate) use state::{Exporter, State};
+pub(crate) use summary::DatasetSummary;
+pub(crate) use trainer::Counters;
+pub use trainer::{Progress, Trainer};

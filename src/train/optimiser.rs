@@ -1,14 +1,11 @@
 //! Projection's backward pass and Adam in one kernel, so that no splat's gradient is ever stored.
 
-use anyhow::Result;
-
 use crate::gpu::kernel::*;
-use crate::gpu::{Buffer, Gpu};
+use crate::render::CameraUniforms;
 use crate::render::device::{
     COLOUR_COLUMNS, COMPLETED_STEPS, GEOMETRY_COLUMNS, Gaussian, OVERFLOWED, Projected, cell,
     project_backward,
 };
-use crate::render::{Model, Table, View};
 use crate::splats::SH_DC;
 
 const BETA_1: f32 = 0.9;
@@ -22,7 +19,7 @@ const SEEN_AT_FIRST: f32 = 0.2;
 const SEEN_RATE: f32 = 0.004;
 /// Splats that are seen less often than this are rare.
 const SEEN_OFTEN: f32 = 0.3;
-/// Mip-Splatting's floor on a splat's variance, in pixels² of the nearest photo.
+/// Mip-Splatting's floor (Yu et al. 2024) on a splat's variance, in pixels² of the nearest photo.
 const VARIANCE_FLOOR: f32 = 0.2;
 /// Splitting a speck adds little, so a splat's score is weighted by this power of its size in
 /// pixels, up to this size.
@@ -30,7 +27,7 @@ const SIZE_POWER: f32 = 0.4;
 const AMPLE_SIZE: f32 = 8.0;
 
 uniforms! {
-    /// One step's learning rates and bias corrections.
+    /// One step's learning rates and bias exposure_pose.
     Update {
         /// Along each of a splat's axes, this is multiplied by the root of the axis's length.
         position: f32,
@@ -48,7 +45,7 @@ uniforms! {
         second_correction: f32,
         /// Seeds the stochastic rounding.
         salt: u32,
-        /// Whether to gather the evidence for growth.
+        /// Whether to gather the evidence for densification.
         scores: u32,
     }
 }
@@ -64,79 +61,6 @@ impl Update {
     }
 }
 
-/// All that training keeps for each splat.
-pub struct Parameters {
-    pub model: Model,
-    pub moments: Table,
-    /// Since the last growth: the summed score, and the views that gave any.
-    pub evidence: Table,
-    pub capacity: usize,
-    /// Each group's share of the camera's gradient.
-    pose_sums: Buffer,
-}
-
-impl Parameters {
-    pub const BYTES_A_SPLAT: u64 =
-        16 * (GEOMETRY_COLUMNS + 3 * COLOUR_COLUMNS + MOMENT_COLUMNS + 1) as u64;
-
-    pub fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
-        Ok(Self {
-            model: Model::empty(gpu, capacity)?,
-            moments: Table::new(gpu, capacity, MOMENT_COLUMNS)?,
-            evidence: Table::new(gpu, capacity, 1)?,
-            capacity,
-            pose_sums: gpu.alloc(8 * capacity.div_ceil(GROUP))?,
-        })
-    }
-
-    pub fn tables(&self) -> [&Table; 6] {
-        let [geometry, red, green, blue] = self.model.tables();
-        [geometry, red, green, blue, &self.moments, &self.evidence]
-    }
-
-    /// Takes a step down `gradient`, that of the splats as projected by `view`, unless `status`
-    /// shows an overflow. `by_pose` receives the gradients by a shift and a turn of the world.
-    pub fn step(
-        &self,
-        gpu: &Gpu,
-        view: &View,
-        gradient: &Buffer,
-        update: Update,
-        status: &Buffer,
-        by_pose: Option<&Buffer>,
-    ) {
-        let [geometry, red, green, blue, moments, evidence] =
-            self.tables().map(|it| it.buffer.arg());
-        let len = self.model.len;
-        gpu.stage("project backward and Adam", || {
-            // SAFETY: the tables and the gradient hold `len` splats.
-            unsafe {
-                adam::launch_unchecked(
-                    gpu.client(),
-                    grid_for(len),
-                    GROUP_DIM,
-                    geometry,
-                    red,
-                    green,
-                    blue,
-                    moments,
-                    evidence,
-                    gradient.arg(),
-                    status.arg(),
-                    self.pose_sums.arg(),
-                    view.arg(),
-                    update.arg(),
-                    len,
-                    by_pose.is_some(),
-                );
-            }
-            if let Some(by_pose) = by_pose {
-                gpu.sum_rows(&self.pose_sums, len.div_ceil(GROUP), by_pose);
-            }
-        });
-    }
-}
-
 #[cube]
 pub fn hash(value: u32) -> u32 {
     let a = (value ^ (value >> 16)) * 0x7feb_352d;
@@ -144,7 +68,8 @@ pub fn hash(value: u32) -> u32 {
     b ^ (b >> 16)
 }
 
-/// Advances four pairs of moments, and returns the direction of the step.
+/// Advances four pairs of moments, and returns the direction of the step: m̂ / (√v̂ + ε)
+/// (Kingma and Ba 2015, Adam).
 #[cube]
 fn advance(packed: UVec4, gradient: Vec4, update: &Update, noise: u32) -> (UVec4, Vec4) {
     let (high, half) = (UVec4::new(0xffff_0000u32), UVec4::new(16));
@@ -186,11 +111,31 @@ fn step_channel(
     }
 }
 
-/// A thread owns a splat. Geometry takes a full Adam step whether or not the splat was seen.
-/// Colours, two thirds of the bytes, have no momentum and so are touched only when it was; and as
-/// every degree of harmonics has the same mean square, one second moment serves a whole channel.
+/// The gradient of a splat's geometry, by the cells that hold it.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+struct Slopes {
+    /// By the position along the splat's own axes, and by the opacity logit.
+    placement: Vec4,
+    size: Vec4,
+    rotation: Vec4,
+}
+
+/// What holds a splat back, apart from the loss.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+struct Restraints {
+    /// Taken off the opacity logit.
+    clearing: f32,
+    /// Multiplies the opacity's rate.
+    trust: f32,
+    scale_floor: f32,
+    keeps_floor: bool,
+}
+
+/// A thread owns a splat, and takes it through [`backpropagate`], [`regularise`] and [`descend`].
 #[cube(launch_unchecked)]
-fn adam(
+pub fn adam(
     geometry: &mut [Vec4],
     red: &mut [Vec4],
     green: &mut [Vec4],
@@ -200,7 +145,7 @@ fn adam(
     gradient: &[Vec4],
     status: &mut [u32],
     pose_sums: &mut [Vec4],
-    view: View,
+    camera: CameraUniforms,
     update: Update,
     len: usize,
     #[comptime] sums_pose: bool,
@@ -223,70 +168,27 @@ fn adam(
             packed[column] = moments[cell(splat, column, MOMENT_COLUMNS)];
         }
         let unpacked = Vec4::reinterpret(packed[GEOMETRY_COLUMNS]);
-        let mut colour_moments = unpacked.xyz().times(BETA_2);
         let seen_before = unpacked.w() + SEEN_AT_FIRST;
         let seen = seen_before + SEEN_RATE * (f32::cast_from(upstream.is_touched()) - seen_before);
-        // Positions step in the splat's own frame, so that a flat splat slides along its surface.
-        let frame = gaussian.frame();
-        let mut clearing = 0.0f32;
-        let mut by_placement = Vec4::new(0.0);
-        let mut by_size = Vec4::new(0.0);
-        let mut by_rotation = Vec4::new(0.0);
-        let mut scale_floor = gaussian.scale_floor;
-        if upstream.is_touched() {
-            let by = project_backward(&gaussian, &*red, &*green, &*blue, splat, &view, &upstream);
-            by_placement =
-                extend(frame.apply_transposed(by.geometry.position), by.geometry.opacity_logit);
-            by_size = extend(by.geometry.log_scale, 0.0);
-            by_rotation = by.geometry.rotation;
-            by_shift = by.by_shift;
-            by_turn = by.by_turn;
 
-            colour_moments += (by.colour * by.colour).times(SH_DC * SH_DC * (1.0 - BETA_2));
-            let slopes = by.colour / spread(extend(colour_moments, 0.0), &update).xyz();
-            step_channel(red, splat, &by.basis, slopes.x(), &update);
-            step_channel(green, splat, &by.basis, slopes.y(), &update);
-            step_channel(blue, splat, &by.basis, slopes.z(), &update);
-
-            let distance = (gaussian.position - view.position.get()).magnitude();
-            clearing = update.clearing * (1.0f32 - distance / update.clearance).max(0.0);
-            let pixel = distance / view.x.focal;
-            scale_floor = scale_floor.min(0.5 * (VARIANCE_FLOOR * pixel * pixel).ln());
-            if update.scores != 0 {
-                let lengths = gaussian.log_scale.exp();
-                let pixels = lengths.x().max(lengths.y()).max(lengths.z()) / pixel;
-                let weight = (pixels.min(AMPLE_SIZE).ln() * SIZE_POWER).exp();
-                evidence[splat] += vec4(weight * upstream.spare.magnitude(), 1.0, 0.0, 0.0);
-            }
-        }
-        let noise = hash(splat as u32 ^ update.salt) >> 16;
-        let (placement_moments, placement) = advance(packed[0], by_placement, &update, noise);
-        let (size_moments, size) = advance(packed[1], by_size, &update, noise);
-        let (rotation_moments, rotation) = advance(packed[2], by_rotation, &update, noise);
-        moments[cell(splat, 0, MOMENT_COLUMNS)] = placement_moments;
-        moments[cell(splat, 1, MOMENT_COLUMNS)] = size_moments;
-        moments[cell(splat, 2, MOMENT_COLUMNS)] = rotation_moments;
+        let back = backpropagate(
+            &gaussian,
+            red,
+            green,
+            blue,
+            splat,
+            &upstream,
+            unpacked.xyz(),
+            &camera,
+            &update,
+        );
+        let restraints = regularise(&gaussian, evidence, splat, &upstream, seen, &camera, &update);
         moments[cell(splat, GEOMETRY_COLUMNS, MOMENT_COLUMNS)] =
-            UVec4::reinterpret(extend(colour_moments, seen - SEEN_AT_FIRST));
-
-        let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
-        if view.antialias != 0 && upstream.is_touched() {
-            log_scale = log_scale.max(Vec3::new(scale_floor));
-        }
-        // Adam takes its longest steps on the splats that fewest photos see, and those are how
-        // floaters begin.
-        let trust = (((seen + 3e-4) / SEEN_OFTEN).min(1.0).ln() * update.caution).exp();
-        let strides = gaussian.log_scale.times(0.5).exp().times(update.position);
-        let stepped = Gaussian {
-            position: gaussian.position - frame.apply(placement.xyz() * strides),
-            opacity_logit: gaussian.opacity_logit
-                - placement.w() * update.opacity * trust
-                - clearing,
-            log_scale,
-            scale_floor,
-            rotation: gaussian.rotation - rotation.times(update.rotation),
-        };
-        stepped.store(geometry, splat);
+            UVec4::reinterpret(extend(back.colour_moments, seen - SEEN_AT_FIRST));
+        descend(&gaussian, &packed, moments, splat, &back.slopes, &restraints, &update)
+            .store(geometry, splat);
+        by_shift = back.by_shift;
+        by_turn = back.by_turn;
     }
     if sums_pose {
         let (shift, turn) = (group_sum(extend(by_shift, 0.0)), group_sum(extend(by_turn, 0.0)));
@@ -294,5 +196,126 @@ fn adam(
             pose_sums[2 * CUBE_POS] = shift;
             pose_sums[2 * CUBE_POS + 1] = turn;
         }
+    }
+}
+
+#[derive(CubeType)]
+struct Backpropagated {
+    slopes: Slopes,
+    colour_moments: Vec3,
+    by_shift: Vec3,
+    by_turn: Vec3,
+}
+
+/// Carries the gradient back through projection, and spends the colours' part at once. Colours,
+/// two thirds of the bytes, have no momentum and so are touched only when the splat was seen; and
+/// as every degree of harmonics has the same mean square, one second moment serves a channel.
+#[cube]
+#[allow(clippy::too_many_arguments, reason = "each table is a binding of its own")]
+fn backpropagate(
+    gaussian: &Gaussian,
+    red: &mut [Vec4],
+    green: &mut [Vec4],
+    blue: &mut [Vec4],
+    splat: usize,
+    upstream: &Projected,
+    colour_moments: Vec3,
+    camera: &CameraUniforms,
+    update: &Update,
+) -> Backpropagated {
+    let mut colour_moments = colour_moments.times(BETA_2);
+    let mut placement = Vec4::new(0.0);
+    let mut size = Vec4::new(0.0);
+    let mut rotation = Vec4::new(0.0);
+    let mut by_shift = Vec3::new(0.0);
+    let mut by_turn = Vec3::new(0.0);
+    // Positions step in the splat's own frame, so that a flat splat slides along its surface.
+    let frame = gaussian.frame();
+    if upstream.is_touched() {
+        let by = project_backward(gaussian, &*red, &*green, &*blue, splat, camera, upstream);
+        placement = extend(frame.apply_transposed(by.geometry.position), by.geometry.opacity_logit);
+        size = extend(by.geometry.log_scale, 0.0);
+        rotation = by.geometry.rotation;
+        by_shift = by.by_shift;
+        by_turn = by.by_turn;
+
+        colour_moments += (by.colour * by.colour).times(SH_DC * SH_DC * (1.0 - BETA_2));
+        let slopes = by.colour / spread(extend(colour_moments, 0.0), update).xyz();
+        step_channel(red, splat, &by.basis, slopes.x(), update);
+        step_channel(green, splat, &by.basis, slopes.y(), update);
+        step_channel(blue, splat, &by.basis, slopes.z(), update);
+    }
+    Backpropagated {
+        slopes: Slopes { placement, size, rotation },
+        colour_moments,
+        by_shift,
+        by_turn,
+    }
+}
+
+/// Finds the restraints against floaters and aliasing, and notes the evidence for densification.
+#[cube]
+fn regularise(
+    gaussian: &Gaussian,
+    evidence: &mut [Vec4],
+    splat: usize,
+    upstream: &Projected,
+    seen: f32,
+    camera: &CameraUniforms,
+    update: &Update,
+) -> Restraints {
+    let mut clearing = 0.0f32;
+    let mut scale_floor = gaussian.scale_floor;
+    if upstream.is_touched() {
+        let distance = (gaussian.position - camera.position.get()).magnitude();
+        clearing = update.clearing * (1.0f32 - distance / update.clearance).max(0.0);
+        let pixel = distance / camera.x.focal;
+        scale_floor = scale_floor.min(0.5 * (VARIANCE_FLOOR * pixel * pixel).ln());
+        if update.scores != 0 {
+            let lengths = gaussian.log_scale.exp();
+            let pixels = lengths.x().max(lengths.y()).max(lengths.z()) / pixel;
+            let weight = (pixels.min(AMPLE_SIZE).ln() * SIZE_POWER).exp();
+            evidence[splat] += vec4(weight * upstream.spare.magnitude(), 1.0, 0.0, 0.0);
+        }
+    }
+    // Adam takes its longest steps on the splats that fewest photos see, and those are how
+    // floaters begin.
+    let trust = (((seen + 3e-4) / SEEN_OFTEN).min(1.0).ln() * update.caution).exp();
+    let keeps_floor = camera.antialias != 0 && upstream.is_touched();
+    Restraints { clearing, trust, scale_floor, keeps_floor }
+}
+
+/// Adam's step on the geometry, which it takes whether or not the splat was seen.
+#[cube]
+fn descend(
+    gaussian: &Gaussian,
+    packed: &Array<UVec4>,
+    moments: &mut [UVec4],
+    splat: usize,
+    slopes: &Slopes,
+    restraints: &Restraints,
+    update: &Update,
+) -> Gaussian {
+    let noise = hash(splat as u32 ^ update.salt) >> 16;
+    let (placement_moments, placement) = advance(packed[0], slopes.placement, update, noise);
+    let (size_moments, size) = advance(packed[1], slopes.size, update, noise);
+    let (rotation_moments, rotation) = advance(packed[2], slopes.rotation, update, noise);
+    moments[cell(splat, 0, MOMENT_COLUMNS)] = placement_moments;
+    moments[cell(splat, 1, MOMENT_COLUMNS)] = size_moments;
+    moments[cell(splat, 2, MOMENT_COLUMNS)] = rotation_moments;
+
+    let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
+    if restraints.keeps_floor {
+        log_scale = log_scale.max(Vec3::new(restraints.scale_floor));
+    }
+    let strides = gaussian.log_scale.times(0.5).exp().times(update.position);
+    Gaussian {
+        position: gaussian.position - gaussian.frame().apply(placement.xyz() * strides),
+        opacity_logit: gaussian.opacity_logit
+            - placement.w() * update.opacity * restraints.trust
+            - restraints.clearing,
+        log_scale,
+        scale_floor: restraints.scale_floor,
+        rotation: gaussian.rotation - rotation.times(update.rotation),
     }
 }

@@ -10,7 +10,7 @@ use super::optimiser::Update;
 use crate::random::Random;
 
 const USUAL_EPOCHS: f64 = 35.0;
-/// Each growth fades every splat, so a long run must not have more of them.
+/// Each densification fades every splat, so a long run must not have more of them.
 const MOST_INTERVALS: usize = 80;
 
 /// Keeps each use of the seed apart from the others.
@@ -19,7 +19,7 @@ pub enum Draw {
     Order,
     Background,
     Rounding,
-    Seeds,
+    Init,
 }
 
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub struct Schedule {
 }
 
 impl Config {
-    pub fn random(&self, draw: Draw, index: usize) -> Random {
+    pub(crate) fn random(&self, draw: Draw, index: usize) -> Random {
         Random::new(&[self.seed, draw as u64, index as u64])
     }
 }
@@ -73,23 +73,23 @@ impl Schedule {
         }
     }
 
-    fn growth_interval(&self) -> usize {
-        self.config.growth.every.max(self.steps / MOST_INTERVALS)
+    fn densify_interval(&self) -> usize {
+        self.config.densify.every.max(self.steps / MOST_INTERVALS)
     }
 
-    /// The first step after `step` at which the model grows.
-    pub fn next_growth(&self, step: usize) -> Option<usize> {
-        let next = (step + 1).next_multiple_of(self.growth_interval());
-        (self.share(next) <= self.config.growth.until && next < self.steps).then_some(next)
+    /// The first step after `step` at which the model is densified.
+    pub fn next_densify(&self, step: usize) -> Option<usize> {
+        let next = (step + 1).next_multiple_of(self.densify_interval());
+        (self.share(next) <= self.config.densify.until && next < self.steps).then_some(next)
     }
 
-    /// How many splats there should be after growing at `step`.
-    pub fn growth_target(&self, step: usize, seeds: usize, budget: usize) -> usize {
-        let progress = match self.next_growth(step) {
-            Some(_) => (self.share(step) / self.config.growth.until).sqrt(),
+    /// How many splats there should be after densifying at `step`.
+    pub fn densify_target(&self, step: usize, initial: usize, budget: usize) -> usize {
+        let progress = match self.next_densify(step) {
+            Some(_) => (self.share(step) / self.config.densify.until).sqrt(),
             None => 1.0,
         };
-        budget.min(seeds + (budget.saturating_sub(seeds) as f64 * progress) as usize)
+        budget.min(initial + (budget.saturating_sub(initial) as f64 * progress) as usize)
     }
 
     fn cooling(&self, step: usize) -> f64 {

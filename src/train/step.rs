@@ -1,17 +1,19 @@
 //! One training step: project, rasterise, compare, `backward()`, update. It never waits.
 
 use anyhow::Result;
+use burn::tensor::Tensor;
 use glam::Vec3;
 
-use super::loss::{Comparison, Loss};
-use super::optimiser::{Parameters, Update};
+use super::optimiser::Update;
+use super::parameters::Parameters;
 use crate::gpu::{Buffer, Gpu, Operand, Sorter};
+use crate::loss::{Comparison, PhotometricLoss};
 use crate::render::device::PROJECTED_WORDS;
-use crate::render::{BlendGradient, Rasterizer, Renderer, View};
+use crate::render::{BlendGradient, CameraUniforms, Pipeline, Rasterizer};
 
 /// What one step trains on.
-pub struct Lesson {
-    pub view: View,
+pub struct StepInput {
+    pub camera: CameraUniforms,
     pub photo: Buffer,
     pub background: Vec3,
     pub weights: [f32; 3],
@@ -28,8 +30,8 @@ pub struct Lesson {
 pub struct Stepper {
     gpu: Gpu,
     pub parameters: Parameters,
-    pub renderer: Renderer,
-    pub loss: Loss,
+    pub pipeline: Pipeline,
+    pub loss: PhotometricLoss,
     pub gradient: BlendGradient,
 }
 
@@ -39,40 +41,46 @@ impl Stepper {
         + Rasterizer::BYTES_A_SPLAT
         + 8 * PROJECTED_WORDS as u64
         + 3 * Sorter::BYTES_A_PAIR;
-    pub const BYTES_A_PIXEL: u64 = Loss::BYTES_A_PIXEL + 16 + Sorter::BYTES_A_PAIR;
+    pub const BYTES_A_PIXEL: u64 = PhotometricLoss::BYTES_A_PIXEL + 16 + Sorter::BYTES_A_PAIR;
 
     pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
         Ok(Self {
             gpu: gpu.clone(),
             parameters: Parameters::new(gpu, splats)?,
-            renderer: Renderer::new(gpu, splats, pixels)?,
-            loss: Loss::new(gpu, pixels)?,
+            pipeline: Pipeline::new(gpu, splats, pixels)?,
+            loss: PhotometricLoss::new(gpu, pixels)?,
             gradient: BlendGradient::new(gpu, splats)?,
         })
     }
 
-    pub fn step(&self, lesson: &Lesson) -> Result<()> {
-        let Self { gpu, parameters, renderer, loss, gradient } = self;
-        let (len, view) = (parameters.model.len, &lesson.view);
-        let bins = renderer.draw(&parameters.model, view);
+    /// `further` gives any terms to add to the loss, from the premultiplied picture.
+    pub fn step(
+        &self,
+        input: &StepInput,
+        further: impl FnOnce(&Tensor<3>) -> Vec<Tensor<1>>,
+    ) -> Result<()> {
+        let Self { gpu, parameters, pipeline, loss, gradient } = self;
+        let (len, camera) = (parameters.model.len, &input.camera);
+        let bins = pipeline.draw(&parameters.model, camera);
 
         // The projected splats are the leaf: the optimiser takes it from there.
-        let projected = gpu.tensor(&renderer.projected, [len, PROJECTED_WORDS]).require_grad();
-        let gain = gpu.tensor(&lesson.gain, [4]).set_require_grad(lesson.by_gain.is_some());
+        let projected = gpu.tensor(&pipeline.projected, [len, PROJECTED_WORDS]).require_grad();
+        let gain = gpu.tensor(&input.gain, [4]).set_require_grad(input.by_gain.is_some());
         let mut gradient = gradient.clone();
-        gradient.scores = lesson.update.scores != 0;
+        gradient.scores = input.update.scores != 0;
         let image =
-            renderer.rasterizer.record(Operand::new(projected.clone())?, len, bins, gradient);
-        let how = Comparison::of(view.size(), lesson.background, lesson.weights);
-        let mut gradients =
-            loss.record(image, gain.clone(), &lesson.photo, how, &lesson.totals)?.backward();
+            pipeline.rasterizer.record(Operand::new(projected.clone())?, len, bins, gradient);
+        let how = Comparison::of(camera.size(), input.background, input.weights);
+        let terms = further(&image);
+        let photometric = loss.record(image, gain.clone(), &input.photo, how, &input.totals)?;
+        let mut gradients = terms.into_iter().fold(photometric, |sum, term| sum + term).backward();
 
-        if let Some(by_gain) = &lesson.by_gain {
+        if let Some(by_gain) = &input.by_gain {
             gpu.sum_rows(&Gpu::gradient_buffer(gain.grad_remove(&mut gradients))?, 1, by_gain);
         }
         let by_projected = Gpu::gradient_buffer(projected.grad_remove(&mut gradients))?;
-        let status = &renderer.rasterizer.binner.status;
-        parameters.step(gpu, view, &by_projected, lesson.update, status, lesson.by_pose.as_ref());
+        let status = &pipeline.rasterizer.binner.status;
+        parameters.step(gpu, camera, &by_projected, input.update, status, input.by_pose.as_ref());
         Ok(())
     }
 }

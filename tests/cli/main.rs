@@ -2,6 +2,7 @@
 
 mod errors;
 mod outputs;
+mod released;
 mod training;
 
 use std::path::Path;

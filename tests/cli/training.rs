@@ -12,7 +12,15 @@ fn trains_the_bundled_scene_and_renders_its_checkpoint() {
     );
     assert_eq!(
         desk.list("output/tiny"),
-        ["cameras.json", "checkpoints", "config.toml", "previews", "report.json", "splats.ply"]
+        [
+            "cameras.json",
+            "checkpoints",
+            "config.toml",
+            "previews",
+            "report.json",
+            "run.json",
+            "splats.ply"
+        ]
     );
     assert_eq!(desk.list("output/tiny/previews").len(), 12);
 

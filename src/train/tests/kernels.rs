@@ -5,14 +5,14 @@ use glam::{DQuat, DVec3, DVec4, UVec2, Vec3, Vec4};
 
 use crate::camera::Camera;
 use crate::gpu::Gpu;
+use crate::loss::{Comparison, PhotometricLoss, Totals};
 use crate::random::Random;
-use crate::render::Model;
-use crate::render::reference::{self, Row, awkward_camera, random_splats, slope};
+use crate::render::GpuSplats;
+use crate::render::twins::{self, Row, awkward_camera, random_splats, slope};
 use crate::splats::{SH_DC, Splat, harmonics};
-use crate::train::growth::Pruning;
-use crate::train::loss::{Comparison, Loss, Totals};
+use crate::train::densify::Pruning;
 use crate::train::optimiser::Update;
-use crate::train::step::{Lesson, Stepper};
+use crate::train::step::{StepInput, Stepper};
 
 const WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
 const BACKGROUND: Vec3 = Vec3::new(0.2, 0.9, 0.5);
@@ -86,7 +86,7 @@ fn the_loss_and_its_gradients_match_the_cpu() {
         Tensor::<3>::from_data(TensorData::new(values, [11, 131, 4]), &gpu.device()).require_grad();
     let gains = Tensor::<1>::from_data(GAIN, &gpu.device()).require_grad();
     let (how, totals) = (Comparison::of(size, BACKGROUND, WEIGHTS), gpu.alloc(4).unwrap());
-    let loss = Loss::new(&gpu, photo.len()).unwrap().record(
+    let loss = PhotometricLoss::new(&gpu, photo.len()).unwrap().record(
         image.clone(),
         gains.clone(),
         &gpu.upload(&photo).unwrap(),
@@ -133,10 +133,10 @@ fn stepper(gpu: &Gpu, splats: &[Splat], capacity: usize) -> Stepper {
 fn download(gpu: &Gpu, stepper: &Stepper) -> Vec<Splat> {
     let model = &stepper.parameters.model;
     let bytes = gpu.read_bytes(&model.tables().map(|table| &table.buffer)).unwrap();
-    Model::decode([0, 1, 2, 3].map(|table| &bytes[table][..]), model.len)
+    GpuSplats::decode([0, 1, 2, 3].map(|table| &bytes[table][..]), model.len)
 }
 
-fn lesson(gpu: &Gpu, step: usize) -> Lesson {
+fn input(gpu: &Gpu, step: usize) -> StepInput {
     let camera = awkward_camera();
     let rates = Update {
         position: 0.03,
@@ -147,8 +147,8 @@ fn lesson(gpu: &Gpu, step: usize) -> Lesson {
         harmonics: 0.005,
         ..Update::at_step(step)
     };
-    Lesson {
-        view: reference::FRAMING.view(&camera),
+    StepInput {
+        camera: twins::SETTINGS.uniforms(&camera),
         photo: gpu.upload(&random_photo(camera.size)).unwrap(),
         background: BACKGROUND,
         weights: WEIGHTS,
@@ -161,12 +161,7 @@ fn lesson(gpu: &Gpu, step: usize) -> Lesson {
 }
 
 fn objective(rows: &[Row], camera: &Camera) -> f64 {
-    plain_loss(
-        camera.size,
-        &reference::render(rows, camera, false),
-        gain(),
-        &random_photo(camera.size),
-    )
+    plain_loss(camera.size, &twins::render(rows, camera, false), gain(), &random_photo(camera.size))
 }
 
 #[test]
@@ -175,10 +170,10 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
     let stepper = stepper(&gpu, &splats, 100);
     let mut moments = vec![[(0.0, 0.0); 14]; splats.len()];
     for step in 0..2 {
-        let (rows, lesson) = (reference::rows(&splats), lesson(&gpu, step));
-        stepper.step(&lesson).unwrap();
+        let (rows, input) = (twins::rows(&splats), input(&gpu, step));
+        stepper.step(&input, |_| vec![]).unwrap();
         splats = download(&gpu, &stepper);
-        for (splat, mut after) in reference::rows(&splats).into_iter().enumerate() {
+        for (splat, mut after) in twins::rows(&splats).into_iter().enumerate() {
             let before = rows[splat];
             let position = DVec3::from_slice(&before);
             let basis = harmonics::basis((position - camera.position).normalize());
@@ -227,7 +222,7 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
 }
 
 #[test]
-fn the_growth_score_rises_with_a_splats_size_until_that_is_ample() {
+fn the_densification_score_rises_with_a_splats_size_until_that_is_ample() {
     let (gpu, camera) = (Gpu::for_tests(), awkward_camera());
     let [x, y, z, w] = DQuat::from_mat3(&camera.rotation).inverse().as_quat().to_array();
     let position = (camera.position + 3.0 * camera.forward()).as_vec3().into();
@@ -237,7 +232,7 @@ fn the_growth_score_rises_with_a_splats_size_until_that_is_ample() {
             [1.5, 1.5, length].map(|pixels| (3.0 * pixels / camera.focal.x).ln() as f32);
         let stepper =
             stepper(&gpu, &[Splat::new(position, log_scale, [w, x, y, z], [0.9; 3], 0.7)], 100);
-        stepper.step(&lesson(&gpu, 0)).unwrap();
+        stepper.step(&input(&gpu, 0), |_| vec![]).unwrap();
         gpu.read::<f32>(&stepper.parameters.evidence.buffer).unwrap()[0]
     };
     for (length, counted) in [(4.0, 4.0f64), (8.0, 8.0), (20.0, 8.0)] {
@@ -250,10 +245,10 @@ fn pose_gradients_match_finite_differences() {
     let (gpu, camera, mut splats) = (Gpu::for_tests(), awkward_camera(), random_splats(300, 22));
     // The gradient leaves out how colour changes with the direction of view.
     splats.iter_mut().flat_map(|splat| &mut splat.sh).for_each(|channel| channel[1..].fill(0.0));
-    let lesson = lesson(&gpu, 0);
-    stepper(&gpu, &splats, 3000).step(&lesson).unwrap();
+    let input = input(&gpu, 0);
+    stepper(&gpu, &splats, 3000).step(&input, |_| vec![]).unwrap();
     let (got, rows): (Vec<f32>, _) =
-        (gpu.read(&lesson.by_pose.unwrap()).unwrap(), reference::rows(&splats));
+        (gpu.read(&input.by_pose.unwrap()).unwrap(), twins::rows(&splats));
     for (index, axis) in DVec3::AXES.into_iter().enumerate() {
         let shifted = |step: f64| {
             objective(&rows, &Camera { position: camera.position - step * axis, ..camera })
@@ -273,16 +268,16 @@ fn a_step_that_overflows_changes_nothing() {
     splats.iter_mut().for_each(|splat| splat.log_scale = [0.0; 3]);
     let mut stepper = stepper(&gpu, &splats, 40);
     for fits in [false, true] {
-        stepper.step(&lesson(&gpu, 0)).unwrap();
-        let status = stepper.renderer.rasterizer.binner.take_status().unwrap();
+        stepper.step(&input(&gpu, 0), |_| vec![]).unwrap();
+        let status = stepper.pipeline.rasterizer.binner.take_status().unwrap();
         assert_eq!((status.overflowed, status.completed_steps), (!fits, usize::from(fits)));
         assert_eq!(download(&gpu, &stepper) == splats, !fits);
-        stepper.renderer.rasterizer.make_room(status.most_pairs).unwrap();
+        stepper.pipeline.rasterizer.make_room(status.most_pairs).unwrap();
     }
 }
 
 #[test]
-fn growth_prunes_and_splits_the_best_in_place() {
+fn densifying_prunes_and_splits_the_best_in_place() {
     let (gpu, mut splats) = (Gpu::for_tests(), random_splats(700, 24));
     splats.iter_mut().for_each(|splat| splat.set_alpha(0.51));
     splats[3].set_alpha(0.025);
@@ -296,7 +291,7 @@ fn growth_prunes_and_splits_the_best_in_place() {
     }
     gpu.write(&stepper.parameters.evidence.buffer, &evidence);
     assert_eq!(
-        stepper.grow(&gpu, Pruning { fade: 0.01, min_opacity: 0.02, shed: 0.0 }, 700).unwrap(),
+        stepper.densify(&gpu, Pruning { fade: 0.01, min_opacity: 0.02, shed: 0.0 }, 700).unwrap(),
         1
     );
 
@@ -319,7 +314,7 @@ fn growth_prunes_and_splits_the_best_in_place() {
         }
     };
     let expected: Vec<_> = splats.into_iter().enumerate().flat_map(children).collect();
-    let (got, expected) = (reference::rows(&download(&gpu, &stepper)), reference::rows(&expected));
+    let (got, expected) = (twins::rows(&download(&gpu, &stepper)), twins::rows(&expected));
     assert_eq!(got.len(), expected.len());
     assert!(
         got.as_flattened().iter().zip(expected.as_flattened()).all(|(a, b)| (a - b).abs() < 1e-4)

@@ -1,3 +1,3 @@
 mod kernels;
-mod runs;
+mod memory;
 mod settings;

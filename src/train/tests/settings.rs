@@ -1,22 +1,22 @@
-//! Settings, what is chosen from a scene, and seeds.
+//! Settings, what is chosen from a scene, and the initial splats.
 
 use glam::{DVec3, UVec2, Vec3};
 
 use crate::camera::Extent;
-use crate::scene::{Point, Scene, SceneOptions};
+use crate::dataset::{Dataset, ImageCache, Point};
 use crate::testing::{as_editors_save, damage, in_repository, message, put};
+use crate::train::init::Initial;
 use crate::train::schedule::Schedule;
-use crate::train::seeds::Start;
-use crate::train::{Album, Background, Config, Plan, Preset};
+use crate::train::{Background, Config, Plan, Preset};
 
-fn tiny() -> Scene {
-    Scene::open(&in_repository("assets/tiny"), &SceneOptions::default()).unwrap()
+fn tiny() -> Dataset {
+    Dataset::open(in_repository("assets/tiny")).unwrap()
 }
 
 #[test]
 fn a_file_lies_over_a_preset_however_it_was_saved() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, fast) = (folder.path().join("my.toml"), Config::preset(Preset::Fast).unwrap());
+    let (path, fast) = (folder.path().join("my.toml"), Config::preset(Preset::Fast));
     let mut expected =
         Config { steps: Some(70), background: Some(Background::Colour([255; 3])), ..fast.clone() };
     expected.loss.l2 = Some(1.0);
@@ -25,8 +25,8 @@ fn a_file_lies_over_a_preset_however_it_was_saved() {
         assert_eq!(fast.with_file(&path).unwrap(), expected);
     }
     put(&path, toml::to_string(&expected).unwrap());
-    assert_eq!(Config::preset(Preset::Quality).unwrap().with_file(&path).unwrap(), expected);
-    damage(&path, "my.toml", || fast.with_file(&path).map(drop));
+    assert_eq!(Config::preset(Preset::Quality).with_file(&path).unwrap(), expected);
+    damage(&path, "my.toml", || Ok(fast.with_file(&path).map(drop)?));
 }
 
 #[test]
@@ -48,10 +48,10 @@ fn a_wrong_setting_is_named() {
 fn one_rule_serves_16_photos_and_3000() {
     let plan = |photos: usize, size: UVec2, preset| {
         let mut scene = tiny();
-        let mut shot = scene.shots[1].clone();
-        shot.camera = shot.camera.resized(size);
-        scene.shots = vec![shot; photos];
-        Plan::choose(&Config::preset(preset).unwrap(), &scene)
+        let mut view = scene.views[1].clone();
+        view.camera = view.camera.resized(size);
+        scene.views = vec![view; photos];
+        Plan::choose(&Config::preset(preset), &scene)
     };
     let few = plan(16, UVec2::new(800, 532), Preset::Quality);
     assert_eq!((few.steps, few.resolution, few.checkpoint_every), (2400, [800, 532], 1200));
@@ -71,7 +71,7 @@ fn one_rule_serves_16_photos_and_3000() {
 #[test]
 fn a_loss_weight_that_is_given_is_not_held_back_on_a_thin_capture() {
     let mut scene = tiny();
-    scene.shots.truncate(10);
+    scene.views.truncate(10);
     for (text, l2) in [("auto.l2 = 9", 3.0), ("loss.l2 = 9", 9.0)] {
         let mut config = Config::default().with(toml::from_str(text).unwrap()).unwrap();
         Plan::choose(&config, &scene).fix(&mut config);
@@ -90,33 +90,33 @@ fn every_frame_comes_once_an_epoch_wherever_a_round_starts() {
 }
 
 #[test]
-fn seeds_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
+fn initial_splats_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
     let origin = DVec3::new(465_000.0, 5_430_000.0, 310.0);
     let point = |x: f64| Point { position: origin + DVec3::X * x, colour: [255, 0, 0] };
     let mut points: Vec<_> = (0..400).map(|index| point(f64::from(index % 200) * 0.001)).collect();
     points.extend([point(1e7), point(f64::NAN)]);
-    let seeds = Start::Points(points).seeds(
+    let splats = Initial::Points(points).splats(
         &[],
         Extent { centre: origin, radius: 1.0 },
         1000,
         &Config::default(),
     );
-    let middle = seeds.iter().find(|splat| (splat.position[0] - 0.1).abs() < 1e-6).unwrap();
-    assert_eq!(seeds.len(), 200);
+    let middle = splats.iter().find(|splat| (splat.position[0] - 0.1).abs() < 1e-6).unwrap();
+    assert_eq!(splats.len(), 200);
     assert!((middle.log_scale[0].exp() - 0.001 * 2f32.sqrt()).abs() < 1e-6);
     assert!(Vec3::from(middle.base_colour()).abs_diff_eq(Vec3::X, 1e-6));
 }
 
 #[test]
-fn with_no_points_the_photos_supply_seeds() {
+fn with_no_points_the_photos_supply_initial_splats() {
     let scene = tiny();
-    let (album, _) = Album::decode(scene.shots.clone(), 0).unwrap();
-    let views: Vec<_> = album.entries.iter().map(|it| (it.shot.camera, &it.thumbnail)).collect();
-    let extent = scene.extent(&scene.shots);
-    let seeds = Start::Points(Vec::new()).seeds(&views, extent, 10_000, &Config::default());
+    let (cache, _) = ImageCache::decode(scene.views.clone(), 0).unwrap();
+    let views: Vec<_> = cache.entries.iter().map(|it| (it.view.camera, &it.thumbnail)).collect();
+    let extent = scene.extent(&scene.views);
+    let splats = Initial::Points(Vec::new()).splats(&views, extent, 10_000, &Config::default());
     let is_on_the_subject = |at: DVec3| at.truncate().length() < 1.6 && (-0.3..1.2).contains(&at.z);
-    let found = seeds
+    let found = splats
         .iter()
         .filter(|it| is_on_the_subject(extent.centre + Vec3::from(it.position).as_dvec3()));
-    assert!(seeds.len() > 1000 && found.count() > seeds.len() * 2 / 3);
+    assert!(splats.len() > 1000 && found.count() > splats.len() * 2 / 3);
 }

@@ -1,0 +1,81 @@
+//! The flags that say where a scene's parts are, and which of its photos are meant.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::{Dataset, DatasetOptions, Meaning, Split};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Scene")]
+pub struct SceneArgs {
+    /// The model to use: a COLMAP folder or a transforms.json [default: the largest]
+    #[arg(long, value_name = "PATH")]
+    model: Option<PathBuf>,
+    /// The folder of photos [default: found near the model]
+    #[arg(long, value_name = "DIR")]
+    images: Option<PathBuf>,
+    /// A folder of masks, or one mask for all photos [default: `masks`, beside the photos]
+    #[arg(long, value_name = "PATH")]
+    masks: Option<PathBuf>,
+    /// What black in a mask means [default: ignore]
+    #[arg(long, value_name = "MEANING")]
+    mask_means: Option<MeaningArg>,
+    /// What a photo's alpha channel means [default: transparent]
+    #[arg(long, value_name = "MEANING")]
+    alpha_means: Option<MeaningArg>,
+}
+
+impl SceneArgs {
+    pub fn options(&self) -> DatasetOptions {
+        DatasetOptions {
+            model: self.model.clone(),
+            images: self.images.clone(),
+            masks: self.masks.clone(),
+            mask_means: self.mask_means.map(Into::into),
+            alpha_means: self.alpha_means.map(Into::into),
+        }
+    }
+
+    pub fn open(&self, scene: &Path) -> Result<Dataset> {
+        Ok(Dataset::open_with(scene, &self.options())?)
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum MeaningArg {
+    /// Those pixels count for nothing
+    Ignore,
+    /// Nothing is there
+    Transparent,
+    /// Use the photo as it is
+    Off,
+}
+
+impl From<MeaningArg> for Meaning {
+    fn from(arg: MeaningArg) -> Self {
+        match arg {
+            MeaningArg::Ignore => Self::Ignore,
+            MeaningArg::Transparent => Self::Transparent,
+            MeaningArg::Off => Self::Off,
+        }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum SplitArg {
+    /// The photos that `train --eval` holds out
+    Test,
+    Train,
+    All,
+}
+
+impl From<SplitArg> for Split {
+    fn from(arg: SplitArg) -> Self {
+        match arg {
+            SplitArg::Test => Self::Test,
+            SplitArg::Train => Self::Train,
+            SplitArg::All => Self::All,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Photos on the host: each decoded once to check it, and kept while there is room.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Context, Result};
+use glam::UVec2;
+use rayon::prelude::*;
+
+use super::capture::Skipped;
+use super::fingerprint::Fingerprint;
+use super::photo::Photo;
+use super::view::View;
+use crate::error::Error;
+
+const THUMBNAIL_SIDE: u32 = 64;
+/// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
+const DECODING_BYTES: (u64, u64) = (12, 2_000_000_000);
+
+pub struct CachedImage {
+    pub view: View,
+    pub thumbnail: Photo,
+    pub fingerprint: Fingerprint,
+    pub has_transparency: bool,
+    pub cached: Option<Arc<Photo>>,
+}
+
+impl CachedImage {
+    pub fn photo(&self) -> Result<Arc<Photo>> {
+        let load = || {
+            self.view.load().map(Arc::new).with_context(|| {
+                Error::reading(self.view.path().unwrap_or(self.view.name.as_ref()))
+            })
+        };
+        self.cached.clone().map_or_else(load, Ok)
+    }
+}
+
+pub struct ImageCache {
+    pub entries: Vec<CachedImage>,
+    pub decoders: rayon::ThreadPool,
+}
+
+impl ImageCache {
+    /// Also returns the photos that turned out to be broken.
+    pub fn decode(views: Vec<View>, cache_bytes: u64) -> Result<(Self, Vec<Skipped>)> {
+        let decoders = decoders(&views)?;
+        let room = AtomicU64::new(cache_bytes);
+        let entry = |view: View| {
+            let (photo, fingerprint) =
+                Fingerprint::load(&view).map_err(|error| Skipped::new(&view.name, &error))?;
+            let bytes = size_of_val(photo.texels.as_slice()) as u64;
+            let fits = room.try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok();
+            Ok(CachedImage {
+                view,
+                thumbnail: thumbnail(&photo),
+                fingerprint,
+                has_transparency: photo.has_transparency(),
+                cached: fits.then(|| Arc::new(photo)),
+            })
+        };
+        let sort = |entry: Result<CachedImage, Skipped>| {
+            entry.map_or_else(rayon::iter::Either::Right, rayon::iter::Either::Left)
+        };
+        let (entries, broken) =
+            decoders.install(|| views.into_par_iter().map(entry).partition_map(sort));
+        Ok((Self { entries, decoders }, broken))
+    }
+}
+
+/// A thread a core, or fewer when the photos are huge.
+pub fn decoders(views: &[View]) -> Result<rayon::ThreadPool> {
+    let largest = views.iter().map(|view| view.stored_size.as_u64vec2().element_product()).max();
+    let (a_pixel, allowed) = DECODING_BYTES;
+    let threads = (allowed / (a_pixel * largest.unwrap_or(1))) as usize;
+    let threads = threads.clamp(1, rayon::current_num_threads());
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build()?)
+}
+
+fn thumbnail(photo: &Photo) -> Photo {
+    let step = photo.size.max_element().div_ceil(THUMBNAIL_SIDE);
+    let size = (photo.size / step).max(UVec2::ONE);
+    let texel = |cell: u32| {
+        let at = (2 * UVec2::new(cell % size.x, cell / size.x) + 1) * photo.size / (2 * size);
+        photo.texels[(at.y * photo.size.x + at.x) as usize]
+    };
+    Photo { size, texels: (0..size.element_product()).map(texel).collect() }
+}

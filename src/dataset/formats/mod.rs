@@ -1,0 +1,4 @@
+//! A file an importer. Each enters itself in `IMPORTERS`.
+
+mod colmap;
+mod transforms;

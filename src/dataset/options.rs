@@ -1,0 +1,35 @@
+//! Where a dataset's parts are, and how to read them.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// What the empty parts of a mask or an alpha channel stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Meaning {
+    /// Those pixels count for nothing.
+    Ignore,
+    /// Nothing is there.
+    Transparent,
+    /// The photo is used as it is.
+    Off,
+}
+
+/// Where a dataset's parts are, when they should not be searched for, and how to read them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DatasetOptions {
+    /// A COLMAP folder or a transforms.json. By default, the largest that is found.
+    pub model: Option<PathBuf>,
+    /// The folder of photos. By default it is found near the model.
+    pub images: Option<PathBuf>,
+    /// A folder of masks, or one mask for all photos. By default, `masks` beside the photos.
+    pub masks: Option<PathBuf>,
+    /// What black in a mask means. By default, [`Meaning::Ignore`].
+    pub mask_means: Option<Meaning>,
+    /// What a photo's alpha channel means. By default, [`Meaning::Transparent`].
+    pub alpha_means: Option<Meaning>,
+}

@@ -1,0 +1,5 @@
+//! Changing splats on the host.
+
+mod convert;
+
+pub use convert::Conversion;

@@ -1,0 +1,162 @@
+//! Scoring a model against photos, on 8-bit renders, with the loss's own kernel.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use glam::Vec3;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::dataset::{Dataset, Photo, Skipped, Split, View, decoders, picture_paths};
+use crate::error::Error;
+use crate::gpu::Gpu;
+use crate::loss::{Comparison, PhotometricLoss, Totals};
+use crate::render::{GpuSplats, Paint, Pipeline, Rasterizer, RenderSettings, Renderer};
+use crate::splats::Splats;
+use crate::{io, picture};
+
+/// Identical pictures score 120 dB.
+const LEAST_SQUARED_ERROR: f64 = 1e-12;
+
+/// How well one photo is matched.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ViewScore {
+    /// The photo's name.
+    pub name: String,
+    /// The peak signal-to-noise ratio, in decibels.
+    pub psnr: f64,
+    /// The structural similarity, which is 1 for the same picture.
+    pub ssim: f64,
+}
+
+/// How well splats match photos.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Scores {
+    /// The mean of the views' PSNR.
+    pub psnr: f64,
+    /// The mean of the views' SSIM.
+    pub ssim: f64,
+    /// The number of splats.
+    pub splats: usize,
+    /// Each view's own.
+    pub views: Vec<ViewScore>,
+    /// The photos that could not be scored.
+    #[serde(skip)]
+    pub skipped: Vec<Skipped>,
+}
+
+/// Settings for [`evaluate`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EvalOptions {
+    /// The views to score. By default, those that are held out.
+    pub split: Split,
+    /// Divides the photos' width and height.
+    pub downscale: f64,
+    /// What lies behind the splats and transparent photos. By default, black.
+    pub background: [f32; 3],
+    /// A folder in which to save each render, its photo and their difference side by side.
+    pub save: Option<PathBuf>,
+}
+
+impl Default for EvalOptions {
+    fn default() -> Self {
+        Self { split: Split::Test, downscale: 1.0, background: [0.0; 3], save: None }
+    }
+}
+
+/// Scores splats against a dataset's photos, on renders rounded to 8 bits.
+pub fn evaluate(
+    gpu: &Gpu,
+    splats: &Splats,
+    dataset: &Dataset,
+    options: &EvalOptions,
+) -> Result<Scores, Error> {
+    let views = dataset.split_at_scale(options.split, options.downscale);
+    let names = views.iter().map(View::name);
+    let pictures = options.save.as_ref().map_or(Vec::new(), |it| picture_paths(it, names, "png"));
+    dataset.ensure_apart(&pictures)?;
+    let largest = views.iter().map(|view| view.camera.pixels()).max().unwrap_or(0);
+    let mut renderer = Renderer::sized(gpu, splats, dataset.extent(&dataset.views), largest)?;
+    let Renderer { model, pipeline, settings } = &mut renderer;
+    let pixels = largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels());
+    let (loss, background) = (&PhotometricLoss::new(gpu, pixels)?, options.background.into());
+    let mut scorer = Scorer { gpu, model, pipeline, loss, settings: *settings, background };
+    let scores = scorer.score_all(&views)?;
+    dataset.ensure_usable(scores.views.len(), &scores.skipped)?;
+
+    let is_scored = |view: &View| scores.skipped.iter().all(|it| it.name != view.name);
+    for (view, path) in views.iter().zip(pictures).filter(|(view, _)| is_scored(view)) {
+        let render = picture::over(&renderer.paint(&view.camera, Paint::Colour)?, background);
+        let photo = view.load().with_context(|| view.name.clone())?.to_rgb(background);
+        let difference = picture::difference(&render, &photo);
+        io::write_image(&path, picture::side_by_side(&[&render, &photo, &difference]))?;
+    }
+    Ok(scores)
+}
+
+/// Scores with buffers that a renderer or a trainer lends.
+pub struct Scorer<'a> {
+    pub gpu: &'a Gpu,
+    pub model: &'a GpuSplats,
+    pub pipeline: &'a mut Pipeline,
+    pub loss: &'a PhotometricLoss,
+    pub settings: RenderSettings,
+    pub background: Vec3,
+}
+
+impl Scorer<'_> {
+    pub fn score_all(&mut self, views: &[View]) -> Result<Scores> {
+        let (mut scored, mut skipped) = (Vec::new(), Vec::new());
+        let decoders = decoders(views)?;
+        for views in views.chunks(2 * decoders.current_num_threads()) {
+            let photos: Vec<_> = decoders.install(|| views.par_iter().map(View::load).collect());
+            for (view, photo) in views.iter().zip(photos) {
+                match photo {
+                    Ok(photo) => match self.score(view, &photo)? {
+                        Some(score) => scored.push(score),
+                        None => skipped.push(Skipped::new(
+                            &view.name,
+                            &anyhow::anyhow!("all of it is masked"),
+                        )),
+                    },
+                    Err(error) => skipped.push(Skipped::new(&view.name, &error)),
+                }
+            }
+        }
+        let mean =
+            |of: fn(&ViewScore) -> f64| scored.iter().map(of).sum::<f64>() / scored.len() as f64;
+        let (psnr, ssim) = (mean(|view| view.psnr), mean(|view| view.ssim));
+        Ok(Scores { psnr, ssim, splats: self.model.len, views: scored, skipped })
+    }
+
+    fn score(&mut self, view: &View, photo: &Photo) -> Result<Option<ViewScore>> {
+        let (gain, totals) = (self.gpu.upload(&[1f32; 4])?, self.gpu.alloc(4)?);
+        let (mut squared_error, mut ssim, mut samples) = (0.0, 0.0, 0.0);
+        let width = photo.size.x as usize;
+        for rows in Rasterizer::bands(photo.size, self.loss.pixels) {
+            let band = self.settings.uniforms(&view.camera).band(&rows);
+            self.pipeline.draw_whole(self.model, &band, Paint::Colour)?;
+            let texels = &photo.texels[rows.start as usize * width..rows.end as usize * width];
+            let how = Comparison {
+                quantise: 1,
+                ..Comparison::of(band.size(), self.background, [0.0; 3])
+            };
+            let spare = self.loss.spare();
+            self.gpu.write(spare, texels);
+            self.loss.measure(&self.pipeline.rasterizer.image, &gain, spare, how, &totals);
+            let band: Totals = self.gpu.read(&totals)?[0];
+            squared_error += f64::from(band.squared_error);
+            ssim += f64::from(band.ssim);
+            samples += f64::from(band.samples);
+        }
+        let psnr = -10.0 * (squared_error / samples).max(LEAST_SQUARED_ERROR).log10();
+        Ok((samples > 0.0).then(|| ViewScore {
+            name: view.name.clone(),
+            psnr,
+            ssim: ssim / samples,
+        }))
+    }
+}

@@ -1,0 +1,8 @@
+//! Rendering many cameras to stills, folders of frames and films.
+
+mod ffmpeg;
+mod frames;
+mod shoot;
+
+pub use frames::{Destination, Look, Medium};
+pub use shoot::{CameraPath, Shoot};

@@ -1,0 +1,98 @@
+//! Terms written in ordinary Burn tensors, and what they are given.
+
+use std::cell::OnceCell;
+
+use burn::tensor::Tensor;
+use glam::Vec3 as Colour;
+
+use crate::camera::Camera;
+use crate::dataset::View;
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
+
+pub type Term = Box<dyn FnMut(&Render, &View) -> Tensor<1> + Send>;
+
+/// One training step's picture, and the photo that it should match, for
+/// [`Trainer::add_loss`](crate::Trainer::add_loss).
+///
+/// Early steps draw at half the size, and a very large photo is trained in bands of rows, so take
+/// sizes from the tensors or from [`Self::camera`]. The tensors last for this step only.
+pub struct Render {
+    pub(crate) gpu: Gpu,
+    pub(crate) step: usize,
+    pub(crate) camera: Camera,
+    pub(crate) image: Tensor<3>,
+    pub(crate) background: Colour,
+    pub(crate) texels: Buffer,
+    pub(crate) unpacked: OnceCell<[Tensor<3>; 2]>,
+}
+
+impl Render {
+    /// How many steps came before this one.
+    pub fn step(&self) -> usize {
+        self.step
+    }
+
+    /// The camera of exactly these pixels.
+    pub fn camera(&self) -> &Camera {
+        &self.camera
+    }
+
+    /// `[height, width, 3]`: the splats over the step's background. Gradients flow through it.
+    pub fn colour(&self) -> Tensor<3> {
+        let background = Tensor::from_data([[self.background.to_array()]], &self.gpu.device());
+        self.image.clone().narrow(2, 0, 3) + (-self.alpha() + 1.0) * background
+    }
+
+    /// `[height, width, 1]`: how much of each pixel the splats cover. Gradients flow through it.
+    pub fn alpha(&self) -> Tensor<3> {
+        self.image.clone().narrow(2, 3, 1)
+    }
+
+    /// `[height, width, 3]`: the photo over the same background, from 0 to 1.
+    pub fn photo(&self) -> Tensor<3> {
+        self.unpacked()[0].clone()
+    }
+
+    /// `[height, width, 1]`: 1 where the photo counts, and 0 where it is masked.
+    pub fn mask(&self) -> Tensor<3> {
+        self.unpacked()[1].clone()
+    }
+
+    fn unpacked(&self) -> &[Tensor<3>; 2] {
+        self.unpacked.get_or_init(|| {
+            let ([height, width, _], gpu) = (self.image.dims(), &self.gpu);
+            let pixels = height * width;
+            let (photo, mask) = (gpu.scratch(3 * pixels), gpu.scratch(pixels));
+            unpack::launch(
+                gpu.client(),
+                grid_for(pixels),
+                GROUP_DIM,
+                self.texels.arg(),
+                photo.arg(),
+                mask.arg(),
+                Triple::from(self.background).arg(),
+                pixels,
+            );
+            [gpu.tensor(&photo, [height, width, 3]), gpu.tensor(&mask, [height, width, 1])]
+        })
+    }
+}
+
+/// A thread owns a pixel, laid out as [`crate::dataset::Photo`] describes.
+#[cube(launch)]
+fn unpack(texels: &[u32], photo: &mut [f32], mask: &mut [f32], background: Triple, pixels: usize) {
+    let pixel = ABSOLUTE_POS;
+    if pixel < pixels {
+        let (texel, cover) = (texels[pixel], texels[pixel] >> 24);
+        let counts = f32::cast_from(cover != 0);
+        let own =
+            vec3((texel & 255) as f32, ((texel >> 8) & 255) as f32, ((texel >> 16) & 255) as f32);
+        let behind = background.get().times((255 - cover) as f32 / 254.0);
+        let colour = (own.times(1.0f32 / 255.0) + behind).times(counts);
+        photo[3 * pixel] = colour.x();
+        photo[3 * pixel + 1] = colour.y();
+        photo[3 * pixel + 2] = colour.z();
+        mask[pixel] = counts;
+    }
+}

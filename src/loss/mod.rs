@@ -1,0 +1,10 @@
+//! What training minimises. A file a term.
+
+mod custom;
+mod photometric;
+mod ssim;
+
+pub use custom::Render;
+pub(crate) use custom::Term;
+pub(crate) use photometric::{PhotometricLoss, Totals};
+pub(crate) use ssim::Comparison;

@@ -1,0 +1,129 @@
+//! The photometric loss: L1, L2 and SSIM (an 11-tap Gaussian of σ 1.5, zero padding).
+//! 3DGS (Kerbl et al. 2023) has the first and the last.
+
+use anyhow::Result;
+use burn::tensor::Tensor;
+
+use super::ssim::{
+    Comparison, INNER_COLUMNS, PARTIALS, PATCH_DIM, ROWS, compare, compare_backward,
+};
+use crate::camera::Camera;
+use crate::gpu::kernel::{Uniform, grid};
+use crate::gpu::{Buffer, Gpu, Operand};
+
+/// The four words that a comparison leaves. All but the loss are sums over the pixels and
+/// channels that the photo does not mask.
+#[repr(C)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Totals {
+    pub loss: f32,
+    pub squared_error: f32,
+    pub ssim: f32,
+    pub samples: f32,
+}
+
+#[derive(Clone)]
+pub struct PhotometricLoss {
+    gpu: Gpu,
+    /// The largest picture that it can compare.
+    pub pixels: usize,
+    partials: Buffer,
+    patch_sums: Buffer,
+    by_image: Buffer,
+    by_gain: Buffer,
+}
+
+impl PhotometricLoss {
+    pub const BYTES_A_PIXEL: u64 = 4 * (PARTIALS as u64 + 4) + 1;
+
+    /// The largest picture whose buffers this adapter can bind.
+    pub fn max_pixels(gpu: &Gpu) -> usize {
+        gpu.max_words() / PARTIALS
+    }
+
+    pub fn new(gpu: &Gpu, pixels: usize) -> Result<Self> {
+        // Whole patches, and the partial ones along two edges.
+        let patches = pixels / (INNER_COLUMNS * ROWS) + 2 * Camera::MAX_SIDE as usize / ROWS;
+        Ok(Self {
+            gpu: gpu.clone(),
+            pixels,
+            partials: gpu.alloc(PARTIALS * pixels)?,
+            patch_sums: gpu.alloc(4 * patches)?,
+            by_image: gpu.alloc(4 * pixels)?,
+            by_gain: gpu.alloc(4)?,
+        })
+    }
+
+    /// A buffer that [`Self::measure`] leaves alone, large enough for a photo.
+    pub fn spare(&self) -> &Buffer {
+        &self.by_image
+    }
+
+    /// Compares `image`, times the first three words of `gain`, with `photo`, and writes [`Totals`].
+    pub fn measure(
+        &self,
+        image: &Buffer,
+        gain: &Buffer,
+        photo: &Buffer,
+        how: Comparison,
+        totals: &Buffer,
+    ) {
+        self.gpu.stage("loss", || {
+            // SAFETY: the buffers hold the comparison's pixels, and the kernel reads no others.
+            unsafe {
+                compare::launch_unchecked(
+                    self.gpu.client(),
+                    grid(how.patches()),
+                    PATCH_DIM,
+                    image.arg(),
+                    gain.arg(),
+                    photo.arg(),
+                    self.partials.arg(),
+                    self.patch_sums.arg(),
+                    how.arg(),
+                );
+            }
+            self.gpu.sum_rows(&self.patch_sums, how.patches(), totals);
+        });
+    }
+
+    /// [`Self::measure`] as an autodiff operation, whose value is the loss.
+    pub fn record(
+        &self,
+        image: Tensor<3>,
+        gain: Tensor<1>,
+        photo: &Buffer,
+        how: Comparison,
+        totals: &Buffer,
+    ) -> Result<Tensor<1>> {
+        let fits_gain = gain.is_require_grad();
+        let inputs = [Operand::new(image)?, Operand::new(gain)?];
+        let [image, gain] = inputs.each_ref().map(|input| input.values.clone());
+        self.measure(&image, &gain, photo, how, totals);
+        let (this, photo) = (self.clone(), photo.clone());
+        Ok(self.gpu.record("photometric loss", inputs, (totals, [1]), move |upstream| {
+            this.gpu.stage("loss backward", || {
+                // SAFETY: as for `compare`.
+                unsafe {
+                    compare_backward::launch_unchecked(
+                        this.gpu.client(),
+                        grid(how.patches()),
+                        PATCH_DIM,
+                        image.arg(),
+                        gain.arg(),
+                        photo.arg(),
+                        this.partials.arg(),
+                        upstream.arg(),
+                        this.by_image.arg(),
+                        this.patch_sums.arg(),
+                        how.arg(),
+                    );
+                }
+                if fits_gain {
+                    this.gpu.sum_rows(&this.patch_sums, how.patches(), &this.by_gain);
+                }
+            });
+            [this.by_image, this.by_gain]
+        }))
+    }
+}

@@ -1,0 +1,198 @@
+//! How splats lie in GPU memory.
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+use crate::error::Error;
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
+use crate::splats::Splat;
+
+/// Splats whose cells of one column are neighbours, so that a subgroup's loads coalesce.
+const CLUSTER: usize = 32;
+/// Position and opacity logit; log scale and its floor; rotation.
+pub const GEOMETRY_COLUMNS: usize = 3;
+/// The 16 harmonics of one colour channel.
+pub const COLOUR_COLUMNS: usize = 4;
+/// Stands for "no floor on the scale yet".
+const NO_FLOOR: f32 = 100.0;
+
+/// Where a splat's four words of `column` are, in a table of `columns`.
+#[cube]
+pub fn cell(splat: usize, column: usize, columns: usize) -> usize {
+    (splat / CLUSTER * columns + column) * CLUSTER + splat % CLUSTER
+}
+
+/// A row of four-word cells for each splat.
+#[derive(Clone)]
+pub struct Table {
+    pub buffer: Buffer,
+    pub columns: usize,
+}
+
+impl Table {
+    pub const CLUSTER: usize = CLUSTER;
+
+    pub fn new(gpu: &Gpu, capacity: usize, columns: usize) -> Result<Self> {
+        let buffer = gpu.alloc(Self::words(capacity, columns))?;
+        Ok(Self { buffer, columns })
+    }
+
+    pub fn words(rows: usize, columns: usize) -> usize {
+        rows.next_multiple_of(CLUSTER) * columns * 4
+    }
+
+    /// The part that holds the first `rows` rows.
+    pub fn head(&self, rows: usize) -> Buffer {
+        self.buffer.part(0, Self::words(rows, self.columns))
+    }
+}
+
+/// Splats on the GPU. A table a colour channel keeps every buffer at 64 bytes a splat or less.
+#[derive(Clone)]
+pub struct GpuSplats {
+    pub geometry: Table,
+    pub colour: [Table; 3],
+    pub len: usize,
+}
+
+impl GpuSplats {
+    /// The most splats whose tables this adapter can bind.
+    pub fn max_len(gpu: &Gpu) -> usize {
+        gpu.max_words() / Table::words(CLUSTER, COLOUR_COLUMNS) * CLUSTER
+    }
+
+    pub fn empty(gpu: &Gpu, capacity: usize) -> Result<Self> {
+        let colour = || Table::new(gpu, capacity, COLOUR_COLUMNS);
+        Ok(Self {
+            geometry: Table::new(gpu, capacity, GEOMETRY_COLUMNS)?,
+            colour: [colour()?, colour()?, colour()?],
+            len: 0,
+        })
+    }
+
+    pub fn upload(gpu: &Gpu, splats: &[Splat]) -> Result<Self> {
+        let (len, most) = (splats.len(), Self::max_len(gpu));
+        let message = format!("{} can hold {most} splats, and there are {len}", gpu.name());
+        ensure!(len <= most, Error::OutOfMemory(message));
+        let mut model = Self::empty(gpu, len)?;
+        model.fill(gpu, splats)?;
+        Ok(model)
+    }
+
+    /// Replaces the splats. No kernel may be using them.
+    pub fn fill(&mut self, gpu: &Gpu, splats: &[Splat]) -> Result<()> {
+        for (index, table) in self.tables().into_iter().enumerate() {
+            let mut cells = vec![[0f32; 4]; Table::words(splats.len(), table.columns) / 4];
+            let clusters = cells.par_chunks_mut(CLUSTER * table.columns);
+            clusters.zip(splats.par_chunks(CLUSTER)).for_each(|(cells, splats)| {
+                for (row, splat) in splats.iter().enumerate() {
+                    let geometry = geometry_cells(splat);
+                    let values = match index.checked_sub(1) {
+                        None => &geometry,
+                        Some(channel) => splat.sh[channel].as_chunks().0,
+                    };
+                    for (column, value) in values.iter().enumerate() {
+                        cells[cell(row, column, table.columns)] = *value;
+                    }
+                }
+            });
+            gpu.writer(&table.buffer)?.write(&cells);
+            gpu.submit_writes();
+        }
+        self.len = splats.len();
+        Ok(())
+    }
+
+    pub fn tables(&self) -> [&Table; 4] {
+        let [red, green, blue] = &self.colour;
+        [&self.geometry, red, green, blue]
+    }
+
+    /// Splats from the bytes of [`Self::tables`].
+    pub fn decode(tables: [&[u8]; 4], len: usize) -> Vec<Splat> {
+        let read = |table: &[u8], cell: usize| -> [f32; 4] {
+            bytemuck::pod_read_unaligned(&table[16 * cell..][..16])
+        };
+        let splat = |row| {
+            let geometry = [0, 1, 2].map(|it| read(tables[0], cell(row, it, GEOMETRY_COLUMNS)));
+            let [[x, y, z, opacity], [a, b, c, _], rotation] = geometry;
+            let channel = |table| [0, 1, 2, 3].map(|it| read(table, cell(row, it, COLOUR_COLUMNS)));
+            Splat {
+                position: [x, y, z],
+                opacity,
+                log_scale: [a, b, c],
+                rotation,
+                sh: bytemuck::cast([tables[1], tables[2], tables[3]].map(channel)),
+            }
+        };
+        (0..len).into_par_iter().map(splat).collect()
+    }
+}
+
+fn geometry_cells(splat: &Splat) -> [[f32; 4]; GEOMETRY_COLUMNS] {
+    let ([x, y, z], [a, b, c]) = (splat.position, splat.log_scale);
+    [[x, y, z, splat.opacity], [a, b, c, NO_FLOOR], splat.rotation]
+}
+
+/// One splat's row of the geometry table.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub struct Gaussian {
+    pub position: Vec3,
+    pub opacity_logit: f32,
+    pub log_scale: Vec3,
+    /// The least log scale that antialiased training allows.
+    pub scale_floor: f32,
+    /// A quaternion (w, x, y, z) of any length.
+    pub rotation: Vec4,
+}
+
+#[cube]
+impl Gaussian {
+    pub fn load(table: &[Vec4], splat: usize) -> Gaussian {
+        let placement = table[cell(splat, 0, GEOMETRY_COLUMNS)];
+        let size = table[cell(splat, 1, GEOMETRY_COLUMNS)];
+        Gaussian {
+            position: placement.xyz(),
+            opacity_logit: placement.w(),
+            log_scale: size.xyz(),
+            scale_floor: size.w(),
+            rotation: table[cell(splat, 2, GEOMETRY_COLUMNS)],
+        }
+    }
+
+    pub fn store(&self, table: &mut [Vec4], splat: usize) {
+        table[cell(splat, 0, GEOMETRY_COLUMNS)] = extend(self.position, self.opacity_logit);
+        table[cell(splat, 1, GEOMETRY_COLUMNS)] = extend(self.log_scale, self.scale_floor);
+        table[cell(splat, 2, GEOMETRY_COLUMNS)] = self.rotation;
+    }
+
+    pub fn opacity(&self) -> f32 {
+        1.0f32 / (1.0f32 + (-self.opacity_logit).exp())
+    }
+
+    /// The directions of the principal axes in the world.
+    pub fn frame(&self) -> Mat3 {
+        let q = self.rotation;
+        let (w, x, y, z) = (q.x(), q.y(), q.z(), q.w());
+        let two = 2.0f32 / q.dot(q).max(1e-30);
+
+        let first = vec3(1.0 - two * (y * y + z * z), two * (x * y + w * z), two * (x * z - w * y));
+        let second =
+            vec3(two * (x * y - w * z), 1.0 - two * (x * x + z * z), two * (y * z + w * x));
+        let third = vec3(two * (x * z + w * y), two * (y * z - w * x), 1.0 - two * (x * x + y * y));
+        Mat3 { x: first, y: second, z: third }
+    }
+
+    /// The principal axes, each one standard deviation long: the R·S of Σ = R·S·Sᵀ·Rᵀ (Kerbl et
+    /// al. 2023, 3DGS).
+    pub fn axes(&self) -> Mat3 {
+        let (frame, scale) = (self.frame(), self.log_scale.exp());
+        Mat3 {
+            x: frame.x.times(scale.x()),
+            y: frame.y.times(scale.y()),
+            z: frame.z.times(scale.z()),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The file that resumes a run: a JSON header, the GPU's tables byte for byte, and a checksum.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use cubecl::bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::identity::Identity;
+use crate::camera::Extent;
+use crate::io::{self, TRUNCATED, checksum};
+use crate::train::{Counters, Fitted, State};
+
+const MAGIC: &[u8; 8] = b"GAUSPLAT";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    pub identity: Identity,
+    #[serde(rename = "progress")]
+    pub counters: Counters,
+    pub splats: usize,
+    extent: Extent,
+    #[serde(rename = "corrections")]
+    exposure_pose: Fitted,
+}
+
+pub struct Checkpoint {
+    pub identity: Identity,
+    pub state: State,
+}
+
+/// The file is whole, but of a later format.
+#[derive(Debug, thiserror::Error)]
+#[error("it has format version {0}, and this gausplat reads up to {VERSION}: upgrade gausplat")]
+pub struct TooNew(u32);
+
+impl Checkpoint {
+    /// After the magic and the version come counted sections, each with its CRC-32.
+    pub fn write(&self, out: &mut impl Write) -> Result<()> {
+        let State { counters, splats, extent, exposure_pose, tables } = &self.state;
+        let header = serde_json::to_vec(&Header {
+            identity: self.identity.clone(),
+            counters: *counters,
+            splats: *splats,
+            extent: *extent,
+            exposure_pose: exposure_pose.clone(),
+        })?;
+        out.write_all(MAGIC)?;
+        out.write_all(&VERSION.to_le_bytes())?;
+        out.write_all(&(1 + tables.len() as u32).to_le_bytes())?;
+        for section in [&header[..]].into_iter().chain(tables.iter().map(|it| &it[..])) {
+            out.write_all(&(section.len() as u64).to_le_bytes())?;
+            out.write_all(&checksum(section).to_le_bytes())?;
+            out.write_all(section)?;
+        }
+        Ok(())
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        io::reading(path, |file| {
+            let (Header { identity, counters, splats, extent, exposure_pose }, tables) =
+                open(file)?;
+            let tables = tables.collect::<Result<_>>()?;
+            Ok(Self { identity, state: State { counters, splats, extent, exposure_pose, tables } })
+        })
+    }
+
+    pub fn read_header(path: &Path) -> Result<Header> {
+        io::reading(path, |file| Ok(open(file)?.0))
+    }
+}
+
+/// The header, and the tables that follow it.
+fn open(mut file: File) -> Result<(Header, impl Iterator<Item = Result<Bytes>>)> {
+    let len = file.metadata()?.len();
+    ensure!(&next(&mut file)? == MAGIC, "it is not a gausplat checkpoint");
+    let version = u32::from_le_bytes(next(&mut file)?);
+    if version > VERSION {
+        bail!(TooNew(version));
+    }
+    let count = u32::from_le_bytes(next(&mut file)?);
+    let mut sections = (0..count).map(move |_| {
+        let (size, sum) =
+            (u64::from_le_bytes(next(&mut file)?), u32::from_le_bytes(next(&mut file)?));
+        ensure!(size <= len, TRUNCATED);
+        let mut section = vec![0; size as usize];
+        file.read_exact(&mut section).context(TRUNCATED)?;
+        ensure!(checksum(&section) == sum, "it is damaged");
+        Ok(Bytes::from_bytes_vec(section))
+    });
+    let header = serde_json::from_slice(&sections.next().context("it is empty")??)?;
+    Ok((header, sections))
+}
+
+fn next<const N: usize>(file: &mut impl Read) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    file.read_exact(&mut bytes).context(TRUNCATED)?;
+    Ok(bytes)
+}

@@ -1,0 +1,73 @@
+//! What a run was trained on and with, so that resuming can name a change.
+
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::{Dataset, Fingerprint};
+use crate::io;
+use crate::train::{Config, Prepared};
+
+/// What must not change between a run and its resumption.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub config: Config,
+    pub photos: Vec<(String, Fingerprint)>,
+    /// A checksum of the points' positions.
+    pub points: u32,
+}
+
+impl Identity {
+    pub fn of(prepared: &Prepared, dataset: &Dataset) -> Self {
+        let positions: Vec<_> = dataset.points.iter().map(|point| point.position).collect();
+        let photos = prepared.cache.entries.iter();
+        Self {
+            config: prepared.config.clone(),
+            photos: photos.map(|it| (it.view.name.clone(), it.fingerprint.clone())).collect(),
+            points: io::checksum(bytemuck::cast_slice(&positions)),
+        }
+    }
+
+    /// The first thing that differs from the `saved` run, in words.
+    pub fn difference(&self, saved: &Self) -> Option<String> {
+        // How often a run is saved, and where its files lie, do not change what it learns.
+        let matters = |(key, _): &(String, _)| {
+            !["checkpoint_every", "scene.model", "scene.images", "scene.masks"]
+                .contains(&key.as_str())
+        };
+        let settings =
+            |it: &Self| it.config.settings().into_iter().filter(matters).collect::<Vec<_>>();
+        first_difference(&settings(saved), &settings(self), PartialEq::eq)
+            .map(|(key, was, is)| {
+                let show =
+                    |value: Option<toml::Value>| value.map_or("unset".into(), |it| it.to_string());
+                format!("{key} was {} and is now {}", show(was), show(is))
+            })
+            .or_else(|| {
+                first_difference(&saved.photos, &self.photos, Fingerprint::matches).map(|change| {
+                    match change {
+                        (name, None, _) => format!("the photo {name} is new"),
+                        (name, _, None) => format!("the photo {name} is gone"),
+                        (name, ..) => {
+                            format!("the photo {name}, its mask or its camera has changed")
+                        }
+                    }
+                })
+            })
+            .or_else(|| {
+                (self.points != saved.points).then(|| "the scene's points have changed".into())
+            })
+    }
+}
+
+type Change<T> = (String, Option<T>, Option<T>);
+
+fn first_difference<T: Clone>(
+    before: &[(String, T)],
+    after: &[(String, T)],
+    same: fn(&T, &T) -> bool,
+) -> Option<Change<T>> {
+    let [was, is] = [before, after]
+        .map(|list| list.iter().cloned().collect::<std::collections::HashMap<_, _>>());
+    let is_kept = |key| was.get(key).zip(is.get(key)).is_some_and(|(was, is)| same(was, is));
+    let (key, _) = before.iter().chain(after).find(|(key, _)| !is_kept(key))?;
+    Some((key.clone(), was.get(key).cloned(), is.get(key).cloned()))
+}

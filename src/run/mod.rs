@@ -1,0 +1,20 @@
+//! A run: a training with a folder, in which it keeps checkpoints, previews and its result.
+
+mod checkpoint;
+mod folder;
+mod identity;
+mod output;
+mod record;
+mod report;
+mod session;
+mod start;
+mod summary;
+
+#[cfg(test)]
+mod tests;
+
+pub use folder::{CONFIG, Existing, Folder, RESULT, cameras_beside};
+pub use report::Report;
+pub use session::{Event, Run};
+pub use start::Request;
+pub use summary::RunSummary;

@@ -1,0 +1,129 @@
+//! Writing a run's checkpoints, previews and result, off the training thread.
+
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Result, ensure};
+use glam::Vec3;
+
+use super::checkpoint::Checkpoint;
+use super::folder::{self, Folder};
+use crate::camera::files;
+use crate::dataset::View;
+use crate::io;
+use crate::picture::{self, Picture};
+use crate::train::{Exporter, Trainer};
+
+pub struct Output {
+    pub folder: Arc<Folder>,
+    exporter: Exporter,
+    background: Vec3,
+    /// The step of the newest state that was read back whole or forced to disk.
+    sound_state: Arc<Mutex<Option<usize>>>,
+    jobs: Vec<JoinHandle<()>>,
+    failures: Arc<Mutex<Vec<anyhow::Error>>>,
+}
+
+impl Output {
+    pub fn new(folder: Folder, trainer: &Trainer, resumed_from: Option<usize>) -> Self {
+        Self {
+            folder: Arc::new(folder),
+            exporter: trainer.exporter(),
+            background: trainer.config().backdrop(),
+            sound_state: Arc::new(Mutex::new(resumed_from)),
+            jobs: Vec::new(),
+            failures: Arc::default(),
+        }
+    }
+
+    fn spawn(&mut self, job: impl FnOnce(&Folder) -> Result<()> + Send + 'static) {
+        let (folder, failures) = (Arc::clone(&self.folder), Arc::clone(&self.failures));
+        self.jobs.push(thread::spawn(move || {
+            let failure = job(&folder).err();
+            failures.lock().unwrap().extend(failure);
+        }));
+    }
+
+    pub fn wait(&mut self) {
+        self.jobs.drain(..).for_each(|job| job.join().expect("writers do not panic"));
+    }
+
+    pub fn take_failures(&self) -> Vec<anyhow::Error> {
+        std::mem::take(&mut self.failures.lock().unwrap())
+    }
+
+    pub fn write_cameras(&self, trainer: &Trainer, held_out: &[View]) -> Result<()> {
+        let names = trainer.views().map(View::name);
+        let held_out = held_out.iter().map(|view| (view.name.as_str(), view.camera));
+        let mut cameras: Vec<_> = names.zip(trainer.cameras()).chain(held_out).collect();
+        cameras.sort_by_key(|(name, _)| *name);
+        files::write_cameras(&self.folder.enter(folder::CAMERAS)?, cameras.into_iter())
+    }
+
+    pub fn save_preview(&mut self, step: usize, index: usize, render: Picture, view: View) {
+        let background = self.background;
+        self.spawn(move |folder| {
+            // A broken photo is reported where it is trained on or scored.
+            let Ok(photo) = view.load() else { return Ok(()) };
+            let pair = picture::side_by_side(&[
+                &picture::over(&render.0, background),
+                &photo.to_rgb(background),
+            ]);
+            io::write_image(&folder.enter(&Folder::preview_name(step, index))?, pair)
+        });
+    }
+
+    /// The state goes first, so that every PLY checkpoint can be resumed from.
+    pub fn save_checkpoint(&mut self, checkpoint: Checkpoint) {
+        let (exporter, sound) = (self.exporter.clone(), Arc::clone(&self.sound_state));
+        self.spawn(move |folder| {
+            save_state(folder, &checkpoint, &sound, || {
+                let state = &checkpoint.state;
+                let path = folder.enter(&Folder::checkpoint_name(state.counters.step, "ply"))?;
+                exporter.splats(&state.tables, state.splats).0.save(path)?;
+                Ok(())
+            })
+        });
+    }
+
+    /// Writes the result, and beside it the state from which it can be trained further. The
+    /// thread returns how many splats it wrote and how many it dropped.
+    pub fn save_result(&mut self, checkpoint: Checkpoint) -> JoinHandle<Result<(usize, usize)>> {
+        let checkpoint = Arc::new(checkpoint);
+        let (last, sound) = (Arc::clone(&checkpoint), Arc::clone(&self.sound_state));
+        self.spawn(move |folder| save_state(folder, &last, &sound, || Ok(())));
+        let (exporter, folder) = (self.exporter.clone(), Arc::clone(&self.folder));
+        thread::spawn(move || {
+            let (splats, dropped) =
+                exporter.splats(&checkpoint.state.tables, checkpoint.state.splats);
+            ensure!(
+                !splats.is_empty(),
+                "no splat is finite: the driver may be faulty (try `gausplat devices --check`)"
+            );
+            splats.save(folder.enter(folder::RESULT)?)?;
+            Ok((splats.len(), dropped))
+        })
+    }
+}
+
+/// A run that fails still finishes the checkpoint that it was writing.
+impl Drop for Output {
+    fn drop(&mut self) {
+        self.wait();
+    }
+}
+
+/// Forces a state to disk, writes what goes `with_it`, and only then deletes older ones.
+fn save_state(
+    folder: &Folder,
+    checkpoint: &Checkpoint,
+    sound: &Mutex<Option<usize>>,
+    with_it: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (step, mut sound) = (checkpoint.state.counters.step, sound.lock().unwrap());
+    let path = folder.enter(&Folder::checkpoint_name(step, "state"))?;
+    io::writing_durably(&path, |out| checkpoint.write(out))?;
+    let before = sound.replace(step);
+    with_it()?;
+    if before == Some(step) { Ok(()) } else { folder.prune_checkpoints(step, before) }
+}

@@ -1,0 +1,183 @@
+//! A run under way: training, and saving whatever falls due.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::checkpoint::Checkpoint;
+use super::folder;
+use super::identity::Identity;
+use super::output::Output;
+use super::report::{Report, Seconds};
+use crate::dataset::{Dataset, Skipped, View};
+use crate::eval::Scores;
+use crate::io;
+use crate::train::{Counters, Plan, Progress, Trainer};
+
+const PREVIEW_TIMES: usize = 4;
+/// On a slow adapter the steps between checkpoints could take hours.
+const LONGEST_UNSAVED: Duration = Duration::from_secs(300);
+
+/// What a run has to say, for the command line to show.
+pub enum Event<'a> {
+    /// With the photos that turned out to be broken.
+    Dataset(&'a Dataset, &'a [Skipped]),
+    Planned {
+        plan: Plan,
+        photos: usize,
+        device: &'a str,
+    },
+    Note(String),
+    Warning(String),
+}
+
+pub struct Run<'a> {
+    pub trainer: Trainer,
+    pub(super) output: Output,
+    pub(super) identity: Identity,
+    pub(super) plan: Plan,
+    pub(super) held_out: Vec<View>,
+    pub(super) previewed: Vec<View>,
+    pub(super) notify: &'a dyn Fn(Event),
+    pub(super) started: Instant,
+    pub(super) saved: Instant,
+    pub(super) seconds: Seconds,
+}
+
+impl Run<'_> {
+    /// Says so if memory now allows less than it did.
+    pub(super) fn tell_of_limits(&self, budget: usize, resident: usize) {
+        let (allowed, images) = (self.progress().max_splats, &self.trainer.images);
+        if allowed < budget {
+            let message = format!(
+                "the GPU's memory and limits allow {allowed} splats, not {budget}: going on with fewer"
+            );
+            (self.notify)(Event::Warning(message));
+        }
+        if images.resident_count() < resident {
+            let (all, resident) = (images.frames.len(), images.resident_count());
+            let message = format!("{} of {all} views are streamed to the GPU", all - resident);
+            (self.notify)(Event::Note(message));
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.trainer.progress()
+    }
+
+    /// Trains for about `duration` at most, and saves whatever is then due.
+    pub fn advance(&mut self, duration: Duration) -> Result<()> {
+        let Progress { step: before, max_splats, .. } = self.progress();
+        let resident = self.trainer.images.resident_count();
+        let next = |every: usize| (before + 1).next_multiple_of(every);
+        let (checkpoint, preview) =
+            (next(self.plan.checkpoint_every), next(self.plan.steps.div_ceil(PREVIEW_TIMES)));
+
+        let clock = Instant::now();
+        self.trainer.advance(checkpoint.min(preview).min(self.plan.steps), duration)?;
+        let (step, seconds) = (self.progress().step, clock.elapsed().as_secs_f64());
+        let densify = std::mem::take(&mut self.trainer.densifying).as_secs_f64();
+        let Seconds { compiling, steps, .. } = &mut self.seconds;
+        *(if *compiling == 0.0 { compiling } else { steps }) += seconds - densify;
+        self.seconds.densify += densify;
+        self.tell_of_limits(max_splats, resident);
+
+        if step < self.plan.steps {
+            if step == preview {
+                self.preview()?;
+            }
+            if step == checkpoint || self.saved.elapsed() > LONGEST_UNSAVED {
+                self.checkpoint()?;
+            }
+        }
+        self.warn_of(self.output.take_failures());
+        Ok(())
+    }
+
+    /// A checkpoint or preview that cannot be written is no reason to stop training.
+    fn warn_of(&self, failures: Vec<anyhow::Error>) {
+        failures.iter().for_each(|error| (self.notify)(Event::Warning(format!("{error:#}"))));
+    }
+
+    fn preview(&mut self) -> Result<()> {
+        let clock = Instant::now();
+        for (index, view) in self.previewed.clone().into_iter().enumerate() {
+            let picture = self.trainer.render(&view.camera)?;
+            self.output.save_preview(self.progress().step, index, picture, view);
+        }
+        self.seconds.previews += clock.elapsed().as_secs_f64();
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Result<Checkpoint> {
+        Ok(Checkpoint { identity: self.identity.clone(), state: self.trainer.state()? })
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        let clock = Instant::now();
+        self.output.wait();
+        self.output.save_checkpoint(self.snapshot()?);
+        self.saved = Instant::now();
+        self.seconds.checkpoints += clock.elapsed().as_secs_f64();
+        Ok(())
+    }
+
+    /// Saves the run as it stands, for `--resume`.
+    pub fn suspend(&mut self) -> Result<()> {
+        self.output.wait();
+        self.warn_of(self.output.take_failures());
+        self.checkpoint()?;
+        self.output.wait();
+        self.output.take_failures().pop().map_or(Ok(()), Err)
+    }
+
+    pub fn finish(&mut self) -> Result<Report> {
+        self.preview()?;
+        let clock = Instant::now();
+        let writing = self.output.save_result(self.snapshot()?);
+        let held_out = self.score();
+        let (splats, dropped) = writing.join().expect("the writer does not panic")?;
+        self.output.write_cameras(&self.trainer, &self.held_out)?;
+        self.output.wait();
+        self.warn_of(self.output.take_failures());
+
+        let Counters { first_loss, loss, non_finite, step, .. } = self.trainer.counters;
+        if non_finite + dropped > 0 {
+            (self.notify)(Event::Warning(format!(
+                "dropped {} splats that were not finite",
+                non_finite + dropped
+            )));
+        }
+        if step >= 200 && loss >= first_loss && self.identity.config.init.is_none() {
+            (self.notify)(Event::Warning(format!(
+                "the loss never fell (from {first_loss:.4} to {loss:.4}): the poses may be wrong, \
+                 or the driver faulty (try `gausplat devices --check`)"
+            )));
+        }
+        self.seconds.finish = clock.elapsed().as_secs_f64();
+        self.seconds.total = self.started.elapsed().as_secs_f64();
+        let report = Report {
+            device: self.trainer.gpu.name().into(),
+            splats,
+            steps: step,
+            loss,
+            non_finite_splats: non_finite + dropped,
+            seconds: std::mem::take(&mut self.seconds),
+            peak_gpu_bytes: self.trainer.gpu.peak_bytes(),
+            held_out: held_out?,
+        };
+        io::write_json(&self.output.folder.enter(folder::REPORT)?, &report)?;
+        Ok(report)
+    }
+
+    fn score(&mut self) -> Result<Option<Scores>> {
+        let scores = self.trainer.score(&self.held_out)?;
+        for skip in &scores.skipped {
+            (self.notify)(Event::Warning(format!(
+                "could not score {}: {}",
+                skip.name, skip.reason
+            )));
+        }
+        Ok(Some(scores).filter(|scores| !scores.views.is_empty()))
+    }
+}

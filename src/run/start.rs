@@ -1,0 +1,129 @@
+//! Getting a run, new or resumed, as far as its first step.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+
+use super::checkpoint::Checkpoint;
+use super::folder::{self, Existing, Folder};
+use super::identity::Identity;
+use super::output::Output;
+use super::record::Record;
+use super::report::Seconds;
+use super::session::{Event, Run};
+use crate::dataset::{Dataset, Split};
+use crate::gpu::Gpu;
+use crate::io;
+use crate::train::{Config, Initial, Prepared, Start};
+
+const PREVIEW_VIEWS: usize = 3;
+
+pub struct Request {
+    pub scene: PathBuf,
+    pub output: PathBuf,
+    pub existing: Existing,
+    pub config: Config,
+    pub memory: Option<u64>,
+    pub photo_cache: u64,
+}
+
+impl<'a> Run<'a> {
+    /// `gpu` is called late, so that it can open meanwhile.
+    pub fn start(
+        request: Request,
+        gpu: impl FnOnce() -> Result<Gpu>,
+        notify: &'a dyn Fn(Event),
+    ) -> Result<Self> {
+        let started = Instant::now();
+        let mut dataset = Dataset::open_with(&request.scene, &request.config.dataset)?;
+        let read_init = || request.config.init.as_deref().map(Initial::read).transpose();
+        let claim = || Folder::claim(&request.output, request.existing);
+        // A wrong --init makes no folder, and a checkpoint no longer needs its file.
+        let (initial, folder, checkpoint) = if request.existing == Existing::Resume {
+            let folder = claim()?;
+            match last_checkpoint(&folder, notify)? {
+                None => (read_init()?, folder, None),
+                checkpoint => (None, folder, checkpoint),
+            }
+        } else {
+            (read_init()?, claim()?, None)
+        };
+
+        let prepared = Prepared::new(&dataset, request.config, request.photo_cache)?;
+        notify(Event::Dataset(&dataset, &prepared.broken));
+        let (plan, identity) = (prepared.plan, Identity::of(&prepared, &dataset));
+        let resumed_from = checkpoint.as_ref().map(|it| it.state.counters.step);
+        let start = match checkpoint {
+            Some(checkpoint) => {
+                ensure_resumable(&identity, &checkpoint, &folder.path)?;
+                Start::Resumed(checkpoint.state)
+            }
+            None => Start::Fresh(
+                initial.unwrap_or(Initial::Points(std::mem::take(&mut dataset.points))),
+            ),
+        };
+
+        let gpu = gpu()?;
+        request.memory.inspect(|&bytes| gpu.limit_memory(bytes));
+        notify(Event::Planned { plan, photos: identity.photos.len(), device: gpu.name() });
+        let trainer = prepared.start(&gpu, start)?;
+        if request.existing == Existing::Overwrite {
+            folder.clear()?;
+        }
+        let settings = toml::to_string(&identity.config)?;
+        io::writing(&folder.enter(folder::CONFIG)?, |out| Ok(out.write_all(settings.as_bytes())?))?;
+        Record::write(&folder, &request.scene)?;
+
+        let mut held_out = dataset.split_at_scale(Split::Test, plan.downscale);
+        held_out.retain(|_| identity.config.eval);
+        let candidates: Vec<_> =
+            if held_out.is_empty() { trainer.views().collect() } else { held_out.iter().collect() };
+        let stride = candidates.len().div_ceil(PREVIEW_VIEWS);
+        let run = Self {
+            output: Output::new(folder, &trainer, resumed_from),
+            previewed: candidates.into_iter().step_by(stride).cloned().collect(),
+            trainer,
+            identity,
+            plan,
+            held_out,
+            notify,
+            started,
+            saved: Instant::now(),
+            seconds: Seconds { start: started.elapsed().as_secs_f64(), ..Seconds::default() },
+        };
+        run.output.write_cameras(&run.trainer, &run.held_out)?;
+        run.tell_of_limits(plan.max_splats, run.trainer.images.frames.len());
+        Ok(run)
+    }
+}
+
+fn last_checkpoint(folder: &Folder, notify: &dyn Fn(Event)) -> Result<Option<Checkpoint>> {
+    let (checkpoint, damaged) = folder.newest_checkpoint()?;
+    damaged
+        .iter()
+        .for_each(|error| notify(Event::Warning(format!("passing over a checkpoint: {error:#}"))));
+    ensure!(
+        checkpoint.is_some() || !folder.path.join(folder::RESULT).exists(),
+        "{} has a result but no checkpoint to resume from: start a new run from it with --init",
+        folder.path.display()
+    );
+    notify(Event::Note(match &checkpoint {
+        Some(checkpoint) => format!("resuming from step {}", checkpoint.state.counters.step),
+        None => "there is no checkpoint yet: starting from the beginning".into(),
+    }));
+    Ok(checkpoint)
+}
+
+fn ensure_resumable(identity: &Identity, checkpoint: &Checkpoint, folder: &Path) -> Result<()> {
+    let mut saved = checkpoint.identity.clone();
+    let is_finished = saved.config.steps == Some(checkpoint.state.counters.step);
+    if is_finished {
+        saved.config.steps = saved.config.steps.max(identity.config.steps);
+    }
+    match identity.difference(&saved) {
+        Some(difference) => bail!("cannot resume {}: {difference}", folder.display()),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,56 @@
+//! Loading and saving splats, in the format that the file's name gives.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use anyhow::Context;
+use glam::DVec3;
+
+use super::format::{Format, WriteOptions};
+use super::formats::sog;
+use super::model::Splats;
+use crate::error::{Error, Result};
+use crate::io;
+
+impl Splats {
+    /// Reads a `.ply`, `.compressed.ply`, `.spz`, `.sog` or `.splat` file, or a SOG's folder.
+    /// Splats that are not finite are dropped.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self::read(path.as_ref())?.0)
+    }
+
+    /// Writes the format that the extension names. The file is replaced whole or not at all.
+    /// Returns warnings of what the format leaves out.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
+        Ok(self.write(path.as_ref(), WriteOptions::default())?)
+    }
+
+    /// Also returns how many splats it dropped for not being finite.
+    pub(crate) fn read(path: &Path) -> anyhow::Result<(Self, usize)> {
+        let mut splats = match Self::is_unpacked_sog(path) {
+            true => sog::read_unpacked(path).with_context(|| Error::reading(path))?,
+            false => io::reading(path, |file| (Format::of(path)?.read)(file))?,
+        };
+        let dropped = splats.drop_non_finite();
+        Ok((splats, dropped))
+    }
+
+    /// Whether `path` is a SOG that is not zipped: its meta.json, or the folder with that.
+    pub(crate) fn is_unpacked_sog(path: &Path) -> bool {
+        path.ends_with("meta.json") || path.join("means_l.webp").is_file()
+    }
+
+    pub(crate) fn write(&self, path: &Path, options: WriteOptions) -> anyhow::Result<Vec<String>> {
+        let refused = |message| Error::Write { path: path.into(), message };
+        let format = Format::of(path).map_err(|error| refused(error.to_string()))?;
+        let mut splats = Cow::Borrowed(self);
+        if !format.keeps_origin && self.origin != DVec3::ZERO {
+            splats.to_mut().move_origin(DVec3::ZERO);
+        }
+        let warnings = format
+            .check_fit(&splats)
+            .with_context(|| refused(format!("{} cannot hold this model", path.display())))?;
+        io::writing(path, |out| (format.write)(&splats, options, out))?;
+        Ok(warnings)
+    }
+}

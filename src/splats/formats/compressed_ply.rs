@@ -1,0 +1,135 @@
+//! PlayCanvas's compressed PLY: 16 bytes a splat, scaled within chunks of 256.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use glam::Vec3;
+use ply_rs_bw::ply::ScalarType;
+
+use crate::io::ply::{Ply, element, numbered, write_header};
+use crate::splats::format::{FORMATS, Fit, Format};
+use crate::splats::model::{Splat, Splats, bounds, degree_of};
+use crate::splats::quantise::{
+    from_smallest_three, in_morton_order, share_between, smallest_three, to_byte, to_steps,
+};
+
+const CHUNK: usize = 256;
+const PACKED: [&str; 4] = ["packed_position", "packed_rotation", "packed_scale", "packed_color"];
+/// The bounds of position, log scale and colour. Older files have none for colour.
+#[rustfmt::skip]
+const BOUNDS: [&str; 18] = [
+    "min_x", "min_y", "min_z", "max_x", "max_y", "max_z",
+    "min_scale_x", "min_scale_y", "min_scale_z", "max_scale_x", "max_scale_y", "max_scale_z",
+    "min_r", "min_g", "min_b", "max_r", "max_g", "max_b",
+];
+/// Each axis's shift and largest value in a word.
+const FIELDS: [(u32, u32); 3] = [(21, 2047), (11, 1023), (0, 2047)];
+const HARMONIC_RANGE: f32 = 8.0;
+const LARGEST_HARMONIC: f32 = HARMONIC_RANGE / 2.0;
+
+#[linkme::distributed_slice(FORMATS)]
+static COMPRESSED_PLY: Format = Format {
+    suffix: ".compressed.ply",
+    // Either kind of PLY is known by its header, whatever its name.
+    read: |file| (Format::of(".ply".as_ref())?.read)(file),
+    write: |splats, _, out| write(splats, out),
+    keeps_origin: true,
+    fit: Some(|_, reach| Ok(Fit { largest_harmonic: LARGEST_HARMONIC, ..Fit::of_floats(reach) })),
+};
+
+pub fn is_compressed(ply: &Ply) -> bool {
+    ply.has("vertex", PACKED[0])
+}
+
+pub fn read(mut ply: Ply) -> Result<Splats> {
+    let mut splats = Splats::from_comments(ply.comments())?;
+    let stored = if ply.has("chunk", "min_r") { &BOUNDS[..] } else { &BOUNDS[..12] };
+    let chunks = ply.read("chunk", stored, |values| {
+        let corner = |index: usize| {
+            values.get(3 * index..3 * index + 3).map(|it| glam::DVec3::from_slice(it).as_vec3())
+        };
+        [0, 2, 4].map(|low| corner(low).zip(corner(low + 1)).unwrap_or((Vec3::ZERO, Vec3::ONE)))
+    })?;
+    let packed =
+        ply.read("vertex", &PACKED, |words| [0, 1, 2, 3].map(|index| words[index] as u32))?;
+    ensure!(packed.len() <= chunks.len() * CHUNK, "it has too few chunks for its splats");
+    let unpack = |(index, [position, rotation, scale, colour]): (usize, [u32; 4])| {
+        let [positions, scales, colours] = chunks[index / CHUNK];
+        let within = |(low, high): (Vec3, Vec3), share: [f32; 3]| {
+            (low + (high - low) * Vec3::from(share)).to_array()
+        };
+        let shares =
+            |word: u32| FIELDS.map(|(shift, most)| (word >> shift & most) as f32 / most as f32);
+        let others = [20, 10, 0].map(|shift| (rotation >> shift & 1023) as f32 / 511.5 - 1.0);
+        let [colour @ .., alpha] = colour.to_be_bytes().map(|byte| f32::from(byte) / 255.0);
+        Splat::new(
+            within(positions, shares(position)),
+            within(scales, shares(scale)),
+            from_smallest_three((rotation >> 30) as usize, others),
+            within(colours, colour),
+            alpha,
+        )
+    };
+    splats.rows = packed.into_iter().enumerate().map(unpack).collect();
+
+    let higher = ply.count_numbered("sh", "f_rest_");
+    splats.sh_degree = degree_of(higher)?.min(3);
+    if higher > 0 {
+        let terms = splats.higher_terms();
+        let names = (0..3 * terms)
+            .map(|index| format!("f_rest_{}", index / terms * higher / 3 + index % terms));
+        let bytes = ply.read("sh", &names.collect::<Vec<_>>(), |values| {
+            std::array::from_fn::<u8, 45, _>(|index| values.get(index).map_or(0, |&it| it as u8))
+        })?;
+        ensure!(bytes.len() == splats.rows.len(), "it has harmonics for another number of splats");
+        for (splat, bytes) in splats.rows.iter_mut().zip(bytes) {
+            for (value, byte) in splat.sh.iter_mut().flat_map(|it| &mut it[1..=terms]).zip(bytes) {
+                *value = ((f32::from(byte) + 0.5) / 256.0 - 0.5) * HARMONIC_RANGE;
+            }
+        }
+    }
+    Ok(splats)
+}
+
+fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
+    let (rows, terms) = (in_morton_order(&splats.rows), splats.higher_terms());
+    let mut elements = vec![
+        element("chunk", rows.len().div_ceil(CHUNK), ScalarType::Float, &BOUNDS),
+        element("vertex", rows.len(), ScalarType::UInt, &PACKED),
+    ];
+    if terms > 0 {
+        let names: Vec<_> = numbered("f_rest_", 3 * terms).collect();
+        elements.push(element("sh", rows.len(), ScalarType::UChar, &names));
+    }
+    write_header(out, splats.comments(), elements)?;
+
+    let mut words = Vec::with_capacity(rows.len());
+    let parts =
+        |splat: &Splat| [splat.position, splat.log_scale, splat.base_colour()].map(Vec3::from);
+    for chunk in rows.chunks(CHUNK) {
+        let bounds = [0, 1, 2]
+            .map(|part| bounds(chunk.iter().map(|it| parts(it)[part])).unwrap_or_default());
+        for value in bounds.as_flattened().iter().flat_map(Vec3::to_array) {
+            out.write_all(&value.to_le_bytes())?;
+        }
+        words.extend(chunk.iter().map(|splat| {
+            let [position, scale, colour] =
+                [0, 1, 2].map(|part| share_between(parts(splat)[part], bounds[part]));
+            let pack = |shares: Vec3| {
+                (0..3).map(|axis| to_steps(shares[axis], FIELDS[axis].1) << FIELDS[axis].0).sum()
+            };
+            let (largest, others) = smallest_three(splat.rotation);
+            let rotation = others
+                .iter()
+                .fold(largest as u32, |word, part| word << 10 | to_steps(0.5 * part + 0.5, 1023));
+            let colour = u32::from_be_bytes(colour.extend(splat.alpha()).to_array().map(to_byte));
+            [pack(position), rotation, pack(scale), colour].map(u32::to_le_bytes)
+        }));
+    }
+    out.write_all(words.as_flattened().as_flattened())?;
+    let harmonics =
+        rows.iter().flat_map(|splat| splat.sh.iter().flat_map(|channel| &channel[1..=terms]));
+    let bytes: Vec<_> =
+        harmonics.map(|value| (256.0 * (value / HARMONIC_RANGE + 0.5)) as u8).collect();
+    Ok(out.write_all(&bytes)?)
+}

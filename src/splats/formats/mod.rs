@@ -1,0 +1,8 @@
+//! A file a format. Each enters itself in `FORMATS`.
+
+mod compressed_ply;
+mod dot_splat;
+mod ply;
+mod ply_comments;
+pub mod sog;
+mod spz;

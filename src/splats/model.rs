@@ -1,0 +1,190 @@
+//! Splats on the host.
+
+use anyhow::{Result, bail};
+use glam::{DVec3, Vec3};
+use rayon::prelude::*;
+
+use crate::camera::{Camera, paths::Orbit};
+use crate::statistics::sample;
+
+/// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
+pub const SH_DC: f32 = 0.282_094_8;
+
+/// One Gaussian, with its parameters as a 3DGS PLY stores them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Splat {
+    /// The mean, counted from [`Splats::origin`].
+    pub position: [f32; 3],
+    /// A logit.
+    pub opacity: f32,
+    /// The natural logarithms of the standard deviations.
+    pub log_scale: [f32; 3],
+    /// A quaternion (w, x, y, z) of any length.
+    pub rotation: [f32; 4],
+    /// Spherical harmonics of red, green and blue; zero above the model's degree.
+    pub sh: [[f32; 16]; 3],
+}
+
+impl Splat {
+    /// A splat of one colour from all sides.
+    pub fn new(
+        position: [f32; 3],
+        log_scale: [f32; 3],
+        rotation: [f32; 4],
+        colour: [f32; 3],
+        alpha: f32,
+    ) -> Self {
+        let mut splat = Self { position, log_scale, rotation, ..Self::default() };
+        splat.set_alpha(alpha);
+        for (channel, value) in splat.sh.iter_mut().zip(colour) {
+            channel[0] = (value - 0.5) / SH_DC;
+        }
+        splat
+    }
+
+    pub(crate) fn is_finite(&self) -> bool {
+        let values: &[f32] = bytemuck::cast_slice(std::slice::from_ref(self));
+        values.iter().fold(true, |all, value| all & value.is_finite())
+    }
+
+    /// The opacity, from 0 to 1.
+    pub fn alpha(&self) -> f32 {
+        1.0 / (1.0 + (-self.opacity).exp())
+    }
+
+    /// Sets the opacity, from 0 to 1.
+    pub fn set_alpha(&mut self, alpha: f32) {
+        let alpha = alpha.clamp(1e-6, 1.0 - 1e-6);
+        self.opacity = (alpha / (1.0 - alpha)).ln();
+    }
+
+    /// The colour without its view-dependent part, from 0 to 1.
+    pub fn base_colour(&self) -> [f32; 3] {
+        self.sh.each_ref().map(|channel| 0.5 + SH_DC * channel[0])
+    }
+}
+
+/// A model: Gaussians, and how they are to be drawn.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Splats {
+    pub(crate) rows: Vec<Splat>,
+    /// Where positions count from, so that a survey far from zero keeps its precision.
+    pub(crate) origin: DVec3,
+    pub(crate) sh_degree: usize,
+    /// Whether the splats were trained with Mip-Splatting's filter, and so must be drawn with it.
+    pub(crate) antialiased: bool,
+    pub(crate) up: Option<DVec3>,
+}
+
+impl From<Vec<Splat>> for Splats {
+    fn from(rows: Vec<Splat>) -> Self {
+        Self { rows, sh_degree: 3, ..Self::default() }
+    }
+}
+
+impl Splats {
+    /// The number of splats.
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Whether there are no splats.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The splats.
+    pub fn as_slice(&self) -> &[Splat] {
+        &self.rows
+    }
+
+    /// The splats, to be changed, added to or thinned.
+    pub fn as_mut_vec(&mut self) -> &mut Vec<Splat> {
+        &mut self.rows
+    }
+
+    /// The point in the world from which positions count. It is zero unless the scene lies so
+    /// far away that floats could not hold it.
+    pub fn origin(&self) -> [f64; 3] {
+        self.origin.into()
+    }
+
+    /// The highest degree of spherical harmonics, from 0 to 3.
+    pub fn sh_degree(&self) -> usize {
+        self.sh_degree
+    }
+
+    /// An orbit guided by `cameras` if they show these splats, which may have been moved since.
+    pub(crate) fn orbit(&self, cameras: &[Camera]) -> Orbit {
+        let orbit = (!cameras.is_empty()).then(|| Orbit::among(cameras));
+        let agrees = |orbit: &Orbit| self.up.is_none_or(|up| up.dot(orbit.up) > 0.99);
+        orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&self.sample_positions(), self.up))
+    }
+
+    pub(crate) fn drop_non_finite(&mut self) -> usize {
+        let before = self.rows.len();
+        if !self.rows.par_iter().all(Splat::is_finite) {
+            self.rows.retain(Splat::is_finite);
+        }
+        before - self.rows.len()
+    }
+
+    /// Harmonics in each channel beyond the first.
+    pub(crate) fn higher_terms(&self) -> usize {
+        (self.sh_degree + 1).pow(2) - 1
+    }
+
+    /// Keeps the splats where they are, counting their positions from `origin`.
+    pub(crate) fn move_origin(&mut self, origin: DVec3) {
+        let shift = self.origin - origin;
+        self.rows.par_iter_mut().for_each(|splat| {
+            splat.position = (Vec3::from(splat.position).as_dvec3() + shift).as_vec3().into();
+        });
+        self.origin = origin;
+    }
+
+    /// The lowest and the highest corner of the box around the splats, from the origin.
+    pub(crate) fn bounds(&self) -> Option<[Vec3; 2]> {
+        bounds(self.rows.iter().map(|splat| splat.position.into()))
+    }
+
+    /// Positions in the world of up to about 100,000 splats, spread over the model.
+    pub(crate) fn sample_positions(&self) -> Vec<DVec3> {
+        let sample = sample(&self.rows, 100_000);
+        sample.map(|splat| self.origin + Vec3::from(splat.position).as_dvec3()).collect()
+    }
+}
+
+pub fn bounds(points: impl Iterator<Item = Vec3>) -> Option<[Vec3; 2]> {
+    points
+        .map(|point| [point; 2])
+        .reduce(|[low, high], [point, _]| [low.min(point), high.max(point)])
+}
+
+/// The SH degree with this many harmonics beyond the first, over all three channels.
+pub fn degree_of(higher_values: usize) -> Result<usize> {
+    match [0, 9, 24, 45, 72].iter().position(|&count| count == higher_values) {
+        Some(degree) => Ok(degree),
+        None => bail!("it has {higher_values} higher harmonics, not 0, 9, 24, 45 or 72"),
+    }
+}
+
+/// Sorts along a Z curve, which keeps neighbours in space close in memory. Coordinates are
+/// ranked first, so that far strays do not crowd everything else into one cell.
+pub fn morton_order(positions: &[Vec3]) -> Vec<u32> {
+    const BITS: usize = 16;
+    let mut codes = vec![0u64; positions.len()];
+    let mut order: Vec<u32> = (0..positions.len() as u32).collect();
+    for axis in 0..3 {
+        let mut ranked: Vec<_> = positions.iter().map(|it| it[axis]).zip(0u32..).collect();
+        ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
+        for (rank, (_, index)) in ranked.into_iter().enumerate() {
+            let cell = ((rank as u64) << BITS) / positions.len() as u64;
+            codes[index as usize] |=
+                (0..BITS).map(|bit| (cell >> bit & 1) << (3 * bit + axis)).sum::<u64>();
+        }
+    }
+    order.par_sort_by_key(|&index| codes[index as usize]);
+    order
+}

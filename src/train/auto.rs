@@ -1,0 +1,95 @@
+//! Choosing the settings left on "auto", by one rule for all scenes.
+
+use serde::Serialize;
+
+use super::config::{AutoRule, Config};
+use crate::dataset::{Dataset, View};
+use crate::statistics::quantile;
+
+const USUAL_PHOTOS: f64 = 160.0;
+const USUAL_PIXELS: f64 = 1e6;
+/// More passes over a few photos only fit their noise, but any scene needs some steps.
+const MOST_EPOCHS: f64 = 150.0;
+const FEWEST_STEPS: f64 = 2000.0;
+/// However few the photos, there is a splat for this many pixels of one.
+const PIXELS_OF_ONE_A_SPLAT: f64 = 2.0;
+/// From the overlap of a thin capture to that of a dense one.
+const THIN: std::ops::Range<f64> = 25.0..50.0;
+const FEWEST_SPLATS: usize = 10_000;
+const MOST_STEPS_UNSAVED: usize = 5000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Plan {
+    pub steps: usize,
+    pub max_splats: usize,
+    pub downscale: f64,
+    pub checkpoint_every: usize,
+    /// The weight of squared error in the loss.
+    pub l2: f64,
+    /// The most common size of the photos as they are trained on.
+    pub resolution: [u32; 2],
+}
+
+impl Plan {
+    pub fn choose(config: &Config, dataset: &Dataset) -> Self {
+        let mut views = dataset.split(config.training_split());
+        let rule = supported(config.auto, dataset.overlap(&views));
+        let longest = quantile(views.iter().map(|view| view.camera.size.max_element().into()), 0.5);
+        let downscale =
+            config.downscale.unwrap_or((longest / f64::from(rule.longest_side)).max(1.0));
+        views = views.into_iter().map(|view| view.downscaled(downscale)).collect();
+
+        let photos = views.len().max(1) as f64;
+        let pixels = views.iter().map(|view| view.camera.pixels() as f64).sum::<f64>() / photos;
+        let by_photos =
+            (photos / USUAL_PHOTOS).powf(if photos > USUAL_PHOTOS { 0.75 } else { 0.25 });
+        // Large photos have more detail to fit, and small ones make steps cheap.
+        let by_size = (pixels / USUAL_PIXELS).max(USUAL_PIXELS / pixels).powf(0.25).min(2.0);
+        let steps = rule.steps as f64 * by_photos * by_size;
+        let steps = steps.min(MOST_EPOCHS * photos).max(FEWEST_STEPS.min(rule.steps as f64));
+        let steps = config.steps.unwrap_or((steps / 100.0).round().max(1.0) as usize * 100);
+        let splats =
+            (pixels * photos / rule.pixels_a_splat).max(pixels / PIXELS_OF_ONE_A_SPLAT) as usize;
+        let splats = splats.max(FEWEST_SPLATS).next_multiple_of(1000);
+        Self {
+            steps,
+            max_splats: config.max_splats.unwrap_or(splats.min(rule.most_splats)),
+            downscale,
+            checkpoint_every: config
+                .checkpoint_every
+                .unwrap_or(steps.div_ceil(2).min(MOST_STEPS_UNSAVED)),
+            l2: config.loss.l2.unwrap_or(rule.l2),
+            resolution: usual_size(&mut views),
+        }
+    }
+
+    /// Writes the choices into `config`, so that it repeats the run.
+    pub fn fix(&self, config: &mut Config) {
+        config.steps = Some(self.steps);
+        config.max_splats = Some(self.max_splats);
+        config.downscale = Some(self.downscale);
+        config.checkpoint_every = Some(self.checkpoint_every);
+        config.loss.l2 = Some(self.l2);
+    }
+}
+
+/// Holds a rule to its limits for thin captures, less and less as the overlap grows.
+fn supported(rule: AutoRule, overlap: f64) -> AutoRule {
+    let support = ((overlap - THIN.start) / (THIN.end - THIN.start)).clamp(0.0, 1.0);
+    let held = |thin: f64, full: f64| thin + (full - thin) * support;
+    AutoRule {
+        steps: held(rule.steps.min(rule.thin_steps) as f64, rule.steps as f64) as usize,
+        pixels_a_splat: held(
+            rule.pixels_a_splat.max(rule.thin_pixels_a_splat),
+            rule.pixels_a_splat,
+        ),
+        l2: held(rule.l2.min(rule.thin_l2), rule.l2),
+        ..rule
+    }
+}
+
+fn usual_size(views: &mut [View]) -> [u32; 2] {
+    views.sort_by_key(|view| view.camera.size.to_array());
+    let alike = views.chunk_by(|a, b| a.camera.size == b.camera.size);
+    alike.max_by_key(|group| group.len()).map_or([0; 2], |group| group[0].camera.size.into())
+}

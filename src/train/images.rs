@@ -1,0 +1,266 @@
+//! The training photos on the GPU. Those that fit stay there; the rest are written into a ring
+//! of slots ahead of their steps, from RAM or from disk.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use glam::UVec2;
+use rayon::prelude::*;
+
+use crate::dataset::ImageCache;
+use crate::error::is_out_of_memory;
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu, Writer};
+use crate::render::Rasterizer;
+
+/// Photos share buffers of about this size, which can be given up one by one.
+const SLAB_WORDS: usize = 16 << 20;
+const MOST_STEPS_AHEAD: usize = 16;
+
+/// What one step looks at: a photo, or a band of one that is too large for the adapter.
+#[derive(Clone)]
+pub struct Frame {
+    pub entry: usize,
+    pub rows: Range<u32>,
+    pub width: u32,
+}
+
+impl Frame {
+    pub fn of_cache(cache: &ImageCache, max_pixels: usize) -> Vec<Self> {
+        let bands = cache.entries.iter().enumerate().flat_map(|(entry, it)| {
+            let size = it.view.camera.size;
+            Rasterizer::bands(size, max_pixels).into_iter().map(move |rows| Self {
+                entry,
+                rows,
+                width: size.x,
+            })
+        });
+        bands.collect()
+    }
+
+    pub fn pixels(&self) -> usize {
+        self.rows.len() * self.width as usize
+    }
+}
+
+struct Slab {
+    frames: Vec<usize>,
+    words: usize,
+}
+
+struct Slot {
+    buffer: Buffer,
+    writer: Writer,
+    frame: Mutex<Option<usize>>,
+}
+
+pub struct GpuImages {
+    gpu: Gpu,
+    pub cache: ImageCache,
+    pub frames: Vec<Frame>,
+    resident: Vec<Option<Buffer>>,
+    slabs: Vec<Slab>,
+    ring: Vec<Slot>,
+    halved: Buffer,
+}
+
+impl GpuImages {
+    /// The least memory that photos of this size need.
+    pub const BYTES_A_PIXEL: u64 = 2 * 4 + 1;
+
+    /// Uploads as many frames as fit in `room` bytes.
+    pub fn new(gpu: &Gpu, cache: ImageCache, frames: Vec<Frame>, room: u64) -> Result<Self> {
+        let largest = frames.iter().map(Frame::pixels).max().unwrap_or(0);
+        let mut images = Self {
+            gpu: gpu.clone(),
+            resident: vec![None; frames.len()],
+            cache,
+            frames,
+            slabs: Vec::new(),
+            ring: Vec::new(),
+            halved: gpu.alloc(largest / 4)?,
+        };
+        let words = |frame: &Frame| frame.pixels().next_multiple_of(Buffer::ALIGNMENT);
+        let mut room = (room / 4) as usize;
+        if images.frames.iter().map(words).sum::<usize>() > room {
+            room = room.saturating_sub(images.make_ring(room)?);
+        }
+
+        // Those that the RAM cache could not hold come first.
+        let mut order: Vec<_> = (0..images.frames.len()).collect();
+        order.sort_by_key(|&frame| {
+            images.cache.entries[images.frames[frame].entry].cached.is_some()
+        });
+        let mut waiting = order.as_slice();
+        while let Some(&first) = waiting.first() {
+            let limit = SLAB_WORDS.min(gpu.max_words()).max(words(&images.frames[first])).min(room);
+            let ends = waiting.iter().scan(0, |end, &frame| {
+                *end += words(&images.frames[frame]);
+                Some(*end)
+            });
+            let ends: Vec<_> = ends.take_while(|&end| end <= limit).collect();
+            let Some(&size) = ends.last() else { break };
+            let slab = match gpu.alloc(size) {
+                Err(error) if is_out_of_memory(&error) => {
+                    images.evict()?;
+                    images.make_ring(0)?;
+                    break;
+                }
+                slab => slab?,
+            };
+            let (frames, rest) = waiting.split_at(ends.len());
+            for (&frame, end) in frames.iter().zip(ends) {
+                let it = &images.frames[frame];
+                images.resident[frame] = Some(slab.part(end - words(it), it.pixels()));
+            }
+            images.slabs.push(Slab { frames: frames.to_vec(), words: size });
+            (waiting, room) = (rest, room - size);
+        }
+        images.upload_residents()?;
+        Ok(images)
+    }
+
+    fn upload_residents(&mut self) -> Result<()> {
+        let placed =
+            self.resident.iter().enumerate().filter_map(|(frame, it)| Some((frame, it.as_ref()?)));
+        let writers: Vec<_> =
+            placed.map(|(frame, it)| Ok((frame, self.gpu.writer(it)?))).collect::<Result<_>>()?;
+        self.cache.decoders.install(|| {
+            writers.par_iter().try_for_each(|(frame, writer)| {
+                self.write(*frame, writer)?;
+                self.gpu.submit_writes();
+                anyhow::Ok(())
+            })
+        })?;
+        let mut is_streamed = vec![false; self.cache.entries.len()];
+        for (frame, place) in self.frames.iter().zip(&self.resident) {
+            is_streamed[frame.entry] |= place.is_none();
+        }
+        for (entry, is_streamed) in self.cache.entries.iter_mut().zip(is_streamed) {
+            entry.cached.take_if(|_| !is_streamed);
+        }
+        Ok(())
+    }
+
+    /// Makes a ring, if there is none, of up to about `words`. Returns its size.
+    fn make_ring(&mut self, words: usize) -> Result<usize> {
+        let largest = self.largest();
+        let slots = 2 * (words / largest / 2).clamp(1, MOST_STEPS_AHEAD);
+        if self.ring.is_empty() {
+            let slot = |_| {
+                let buffer = self.gpu.alloc(largest)?;
+                Ok(Slot { writer: self.gpu.writer(&buffer)?, buffer, frame: Mutex::new(None) })
+            };
+            self.ring = (0..slots).map(slot).collect::<Result<_>>()?;
+        }
+        Ok(self.ring.len() * largest)
+    }
+
+    fn write(&self, frame: usize, to: &Writer) -> Result<()> {
+        let frame = &self.frames[frame];
+        let photo = self.cache.entries[frame.entry].photo()?;
+        to.write(&photo.texels[(frame.rows.start * frame.width) as usize..][..frame.pixels()]);
+        Ok(())
+    }
+
+    /// Frees some GPU memory by streaming more photos. Returns whether there was any to gain.
+    pub fn evict(&mut self) -> Result<bool> {
+        if self.spare_bytes() <= 0 {
+            return Ok(false);
+        }
+        while let Some(slab) = self.slabs.pop() {
+            slab.frames.into_iter().for_each(|frame| self.resident[frame] = None);
+            match self.make_ring(0) {
+                Err(error) if is_out_of_memory(&error) && !self.slabs.is_empty() => {}
+                made => return made.map(|_| true),
+            }
+        }
+        Ok(false)
+    }
+
+    /// What evicting every photo would free, less the ring that they would then need.
+    pub fn spare_bytes(&self) -> i64 {
+        let ring = if self.ring.is_empty() { 2 * self.largest() } else { 0 };
+        4 * (self.slabs.iter().map(|slab| slab.words).sum::<usize>() as i64 - ring as i64)
+    }
+
+    fn largest(&self) -> usize {
+        self.frames.iter().map(Frame::pixels).max().unwrap_or(1)
+    }
+
+    pub fn resident_count(&self) -> usize {
+        self.resident.iter().flatten().count()
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.resident.iter().flatten().map(|photo| 4 * photo.words() as u64).sum()
+    }
+
+    /// How many steps may be queued at once, while as many more are being fetched.
+    pub fn steps_ahead(&self) -> usize {
+        if self.ring.is_empty() { usize::MAX } else { self.ring.len() / 2 }
+    }
+
+    /// Brings in `frames`, those of the steps from `first` on. No earlier step that shares a
+    /// slot with one of them may still be queued.
+    pub fn fetch(&self, first: usize, frames: &[usize]) -> Result<()> {
+        if self.ring.is_empty() {
+            return Ok(());
+        }
+        let fetch = |(index, &frame): (usize, &usize)| {
+            let slot = &self.ring[(first + index) % self.ring.len()];
+            let mut held = slot.frame.lock().unwrap();
+            if self.resident[frame].is_none() && *held != Some(frame) {
+                self.write(frame, &slot.writer)?;
+                *held = Some(frame);
+            }
+            Ok(())
+        };
+        self.cache.decoders.install(|| frames.par_iter().enumerate().try_for_each(fetch))
+    }
+
+    /// A fetched frame's pixels.
+    pub fn get(&self, step: usize, frame: usize) -> Buffer {
+        let streamed = || self.ring[step % self.ring.len()].buffer.clone();
+        self.resident[frame].clone().unwrap_or_else(streamed)
+    }
+
+    /// A photo averaged over squares of four pixels. It lasts until the next call.
+    pub fn halve(&self, photo: &Buffer, size: UVec2) -> Buffer {
+        let pixels = (size / 2).element_product() as usize;
+        let (from, to) = (photo.arg(), self.halved.arg());
+        halve::launch(
+            self.gpu.client(),
+            grid_for(pixels),
+            GROUP_DIM,
+            from,
+            to,
+            size.x as usize,
+            pixels,
+        );
+        self.halved.clone()
+    }
+}
+
+/// A thread owns a pixel of the result, which counts only if all four of its sources do.
+#[cube(launch)]
+fn halve(photo: &[u32], halved: &mut [u32], width: usize, pixels: usize) {
+    if ABSOLUTE_POS >= pixels {
+        terminate!();
+    }
+    let corner = 2 * (ABSOLUTE_POS / (width / 2) * width + ABSOLUTE_POS % (width / 2));
+    // Alternate bytes, so that each has room for its sum, with a half for rounding.
+    let mut even = 0x0002_0002u32;
+    let mut odd = 0x0002_0002u32;
+    let mut counts = true;
+    #[unroll]
+    for source in 0..4usize {
+        let texel = photo[corner + source / 2 * width + source % 2];
+        even += texel & 0x00ff_00ff;
+        odd += (texel >> 8) & 0x00ff_00ff;
+        counts = counts && texel >> 24 != 0;
+    }
+    halved[ABSOLUTE_POS] =
+        select(counts, ((even >> 2) & 0x00ff_00ff) | ((odd << 6) & 0xff00_ff00), 0);
+}

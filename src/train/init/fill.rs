@@ -1,0 +1,125 @@
+//! Guessing points where the photos show something and the model has nothing.
+
+use std::collections::VecDeque;
+
+use glam::{DVec2, DVec3, UVec2};
+use rayon::prelude::*;
+
+use crate::camera::{Camera, Extent, point_of_attention};
+use crate::dataset::{Photo, Point};
+use crate::random::Random;
+use crate::statistics::sample;
+use crate::train::config::Config;
+use crate::train::schedule::Draw;
+
+const MOST_VIEWS: usize = 256;
+
+/// Up to `count` points, each at the depth of the nearest point in its photo, or where other
+/// photos agree if that sees none.
+pub fn fill(
+    points: &[Point],
+    views: &[(Camera, &Photo)],
+    extent: Extent,
+    count: usize,
+    config: &Config,
+) -> Vec<Point> {
+    let cameras: Vec<_> = views.iter().map(|view| view.0).collect();
+    let attention = point_of_attention(&cameras);
+    let views: Vec<_> = sample(views, MOST_VIEWS).collect();
+    let fill_view = |(index, &&(camera, thumbnail)): (usize, &&(Camera, &Photo))| {
+        let mut random = config.random(Draw::Init, index + 1);
+        let camera = camera.resized(thumbnail.size);
+        let depths = nearest_depths(&camera, points);
+        let usual =
+            attention.map_or(1.5 * extent.radius, |point: DVec3| point.distance(camera.position));
+        let mut neighbours = views.clone();
+        neighbours.sort_by(|a, b| {
+            a.0.position
+                .distance(camera.position)
+                .total_cmp(&b.0.position.distance(camera.position))
+        });
+        let neighbours = &neighbours[1..neighbours.len().min(9)];
+        let guess = |_| {
+            let cell = random.below(depths.len());
+            let [colour @ .., cover] = thumbnail.texels[cell];
+            let corner =
+                UVec2::new(cell as u32 % camera.size.x, cell as u32 / camera.size.x).as_dvec2();
+            let depth = match depths[cell] {
+                _ if cover < 128 => return None,
+                Some((_, true)) => return None,
+                Some((depth, false)) => depth * random.between(0.98, 1.02),
+                None => {
+                    agreed_depth(&camera, thumbnail, corner + 0.5, neighbours, usual, &mut random)?
+                }
+            };
+
+            let within = DVec2::new(random.between(0.0, 1.0), random.between(0.0, 1.0));
+            Some(Point { position: camera.unproject(corner + within, depth), colour })
+        };
+        let quota = (index + 1) * count / views.len() - index * count / views.len();
+        (0..quota).filter_map(guess).collect::<Vec<_>>()
+    };
+    views.par_iter().enumerate().flat_map_iter(fill_view).collect()
+}
+
+/// The depth near `usual` at which a patch of a thumbnail best matches its neighbours' photos.
+/// A plain patch matches anywhere, so few of those are kept.
+fn agreed_depth(
+    camera: &Camera,
+    thumbnail: &Photo,
+    middle: DVec2,
+    neighbours: &[&(Camera, &Photo)],
+    usual: f64,
+    random: &mut Random,
+) -> Option<f64> {
+    const TRIALS: u32 = 48;
+    /// A larger difference is an occlusion, and counts no more than being out of frame.
+    const MISMATCH: f32 = 120.0;
+    let colour = |photo: &Photo, pixel: DVec2| {
+        let at = pixel.as_uvec2().min(photo.size - 1);
+        glam::Vec4::from(photo.texels[(at.y * photo.size.x + at.x) as usize].map(f32::from))
+    };
+    let patch = [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::NEG_X, DVec2::NEG_Y]
+        .map(|offset| middle + 1.5 * offset);
+    let patch = patch.map(|pixel| (pixel, colour(thumbnail, pixel)));
+    let is_plain = patch.iter().all(|(_, it)| it.abs_diff_eq(patch[0].1, 4.0));
+    if is_plain && random.below(8) > 0 {
+        return None;
+    }
+    let cost = |depth: f64| -> f32 {
+        let difference = |(other, photo): &(Camera, &Photo), (pixel, own): (DVec2, glam::Vec4)| {
+            let (seen, _) = other.sees(camera.unproject(pixel, depth))?;
+            let there = colour(photo, seen * photo.size.as_dvec2() / other.size.as_dvec2());
+            Some((there - own).abs().element_sum().min(MISMATCH))
+        };
+        let pairs = neighbours.iter().flat_map(|view| patch.map(|it| difference(view, it)));
+        pairs.map(|it| it.unwrap_or(MISMATCH)).sum()
+    };
+    let jitter = random.between(0.0, 1.0);
+    let depths = (0..TRIALS)
+        .map(|trial| 0.4 * usual * 6f64.powf((f64::from(trial) + jitter) / f64::from(TRIALS)));
+    depths.map(|depth| (depth, cost(depth))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|best| best.0)
+}
+
+/// For each pixel, the depth at the nearest pixel that sees a point, and whether that is itself.
+fn nearest_depths(camera: &Camera, points: &[Point]) -> Vec<Option<(f64, bool)>> {
+    let width = camera.size.x as usize;
+    let mut depths: Vec<Option<(f64, bool)>> = vec![None; camera.pixels()];
+    for (pixel, depth) in sample(points, 200_000).filter_map(|it| camera.sees(it.position)) {
+        let cell = &mut depths[pixel.y as usize * width + pixel.x as usize];
+        *cell = Some((cell.map_or(depth, |(other, _)| other.min(depth)), true));
+    }
+    let mut front: VecDeque<_> = (0..depths.len()).filter(|&cell| depths[cell].is_some()).collect();
+    while let Some(cell) = front.pop_front() {
+        let left = (cell % width > 0).then(|| cell - 1);
+        let right = (cell % width + 1 < width).then_some(cell + 1);
+        for next in [left, right, cell.checked_sub(width), Some(cell + width)].into_iter().flatten()
+        {
+            if depths.get(next) == Some(&None) {
+                depths[next] = depths[cell].map(|(depth, _)| (depth, false));
+                front.push_back(next);
+            }
+        }
+    }
+    depths
+}

@@ -1,0 +1,121 @@
+//! Initial splats from sparse points, or from an earlier model.
+
+use std::path::Path;
+
+use anyhow::Result;
+use glam::Vec3;
+use rayon::prelude::*;
+use rstar::RTree;
+
+use super::fill::fill;
+use crate::camera::{Camera, Extent};
+use crate::dataset::{Photo, Point, read_point_cloud};
+use crate::io::{self, ply::Ply};
+use crate::random::Random;
+use crate::splats::{Splat, Splats, morton_order};
+use crate::statistics::{median_point, quantile, sample};
+use crate::train::config::Config;
+use crate::train::schedule::Draw;
+
+const NEIGHBOURS: usize = 3;
+/// Points this many times further out than nine in ten are strays.
+const STRAY: f64 = 50.0;
+/// With fewer points than this share of the budget, the photos supply the rest.
+const FEWEST: f64 = 0.02;
+const MOST_GUESSED: usize = 100_000;
+
+/// What `--init` names.
+pub enum Initial {
+    Points(Vec<Point>),
+    Splats(Splats),
+}
+
+impl Initial {
+    pub fn read(path: &Path) -> Result<Self> {
+        let is_cloud = io::extension(path) == "ply" && {
+            let ply = io::reading(path, Ply::open)?;
+            ply.has("vertex", "x") && !ply.has("vertex", "rot_0")
+        };
+        Ok(if is_cloud {
+            Self::Points(read_point_cloud(path)?)
+        } else {
+            Self::Splats(Splats::read(path)?.0)
+        })
+    }
+
+    /// At most `budget` splats in Morton order, counted from the extent's centre. `views` are the
+    /// training cameras, each with a thumbnail of its photo.
+    pub fn splats(
+        self,
+        views: &[(Camera, &Photo)],
+        extent: Extent,
+        budget: usize,
+        config: &Config,
+    ) -> Vec<Splat> {
+        let mut random = config.random(Draw::Init, 0);
+        let splats = match self {
+            Self::Splats(mut splats) => {
+                splats.move_origin(extent.centre);
+                thin(&mut splats.rows, budget, &mut random);
+                splats.limit_degree(config.sh_degree);
+                splats.rows
+            }
+            Self::Points(mut points) => {
+                tidy(&mut points, extent);
+                thin(&mut points, budget.div_ceil(2), &mut random);
+                let share = |share: f64| (share * budget as f64).ceil() as usize;
+                let lacking = if points.len() < share(FEWEST).min(200) {
+                    share(0.4).min(MOST_GUESSED)
+                } else {
+                    0
+                };
+                let count = share(config.initial.fill).max(lacking).min(budget - points.len());
+                points.extend(fill(&points, views, extent, count, config));
+                round_splats(&points, extent, config.initial.opacity as f32)
+            }
+        };
+        let positions: Vec<Vec3> = splats.iter().map(|splat| splat.position.into()).collect();
+        morton_order(&positions).into_iter().map(|index| splats[index as usize]).collect()
+    }
+}
+
+/// Drops strays, and repeats, whose distance of zero would give splats no size.
+fn tidy(points: &mut Vec<Point>, extent: Extent) {
+    points.retain(|point| point.position.is_finite());
+    let sample: Vec<_> = sample(points, 100_000).map(|it| it.position).collect();
+    let middle = median_point(&sample);
+    let usual = quantile(sample.iter().map(|position| position.distance(middle)), 0.9);
+    points.retain(|point| point.position.distance(middle) <= STRAY * usual.max(extent.radius));
+    let mut seen = std::collections::HashSet::with_capacity(points.len());
+    points.retain(|point| {
+        seen.insert((point.position - extent.centre).as_vec3().to_array().map(f32::to_bits))
+    });
+}
+
+fn thin<T>(items: &mut Vec<T>, most: usize, random: &mut Random) {
+    if items.len() > most {
+        random.shuffle(items);
+        items.truncate(most);
+    }
+}
+
+/// A round splat a point, as wide as the gaps to its three nearest neighbours (Kerbl et al. 2023,
+/// 3DGS).
+fn round_splats(points: &[Point], extent: Extent, opacity: f32) -> Vec<Splat> {
+    // In scene sizes, so that squared distances stay in range whatever the units.
+    let place =
+        |point: &Point| ((point.position - extent.centre) / extent.radius).as_vec3().to_array();
+    let tree = RTree::bulk_load(points.iter().map(place).collect());
+    let splat = |point: &Point| {
+        let nearest =
+            tree.nearest_neighbor_iter_with_distance_2(place(point)).skip(1).take(NEIGHBOURS);
+        let spacing = (nearest.map(|(_, squared)| squared).sum::<f32>() / NEIGHBOURS as f32).sqrt();
+        // A lone point must not start as a blob that fills the nearest photos.
+        let widest = 0.1 * Vec3::from(place(point)).length().max(1.0);
+        let position = (point.position - extent.centre).as_vec3().into();
+        let log_scale = [(spacing.clamp(1e-5, widest) * extent.radius as f32).ln(); 3];
+        let colour = point.colour.map(|value| f32::from(value) / 255.0);
+        Splat::new(position, log_scale, [1.0, 0.0, 0.0, 0.0], colour, opacity)
+    };
+    points.par_iter().map(splat).collect()
+}

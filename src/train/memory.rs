@@ -1,0 +1,41 @@
+//! Fitting a run into the GPU's memory.
+
+use anyhow::Result;
+
+use super::images::GpuImages;
+use super::step::Stepper;
+use crate::error::is_out_of_memory;
+use crate::gpu::Gpu;
+use crate::render::GpuSplats;
+
+/// Memory for everything that grows with neither splats nor pixels.
+const FIXED_BYTES: u64 = 4_000_000;
+
+/// The largest stepper up to `budget` splats, and no smaller than `least`, that memory allows.
+pub fn allocate(
+    gpu: &Gpu,
+    budget: usize,
+    least: usize,
+    pixels: usize,
+    frames: usize,
+) -> Result<Stepper> {
+    let fixed = FIXED_BYTES
+        + pixels as u64 * (Stepper::BYTES_A_PIXEL + GpuImages::BYTES_A_PIXEL)
+        + 1000 * frames as u64;
+    let affordable = (gpu.bytes_free().saturating_sub(fixed) / Stepper::BYTES_A_SPLAT) as usize;
+    let mut capacity = budget.min(affordable).min(GpuSplats::max_len(gpu)).max(least);
+    loop {
+        match Stepper::new(gpu, capacity, pixels) {
+            Err(error) if is_out_of_memory(&error) && capacity > least => {
+                capacity = (capacity / 4 * 3).max(least)
+            }
+            Err(error) if is_out_of_memory(&error) => {
+                let needed = (fixed + least as u64 * Stepper::BYTES_A_SPLAT) as f64 / 1e6;
+                return Err(error.context(format!(
+                    "{least} splats with photos of this size need about {needed:.0} MB: raise --memory or --downscale"
+                )));
+            }
+            stepper => return stepper,
+        }
+    }
+}

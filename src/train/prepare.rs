@@ -1,0 +1,90 @@
+//! From a dataset to a trainer: first the work that needs no GPU, so that one can open meanwhile.
+
+use anyhow::{Result, ensure};
+
+use super::auto::Plan;
+use super::background::Background;
+use super::config::Config;
+use super::init::Initial;
+use super::state::State;
+use super::trainer::Trainer;
+use crate::camera::Extent;
+use crate::dataset::{Dataset, ImageCache, Skipped};
+use crate::error::Error;
+use crate::gpu::Gpu;
+
+/// RAM for photos that do not fit on the GPU.
+const CACHE_BYTES: u64 = 4_000_000_000;
+
+pub enum Start {
+    Fresh(Initial),
+    Resumed(State),
+}
+
+pub struct Prepared {
+    /// With nothing left on "auto".
+    pub config: Config,
+    pub plan: Plan,
+    pub cache: ImageCache,
+    pub broken: Vec<Skipped>,
+    extent: Extent,
+}
+
+impl Prepared {
+    /// Chooses the settings and decodes the training photos.
+    pub fn new(dataset: &Dataset, mut config: Config, cache_bytes: u64) -> Result<Self> {
+        config.validate()?;
+        let plan = Plan::choose(&config, dataset);
+        plan.fix(&mut config);
+        let views = dataset.split_at_scale(config.training_split(), plan.downscale);
+        let (cache, broken) = ImageCache::decode(views, cache_bytes)?;
+        dataset.ensure_usable(cache.entries.len(), &broken)?;
+        let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
+        config.background.get_or_insert(if has_alpha {
+            Background::Random
+        } else {
+            Background::BLACK
+        });
+        let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
+        Ok(Self { config, plan, cache, broken, extent: dataset.extent(&views) })
+    }
+
+    pub fn start(self, gpu: &Gpu, start: Start) -> Result<Trainer> {
+        let Self { config, plan, cache, broken, extent } = self;
+        let sizes = |least| (plan.steps, plan.max_splats, least);
+        let mut trainer = match start {
+            Start::Resumed(state) => {
+                let (extent, sizes) = (state.extent, sizes(state.splats));
+                let mut trainer = Trainer::allocate(gpu, cache, config, extent, sizes, |_| vec![])?;
+                trainer.restore(state)?;
+                trainer
+            }
+            Start::Fresh(initial) => {
+                let entries = cache.entries.iter();
+                let thumbnails: Vec<_> =
+                    entries.map(|it| (it.view.camera, it.thumbnail.clone())).collect();
+                let views: Vec<_> = thumbnails.iter().map(|it| (it.0, &it.1)).collect();
+                let splats = |room| initial.splats(&views, extent, room, &config);
+                Trainer::allocate(gpu, cache, config.clone(), extent, sizes(0), splats)?
+            }
+        };
+        ensure!(
+            trainer.model().len > 0,
+            "there is nothing to start from: no points, and every photo is masked"
+        );
+        trainer.skipped = broken;
+        Ok(trainer)
+    }
+}
+
+impl Trainer {
+    /// Decodes the photos, takes the GPU memory that training needs, and places the first splats.
+    /// If the memory allows fewer splats than planned, [`Self::progress`] shows it.
+    pub fn new(gpu: &Gpu, dataset: &Dataset, config: Config) -> Result<Self, Error> {
+        let initial = match &config.init {
+            Some(path) => Initial::read(path)?,
+            None => Initial::Points(dataset.points.clone()),
+        };
+        Ok(Prepared::new(dataset, config, CACHE_BYTES)?.start(gpu, Start::Fresh(initial))?)
+    }
+}

@@ -1,0 +1,152 @@
+//! The training loop. Steps are queued in rounds; after each the host looks once at the GPU, and
+//! repeats any steps that overflowed. Where rounds end has no effect on the result.
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use burn::tensor::Tensor;
+
+use super::step::StepInput;
+use super::trainer::{MOST_STEPS_A_ROUND, Progress, Trainer};
+use crate::camera::Camera;
+use crate::error::Error;
+use crate::gpu::Buffer;
+use crate::loss::{Render, Term, Totals};
+use crate::render::Status;
+
+/// The first and the latest loss are means over this many steps.
+const LOSS_STEPS: usize = 50;
+const BETWEEN_REPORTS: Duration = Duration::from_millis(250);
+
+impl Trainer {
+    /// Trains to the last step, or until `report` breaks, and returns how far it came. `report` is
+    /// called at least a few times a second. A later call goes on, to the same result.
+    pub fn train(
+        &mut self,
+        mut report: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Progress, Error> {
+        while !self.progress().is_finished() {
+            self.advance(self.schedule.steps, BETWEEN_REPORTS)?;
+            if report(&self.progress()).is_break() {
+                break;
+            }
+        }
+        Ok(self.progress())
+    }
+
+    /// Takes at least one step, and goes on for at most about `duration` or up to step `until`.
+    pub(crate) fn advance(&mut self, until: usize, duration: Duration) -> Result<()> {
+        let (before, clock) = (self.counters.step, Instant::now());
+        let paced = ((self.steps_a_second * duration.as_secs_f64()) as usize).max(2);
+        while self.counters.step == before {
+            self.round(until.min(before + paced))?;
+        }
+        self.steps_a_second = (self.counters.step - before) as f64 / clock.elapsed().as_secs_f64();
+        Ok(())
+    }
+
+    /// One round, which ends at step `until` or sooner.
+    pub(super) fn round(&mut self, until: usize) -> Result<()> {
+        let (start, config) = (self.counters.step, self.config());
+        let densify = self.schedule.next_densify(start);
+        let fits_photos = config.fit_exposure || config.refine_poses;
+        let epoch = fits_photos.then(|| (start + 1).next_multiple_of(self.schedule.frames));
+        let longest = start + MOST_STEPS_A_ROUND.min(self.images.steps_ahead());
+        let end = [densify, epoch].into_iter().flatten().fold(until.min(longest), usize::min);
+
+        let mut terms = std::mem::take(&mut self.terms);
+        let status = self.queue_steps(start..end, &mut terms);
+        self.terms = terms;
+        let status = status?;
+        self.note_losses(status.completed_steps)?;
+        let step = self.counters.step;
+        self.make_room(&status)?;
+        if Some(step) == epoch {
+            let cameras = self.cameras();
+            self.exposure_pose.update(&self.schedule, step, &self.images.frames, &cameras)?;
+        }
+        if Some(step) == densify {
+            self.densify()?;
+        }
+        Ok(())
+    }
+
+    fn queue_steps(&self, steps: Range<usize>, terms: &mut [Term]) -> Result<Status> {
+        let (frames, images) = (self.schedule.frames(steps.clone()), &self.images);
+        images.fetch(steps.start, &frames)?;
+        let ahead = images.steps_ahead().min(MOST_STEPS_A_ROUND);
+        let horizon = self.schedule.steps.clamp(steps.end, steps.end + ahead);
+        let upcoming = self.schedule.frames(steps.end..horizon);
+        std::thread::scope(|scope| {
+            // A photo that fails here fails again, and is reported, when its round comes.
+            scope.spawn(|| images.fetch(steps.end, &upcoming).ok());
+            for (index, (step, frame)) in steps.clone().zip(frames).enumerate() {
+                let totals = self.losses.part(index * Buffer::ALIGNMENT, 4);
+                let (input, camera) = self.input(step, frame, totals);
+                let view = &images.cache.entries[images.frames[frame].entry].view;
+                self.stepper.step(&input, |image: &Tensor<3>| {
+                    if terms.is_empty() {
+                        return Vec::new();
+                    }
+                    let render = Render {
+                        gpu: self.gpu.clone(),
+                        step,
+                        camera,
+                        image: image.clone(),
+                        background: input.background,
+                        texels: input.photo.clone(),
+                        unpacked: Default::default(),
+                    };
+                    terms.iter_mut().map(|term| term(&render, view)).collect()
+                })?;
+            }
+            self.stepper.pipeline.rasterizer.binner.take_status()
+        })
+    }
+
+    /// Also returns the camera of the pixels that the step draws.
+    fn input(&self, step: usize, index: usize, totals: Buffer) -> (StepInput, Camera) {
+        let (config, frame) = (self.config(), &self.images.frames[index]);
+        let (mut camera, mut rows) = (self.camera(frame.entry), frame.rows.clone());
+        let mut photo = self.images.get(step, index);
+        let can_halve = frame.pixels() == camera.pixels() && camera.size.min_element() >= 200;
+        if self.schedule.is_coarse(step) && can_halve {
+            photo = self.images.halve(&photo, camera.size);
+            camera = camera.reduced(2);
+            rows = 0..camera.size.y;
+        }
+        let mut uniforms = self.settings().uniforms(&camera).band(&rows);
+        uniforms.sh_degree = self.schedule.sh_degree(step);
+        let mut update = self.schedule.update(step);
+        update.scores = self.schedule.next_densify(step).is_some().into();
+        let input = StepInput {
+            camera: uniforms,
+            photo,
+            background: self.schedule.background(step),
+            weights: config.loss_weights(),
+            update,
+            gain: self.exposure_pose.gain(frame.entry),
+            totals,
+            by_gain: config.fit_exposure.then(|| self.exposure_pose.by_gain(index)),
+            by_pose: config.refine_poses.then(|| self.exposure_pose.by_pose(index)),
+        };
+        (input, camera.band(&rows))
+    }
+
+    fn note_losses(&mut self, completed: usize) -> Result<()> {
+        let totals: Vec<[Totals; Buffer::ALIGNMENT / 4]> = self.gpu.read(&self.losses)?;
+        let counters = &mut self.counters;
+        for [totals, ..] in &totals[..completed] {
+            counters.step += 1;
+            if totals.loss.is_finite() {
+                counters.loss +=
+                    (f64::from(totals.loss) - counters.loss) / counters.step.min(LOSS_STEPS) as f64;
+            }
+            if counters.step <= LOSS_STEPS {
+                counters.first_loss = counters.loss;
+            }
+        }
+        Ok(())
+    }
+}

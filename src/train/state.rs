@@ -1,0 +1,102 @@
+//! A training's state on the host: all that it needs to go on, and the splats within that.
+
+use anyhow::{Result, ensure};
+use cubecl::bytes::Bytes;
+use glam::DVec3;
+
+use super::exposure_pose::Fitted;
+use super::trainer::{Counters, Trainer};
+use crate::camera::{Extent, upward};
+use crate::error::Error;
+use crate::gpu::Buffer;
+use crate::render::GpuSplats;
+use crate::splats::Splats;
+
+/// Within this many scene sizes of zero, a float still places a splat to a hundredth of a pixel.
+const FLOAT_REACH: f64 = 100.0;
+
+pub struct State {
+    pub counters: Counters,
+    pub splats: usize,
+    /// Positions count from its centre, however a later release would measure the scene.
+    pub extent: Extent,
+    pub exposure_pose: Fitted,
+    /// The model's four tables, the moments, the evidence, and the photos' gradients.
+    pub tables: Vec<Bytes>,
+}
+
+/// Turns the GPU's tables into splats, on any thread.
+#[derive(Clone)]
+pub struct Exporter {
+    /// All that describes the splats but their rows.
+    template: Splats,
+    file_origin: DVec3,
+}
+
+impl Exporter {
+    /// Also returns how many it dropped for not being finite.
+    pub fn splats(&self, tables: &[Bytes], len: usize) -> (Splats, usize) {
+        let rows = GpuSplats::decode([0, 1, 2, 3].map(|table| &tables[table][..]), len);
+        let mut splats = Splats { rows, ..self.template.clone() };
+        splats.move_origin(self.file_origin);
+        let dropped = splats.drop_non_finite();
+        (splats, dropped)
+    }
+}
+
+impl Trainer {
+    /// The splats as they now are, in the dataset's frame.
+    pub fn splats(&self) -> Result<Splats, Error> {
+        let tables =
+            self.gpu.read_bytes(&self.saved_buffers().iter().take(4).collect::<Vec<_>>())?;
+        Ok(self.exporter().splats(&tables, self.model().len).0)
+    }
+
+    pub(crate) fn exporter(&self) -> Exporter {
+        let (config, origin) = (self.config(), self.extent.centre);
+        let cameras: Vec<_> = self.views().map(|view| view.camera).collect();
+        let is_near_zero = origin.length() < FLOAT_REACH * self.extent.radius;
+        Exporter {
+            template: Splats {
+                rows: Vec::new(),
+                origin,
+                sh_degree: config.sh_degree,
+                antialiased: config.antialias,
+                up: Some(upward(&cameras)),
+            },
+            file_origin: if is_near_zero { DVec3::ZERO } else { origin },
+        }
+    }
+
+    fn saved_buffers(&self) -> Vec<Buffer> {
+        let tables = self.stepper.parameters.tables().map(|table| table.head(self.model().len));
+        tables.into_iter().chain([self.exposure_pose.log.clone()]).collect()
+    }
+
+    pub(crate) fn state(&self) -> Result<State> {
+        Ok(State {
+            counters: self.counters,
+            splats: self.model().len,
+            extent: self.extent,
+            exposure_pose: self.exposure_pose.fitted.clone(),
+            tables: self.gpu.read_bytes(&self.saved_buffers().iter().collect::<Vec<_>>())?,
+        })
+    }
+
+    /// The trainer must have room for the state's splats.
+    pub(super) fn restore(&mut self, state: State) -> Result<()> {
+        self.stepper.parameters.model.len = state.splats;
+        let buffers = self.saved_buffers();
+        let sizes = state.tables.iter().map(|it| it.len());
+        let fits = buffers.iter().map(|it| 4 * it.words()).eq(sizes);
+        ensure!(fits, "the checkpoint was made on an adapter that divides the photos differently");
+        for (buffer, table) in buffers.iter().zip(state.tables) {
+            self.gpu.writer(buffer)?.write(&table);
+            self.gpu.submit_writes();
+        }
+        self.exposure_pose.set(state.exposure_pose);
+        let budget = state.counters.budget.min(self.counters.budget);
+        self.counters = Counters { budget, ..state.counters };
+        Ok(())
+    }
+}

@@ -1,0 +1,8 @@
+//! The viewer: a web server, and its one page.
+
+mod guard;
+mod server;
+mod setting;
+
+pub use server::{Viewer, listen};
+pub use setting::{MAX_PIXELS, Setting};

@@ -1,0 +1,129 @@
+//! What the first release offered to programs. These lists only ever grow.
+
+use super::*;
+
+const SCENE_FLAGS: &str = "--model --images --masks --mask-means --alpha-means";
+const SETTING_FLAGS: &str = "--preset --config --steps --max-splats --sh-degree --downscale --eval \
+    --seed --checkpoint-every --antialias --background --init --fit-exposure --no-fit-exposure \
+    --refine-poses --no-refine-poses";
+
+#[test]
+fn every_released_flag_is_still_there() {
+    let train = "-o --output --resume --overwrite --view --host --port --memory --photo-cache";
+    let render = "-o --output --scene --split --tour --path --frames --size --fps --format \
+        --background --transparent --depth --far --up";
+    let convert =
+        "--crop --min-opacity --sh-degree --recentre --upright --up --spz-version --spz-y-up";
+    let commands: [(&str, &[&str]); 9] = [
+        ("train", &[train, SETTING_FLAGS, SCENE_FLAGS, "--device"]),
+        ("view", &["--scene --background --up --host --port --device", SCENE_FLAGS]),
+        ("render", &[render, SCENE_FLAGS, "--device"]),
+        ("convert", &[convert]),
+        ("eval", &["--scene --split --downscale --background --save --json --device", SCENE_FLAGS]),
+        ("info", &["--json", SETTING_FLAGS, SCENE_FLAGS]),
+        ("bench", &["--scene --steps --json --device", SCENE_FLAGS]),
+        ("devices", &["--check --device"]),
+        ("completions", &[]),
+    ];
+    let desk = Desk::new();
+    for (command, flags) in commands {
+        let help = desk.run(&format!("{command} --help"));
+        let lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
+        let offered: Vec<_> = lines.flat_map(|line| line.split([' ', ',']).take(3)).collect();
+        for flag in flags.iter().flat_map(|flags| flags.split(' ')) {
+            assert!(offered.contains(&flag), "{command} has lost {flag}");
+        }
+    }
+    for values in [
+        "--preset fast --mask-means ignore --alpha-means transparent --background random",
+        "--preset balanced --mask-means transparent --alpha-means off --background #8090a0",
+        "--preset quality --mask-means off --alpha-means ignore --background white",
+    ] {
+        assert_eq!(desk.json(&format!("info TINY {values}"))["photos"], 40);
+    }
+}
+
+#[test]
+fn every_released_config_key_is_still_read() {
+    let keys = "steps max_splats downscale sh_degree seed checkpoint_every auto.steps \
+        auto.pixels_a_splat auto.l2 auto.thin_steps auto.thin_pixels_a_splat auto.thin_l2 \
+        auto.most_splats auto.longest_side loss.l1 loss.l2 loss.ssim schedule.sh_every \
+        schedule.coarse schedule.cool_down schedule.final_rate rates.position rates.final_position \
+        rates.scale rates.rotation rates.opacity rates.colour rates.harmonics rates.exposure \
+        rates.pose floaters.clearing floaters.clearance floaters.caution seeds.fill growth.every \
+        growth.until growth.fade growth.min_opacity";
+    let others = [
+        "seeds.opacity = 0.5",
+        "eval = true",
+        "antialias = true",
+        "fit_exposure = true",
+        "refine_poses = true",
+        "background = 'random'",
+        "init = 'points.ply'",
+        "scene.model = 'a'",
+        "scene.images = 'a'",
+        "scene.masks = 'a'",
+        "scene.mask_means = 'transparent'",
+        "scene.alpha_means = 'off'",
+    ];
+    let defaults = gausplat::Config::default();
+    for line in keys.split(' ').map(|key| format!("{key} = 1")).chain(others.map(Into::into)) {
+        assert_ne!(defaults.with_toml(&line).unwrap(), defaults, "{line}");
+    }
+}
+
+/// Each key is a path, then a letter for its type: number, string, boolean, array or object.
+fn assert_has(json: &Value, keys: &str) {
+    for (path, kind) in keys.split(' ').map(|key| key.split_once(':').unwrap()) {
+        let found = match json.pointer(&format!("/{path}")) {
+            Some(Value::Number(_)) => "n",
+            Some(Value::String(_)) => "s",
+            Some(Value::Bool(_)) => "b",
+            Some(Value::Array(_)) => "a",
+            Some(Value::Object(_)) => "o",
+            _ => "missing",
+        };
+        assert_eq!(found, kind, "{path} of {json}");
+    }
+}
+
+#[test]
+fn every_released_json_key_is_still_written() {
+    let desk = Desk::new();
+    desk.copy_tiny("scene");
+    std::fs::remove_file(desk.path("scene/images/03.jpg")).unwrap();
+    desk.run("train scene -o run --eval --steps 2 --downscale 8");
+    let file = |name: &str| serde_json::from_slice(&desk.read(name)).unwrap();
+    let scores = "psnr:n ssim:n splats:n views/0/name:s views/0/psnr:n views/0/ssim:n";
+    assert_has(&desk.json("eval run/splats.ply --scene scene --downscale 8"), scores);
+    let report: Value = file("run/report.json");
+    assert_has(&report["held_out"], scores);
+    assert_has(&report, "device:s splats:n steps:n loss:n non_finite_splats:n peak_gpu_bytes:n");
+    assert_has(
+        &report["seconds"],
+        "start:n compiling:n steps:n growth:n checkpoints:n previews:n finish:n total:n",
+    );
+    assert_has(
+        &file("run/cameras.json")[0],
+        "id:n img_name:s width:n height:n position/2:n rotation/2/2:n fx:n fy:n cx:n cy:n",
+    );
+    let scene = desk.json("info scene");
+    assert_has(
+        &scene,
+        "model:s other_models:a photo_folder:s photos:n held_out:n masks:n points:n \
+         sizes/320x240:n lenses/PINHOLE:n skipped/0/name:s skipped/0/reason:s",
+    );
+    assert_has(
+        &scene["training"],
+        "steps:n max_splats:n downscale:n checkpoint_every:n l2:n resolution/1:n",
+    );
+    assert_has(
+        &desk.json("info run/splats.ply"),
+        "splats:n non_finite:n sh_degree:n antialiased:b up/2:n origin/2:n bounds/1/2:n",
+    );
+    assert_has(
+        &desk.json("bench run/splats.ply --scene scene --steps 1"),
+        "device:s splats:n step_ms:n render_ms:n gpu_bytes:n stages:o",
+    );
+    assert_has(&desk.json("info run"), "scene:s gausplat:s finished:b step:n held_out/psnr:n");
+}
