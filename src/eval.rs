@@ -110,7 +110,7 @@ pub struct Scorer<'a> {
 impl Scorer<'_> {
     pub fn score_all(&mut self, views: &[View]) -> Result<Scores> {
         let (mut scored, mut skipped) = (Vec::new(), Vec::new());
-        let decoders = decoders(views)?;
+        let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         for views in views.chunks(2 * decoders.current_num_threads()) {
             let photos: Vec<_> = decoders.install(|| views.par_iter().map(View::load).collect());
             for (view, photo) in views.iter().zip(photos) {

@@ -16,7 +16,7 @@
 //! # Ok::<(), gausplat::Error>(())
 //! ```
 //!
-//! [`Trainer::add_loss`] adds a term in ordinary Burn tensors. For an optimiser of your own,
+//! [`sfm::solve`] finds the poses of photos that have none. [`Trainer::add_loss`] adds a term in ordinary Burn tensors. For an optimiser of your own,
 //! [`ops`] offers the renderer and the loss as Burn autodiff operations.
 
 #![warn(missing_docs)]
@@ -29,6 +29,7 @@ mod edit;
 mod error;
 mod eval;
 mod film;
+mod geo;
 mod gpu;
 mod io;
 mod loss;
@@ -38,6 +39,7 @@ mod random;
 mod render;
 mod run;
 mod selftest;
+pub mod sfm;
 mod splats;
 mod statistics;
 #[cfg(test)]

@@ -94,6 +94,20 @@ pub fn sharpness(picture: &Rgba32FImage) -> f32 {
     change / cover
 }
 
+/// The mean square of the Laplacian, which blur lowers.
+pub fn grey_sharpness(picture: &image::GrayImage) -> f64 {
+    let rows: Vec<_> = picture.chunks(picture.width() as usize).collect();
+    let of_row = |rows: &[&[u8]]| -> u64 {
+        let columns = rows[1].windows(3).zip(&rows[0][1..]).zip(&rows[2][1..]);
+        let laplacian = |((across, &above), &below): ((&[u8], &u8), &u8)| {
+            [across[0], across[2], above, below].map(i32::from).iter().sum::<i32>()
+                - 4 * i32::from(across[1])
+        };
+        columns.map(|it| laplacian(it).pow(2) as u64).sum()
+    };
+    rows.windows(3).map(of_row).sum::<u64>() as f64 / picture.len() as f64
+}
+
 /// Pictures of one size in a row.
 pub fn side_by_side(pictures: &[&RgbImage]) -> RgbImage {
     let (width, height) = pictures[0].dimensions();

@@ -6,6 +6,7 @@ mod layout;
 pub(crate) mod paths;
 mod pinhole;
 
+pub(crate) use ground::ground_normal;
 pub(crate) use layout::{Extent, point_of_attention, upward};
 pub use pinhole::Camera;
 pub(crate) use pinhole::pose_from_opengl;

@@ -90,6 +90,15 @@ fn training_run(path: &Path, json: bool) -> Result<()> {
         ("run", Some(state)),
         ("scene", info.scene),
         ("gausplat", info.gausplat),
+        (
+            "origin",
+            info.geo.map(|it| {
+                format!(
+                    "{:.7}, {:.7}, {:.1} m",
+                    it.origin.latitude, it.origin.longitude, it.origin.altitude
+                )
+            }),
+        ),
         ("splats", info.splats.map(|it| it.to_string())),
         (
             "trained",

@@ -10,6 +10,7 @@ mod eval;
 mod info;
 mod interrupt;
 mod messages;
+mod poses;
 mod progress;
 mod render;
 mod scene;
@@ -23,12 +24,13 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
-  gausplat train scene/                   train, and write output/scene/splats.ply
-  gausplat view output/scene/splats.ply   look around in a browser
+  gausplat train photos/                  find poses, train, write output/photos/splats.ply
+  gausplat train walk.mp4                 the same from a video
+  gausplat view output/photos/splats.ply  look around in a browser
   gausplat render splats.ply -o film.mp4  film an orbit
   gausplat convert splats.ply splats.sog  shrink for the web";
 
-/// Train 3D Gaussian splats from photos
+/// Train 3D Gaussian splats from photos or a video
 #[derive(Parser)]
 #[command(name = "gausplat", version, after_help = EXAMPLES)]
 struct Cli {
@@ -39,6 +41,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Train(train::Args),
+    Poses(poses::Args),
     View(view::Args),
     Render(render::Args),
     Convert(convert::Args),
@@ -59,6 +62,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     interrupt::catch()?;
     match command {
         Command::Train(args) => train::run(args),
+        Command::Poses(args) => poses::run(args),
         Command::Render(args) => render::run(args),
         Command::View(args) => view::run(args),
         Command::Convert(args) => convert::run(args),

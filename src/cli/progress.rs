@@ -11,7 +11,9 @@ const LINE_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Meter {
     bar: ProgressBar,
+    title: String,
     unit: &'static str,
+    is_done: bool,
     pace: Pace,
     last_line: Instant,
 }
@@ -23,7 +25,18 @@ impl Meter {
         let bar = ProgressBar::no_length()
             .with_style(style)
             .with_finish(indicatif::ProgressFinish::AndClear);
-        Self { bar, unit, pace: Pace::default(), last_line: Instant::now() }
+        Self {
+            bar,
+            title: String::new(),
+            unit,
+            is_done: false,
+            pace: Pace::default(),
+            last_line: Instant::now(),
+        }
+    }
+
+    pub fn titled(title: &str, unit: &'static str) -> Self {
+        Self { title: format!("{title}: "), ..Self::new(unit) }
     }
 
     /// The bar, for hiding it while something else is printed.
@@ -32,19 +45,19 @@ impl Meter {
     }
 
     pub fn show(&mut self, done: usize, total: usize, detail: &str) {
-        let unit = self.unit;
+        let (title, unit) = (&self.title, self.unit);
         let outlook = self.pace.rate(Instant::now(), done).and_then(|rate| {
             let left =
                 Duration::try_from_secs_f64(total.saturating_sub(done) as f64 / rate).ok()?;
             Some(format!("{rate:.0} {unit}s/s  {:#} left", HumanDuration(left)))
         });
-        let line = format!("{unit} {done}/{total}  {detail}{}", outlook.unwrap_or_default());
+        let line = format!("{title}{unit} {done}/{total}  {detail}{}", outlook.unwrap_or_default());
         if std::io::stderr().is_terminal() {
             self.bar.set_length(total as u64);
             self.bar.set_position(done as u64);
             self.bar.set_message(line);
-        } else if self.last_line.elapsed() >= LINE_EVERY || done == total {
-            self.last_line = Instant::now();
+        } else if self.last_line.elapsed() >= LINE_EVERY || (done == total && !self.is_done) {
+            (self.last_line, self.is_done) = (Instant::now(), done == total);
             note(line.trim_end());
         }
     }

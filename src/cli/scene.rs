@@ -7,6 +7,8 @@ use anyhow::Result;
 use crate::{Dataset, DatasetOptions, Meaning, Split};
 
 #[derive(clap::Args)]
+// A group is not made of flattened flags by itself.
+#[group(args = ["model", "images", "masks", "mask_means", "alpha_means"])]
 #[command(next_help_heading = "Scene")]
 pub struct SceneArgs {
     /// The model to use: a COLMAP folder or a transforms.json [default: the largest]
@@ -15,6 +17,12 @@ pub struct SceneArgs {
     /// The folder of photos [default: found near the model]
     #[arg(long, value_name = "DIR")]
     images: Option<PathBuf>,
+    #[command(flatten)]
+    masks: MaskArgs,
+}
+
+#[derive(clap::Args)]
+pub struct MaskArgs {
     /// A folder of masks, or one mask for all photos [default: `masks`, beside the photos]
     #[arg(long, value_name = "PATH")]
     masks: Option<PathBuf>,
@@ -26,14 +34,24 @@ pub struct SceneArgs {
     alpha_means: Option<MeaningArg>,
 }
 
+impl MaskArgs {
+    pub fn options(&self) -> DatasetOptions {
+        DatasetOptions {
+            model: None,
+            images: None,
+            masks: self.masks.clone(),
+            mask_means: self.mask_means.map(Into::into),
+            alpha_means: self.alpha_means.map(Into::into),
+        }
+    }
+}
+
 impl SceneArgs {
     pub fn options(&self) -> DatasetOptions {
         DatasetOptions {
             model: self.model.clone(),
             images: self.images.clone(),
-            masks: self.masks.clone(),
-            mask_means: self.mask_means.map(Into::into),
-            alpha_means: self.alpha_means.map(Into::into),
+            ..self.masks.options()
         }
     }
 

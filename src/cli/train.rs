@@ -1,8 +1,8 @@
 //! `gausplat train`.
 
-use std::cell::RefCell;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -11,6 +11,7 @@ use indicatif::{HumanCount, ProgressBar};
 use super::arguments::{Address, DeviceArg, parse_bytes};
 use super::interrupt::{self, Interrupted};
 use super::messages::{note, print, tell_of, warn};
+use super::poses::{self, StageMeter};
 use super::progress::Meter;
 use super::settings::Settings;
 use crate::camera::paths::Orbit;
@@ -19,7 +20,8 @@ use crate::viewer::{Setting, Viewer};
 
 const EXAMPLES: &str = "\
 Examples:
-  gausplat train scene/
+  gausplat train photos/
+  gausplat train walk.mp4
   gausplat train scene/ --preset quality --eval
   gausplat train scene/ -o runs/first --view
   gausplat train scene/ -o runs/first --resume";
@@ -27,11 +29,11 @@ Examples:
 const ROUND: Duration = Duration::from_millis(250);
 const WATCHED_ROUND: Duration = Duration::from_millis(20);
 
-/// Train splats on a scene's photos
+/// Train splats on photos or a video, finding their poses first if they have none
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("Address", |flags| flags.requires("view")))]
 pub struct Args {
-    /// A COLMAP project, a model's folder or a transforms.json
+    /// A folder of photos, a video or a zip of either; or a COLMAP project or transforms.json
     scene: PathBuf,
     /// The run's folder [default: output/<scene>]
     #[arg(short, long, value_name = "DIR")]
@@ -78,8 +80,9 @@ pub fn run(args: Args) -> Result<()> {
     let listener = args.view.then(|| args.address.listen()).transpose()?;
     let background = request.config.backdrop();
 
-    let bar = RefCell::new(ProgressBar::hidden());
-    let notify = |event: Event| bar.borrow().suspend(|| show(event));
+    let (bar, stages) = (Mutex::new(ProgressBar::hidden()), Mutex::new(StageMeter::default()));
+    let notify =
+        |event: Event| bar.lock().unwrap().suspend(|| show(event, &mut stages.lock().unwrap()));
     let mut run = args.device.open_during(|gpu| Run::start(request, gpu, &notify))?;
     // Until now there was nothing to save.
     interrupt::defer("saving and stopping");
@@ -92,7 +95,7 @@ pub fn run(args: Args) -> Result<()> {
     let viewer =
         viewer.transpose()?.inspect(|viewer| note(format_args!("watch at {}", viewer.url)));
     let mut meter = Meter::new("step");
-    bar.replace(meter.bar());
+    *bar.lock().unwrap() = meter.bar();
     let trained = train(&mut run, &mut meter, viewer.as_ref())
         .and_then(|()| (!interrupt::asked()).then(|| run.finish()).transpose());
     meter.bar().finish_and_clear();
@@ -141,8 +144,14 @@ fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()
     Ok(())
 }
 
-fn show(event: Event) {
+fn show(event: Event, stages: &mut StageMeter) {
     match event {
+        Event::Solving(progress) => stages.show(&progress),
+        Event::Solved(report) => {
+            *stages = StageMeter::default();
+            poses::tell_of_trouble(report);
+            note(poses::summary(report));
+        }
         Event::Dataset(dataset, broken) => tell_of(dataset, broken),
         Event::Planned { plan, photos, device } => {
             let ([width, height], splats) = (plan.resolution, HumanCount(plan.max_splats as u64));

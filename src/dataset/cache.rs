@@ -44,7 +44,7 @@ pub struct ImageCache {
 impl ImageCache {
     /// Also returns the photos that turned out to be broken.
     pub fn decode(views: Vec<View>, cache_bytes: u64) -> Result<(Self, Vec<Skipped>)> {
-        let decoders = decoders(&views)?;
+        let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         let room = AtomicU64::new(cache_bytes);
         let entry = |view: View| {
             let (photo, fingerprint) =
@@ -69,8 +69,8 @@ impl ImageCache {
 }
 
 /// A thread a core, or fewer when the photos are huge.
-pub fn decoders(views: &[View]) -> Result<rayon::ThreadPool> {
-    let largest = views.iter().map(|view| view.stored_size.as_u64vec2().element_product()).max();
+pub fn decoders(sizes: impl IntoIterator<Item = UVec2>) -> Result<rayon::ThreadPool> {
+    let largest = sizes.into_iter().map(|size| size.as_u64vec2().element_product()).max();
     let (a_pixel, allowed) = DECODING_BYTES;
     let threads = (allowed / (a_pixel * largest.unwrap_or(1))) as usize;
     let threads = threads.clamp(1, rayon::current_num_threads());

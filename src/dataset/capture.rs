@@ -13,6 +13,7 @@ use super::view::View;
 use super::{locate, masks};
 use crate::camera::Extent;
 use crate::error::Error;
+use crate::geo::GeoReference;
 use crate::statistics::{quantile, sample};
 
 /// With `--eval`, every this many photos by sorted name are held out, from the first.
@@ -52,6 +53,7 @@ pub struct Dataset {
     pub(crate) views: Vec<View>,
     pub(crate) points: Vec<Point>,
     pub(crate) skipped: Vec<Skipped>,
+    pub(crate) geo: Option<GeoReference>,
 }
 
 impl Dataset {
@@ -78,9 +80,9 @@ impl Dataset {
         });
         let (views, skipped) =
             opened.partition_map(|it| it.map_or_else(Either::Right, Either::Left));
-        let points = model.read_points()?;
+        let (points, geo) = (model.read_points()?, GeoReference::beside(&model.path)?);
         let dataset =
-            Self { model: model.path, other_models, photo_folder, views, points, skipped };
+            Self { model: model.path, other_models, photo_folder, views, points, skipped, geo };
         dataset.ensure_usable(dataset.views.len(), &[])?;
         Ok(dataset)
     }
@@ -96,7 +98,7 @@ impl Dataset {
         }
         points.retain(|point| point.position.is_finite());
         let (model, photo_folder, other_models, skipped) = Default::default();
-        Ok(Self { model, other_models, photo_folder, views, points, skipped })
+        Ok(Self { model, other_models, photo_folder, views, points, skipped, geo: None })
     }
 
     /// The usable views, sorted by name.

@@ -1,8 +1,10 @@
 //! Decoding picture files, within limits.
 
 use std::io::Cursor;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
+use glam::UVec2;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use crate::io::TRUNCATED;
@@ -27,9 +29,13 @@ pub fn decoder<'a>(
     Ok(decoder)
 }
 
-pub fn decode(bytes: Vec<u8>) -> Result<(DynamicImage, Option<ImageFormat>)> {
-    let format = image::guess_format(&bytes).ok();
-    ensure!(format != Some(ImageFormat::Jpeg) || jpeg_is_whole(&bytes), TRUNCATED);
+pub fn stored_size(path: &Path) -> Result<UVec2> {
+    Ok(decoder(ImageReader::open(path)?)?.dimensions().into())
+}
+
+pub fn decode(bytes: &[u8]) -> Result<(DynamicImage, Option<ImageFormat>)> {
+    let format = image::guess_format(bytes).ok();
+    ensure!(format != Some(ImageFormat::Jpeg) || jpeg_is_whole(bytes), TRUNCATED);
     Ok((DynamicImage::from_decoder(decoder(ImageReader::new(Cursor::new(bytes)))?)?, format))
 }
 

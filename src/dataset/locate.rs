@@ -17,6 +17,10 @@ pub const PHOTO_FOLDERS: [&str; 6] = ["images", "input", "photos", "frames", "rg
 /// Folders of pictures that are named like the photos and are not photos.
 const NOT_PHOTOS: [&str; 7] = ["mask", "depth", "normal", "stereo", "output", "render", "preview"];
 
+/// This file marks a run's folder, and this folder in it holds the poses that the run solved.
+pub const RUN_LOCK: &str = ".gausplat-lock";
+pub const RUN_POSES: &str = "poses";
+
 pub struct Found {
     pub model: Reconstruction,
     pub other_models: Vec<PathBuf>,
@@ -90,6 +94,7 @@ fn find_models(start: &Path) -> Vec<(&'static Importer, PathBuf)> {
         let below = level.iter().flat_map(|folder| entries(folder));
         level = below
             .filter(|path| !is_photo(path) && path.is_dir() && !path.ends_with("__MACOSX"))
+            .filter(|path| !(path.ends_with(RUN_POSES) && path.with_file_name(RUN_LOCK).exists()))
             .collect();
     }
     models
@@ -175,21 +180,57 @@ fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
     folders
 }
 
+/// The files of a capture that has no model, and the folder that their names count from. Masks,
+/// runs and reduced copies are passed over.
+pub fn capture_files(start: &Path, is_wanted: fn(&Path) -> bool) -> (PathBuf, Vec<PathBuf>) {
+    let is_passed_over = |path: &Path| {
+        let name = lowercase_name(path);
+        let is_copy = name.rsplit_once('_').is_some_and(|(full, factor)| {
+            ["2", "4", "8"].contains(&factor)
+                && PHOTO_FOLDERS.contains(&full)
+                && path.with_file_name(full).is_dir()
+        });
+        let is_ours = path.join(RUN_LOCK).exists() || path.join("sparse").is_dir();
+        is_copy
+            || is_ours
+            || name == "__macosx"
+            || NOT_PHOTOS.iter().any(|word| name.starts_with(word))
+    };
+    let (mut files, mut level) = (Vec::new(), vec![start.to_owned()]);
+    for _ in 0..=DEPTH {
+        let (folders, found): (Vec<_>, Vec<_>) =
+            level.iter().flat_map(|it| entries(it)).partition(|it| it.is_dir());
+        let is_mask =
+            |path: &Path| ["mask.png", "camera_mask.png"].contains(&lowercase_name(path).as_str());
+        files.extend(found.into_iter().filter(|path| is_wanted(path) && !is_mask(path)));
+        level = folders.into_iter().filter(|folder| !is_passed_over(folder)).collect();
+    }
+    // In a project with a folder for its photos, other pictures are something else.
+    let home = PHOTO_FOLDERS
+        .iter()
+        .map(|name| start.join(name))
+        .find(|it| files.iter().any(|file| file.starts_with(it)));
+    files.retain(|file| home.as_ref().is_none_or(|home| file.starts_with(home)));
+    let holds_all = |folder: &&Path| files.iter().all(|file| file.starts_with(folder));
+    let common = files.first().and_then(|first| first.ancestors().skip(1).find(holds_all));
+    (common.unwrap_or(start).to_owned(), files)
+}
+
 fn no_model(start: &Path) -> String {
     let missing = format!("found no COLMAP model or transforms.json in {}", start.display());
-    let mut folders = entries(start).into_iter().chain([start.to_owned()]);
-    let Some(photos) = folders.find(|folder| entries(folder).iter().any(|path| is_photo(path)))
-    else {
-        return missing;
-    };
     let quoted = |path: &Path| io::shell_word(&path.to_string_lossy());
-    let [photos, database, sparse] =
-        [photos, start.join("database.db"), start.join("sparse")].map(|it| quoted(&it));
+    if start.join(RUN_LOCK).exists() && start.join(RUN_POSES).is_dir() {
+        return format!(
+            "{missing}, which is a run: its scene is {}",
+            quoted(&start.join(RUN_POSES))
+        );
+    }
+    if capture_files(start, is_photo).1.is_empty() {
+        return missing;
+    }
     format!(
-        "{missing}. The photos need camera poses first. With COLMAP installed, run:\n  \
-         colmap feature_extractor --database_path {database} --image_path {photos}\n  \
-         colmap exhaustive_matcher --database_path {database}\n  \
-         mkdir {sparse}\n  \
-         colmap mapper --database_path {database} --image_path {photos} --output_path {sparse}"
+        "{missing}. The photos need camera poses first. `gausplat train` finds them by itself; to \
+         keep them as a scene, use COLMAP or run:\n  gausplat poses {} -o scene",
+        quoted(start)
     )
 }

@@ -22,10 +22,14 @@ mod tests;
 
 pub use cache::{ImageCache, decoders};
 pub use capture::{Dataset, Skipped, Split};
+pub use decode::{decode, stored_size};
 pub use fingerprint::Fingerprint;
-pub use locate::holds_a_model;
+pub use locate::{RUN_LOCK, RUN_POSES, capture_files, given, holds_a_model};
+pub use masks::{decode_mask, find_masks};
+pub use names::is_photo;
 pub use options::{DatasetOptions, Meaning};
 pub use photo::Photo;
 pub use picture_paths::picture_paths;
 pub use points::{Point, read_point_cloud};
+pub use resample::resize;
 pub use view::View;

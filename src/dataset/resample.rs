@@ -64,3 +64,11 @@ fn catmull_rom(t: f32) -> [f32; 4] {
     ];
     weights.map(|weight| 0.5 * weight)
 }
+
+/// Whether one size could be the other, scaled and then rounded.
+pub fn same_shape(size: UVec2, other: DVec2) -> bool {
+    const SLACK_PIXELS: f64 = 1.1;
+    let size = size.as_dvec2();
+    let larger = size.element_sum().max(other.element_sum());
+    size.perp_dot(other).abs() <= SLACK_PIXELS * larger
+}

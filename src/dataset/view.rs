@@ -1,26 +1,28 @@
 //! From a file on disk to the pixels that a pinhole camera would have seen.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fast_image_resize::PixelType;
-use glam::{DVec2, UVec2};
+use glam::UVec2;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
 
 use super::decode::{decode, decoder};
 use super::lens::Distortion;
+use super::masks::decode_mask;
 use super::options::{DatasetOptions, Meaning};
 use super::photo::Photo;
 use super::reconstruction::Image;
-use super::resample::{WHOLLY, resize, undistort};
+use super::resample::{WHOLLY, resize, same_shape, undistort};
 use crate::camera::Camera;
 use crate::error::Error;
 
 #[derive(Clone)]
 enum Pixels {
-    File(PathBuf),
+    /// With its picture, if that is decoded already. The first load takes it.
+    File(PathBuf, Arc<Mutex<Option<DynamicImage>>>),
     Memory(Arc<DynamicImage>),
 }
 
@@ -102,7 +104,7 @@ impl View {
     /// The photo's file, unless it came from memory.
     pub fn path(&self) -> Option<&Path> {
         match &self.pixels {
-            Pixels::File(path) => Some(path),
+            Pixels::File(path, _) => Some(path),
             Pixels::Memory(_) => None,
         }
     }
@@ -159,7 +161,7 @@ impl View {
             source,
             held_out,
             lens_model: lens.model,
-            pixels: Pixels::File(path),
+            pixels: Pixels::File(path, Arc::default()),
             mask,
             stored_size,
             distortion: lens.distortion,
@@ -171,6 +173,13 @@ impl View {
         let view = view.downscaled(f64::from(longest) / f64::from(Camera::MAX_SIDE));
         ensure!(view.camera.is_sound(), "its pose is impossible");
         Ok(view)
+    }
+
+    /// Spares the next load the decoding of the photo's file.
+    pub(crate) fn offer(&mut self, picture: Option<DynamicImage>) {
+        if let Pixels::File(_, decoded) = &self.pixels {
+            *decoded.lock().unwrap() = picture;
+        }
     }
 
     /// The same view, to be loaded `factor` times smaller.
@@ -194,7 +203,10 @@ impl View {
         mut read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
     ) -> Result<Photo> {
         let mut picture = match &self.pixels {
-            Pixels::File(path) => decode(read(path)?)?.0,
+            Pixels::File(path, decoded) => {
+                let (file, decoded) = (read(path)?, decoded.lock().unwrap().take());
+                decoded.map_or_else(|| decode(&file).map(|it| it.0), Ok)?
+            }
             Pixels::Memory(picture) => DynamicImage::clone(picture),
         };
         picture.apply_orientation(self.turn);
@@ -212,7 +224,7 @@ impl View {
         if let Some(path) = &self.mask {
             let mask = read(path)
                 .map_err(Into::into)
-                .and_then(|file| self.decode_mask(file, size))
+                .and_then(|file| decode_mask(&file, size, self.turn))
                 .with_context(|| format!("its mask {}", path.display()))?;
             if self.mask_means == Meaning::Transparent {
                 texels.iter_mut().zip(mask).for_each(|(texel, keep)| texel[3] = texel[3].min(keep));
@@ -244,31 +256,4 @@ impl View {
         }
         Ok(Photo { size: self.camera.size, texels })
     }
-
-    fn decode_mask(&self, file: Vec<u8>, size: UVec2) -> Result<Vec<u8>> {
-        let (mut mask, format) = decode(file)?;
-        if !same_shape((mask.width(), mask.height()).into(), size.as_dvec2()) {
-            mask.apply_orientation(self.turn);
-        }
-        let mask_size = UVec2::new(mask.width(), mask.height());
-        ensure!(same_shape(mask_size, size.as_dvec2()), "it has another shape than the photo");
-        // Zero means ignore, but JPEG leaves no clean zeros.
-        let black = if format == Some(ImageFormat::Jpeg) { u16::MAX / 2 } else { 0 };
-        let keeps =
-            |pixel: &image::LumaA<u16>| if pixel[0] > black && pixel[1] > 0 { u8::MAX } else { 0 };
-        resize(
-            mask.into_luma_alpha16().pixels().map(keeps).collect(),
-            PixelType::U8,
-            mask_size,
-            size,
-        )
-    }
-}
-
-/// Whether one size could be the other, scaled and then rounded.
-fn same_shape(size: UVec2, other: DVec2) -> bool {
-    const SLACK_PIXELS: f64 = 1.1;
-    let size = size.as_dvec2();
-    let larger = size.element_sum().max(other.element_sum());
-    size.perp_dot(other).abs() <= SLACK_PIXELS * larger
 }

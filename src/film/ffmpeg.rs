@@ -2,26 +2,18 @@
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use glam::UVec2;
 
-use crate::io::{self, unfinished::Unfinished};
+use crate::io::{self, Child, unfinished::Unfinished};
 
 pub struct Film {
-    ffmpeg: Encoder,
+    /// First, so that it is stopped before its file is removed.
+    ffmpeg: Child,
     unfinished: Unfinished,
     path: PathBuf,
-}
-
-/// Stops ffmpeg when a film is given up, before its file is removed.
-struct Encoder(Child);
-
-impl Drop for Encoder {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
-    }
 }
 
 impl Film {
@@ -69,7 +61,7 @@ impl Film {
                 )
             }
             ffmpeg => Ok(Self {
-                ffmpeg: Encoder(ffmpeg.context("cannot start ffmpeg")?),
+                ffmpeg: Child(ffmpeg.context("cannot start ffmpeg")?),
                 unfinished,
                 path: path.into(),
             }),

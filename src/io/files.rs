@@ -69,6 +69,11 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     })
 }
 
+/// Serialises named times as a JSON object, in their order.
+pub fn as_map<S: serde::Serializer>(stages: &[(&str, f64)], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(stages.iter().copied())
+}
+
 /// Saves a picture in the format that the extension names.
 pub fn write_image(path: &Path, picture: impl Into<image::DynamicImage>) -> Result<()> {
     writing(path, |out| encode_image(out, &picture.into(), image::ImageFormat::from_path(path)?))

@@ -1,12 +1,14 @@
 //! File plumbing shared by datasets, splats and runs.
 
+mod child;
 mod files;
 mod names;
 pub mod ply;
 pub mod unfinished;
 
+pub use child::Child;
 pub use files::{
-    TRUNCATED, checksum, encode_image, read_json, read_text, reading, text, write_image,
+    TRUNCATED, as_map, checksum, encode_image, read_json, read_text, reading, text, write_image,
     write_json, writing, writing_durably,
 };
 pub use names::{extension, folder_of, numbers, shell_word};

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use super::names::folder_of;
 
 /// Their names start with this.
-pub const PREFIX: &str = ".gausplat-unfinished-";
+const PREFIX: &str = ".gausplat-unfinished-";
 
 static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -17,11 +17,23 @@ pub struct Unfinished(PathBuf);
 impl Unfinished {
     /// An empty file in the folder of `path`.
     pub fn beside(path: &Path) -> Result<(Self, File)> {
-        fs::create_dir_all(folder_of(path))?;
+        Self::make(folder_of(path), |name| File::create_new(name))
+    }
+
+    /// An empty folder in `folder`.
+    pub fn folder_in(folder: &Path) -> Result<Self> {
+        Ok(Self::make(folder, |name| fs::create_dir(name))?.0)
+    }
+
+    fn make<T>(folder: &Path, create: impl FnMut(&Path) -> Result<T>) -> Result<(Self, T)> {
         let mut paths = PATHS.lock().unwrap();
-        let create = |name: &Path| File::create_new(name);
-        let made = tempfile::Builder::new().prefix(PREFIX).make_in(folder_of(path), create)?;
-        let (file, name) = made.keep()?;
+        fs::create_dir_all(folder)?;
+        let made = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .disable_cleanup(true)
+            .make_in(folder, create)?;
+        let (file, name) = made.into_parts();
+        let name = name.to_path_buf();
         paths.push(name.clone());
         Ok((Self(name), file))
     }
@@ -37,9 +49,21 @@ impl Unfinished {
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        fs::remove_file(&self.0).ok();
+        discard(&self.0);
         PATHS.lock().unwrap().retain(|path| *path != self.0);
     }
+}
+
+fn discard(path: &Path) {
+    fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)).ok();
+}
+
+/// Removes what killed processes left in a folder that no other is using.
+pub fn sweep(folder: &Path) {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|it| it.file_name().to_string_lossy().starts_with(PREFIX))
+        .for_each(|it| discard(&it.path()));
 }
 
 /// Removes them all, for a process that is about to end. Any thread that then starts a file, or
@@ -47,7 +71,7 @@ impl Drop for Unfinished {
 pub fn discard_all() {
     let paths = PATHS.lock().unwrap();
     for path in paths.iter() {
-        fs::remove_file(path).ok();
+        discard(path);
     }
     std::mem::forget(paths);
 }

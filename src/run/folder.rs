@@ -8,8 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::{Checkpoint, TooNew};
 use crate::camera::{Camera, files};
+use crate::dataset::{RUN_LOCK as LOCK, RUN_POSES as POSES};
 use crate::io;
 use crate::io::unfinished::{self, Unfinished};
+use crate::sfm;
 
 pub const RESULT: &str = "splats.ply";
 pub const CONFIG: &str = "config.toml";
@@ -20,7 +22,6 @@ const CHECKPOINTS: &str = "checkpoints";
 const PREVIEWS: &str = "previews";
 /// Lists every file that a run has written here.
 const JOURNAL: &str = ".gausplat-files";
-const LOCK: &str = ".gausplat-lock";
 const KEPT_PLYS: usize = 3;
 
 /// What to do about a run that is already in the folder.
@@ -51,7 +52,8 @@ impl Folder {
         let name = folders
             .filter_map(|it| Some(it.file_name()?.to_string_lossy()))
             .find(|it| !is_generic(it));
-        let name = name.unwrap_or("scene".into());
+        let video = scene.file_stem().filter(|_| scene.is_file() && sfm::holds_a_capture(&scene));
+        let name = video.map(|stem| stem.to_string_lossy()).or(name).unwrap_or("scene".into());
         let path = |number: usize| match number {
             0 | 1 => Path::new("output").join(&*name),
             _ => Path::new("output").join(format!("{name}-{number}")),
@@ -82,12 +84,9 @@ impl Folder {
         for folder in ["", CHECKPOINTS, PREVIEWS].map(|name| path.join(name)) {
             Unfinished::beside(&folder.join(RESULT))
                 .with_context(|| format!("cannot write to {}", folder.display()))?;
-            for entry in folder.read_dir()?.flatten() {
-                if entry.file_name().to_string_lossy().starts_with(unfinished::PREFIX) {
-                    remove(&entry.path())?;
-                }
-            }
+            unfinished::sweep(&folder);
         }
+        unfinished::sweep(&path.join(POSES));
         Ok(Self { path: path.into(), _lock: lock })
     }
 

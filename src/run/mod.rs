@@ -6,6 +6,7 @@ mod identity;
 mod output;
 mod record;
 mod report;
+mod request;
 mod session;
 mod start;
 mod summary;
@@ -15,6 +16,6 @@ mod tests;
 
 pub use folder::{CONFIG, Existing, Folder, RESULT, cameras_beside};
 pub use report::Report;
+pub use request::Request;
 pub use session::{Event, Run};
-pub use start::Request;
 pub use summary::RunSummary;

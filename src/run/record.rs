@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, RECORD};
+use crate::geo::GeoReference;
 use crate::io;
 
 const FORMAT: u32 = 1;
@@ -17,15 +18,18 @@ pub struct Record {
     pub gausplat: String,
     /// Absolute.
     pub scene: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub geo: Option<GeoReference>,
 }
 
 impl Record {
-    pub fn write(folder: &Folder, scene: &Path) -> Result<()> {
+    pub fn write(folder: &Folder, scene: &Path, geo: Option<GeoReference>) -> Result<()> {
         let scene: PathBuf = std::path::absolute(scene)?.components().collect();
         let record = Self {
             format: FORMAT,
             gausplat: env!("CARGO_PKG_VERSION").into(),
             scene: scene.to_string_lossy().into(),
+            geo,
         };
         io::write_json(&folder.enter(RECORD)?, &record)
     }

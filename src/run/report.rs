@@ -6,7 +6,9 @@ use crate::eval::Scores;
 
 #[derive(Default, Serialize)]
 pub struct Seconds {
-    /// Until the first step: opening the device, reading, decoding and uploading.
+    /// Solving the poses, if the run had to.
+    pub poses: f64,
+    /// The rest of the time until the first step: opening the device, reading, decoding and uploading.
     pub start: f64,
     /// The first two steps, which compile the kernels.
     pub compiling: f64,

@@ -11,8 +11,8 @@ use super::output::Output;
 use super::report::{Report, Seconds};
 use crate::dataset::{Dataset, Skipped, View};
 use crate::eval::Scores;
-use crate::io;
 use crate::train::{Counters, Plan, Progress, Trainer};
+use crate::{io, sfm};
 
 const PREVIEW_TIMES: usize = 4;
 /// On a slow adapter the steps between checkpoints could take hours.
@@ -22,6 +22,8 @@ const LONGEST_UNSAVED: Duration = Duration::from_secs(300);
 pub enum Event<'a> {
     /// With the photos that turned out to be broken.
     Dataset(&'a Dataset, &'a [Skipped]),
+    Solving(sfm::Progress),
+    Solved(&'a sfm::Report),
     Planned {
         plan: Plan,
         photos: usize,
@@ -38,7 +40,7 @@ pub struct Run<'a> {
     pub(super) plan: Plan,
     pub(super) held_out: Vec<View>,
     pub(super) previewed: Vec<View>,
-    pub(super) notify: &'a dyn Fn(Event),
+    pub(super) notify: &'a (dyn Fn(Event) + Sync),
     pub(super) started: Instant,
     pub(super) saved: Instant,
     pub(super) seconds: Seconds,

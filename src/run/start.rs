@@ -1,10 +1,10 @@
 //! Getting a run, new or resumed, as far as its first step.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::Checkpoint;
 use super::folder::{self, Existing, Folder};
@@ -12,32 +12,34 @@ use super::identity::Identity;
 use super::output::Output;
 use super::record::Record;
 use super::report::Seconds;
+use super::request::Request;
 use super::session::{Event, Run};
-use crate::dataset::{Dataset, Split};
+use crate::dataset::{Dataset, RUN_POSES, Split};
 use crate::gpu::Gpu;
 use crate::io;
-use crate::train::{Config, Initial, Prepared, Start};
+use crate::train::{Initial, Prepared, Start};
 
 const PREVIEW_VIEWS: usize = 3;
-
-pub struct Request {
-    pub scene: PathBuf,
-    pub output: PathBuf,
-    pub existing: Existing,
-    pub config: Config,
-    pub memory: Option<u64>,
-    pub photo_cache: u64,
-}
 
 impl<'a> Run<'a> {
     /// `gpu` is called late, so that it can open meanwhile.
     pub fn start(
         request: Request,
         gpu: impl FnOnce() -> Result<Gpu>,
-        notify: &'a dyn Fn(Event),
+        notify: &'a (dyn Fn(Event) + Sync),
     ) -> Result<Self> {
         let started = Instant::now();
-        let mut dataset = Dataset::open_with(&request.scene, &request.config.dataset)?;
+        let posed =
+            request.is_posed().then(|| Dataset::open_with(&request.scene, &request.config.dataset));
+        let posed = posed.transpose()?;
+        let (mut open, mut opened) = (Some(gpu), None);
+        let mut gpu = || {
+            if let Some(open) = open.take() {
+                let gpu = opened.insert(open()?);
+                request.memory.inspect(|&bytes| gpu.limit_memory(bytes));
+            }
+            opened.clone().context("the adapter did not open")
+        };
         let read_init = || request.config.init.as_deref().map(Initial::read).transpose();
         let claim = || Folder::claim(&request.output, request.existing);
         // A wrong --init makes no folder, and a checkpoint no longer needs its file.
@@ -51,7 +53,13 @@ impl<'a> Run<'a> {
             (read_init()?, claim()?, None)
         };
 
-        let prepared = Prepared::new(&dataset, request.config, request.photo_cache)?;
+        let clock = Instant::now();
+        let (scene, mut dataset) = match posed {
+            Some(dataset) => (request.scene.clone(), dataset),
+            None => (folder.path.join(RUN_POSES), request.solve_poses(&mut gpu, notify)?),
+        };
+        let poses = if scene == request.scene { 0.0 } else { clock.elapsed().as_secs_f64() };
+        let prepared = Prepared::new(&dataset, request.config.clone(), request.photo_cache)?;
         notify(Event::Dataset(&dataset, &prepared.broken));
         let (plan, identity) = (prepared.plan, Identity::of(&prepared, &dataset));
         let resumed_from = checkpoint.as_ref().map(|it| it.state.counters.step);
@@ -66,7 +74,6 @@ impl<'a> Run<'a> {
         };
 
         let gpu = gpu()?;
-        request.memory.inspect(|&bytes| gpu.limit_memory(bytes));
         notify(Event::Planned { plan, photos: identity.photos.len(), device: gpu.name() });
         let trainer = prepared.start(&gpu, start)?;
         if request.existing == Existing::Overwrite {
@@ -74,7 +81,7 @@ impl<'a> Run<'a> {
         }
         let settings = toml::to_string(&identity.config)?;
         io::writing(&folder.enter(folder::CONFIG)?, |out| Ok(out.write_all(settings.as_bytes())?))?;
-        Record::write(&folder, &request.scene)?;
+        Record::write(&folder, &scene, dataset.geo)?;
 
         let mut held_out = dataset.split_at_scale(Split::Test, plan.downscale);
         held_out.retain(|_| identity.config.eval);
@@ -91,7 +98,11 @@ impl<'a> Run<'a> {
             notify,
             started,
             saved: Instant::now(),
-            seconds: Seconds { start: started.elapsed().as_secs_f64(), ..Seconds::default() },
+            seconds: Seconds {
+                poses,
+                start: started.elapsed().as_secs_f64() - poses,
+                ..Seconds::default()
+            },
         };
         run.output.write_cameras(&run.trainer, &run.held_out)?;
         run.tell_of_limits(plan.max_splats, run.trainer.images.frames.len());

@@ -9,6 +9,7 @@ use super::checkpoint::Checkpoint;
 use super::folder::{CAMERAS, CONFIG, Folder, REPORT, RESULT};
 use super::record::Record;
 use crate::dataset::holds_a_model;
+use crate::geo::GeoReference;
 use crate::io;
 use crate::train::Config;
 
@@ -16,6 +17,7 @@ use crate::train::Config;
 pub struct RunSummary {
     pub scene: Option<String>,
     pub gausplat: Option<String>,
+    pub geo: Option<GeoReference>,
     pub finished: bool,
     /// That of the result, or of the newest checkpoint if that is later.
     pub step: usize,
@@ -66,10 +68,12 @@ impl RunSummary {
         let reached = report.as_ref().map(|it| (it.steps, it.splats));
         let reached = reached.or(saved.map(|it| (it.counters.step, it.splats)));
         let (step, result) = (reached.map_or(0, |it| it.0), path.join(RESULT));
+        let geo = record.as_ref().and_then(|it| it.geo);
         let (scene, gausplat) = record.map(|it| (it.scene, it.gausplat)).unzip();
         Ok(Self {
             scene,
             gausplat,
+            geo,
             finished: step >= steps && result.is_file(),
             step,
             steps,

@@ -1,8 +1,8 @@
 //! Short whole runs on assets/tiny, with the limits lowered.
 
-use std::cell::RefCell;
 use std::fs;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -34,10 +34,10 @@ fn train_with(
     gpu: Gpu,
     mut between_rounds: impl FnMut(&mut Run) -> bool,
 ) -> Result<(Vec<u8>, String)> {
-    let (said, result) = (RefCell::new(String::new()), request.output.join(RESULT));
+    let (said, result) = (Mutex::new(String::new()), request.output.join(RESULT));
     let notify = |event: Event| {
         if let Event::Note(line) | Event::Warning(line) = event {
-            said.borrow_mut().push_str(&line);
+            said.lock().unwrap().push_str(&line);
         }
     };
     let mut run = Run::start(request, || Ok(gpu), &notify)?;
@@ -48,8 +48,9 @@ fn train_with(
         }
     }
     let report = run.finish()?;
+    drop(run);
     assert_eq!(report.splats, Splats::read(&result)?.0.rows.len());
-    Ok((fs::read(result)?, said.take()))
+    Ok((fs::read(result)?, said.into_inner().unwrap()))
 }
 
 fn train(request: Request) -> Result<(Vec<u8>, String)> {

@@ -25,12 +25,8 @@ pub struct Bench {
     /// Peak memory, less the photos'.
     pub gpu_bytes: u64,
     /// The device's own time for each stage of a step, in milliseconds.
-    #[serde(serialize_with = "as_map")]
+    #[serde(serialize_with = "crate::io::as_map")]
     pub stages: Vec<(&'static str, f64)>,
-}
-
-fn as_map<S: serde::Serializer>(stages: &[(&str, f64)], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_map(stages.iter().copied())
 }
 
 /// Means over `count` steps and `count` renders, cycling through the training views.

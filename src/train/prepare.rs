@@ -1,6 +1,7 @@
 //! From a dataset to a trainer: first the work that needs no GPU, so that one can open meanwhile.
 
 use anyhow::{Result, ensure};
+use glam::DVec3;
 
 use super::auto::Plan;
 use super::background::Background;
@@ -28,6 +29,7 @@ pub struct Prepared {
     pub cache: ImageCache,
     pub broken: Vec<Skipped>,
     extent: Extent,
+    up: Option<DVec3>,
 }
 
 impl Prepared {
@@ -46,11 +48,18 @@ impl Prepared {
             Background::BLACK
         });
         let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
-        Ok(Self { config, plan, cache, broken, extent: dataset.extent(&views) })
+        Ok(Self {
+            config,
+            plan,
+            cache,
+            broken,
+            extent: dataset.extent(&views),
+            up: dataset.geo.map(|_| DVec3::Z),
+        })
     }
 
     pub fn start(self, gpu: &Gpu, start: Start) -> Result<Trainer> {
-        let Self { config, plan, cache, broken, extent } = self;
+        let Self { config, plan, cache, broken, extent, up } = self;
         let sizes = |least| (plan.steps, plan.max_splats, least);
         let mut trainer = match start {
             Start::Resumed(state) => {
@@ -72,7 +81,7 @@ impl Prepared {
             trainer.model().len > 0,
             "there is nothing to start from: no points, and every photo is masked"
         );
-        trainer.skipped = broken;
+        (trainer.skipped, trainer.up) = (broken, up);
         Ok(trainer)
     }
 }

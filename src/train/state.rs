@@ -62,7 +62,7 @@ impl Trainer {
                 origin,
                 sh_degree: config.sh_degree,
                 antialiased: config.antialias,
-                up: Some(upward(&cameras)),
+                up: Some(self.up.unwrap_or_else(|| upward(&cameras))),
             },
             file_origin: if is_near_zero { DVec3::ZERO } else { origin },
         }

@@ -72,6 +72,8 @@ pub struct Trainer {
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
     pub(super) skipped: Vec<Skipped>,
+    /// Which way is up, if the dataset says.
+    pub(super) up: Option<glam::DVec3>,
     /// Time spent densifying, for the caller to collect.
     pub(crate) densifying: Duration,
     pub(super) steps_a_second: f64,
@@ -122,6 +124,7 @@ impl Trainer {
             },
             terms: Vec::new(),
             skipped: Vec::new(),
+            up: None,
             densifying: Duration::ZERO,
             steps_a_second: 0.0,
             losses,

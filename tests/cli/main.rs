@@ -2,6 +2,7 @@
 
 mod errors;
 mod outputs;
+mod poses;
 mod released;
 mod training;
 

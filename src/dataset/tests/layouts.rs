@@ -127,10 +127,7 @@ fn says_what_to_do_when_a_part_is_absent() {
     let project = Project::new();
     project.photos("my photos", &TWO);
     let advice = message(project.open());
-    assert!(
-        advice.contains("colmap feature_extractor") && advice.contains("my photos'"),
-        "{advice}"
-    );
+    assert!(advice.contains("COLMAP") && advice.contains("gausplat poses"), "{advice}");
     project.model("sparse/0", PINHOLE, &["elsewhere.png"]);
     assert!(message(project.open()).contains("elsewhere.png: name their folder with --images"));
     std::fs::remove_file(project.path("sparse/0/cameras.txt")).unwrap();

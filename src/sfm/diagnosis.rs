@@ -1,0 +1,157 @@
+//! Saying what went wrong, in a photographer's terms.
+
+use anyhow::{Result, bail, ensure};
+
+use super::extract::Shot;
+use super::mapper::{Capture, Edge, Model, parts};
+use crate::dataset::Skipped;
+use crate::statistics::{quantile, sample};
+
+pub const FEWEST_PHOTOS: usize = 3;
+/// With less than this share of the usual sharpness, a photo is blurred.
+const BLURRED: f64 = 0.3;
+const FEWEST_FEATURES: usize = 100;
+/// Edges with this many inliers are not there by chance.
+const FIRM: usize = 25;
+/// A model with under this share of the photos is no result, unless it is one of several parts.
+const LEAST_PLACED: f64 = 0.2;
+/// A median reprojection error, in pixels.
+const HIGH_ERROR: f64 = 1.2;
+
+const OVERLAP: &str =
+    "Each part of the subject should be in at least three photos, taken a step apart";
+
+pub struct Diagnosis<'a> {
+    pub shots: &'a [Shot],
+    pub capture: &'a Capture,
+    pub edges: &'a [Edge],
+    pub model: &'a Model,
+}
+
+impl Diagnosis<'_> {
+    /// Fails if the model is not worth training on.
+    pub fn ensure_usable(&self) -> Result<()> {
+        let (count, placed) = (self.shots.len(), self.model.placed_count());
+        let firm = || self.edges.iter().filter(|edge| edge.inliers.len() >= FIRM);
+        let moved = firm().filter(|edge| edge.depths.is_some()).count();
+        ensure!(
+            firm().count() < 2
+                || 10 * moved > firm().count()
+                || (2 * placed > count && self.parallax() > 3.0),
+            "the camera turned or stood still but did not move, as for a panorama, so nothing shows \
+             depth. Walk around the subject, and take a photo at every step"
+        );
+        let is_a_part = self.other_parts().iter().map(Vec::len).sum::<usize>() + placed > count / 2;
+        if placed >= FEWEST_PHOTOS && (placed as f64 >= LEAST_PLACED * count as f64 || is_a_part) {
+            return Ok(());
+        }
+        let plain =
+            self.capture.photos.iter().filter(|it| it.keypoints.len() < FEWEST_FEATURES).count();
+        ensure!(
+            2 * plain <= count,
+            "{plain} of the {count} photos show almost no detail: they are blurred, dark, masked or of \
+             plain surfaces. Keep something with texture in every photo"
+        );
+        match placed {
+            0..FEWEST_PHOTOS => {
+                bail!("the {count} photos overlap too little to be placed. {OVERLAP}")
+            }
+            _ => {
+                bail!("only {placed} of the {count} photos overlap enough to be placed. {OVERLAP}")
+            }
+        }
+    }
+
+    /// The usual angle between the first and the last ray of a point, in degrees.
+    fn parallax(&self) -> f64 {
+        let angle = |point: &super::mapper::Point| {
+            let ends = [point.track.first()?, point.track.last()?];
+            let [a, b] = ends.map(|seen| self.model.cameras.ray(seen));
+            Some(a?.direction.angle_between(b?.direction).to_degrees())
+        };
+        quantile(self.model.points.iter().filter_map(angle), 0.5)
+    }
+
+    /// Sets of photos that hang together, but not with the model.
+    fn other_parts(&self) -> Vec<Vec<usize>> {
+        let is_out = |photo: &usize| self.model.cameras.poses[*photo].is_none();
+        let links = self
+            .edges
+            .iter()
+            .filter(|edge| edge.inliers.len() >= FIRM && edge.photos.iter().all(is_out));
+        let mut sets = vec![Vec::new(); self.shots.len()];
+        for (photo, label) in parts(self.shots.len(), links).into_iter().enumerate() {
+            sets[label].push(photo);
+        }
+        sets.retain(|set| set.len() >= FEWEST_PHOTOS);
+        sets
+    }
+
+    pub fn omitted(&self) -> Vec<Skipped> {
+        let (usual, others) =
+            (quantile(self.shots.iter().map(|it| it.sharpness), 0.5), self.other_parts());
+        let mut ties = vec![0; self.shots.len()];
+        for Edge { photos: [a, b], inliers, .. } in self.edges {
+            for (photo, other) in [(*a, *b), (*b, *a)] {
+                ties[photo] +=
+                    usize::from(inliers.len() >= FIRM && self.model.cameras.poses[other].is_some());
+            }
+        }
+        let reason =
+            |photo: usize| match others.iter().find(|part| part.binary_search(&photo).is_ok()) {
+                Some(part) => format!("it is in a separate part of {} photos", part.len()),
+                None if self.shots[photo].sharpness < BLURRED * usual
+                    && self.shots[photo].sharpness > 0.0 =>
+                {
+                    "it is blurred".into()
+                }
+                None if self.capture.photos[photo].keypoints.len() < FEWEST_FEATURES => {
+                    "it shows too little detail".into()
+                }
+                None if ties[photo] >= 3 => {
+                    "it fits no one place: something moved, or places look alike".into()
+                }
+                None => "it has too little overlap with the others".into(),
+            };
+        let out = (0..self.shots.len()).filter(|&photo| self.model.cameras.poses[photo].is_none());
+        out.map(|photo| Skipped {
+            name: self.shots[photo].source.name.clone(),
+            reason: reason(photo),
+        })
+        .collect()
+    }
+
+    pub fn warnings(&self, is_doubtful: bool) -> Vec<String> {
+        let (mut warnings, others) = (Vec::new(), self.other_parts());
+        let (count, placed) = (self.shots.len(), self.model.placed_count());
+        if let Some(part) = others.iter().max_by_key(|part| part.len()) {
+            let [first, last] = [0, part.len() - 1].map(|end| &self.shots[part[end]].source.name);
+            warnings.push(format!(
+                "the capture is in {} parts that do not join. The model has {placed} photos; the next part \
+                 has {} ({first} to {last}). Add photos that lead from one to the other",
+                others.len() + 1,
+                part.len()
+            ));
+        } else if 3 * placed < 2 * count {
+            warnings.push(format!("only {placed} of {count} photos could be placed. {OVERLAP}"));
+        }
+        if is_doubtful {
+            warnings.push(
+                "places that look alike may have been taken for one: look at the result for doubled or \
+                 missing parts, and add photos that show both at once"
+                    .into(),
+            );
+        }
+        let Model { cameras, points } = self.model;
+        let errors = sample(points, 10_000)
+            .flat_map(|it| it.track.iter().map(|seen| cameras.error(it.position, seen)));
+        let error = quantile(errors, 0.5);
+        if error > HIGH_ERROR {
+            warnings.push(format!(
+                "the poses fit badly ({error:.1} pixels), so the splats will be blurred: things may have \
+                 moved, or the camera stabilised or moved fast"
+            ));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,113 @@
+//! Decoding every photo once, for its features, its tags and its colours.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::Result;
+use glam::UVec2;
+use image::DynamicImage;
+use rayon::prelude::*;
+
+use super::decoded::Decoded;
+use super::features::{Extractor, Features};
+use super::input::{Source, Tags};
+use super::progress::{Stage, Watch};
+use crate::dataset::{self, DatasetOptions};
+use crate::error::is_out_of_memory;
+use crate::gpu::Gpu;
+use crate::picture::grey_sharpness;
+
+/// While one waits for the GPU, others can queue their work.
+const EXTRACTORS: usize = 3;
+
+/// What is known of a photo besides its features.
+pub struct Shot {
+    pub source: Source,
+    pub size: UVec2,
+    /// The size in which its keypoints are given.
+    pub working_size: UVec2,
+    pub tags: Tags,
+    pub sharpness: f64,
+    /// At each keypoint.
+    pub colours: Vec<[u8; 3]>,
+    /// Kept for training, while there is room.
+    pub picture: Option<DynamicImage>,
+}
+
+pub struct Extracted {
+    pub shots: Vec<Shot>,
+    pub features: Vec<Features>,
+    pub broken: Vec<dataset::Skipped>,
+}
+
+pub fn extract(
+    gpu: &Gpu,
+    sources: Vec<Source>,
+    options: &DatasetOptions,
+    cache_bytes: u64,
+    watch: &Watch,
+) -> Result<Extracted> {
+    watch.begin(Stage::Features, sources.len())?;
+    let sizes: Vec<_> =
+        sources.par_iter().filter_map(|source| dataset::stored_size(&source.path).ok()).collect();
+    let max_pixels = Extractor::max_pixels(gpu);
+    let pixels =
+        sizes.iter().map(|&size| Extractor::working_size(size, max_pixels).1).max().unwrap_or(1);
+    let mut extractors = vec![Mutex::new(Extractor::new(gpu, pixels)?)];
+    for _ in 1..if gpu.adapter().is_software() { 1 } else { EXTRACTORS } {
+        match Extractor::new(gpu, pixels) {
+            Err(error) if is_out_of_memory(&error) => break,
+            extractor => extractors.push(Mutex::new(extractor?)),
+        }
+    }
+    let room = AtomicU64::new(cache_bytes);
+    let one = |(index, source): (usize, Source)| {
+        watch.check()?;
+        let decoded = match Decoded::new(&source, options, max_pixels) {
+            Ok(decoded) => decoded,
+            Err(error) => {
+                return watch.advance(1).map(|()| Err(dataset::Skipped::new(&source.name, &error)));
+            }
+        };
+        let free = extractors.iter().find_map(|it| it.try_lock().ok());
+        let mut extractor =
+            free.unwrap_or_else(|| extractors[index % extractors.len()].lock().unwrap());
+        let features = extractor.extract(&decoded.grey, |position| decoded.allows(position))?;
+        drop(extractor);
+        let colours = features.keypoints.iter().map(|it| decoded.colour(it.position)).collect();
+        let Decoded { picture, grey, tags, .. } = decoded;
+        let (size, working_size) =
+            (UVec2::new(picture.width(), picture.height()), UVec2::from(grey.dimensions()));
+        let bytes = picture.as_bytes().len() as u64;
+        let picture = room
+            .try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes))
+            .is_ok()
+            .then_some(picture);
+        watch.advance(1)?;
+        Ok(Ok((
+            Shot {
+                source,
+                size,
+                working_size,
+                tags,
+                sharpness: grey_sharpness(&grey),
+                colours,
+                picture,
+            },
+            features,
+        )))
+    };
+    let all: Result<Vec<_>> = dataset::decoders(sizes)?
+        .install(|| sources.into_par_iter().with_max_len(1).enumerate().map(one).collect());
+    let mut extracted = Extracted { shots: Vec::new(), features: Vec::new(), broken: Vec::new() };
+    for outcome in all? {
+        match outcome {
+            Ok((shot, features)) => {
+                extracted.shots.push(shot);
+                extracted.features.push(features);
+            }
+            Err(skipped) => extracted.broken.push(skipped),
+        }
+    }
+    Ok(extracted)
+}

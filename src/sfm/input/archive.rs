@@ -1,0 +1,47 @@
+//! Unpacking a zip of photos or videos.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::io;
+use crate::sfm::progress::{Stage, Watch};
+
+const MOST_FILES: usize = 100_000;
+/// Pictures hardly compress, so an archive that grows more than this is not a capture.
+const MOST_GROWTH: u64 = 100;
+
+/// Writes the files that are `wanted` into `folder`. Archives inside it stay packed.
+pub fn unpack(
+    zip: &Path,
+    folder: &Path,
+    wanted: impl Fn(&Path) -> bool,
+    watch: &Watch,
+) -> Result<()> {
+    let file = File::open(zip)?;
+    let mut room = MOST_GROWTH * file.metadata()?.len();
+    let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
+    ensure!(archive.len() <= MOST_FILES, "it has more than {MOST_FILES} files");
+    watch.begin(Stage::Reading, archive.len())?;
+    for index in 0..archive.len() {
+        let member = archive.by_index(index)?;
+        if let Some(name) = member.enclosed_name().filter(|name| member.is_file() && wanted(name)) {
+            let size = member.size();
+            room = room
+                .checked_sub(size)
+                .with_context(|| format!("it unpacks to over {MOST_GROWTH} times its size"))?;
+            let mut bytes = member.take(size + 1);
+            let copy = |out: &mut _| {
+                ensure!(std::io::copy(&mut bytes, out)? == size, "its size is wrong");
+                Ok(())
+            };
+            let written = io::writing(&folder.join(&name), copy);
+            written
+                .map_err(|error| anyhow::anyhow!("{}: {}", name.display(), error.root_cause()))?;
+        }
+        watch.advance(1)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! Listing the photos in folders, archives and videos, under the names that the model will use.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
+
+use super::{archive, heic, video};
+use crate::dataset::{self, DatasetOptions, is_photo};
+use crate::error::Error;
+use crate::io;
+use crate::sfm::progress::{Stage, Watch};
+
+const VIDEOS: [&str; 10] = ["mp4", "mov", "m4v", "mkv", "webm", "avi", "mts", "m2ts", "mpg", "3gp"];
+const RAWS: [&str; 8] = ["dng", "cr2", "cr3", "nef", "arw", "raf", "orf", "rw2"];
+const MOST_PHOTOS: usize = 20_000;
+
+pub struct Source {
+    pub name: String,
+    pub path: PathBuf,
+    /// The file that it was converted from, whose EXIF stands for its own.
+    pub original: Option<PathBuf>,
+    pub mask: Option<PathBuf>,
+    /// The number of the video that it is a frame of.
+    pub video: Option<usize>,
+}
+
+fn is_video(path: &Path) -> bool {
+    VIDEOS.contains(&io::extension(path).as_str())
+}
+
+fn is_heic(path: &Path) -> bool {
+    ["heic", "heif", "hif"].contains(&io::extension(path).as_str())
+}
+
+fn is_media(path: &Path) -> bool {
+    is_photo(path)
+        || is_heic(path)
+        || is_video(path)
+        || RAWS.contains(&io::extension(path).as_str())
+}
+
+/// Whether `path` is a video, an archive, or a folder with photos or videos.
+pub fn holds_a_capture(path: &Path) -> bool {
+    match path.is_dir() {
+        true => !dataset::capture_files(path, is_media).1.is_empty(),
+        false => path.is_file() && (is_video(path) || io::extension(path) == "zip"),
+    }
+}
+
+struct Gathering<'a, 'b> {
+    /// Where frames and unpacked files go.
+    scratch: &'a Path,
+    options: &'a DatasetOptions,
+    watch: &'a Watch<'b>,
+    /// How many folders there are in `scratch`.
+    made: usize,
+    warnings: Vec<String>,
+}
+
+/// The photos in name order, and warnings of what was passed over.
+pub fn gather(
+    inputs: &[PathBuf],
+    scratch: &Path,
+    options: &DatasetOptions,
+    watch: &Watch,
+) -> Result<(Vec<Source>, Vec<String>)> {
+    let mut gathering = Gathering { scratch, options, watch, made: 0, warnings: Vec::new() };
+    let (mut all, mut prefixes, mut seen) = (Vec::new(), HashSet::new(), HashSet::new());
+    let are_files = inputs.iter().all(|input| is_photo(input) || is_heic(input));
+    let names_differ =
+        inputs.iter().map(|it| it.file_stem()).collect::<HashSet<_>>().len() == inputs.len();
+    for input in inputs {
+        let real = input.canonicalize().with_context(|| Error::reading(input))?;
+        if !seen.insert(real.clone()) {
+            continue;
+        }
+        let mut sources = gathering.input(input).map_err(|error| blame(error, input))?;
+        if inputs.len() > 1 && !(are_files && names_differ) {
+            let stem = real.file_stem().unwrap_or_default().to_string_lossy();
+            let numbered = (2..).map(|number| format!("{stem}-{number}"));
+            let prefix = [stem.to_string()]
+                .into_iter()
+                .chain(numbered)
+                .find(|it| prefixes.insert(it.to_lowercase()));
+            sources.iter_mut().for_each(|it| {
+                it.name = format!("{}/{}", prefix.as_deref().unwrap_or(""), it.name)
+            });
+        }
+        all.extend(sources);
+    }
+    ensure!(
+        all.len() <= MOST_PHOTOS,
+        "there are {} photos, and the limit is {MOST_PHOTOS}",
+        all.len()
+    );
+    if let Some(path) = &options.masks {
+        ensure!(
+            all.iter().any(|it| it.mask.is_some()),
+            "{} has no mask for any photo",
+            path.display()
+        );
+    }
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok((all, gathering.warnings))
+}
+
+impl Gathering<'_, '_> {
+    fn new_folder(&mut self) -> PathBuf {
+        self.made += 1;
+        self.scratch.join(self.made.to_string())
+    }
+
+    fn input(&mut self, input: &Path) -> Result<Vec<Source>> {
+        let mut home = if input.is_dir() { input.into() } else { io::folder_of(input).to_owned() };
+        if io::extension(input) == "zip" && input.is_file() {
+            home = self.new_folder();
+            archive::unpack(input, &home, is_media, self.watch)?;
+        }
+        let (folder, files) = match input.is_file() && io::extension(input) != "zip" {
+            true => (home.clone(), vec![home.join(input.file_name().unwrap_or_default())]),
+            false => {
+                let images = self.options.images.as_deref().map(|path| dataset::given(&home, path));
+                dataset::capture_files(&images.transpose()?.unwrap_or(home.clone()), is_media)
+            }
+        };
+        let mut sources = self.files(&folder, &files)?;
+        let names: Vec<_> = sources.iter().map(|it| it.name.as_str()).collect();
+        let masks = dataset::find_masks(&home, &folder, &names, self.options)?;
+        sources.iter_mut().zip(masks).for_each(|(source, mask)| source.mask = mask);
+        Ok(sources)
+    }
+
+    fn files(&mut self, folder: &Path, files: &[PathBuf]) -> Result<Vec<Source>> {
+        let name = |path: &Path| {
+            path.strip_prefix(folder).unwrap_or(path).to_string_lossy().replace('\\', "/")
+        };
+        let source = |name: String, path: PathBuf| Source {
+            name,
+            path,
+            original: None,
+            mask: None,
+            video: None,
+        };
+        let mut sources: Vec<_> =
+            files.iter().filter(|it| is_photo(it)).map(|it| source(name(it), it.clone())).collect();
+
+        // A phone may keep one shot as a JPEG, a HEIC and a short video.
+        let mut shots: HashSet<_> = sources.iter().map(|it| it.path.with_extension("")).collect();
+        let heics: Vec<_> =
+            files.iter().filter(|it| is_heic(it) && shots.insert(it.with_extension(""))).collect();
+        let converted = self.new_folder();
+        self.watch.begin(Stage::Reading, heics.len())?;
+        let convert = |heic: &PathBuf| {
+            let name = name(&heic.with_extension("jpg"));
+            heic::convert(heic, &converted.join(&name)).with_context(|| Error::reading(heic))?;
+            self.watch.advance(1)?;
+            Ok(Source {
+                original: Some(heic.clone()),
+                ..source(name.clone(), converted.join(name))
+            })
+        };
+        sources.extend(heics.into_par_iter().map(convert).collect::<Result<Vec<_>>>()?);
+
+        let videos: Vec<_> = files
+            .iter()
+            .filter(|it| is_video(it) && !shots.contains(&it.with_extension("")))
+            .collect();
+        if sources.len() >= 3 {
+            let passed = |video| {
+                format!("{} is not used, as there are photos beside it: name it too", name(video))
+            };
+            self.warnings.extend(videos.first().map(|video| passed(video)));
+            return Ok(sources);
+        }
+        if !videos.is_empty() {
+            sources.clear();
+        }
+        for video in &videos {
+            let frames = self.new_folder();
+            let prefix =
+                if videos.len() > 1 { name(video).replace('.', "_") + "/" } else { String::new() };
+            for path in
+                video::extract(video, &frames, self.watch).map_err(|error| blame(error, video))?
+            {
+                let name = format!("{prefix}{}", path.file_name().unwrap_or_default().display());
+                sources.push(Source { video: Some(self.made), ..source(name, path) });
+            }
+        }
+        match files.iter().find(|it| RAWS.contains(&io::extension(it).as_str())) {
+            _ if !sources.is_empty() => Ok(sources),
+            Some(raw) => {
+                bail!("{} is a raw photo: develop the photos to JPEG or TIFF, all alike", name(raw))
+            }
+            None => bail!("it holds no photos (JPEG, PNG, WebP or TIFF) and no video"),
+        }
+    }
+}
+
+/// Names the file that was being read, unless the cause lies elsewhere.
+fn blame(error: anyhow::Error, path: &Path) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(Error::Cancelled(_) | Error::Write { .. } | Error::Read { .. }) => error,
+        _ => error.context(Error::reading(path)),
+    }
+}

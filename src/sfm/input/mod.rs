@@ -1,0 +1,15 @@
+//! From what the user names to a list of photo files.
+
+mod archive;
+mod ffmpeg;
+mod gather;
+mod heic;
+mod keyframes;
+mod tags;
+mod video;
+
+#[cfg(test)]
+mod tests;
+
+pub use gather::{Source, gather, holds_a_capture};
+pub use tags::Tags;

@@ -1,0 +1,165 @@
+//! Removing photos whose place is in doubt. None is moved: a repair that looks right often is not.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::graph::{Edge, TOLERANCE};
+use super::model::{Capture, Model};
+use super::sets::Sets;
+use crate::sfm::geometry::RelativePose;
+use crate::statistics::{quantile, sample};
+
+const FEWEST_POINTS: usize = 12;
+/// Points that only two photos see cannot say how far apart those are.
+const FEWEST_FIRM_POINTS: usize = 4;
+/// The share of a photo's edges that must fit the model, and that leaves no doubt.
+const LEAST_AGREEMENT: f64 = 0.3;
+const CLEAR_AGREEMENT: f64 = 0.6;
+/// A fold is cut if that severs less than this share of all that photos have in common.
+const MOST_SEVERED: f64 = 0.02;
+const FEWEST_CLASHES: usize = 3;
+
+/// For each photo, the share of its edges that fit the model, by their `weight`.
+fn agreement(
+    capture: &Capture,
+    edges: &[Edge],
+    model: &Model,
+    weight: fn(&Edge) -> f64,
+) -> Vec<f64> {
+    let cameras = &model.cameras;
+    let fitting = |edge: &Edge| {
+        let [first, second] = edge.photos.map(|photo| cameras.poses[photo]);
+        let (pose, tolerance) =
+            (RelativePose::between(&first?, &second?), cameras.angle(TOLERANCE, edge.photos));
+        let fits = |indices: &&[u16; 2]| {
+            let ray = |side: usize| {
+                let seen = capture.observation(edge.photos[side], indices[side]);
+                cameras.lens(seen.photo()).ray(seen.keypoint.pixel.as_dvec2())
+            };
+            pose.error([ray(0), ray(1)], tolerance) < 1.0
+        };
+        let some = || sample(&edge.inliers, 100);
+        Some((
+            edge.photos,
+            weight(edge),
+            some().filter(fits).count() as f64 / some().count() as f64,
+        ))
+    };
+    let mut sums = vec![[1e-9; 2]; capture.photos.len()];
+    for (photos, weight, share) in edges.par_iter().filter_map(fitting).collect::<Vec<_>>() {
+        for photo in photos {
+            sums[photo][0] += weight * share;
+            sums[photo][1] += weight;
+        }
+    }
+    sums.into_iter().map(|[part, all]| part / all).collect()
+}
+
+/// Leaves the verdict to a photo's best edges.
+fn decisive(edge: &Edge) -> f64 {
+    edge.support.powi(2)
+}
+
+fn is_often_low(agreement: Vec<f64>, model: &Model) -> bool {
+    5 * agreement.into_iter().filter(|&it| it < CLEAR_AGREEMENT).count() > model.placed_count()
+}
+
+/// Whether the model goes against the best edges of many photos.
+pub fn is_contested(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
+    is_often_low(agreement(capture, edges, model, decisive), model)
+}
+
+/// Whether many photos have many matches that the model cannot explain.
+pub fn has_look_alikes(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
+    is_often_low(agreement(capture, edges, model, |edge| edge.inliers.len() as f64), model)
+}
+
+/// Keeps the largest rigid part, without its doubtful photos.
+pub fn audit(capture: &Capture, edges: &[Edge], model: &mut Model) {
+    let (count, agreement) = (capture.photos.len(), agreement(capture, edges, model, decisive));
+    model.retain(|photo| agreement[photo] >= LEAST_AGREEMENT);
+    loop {
+        let (before, all, firm) = (model.placed_count(), model.sightings(2), model.sightings(3));
+        let links = shared_points(model, 3).into_iter().filter(|it| it.1 >= FEWEST_FIRM_POINTS);
+        let is_rigid = Sets::linked(count, links.map(|it| it.0)).largest();
+        model.retain(|photo| {
+            is_rigid[photo] && all[photo] >= FEWEST_POINTS && firm[photo] >= FEWEST_FIRM_POINTS
+        });
+        if model.placed_count() == before {
+            return;
+        }
+    }
+}
+
+/// For pairs of photos, how many points both see of those that at least `views` photos do.
+fn shared_points(model: &Model, views: usize) -> Vec<([usize; 2], usize)> {
+    let count = model.cameras.poses.len();
+    let mut tracks_of = vec![Vec::new(); count];
+    for point in model.points.iter().filter(|it| it.track.len() >= views) {
+        point.track.iter().for_each(|seen| tracks_of[seen.photo()].push(&point.track));
+    }
+    let row = |(photo, tracks): (usize, Vec<&Vec<_>>)| {
+        let mut counts = vec![0; count];
+        tracks
+            .into_iter()
+            .flatten()
+            .for_each(|seen: &super::model::Observation| counts[seen.photo()] += 1);
+        (photo + 1..count).map(move |other| ([photo, other], counts[other])).filter(|it| it.1 > 0)
+    };
+    tracks_of.into_par_iter().enumerate().flat_map_iter(row).collect()
+}
+
+/// Places that look alike can be folded onto each other with no large error. That shows in photos
+/// that stand side by side and face the same way, yet have nothing in common. Cuts the model
+/// between them if little holds it together there, and returns whether a fold remains.
+pub fn unfold(model: &mut Model) -> bool {
+    let mut links = shared_points(model, 2);
+    let (shared, seen): (BTreeMap<_, _>, _) = (links.iter().copied().collect(), model.sightings(2));
+    let mut depths = vec![Vec::new(); seen.len()];
+    for point in &model.points {
+        for (photo, pose) in
+            point.track.iter().filter_map(|it| Some((it.photo(), model.cameras.poses[it.photo()]?)))
+        {
+            depths[photo].push(point.position.distance(pose.centre));
+        }
+    }
+    let depths: Vec<_> = depths.into_par_iter().map(|it| quantile(it, 0.5)).collect();
+    let rich: Vec<_> = model.cameras.placed().filter(|it| seen[it.0] >= 150).collect();
+    let mut clashes = Vec::new();
+    for (index, &(a, first)) in rich.iter().enumerate() {
+        for &(b, second) in &rich[index + 1..] {
+            let is_beside = first.centre.distance(second.centre) < 0.15 * depths[a].min(depths[b])
+                && first.rotation.row(2).dot(second.rotation.row(2)) > 15f64.to_radians().cos();
+            if is_beside && 50 * shared.get(&[a, b]).unwrap_or(&0) < seen[a].min(seen[b]) {
+                clashes.push([a, b]);
+            }
+        }
+    }
+    let mut involved = clashes.concat();
+    involved.sort_unstable();
+    involved.dedup();
+    if clashes.len() < FEWEST_CLASHES || involved.len() < (2 * FEWEST_CLASHES).max(rich.len() / 25)
+    {
+        return false;
+    }
+    links.sort_by_key(|link| std::cmp::Reverse(link.1));
+    let (mut sets, mut severed) = (Sets::new(seen.len()), 0);
+    for &([a, b], points) in &links {
+        let [a, b] = [sets.find(a), sets.find(b)];
+        let mut would_clash =
+            |clash: &[usize; 2]| [[a, b], [b, a]].contains(&clash.map(|it| sets.find(it)));
+        if a != b && clashes.iter().any(&mut would_clash) {
+            severed += points;
+        } else {
+            sets.join(a, b);
+        }
+    }
+    let is_cut =
+        (severed as f64) < MOST_SEVERED * links.iter().map(|it| it.1).sum::<usize>() as f64;
+    if is_cut {
+        let is_kept = sets.largest();
+        model.retain(|photo| is_kept[photo]);
+    }
+    !is_cut
+}

@@ -1,0 +1,221 @@
+//! Adding photos to a model by the points that they see (as in Schönberger and Frahm 2016,
+//! Structure-from-Motion Revisited), many at a time.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::bundle::Adjustment;
+use super::model::{Calibration, Capture, Model, Observation};
+use super::refine::{MOST_ERROR, refine};
+use super::tracks::point_of;
+use crate::sfm::geometry::{Lens, Pose, absolute_pose};
+use crate::sfm::progress::Watch;
+use crate::statistics::sample;
+
+const TOLERANCE: f64 = 8.0;
+const FEWEST_INLIERS: usize = 15;
+/// The whole model is refined whenever it has grown by this factor.
+const REFINED_EVERY: f64 = 1.25;
+/// Other focal lengths to try for a photo that its group's does not fit.
+const ZOOMS: [f64; 12] = [0.35, 0.43, 0.52, 0.62, 0.73, 0.86, 1.16, 1.37, 1.62, 1.93, 2.35, 2.9];
+
+struct Placement {
+    photo: usize,
+    pose: Pose,
+    own_lens: Option<Lens>,
+    /// Keypoints, and the points that they show.
+    inliers: Vec<(u16, usize)>,
+}
+
+struct Growth<'a> {
+    capture: &'a Capture,
+    model: Model,
+    /// For each photo, its pairs and its side of each.
+    pairs_of: Vec<Vec<(usize, usize)>>,
+    /// For each keypoint of each photo, the point that it shows.
+    owners: Vec<Vec<Option<u32>>>,
+}
+
+/// Adds every photo that it can, and places anew those that were forced to fit the wrong lens.
+pub fn grow(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
+    let mut pairs_of = vec![Vec::new(); capture.photos.len()];
+    for (index, pair) in capture.pairs.iter().enumerate() {
+        (0..2).for_each(|side| pairs_of[pair.photos[side]].push((index, side)));
+    }
+    let mut growth = Growth { capture, model, pairs_of, owners: Vec::new() };
+    growth.index_points();
+    let photos = (0..capture.photos.len()).into_par_iter();
+    let is_zoomed: Vec<_> = photos.map(|photo| growth.is_zoomed(photo)).collect();
+    growth.model.retain(|photo| !is_zoomed[photo]);
+    let mut refined_at = growth.model.placed_count();
+    // A photo is tried again only when it sees more points than when it failed.
+    let mut failed_with = vec![0; capture.photos.len()];
+    loop {
+        watch.check()?;
+        growth.index_points();
+        let is_open = |photo: usize| growth.model.cameras.poses[photo].is_none();
+        let attempt = |(photo, failed_with): (usize, &mut usize)| {
+            let sightings = is_open(photo).then(|| growth.sightings(photo))?;
+            let placement =
+                (sightings.len() > *failed_with).then(|| growth.locate(photo, &sightings))?;
+            *failed_with = if placement.is_none() { sightings.len() * 11 / 10 } else { 0 };
+            placement
+        };
+        let mut found: Vec<_> =
+            failed_with.par_iter_mut().enumerate().filter_map(attempt).collect();
+        // Weak ones wait, as the strong ones may bring them more points.
+        let most = found.iter().map(|it| it.inliers.len()).max().unwrap_or(0);
+        found.retain(|it| it.inliers.len() >= (most / 3).min(100));
+        let (is_done, mut is_new) = (found.is_empty(), vec![false; capture.photos.len()]);
+        for placement in found {
+            is_new[placement.photo] = true;
+            growth.add(placement);
+        }
+        growth.adjust(&is_new, watch)?;
+        let placed = growth.model.placed_count();
+        if placed > refined_at && (is_done || placed as f64 >= REFINED_EVERY * refined_at as f64) {
+            (growth.model, refined_at) = (refine(capture, growth.model.cameras, watch)?, placed);
+        } else if is_done {
+            return Ok(growth.model);
+        }
+    }
+}
+
+impl Growth<'_> {
+    fn index_points(&mut self) {
+        self.owners =
+            self.capture.photos.iter().map(|photo| vec![None; photo.keypoints.len()]).collect();
+        for (index, point) in (0..).zip(&self.model.points) {
+            point
+                .track
+                .iter()
+                .for_each(|seen| self.owners[seen.photo()][usize::from(seen.index)] = Some(index));
+        }
+    }
+
+    /// Each match of `photo` with a placed one: its keypoint, and the other's.
+    fn matches(&self, photo: usize) -> Vec<(u16, Observation)> {
+        let of_pair = |&(pair, side): &(usize, usize)| {
+            let pair = &self.capture.pairs[pair];
+            let other = pair.photos[1 - side];
+            let matches =
+                if self.model.cameras.poses[other].is_some() { &pair.matches[..] } else { &[] };
+            matches.iter().map(move |it| (it[side], self.capture.observation(other, it[1 - side])))
+        };
+        self.pairs_of[photo].iter().flat_map(of_pair).collect()
+    }
+
+    fn owner(&self, seen: &Observation) -> Option<usize> {
+        self.owners[seen.photo()][usize::from(seen.index)].map(|it| it as usize)
+    }
+
+    /// The keypoints that match a point, those that most photos vouch for first.
+    fn sightings(&self, photo: usize) -> Vec<(u16, usize)> {
+        let matches = self.matches(photo).into_iter();
+        let mut all: Vec<_> =
+            matches.filter_map(|(index, other)| Some((index, self.owner(&other)?))).collect();
+        all.sort_unstable();
+        let mut votes: Vec<_> = all.chunk_by(|a, b| a == b).collect();
+        votes.sort_by_key(|same| std::cmp::Reverse(same.len()));
+        votes.into_iter().map(|same| same[0]).collect()
+    }
+
+    /// Whether a placed photo misses most of what it should see, and fits at another focal length.
+    fn is_zoomed(&self, photo: usize) -> bool {
+        let Model { cameras, points } = &self.model;
+        let fits = |(index, other): &(u16, Observation)| {
+            let own = self.capture.observation(photo, *index);
+            Some(cameras.error(points[self.owner(other)?].position, &own) < MOST_ERROR)
+        };
+        let verdicts: Vec<_> = sample(&self.matches(photo), 300).filter_map(fits).collect();
+        cameras.poses[photo].is_some()
+            && 2 * verdicts.iter().filter(|&&it| it).count() < verdicts.len()
+            && self.locate(photo, &self.sightings(photo)).is_some_and(|it| it.own_lens.is_some())
+    }
+
+    fn locate(&self, photo: usize, sightings: &[(u16, usize)]) -> Option<Placement> {
+        let points: Vec<_> = sightings.iter().map(|it| self.model.points[it.1].position).collect();
+        let with = |lens: Lens| {
+            let pixel =
+                |index: u16| self.capture.observation(photo, index).keypoint.pixel.as_dvec2();
+            let rays: Vec<_> = sightings.iter().map(|it| lens.ray(pixel(it.0))).collect();
+            let (fewest, mut random) =
+                (FEWEST_INLIERS.max(rays.len() / 6), self.capture.random([photo; 2]));
+            let (pose, inliers) =
+                absolute_pose(&rays, &points, TOLERANCE / lens.focal, fewest, &mut random)?;
+            let mut inliers: Vec<_> = inliers.into_iter().map(|it| sightings[it]).collect();
+            inliers.sort_by_key(|it| it.0);
+            inliers.dedup_by_key(|it| it.0);
+            (inliers.len() >= FEWEST_INLIERS).then_some(Placement {
+                photo,
+                pose,
+                own_lens: None,
+                inliers,
+            })
+        };
+        let usual = *self.model.cameras.lens(photo);
+        let placement = with(usual);
+        let inliers = placement.as_ref().map_or(0, |it| it.inliers.len());
+        if 2 * inliers > sightings.len() || sightings.len() < 3 * FEWEST_INLIERS {
+            return placement;
+        }
+        let zoomed = ZOOMS.iter().filter_map(|zoom| {
+            let lens = Lens { focal: usual.focal * zoom, ..usual };
+            Some(Placement { own_lens: Some(lens), ..with(lens)? })
+        });
+        let best = zoomed.max_by_key(|it| it.inliers.len());
+        best.filter(|it| it.inliers.len() > (3 * inliers / 2).max(2 * FEWEST_INLIERS)).or(placement)
+    }
+
+    fn add(&mut self, Placement { photo, pose, own_lens, inliers }: Placement) {
+        let cameras = &mut self.model.cameras;
+        cameras.poses[photo] = Some(pose);
+        if let Some(lens) = own_lens {
+            cameras.calibration_of[photo] = cameras.calibrations.len();
+            cameras.calibrations.push(Calibration::new(lens, false));
+        }
+        for (index, point) in inliers {
+            self.observe(point, self.capture.observation(photo, index));
+        }
+        for (index, other) in self.matches(photo) {
+            let own = self.capture.observation(photo, index);
+            match [own, other].map(|seen| self.owner(&seen)) {
+                [None, None] => {
+                    let Some(mut point) = point_of(&self.model.cameras, &[own, other], MOST_ERROR)
+                    else {
+                        continue;
+                    };
+                    point.track.clear();
+                    self.model.points.push(point);
+                    [own, other]
+                        .into_iter()
+                        .for_each(|seen| self.observe(self.model.points.len() - 1, seen));
+                }
+                [Some(point), None] => self.observe(point, other),
+                [None, Some(point)] => self.observe(point, own),
+                _ => {}
+            }
+        }
+    }
+
+    fn observe(&mut self, index: usize, seen: Observation) {
+        let point = &mut self.model.points[index];
+        let is_new = point.track.iter().all(|other| other.photo != seen.photo);
+        if is_new && self.model.cameras.error(point.position, &seen) < TOLERANCE {
+            point.track.push(seen);
+            self.owners[seen.photo()][usize::from(seen.index)] = Some(index as u32);
+        }
+    }
+
+    /// Moves the new photos and their points, with all else held.
+    fn adjust(&mut self, is_new: &[bool], watch: &Watch) -> Result<()> {
+        let Model { cameras, points } = &mut self.model;
+        let mut seen: Vec<_> =
+            points.extract_if(.., |it| it.track.iter().any(|it| is_new[it.photo()])).collect();
+        let local =
+            Adjustment { moving: Some(is_new), lens_terms: 0, most_steps: 5, ..Adjustment::USUAL };
+        local.run(cameras, &mut seen, watch)?;
+        points.extend(seen);
+        Ok(())
+    }
+}

@@ -1,0 +1,29 @@
+//! From matches to cameras and points, in f64 on the CPU. It places all photos at once (as in Pan
+//! et al. 2024, Global Structure-from-Motion Revisited), grows by any that are left, and audits.
+
+mod audit;
+mod averaging;
+mod bundle;
+mod calibrate;
+mod global;
+mod graph;
+mod grow;
+mod laplacian;
+mod model;
+mod positions;
+mod reconstruct;
+mod refine;
+mod residual;
+mod rotations;
+mod schur;
+mod sets;
+mod sparse;
+mod tracks;
+
+#[cfg(test)]
+mod tests;
+
+pub use calibrate::{LensGroup, calibrate};
+pub use graph::{Edge, parts, verify};
+pub use model::{Cameras, Capture, Keypoint, Model, Photo, Point};
+pub use reconstruct::{Reconstructed, reconstruct};

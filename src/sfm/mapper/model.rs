@@ -1,0 +1,160 @@
+//! What the mapper is given and what it builds. Its pixels count from the middle of a photo that
+//! is at most 2,000 wide, so that one set of thresholds serves all sizes.
+
+use glam::{DVec2, DVec3, Vec2};
+use rayon::prelude::*;
+
+use crate::random::Random;
+use crate::sfm::geometry::{Lens, Pose, Ray};
+use crate::sfm::matching::Pair;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Keypoint {
+    pub pixel: Vec2,
+    /// Up to 1. Large features are placed less exactly.
+    pub weight: f32,
+}
+
+#[derive(Clone)]
+pub struct Photo {
+    pub size: DVec2,
+    pub keypoints: Vec<Keypoint>,
+}
+
+pub struct Capture {
+    pub photos: Vec<Photo>,
+    pub pairs: Vec<Pair>,
+    pub seed: u64,
+}
+
+impl Capture {
+    pub fn random(&self, [a, b]: [usize; 2]) -> Random {
+        Random::new(&[self.seed, a as u64, b as u64])
+    }
+
+    pub fn observation(&self, photo: usize, index: u16) -> Observation {
+        Observation {
+            photo: photo as u32,
+            index,
+            keypoint: self.photos[photo].keypoints[usize::from(index)],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Observation {
+    pub photo: u32,
+    /// Among the photo's keypoints.
+    pub index: u16,
+    pub keypoint: Keypoint,
+}
+
+impl Observation {
+    pub fn photo(&self) -> usize {
+        self.photo as usize
+    }
+}
+
+/// One feature in several photos.
+pub type Track = Vec<Observation>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Point {
+    pub position: DVec3,
+    pub track: Track,
+}
+
+/// A lens that photos share, and what holds it where they say little.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Calibration {
+    pub lens: Lens,
+    pub prior: Lens,
+    /// Whether the prior's focal length is from EXIF, and borne out.
+    pub is_trusted: bool,
+    /// The terms that may change, in the order of [`Lens::moved`].
+    pub free: [bool; 6],
+}
+
+impl Calibration {
+    pub fn new(lens: Lens, is_trusted: bool) -> Self {
+        Self { lens, prior: lens, is_trusted, free: [true; 6] }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cameras {
+    pub calibrations: Vec<Calibration>,
+    /// For each photo.
+    pub calibration_of: Vec<usize>,
+    pub poses: Vec<Option<Pose>>,
+}
+
+impl Cameras {
+    pub fn lens(&self, photo: usize) -> &Lens {
+        &self.calibrations[self.calibration_of[photo]].lens
+    }
+
+    pub fn placed(&self) -> impl Iterator<Item = (usize, &Pose)> {
+        self.poses.iter().enumerate().filter_map(|(photo, pose)| Some((photo, pose.as_ref()?)))
+    }
+
+    /// The angle of `pixels` in a pair of photos.
+    pub fn angle(&self, pixels: f64, photos: [usize; 2]) -> f64 {
+        photos.iter().map(|&photo| 0.5 * pixels / self.lens(photo).focal).sum()
+    }
+
+    /// Every keypoint's ray in its camera's frame.
+    pub fn rays(&self, capture: &Capture) -> Vec<Vec<DVec3>> {
+        let rays = |(index, photo): (usize, &Photo)| {
+            photo.keypoints.iter().map(|it| self.lens(index).ray(it.pixel.as_dvec2())).collect()
+        };
+        capture.photos.par_iter().enumerate().map(rays).collect()
+    }
+
+    /// In the world, if the photo is placed.
+    pub fn ray(&self, seen: &Observation) -> Option<Ray> {
+        let (pose, keypoint) = (self.poses[seen.photo()].as_ref()?, seen.keypoint);
+        let direction =
+            pose.rotation.transpose() * self.lens(seen.photo()).ray(keypoint.pixel.as_dvec2());
+        Some(Ray { origin: pose.centre, direction, weight: keypoint.weight.into() })
+    }
+
+    /// In pixels; infinite if the photo cannot see the point.
+    pub fn error(&self, position: DVec3, seen: &Observation) -> f64 {
+        let pose = self.poses[seen.photo()].as_ref();
+        let projection =
+            pose.and_then(|pose| self.lens(seen.photo()).project(pose.local(position)));
+        projection.map_or(f64::INFINITY, |it| it.pixel.distance(seen.keypoint.pixel.as_dvec2()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    pub cameras: Cameras,
+    pub points: Vec<Point>,
+}
+
+impl Model {
+    pub fn placed_count(&self) -> usize {
+        self.cameras.placed().count()
+    }
+
+    /// For each photo, how many points it sees of those that at least `views` photos do.
+    pub fn sightings(&self, views: usize) -> Vec<usize> {
+        let mut counts = vec![0; self.cameras.poses.len()];
+        for seen in self.points.iter().filter(|it| it.track.len() >= views).flat_map(|it| &it.track)
+        {
+            counts[seen.photo()] += 1;
+        }
+        counts
+    }
+
+    /// Removes photos, and the points that cannot stand without them.
+    pub fn retain(&mut self, keeps: impl Fn(usize) -> bool) {
+        for (photo, pose) in self.cameras.poses.iter_mut().enumerate() {
+            pose.take_if(|_| !keeps(photo));
+        }
+        self.points.iter_mut().for_each(|point| point.track.retain(|seen| keeps(seen.photo())));
+        self.points.retain(|point| point.track.len() >= 2);
+    }
+}

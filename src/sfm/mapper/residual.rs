@@ -1,0 +1,101 @@
+//! What bundle adjustment minimises: each observation's error, and each lens's distance from its
+//! prior.
+
+use glam::{DVec2, DVec3};
+use nalgebra::{Matrix2x3, Matrix2x6, Vector2, Vector6};
+
+use super::model::{Calibration, Cameras, Observation};
+use crate::sfm::geometry::equidistant;
+
+/// A point behind its camera counts as this many pixels off.
+const LOST: f64 = 1000.0;
+
+#[derive(Clone, Copy)]
+pub struct Objective {
+    /// Whether errors are angles, times the focal length. Those pull a point round from behind a
+    /// camera, but say nothing of the lens.
+    pub by_angle: bool,
+    /// Errors beyond this many pixels count less and less (Cauchy's loss).
+    pub scale: f64,
+}
+
+/// An error and its slopes, all times the root of the loss's weight.
+pub struct Linearised {
+    pub residual: Vector2<f64>,
+    /// By a turn and a shift, as [`crate::sfm::geometry::Pose::moved`] takes them.
+    pub by_pose: Matrix2x6<f64>,
+    pub by_lens: Matrix2x6<f64>,
+    pub by_point: Matrix2x3<f64>,
+}
+
+type Slopes = ([DVec3; 2], [[f64; 6]; 2]);
+
+impl Objective {
+    #[inline]
+    fn error(
+        &self,
+        cameras: &Cameras,
+        local: DVec3,
+        seen: &Observation,
+    ) -> Option<(DVec2, Slopes)> {
+        let (lens, pixel) = (cameras.lens(seen.photo()), seen.keypoint.pixel.as_dvec2());
+        if !self.by_angle {
+            return lens.project(local).map(|it| (it.pixel - pixel, (it.by_point, it.by_lens)));
+        }
+        let ray = lens.ray(pixel);
+        let (across, down) = ray.any_orthonormal_pair();
+        let frame = glam::DMat3::from_cols(across, down, ray);
+        let (angle, slopes) = equidistant(frame.transpose() * local);
+        Some((angle * lens.focal, (slopes.map(|it| frame * it * lens.focal), [[0.0; 6]; 2])))
+    }
+
+    pub fn cost(&self, cameras: &Cameras, position: DVec3, seen: &Observation) -> f64 {
+        let local = cameras.poses[seen.photo()].map(|pose| pose.local(position));
+        let error = local.and_then(|local| self.error(cameras, local, seen));
+        let length = error.map_or(LOST, |it| it.0.length()) * f64::from(seen.keypoint.weight);
+        self.scale.powi(2) * (length / self.scale).powi(2).ln_1p()
+    }
+
+    #[inline]
+    pub fn linearise(
+        &self,
+        cameras: &Cameras,
+        position: DVec3,
+        seen: &Observation,
+    ) -> Option<Linearised> {
+        let pose = cameras.poses[seen.photo()].as_ref()?;
+        let (local, weight) = (pose.local(position), f64::from(seen.keypoint.weight));
+        let (error, (by_local, by_lens)) = self.error(cameras, local, seen)?;
+        let weight = weight / (1.0 + (weight / self.scale).powi(2) * error.length_squared()).sqrt();
+        let by_point = by_local.map(|it| pose.rotation.transpose() * it * weight);
+        let by_turn = by_local.map(|it| local.cross(it) * weight);
+        Some(Linearised {
+            residual: Vector2::new(error.x, error.y) * weight,
+            by_pose: Matrix2x6::from_fn(|row, it| {
+                if it < 3 { by_turn[row][it] } else { -by_point[row][it - 3] }
+            }),
+            by_lens: Matrix2x6::from_fn(|row, term| by_lens[row][term] * weight),
+            by_point: Matrix2x3::from_fn(|row, axis| by_point[row][axis]),
+        })
+    }
+}
+
+impl Calibration {
+    /// Each term's offset from the prior, and its squared pixels of cost for each observation.
+    /// The pull is too weak to matter unless the capture leaves the term open, as flat ground seen
+    /// from above does the focal length.
+    pub fn pull(&self) -> (Vector6<f64>, Vector6<f64>) {
+        let (lens, prior) = (self.lens, self.prior);
+        let (radial, centre) = (lens.radial - prior.radial, lens.centre - prior.centre);
+        let offsets = [
+            (lens.focal / prior.focal).ln(),
+            radial.x,
+            radial.y,
+            centre.x,
+            centre.y,
+            lens.stretch - prior.stretch,
+        ];
+        let (focal, shift) = (if self.is_trusted { 0.5 } else { 0.05 }, 1.0 / prior.focal);
+        (offsets.into(), Vector6::new(focal, 0.03, 0.05, shift, shift, 5.0).map(|it: f64| it * it))
+    }
+}

@@ -1,0 +1,344 @@
+//! The mapper on made-up matches: each kind of capture, with noise, false matches and no EXIF.
+
+use std::f64::consts::TAU;
+
+use glam::{DVec2, DVec3, UVec2};
+
+use super::bundle::Adjustment;
+use super::model::Observation;
+use super::residual::Objective;
+use super::sparse::BlockSystem;
+use super::*;
+use crate::camera::Camera;
+use crate::random::Random;
+use crate::render::twins::slope;
+use crate::sfm::geometry::{Lens, Pose, Similarity};
+use crate::sfm::matching::Pair;
+use crate::sfm::progress::Watch;
+
+const SIZE: DVec2 = DVec2::new(1000.0, 750.0);
+
+fn vector(random: &mut Random) -> DVec3 {
+    DVec3::from([(); 3].map(|()| random.between(-1.0, 1.0)))
+}
+
+fn looking(centre: DVec3, target: DVec3) -> Pose {
+    Pose { rotation: Camera::look_at(centre, target, DVec3::Z, UVec2::ONE, 1.0).rotation, centre }
+}
+
+fn around(turns: f64, radius: f64, height: f64) -> DVec3 {
+    (DVec2::from_angle(TAU * turns) * radius).extend(height)
+}
+
+struct World {
+    cameras: Vec<(Pose, Lens)>,
+    /// Each with its look. Points that look the same may match.
+    points: Vec<(DVec3, usize)>,
+}
+
+impl World {
+    fn new(
+        count: usize,
+        lens: Lens,
+        pose: impl Fn(f64) -> Pose,
+        mut point: impl FnMut(DVec3) -> DVec3,
+    ) -> Self {
+        let mut random = Random::new(&[7]);
+        Self {
+            cameras: (0..count).map(|index| (pose(index as f64 / count as f64), lens)).collect(),
+            points: (0..2500).map(|look| (point(vector(&mut random)), look)).collect(),
+        }
+    }
+
+    fn orbit(lens: Lens) -> Self {
+        Self::new(24, lens, |at| looking(around(at, 4.0, 1.5), DVec3::ZERO), |it| it * 2.2)
+    }
+
+    /// A point is matched only from directions less than about 40° apart. A fifth of the matches are false.
+    fn capture(&self) -> Capture {
+        let mut random = Random::new(&[8]);
+        let mut sightings = |(pose, lens): &(Pose, Lens)| -> Vec<(usize, Keypoint)> {
+            let sight = |(index, (point, _)): (usize, &(DVec3, usize))| {
+                let local = pose.local(*point);
+                let pixel = lens.project(local)?.pixel;
+                let is_seen = pixel.abs().cmplt(SIZE / 2.0).all()
+                    && lens.ray(pixel).dot(local.normalize()) > 0.9999;
+                let pixel = (pixel + 0.6 * vector(&mut random).truncate()).as_vec2();
+                (is_seen && local.length() < 9.0 && random.below(3) > 0)
+                    .then_some((index, Keypoint { pixel, weight: 1.0 }))
+            };
+            self.points.iter().enumerate().filter_map(sight).collect()
+        };
+        let seen: Vec<_> = self.cameras.iter().map(&mut sightings).collect();
+        let mut pairs = Vec::new();
+        for (a, b) in (0..seen.len()).flat_map(|a| (a + 1..seen.len()).map(move |b| (a, b))) {
+            let by_look: std::collections::HashMap<_, _> =
+                (0u16..).zip(&seen[b]).map(|(it, seen)| (self.points[seen.0].1, it)).collect();
+            let ray = |photo: usize, index: u16| {
+                let (pose, point) =
+                    (self.cameras[photo].0, self.points[seen[photo][usize::from(index)].0].0);
+                (pose.local(point).normalize(), (point - pose.centre).normalize())
+            };
+            let mut matches = Vec::new();
+            for (index, (point, _)) in (0u16..).zip(&seen[a]) {
+                let Some(&other) = by_look.get(&self.points[*point].1) else { continue };
+                let is_twin = seen[b][usize::from(other)].0 != *point;
+                let (first, second) = (ray(a, index), ray(b, other));
+                if (if is_twin { first.0.dot(second.0) } else { first.1.dot(second.1) }) > 0.77 {
+                    matches.push([
+                        index,
+                        if random.below(5) == 0 {
+                            random.below(seen[b].len()) as u16
+                        } else {
+                            other
+                        },
+                    ]);
+                }
+            }
+            pairs.extend((matches.len() >= 10).then_some(Pair { photos: [a, b], matches }));
+        }
+        let photo = |seen: Vec<(usize, Keypoint)>| Photo {
+            size: SIZE,
+            keypoints: seen.into_iter().map(|it| it.1).collect(),
+        };
+        Capture { photos: seen.into_iter().map(photo).collect(), pairs, seed: 0 }
+    }
+
+    fn solve(&self, focal: Option<f64>) -> Reconstructed {
+        let (capture, watch) = (self.capture(), Watch::silent());
+        let group = LensGroup { photos: (0..self.cameras.len()).collect(), focal };
+        let cameras = calibrate(&capture, &[group], &watch).unwrap();
+        let mut edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
+        reconstruct(&capture, &mut edges, cameras, &watch).unwrap()
+    }
+
+    fn assert_solved(&self, focal: Option<f64>) -> Model {
+        let Reconstructed { model, .. } = self.solve(focal);
+        let centres: Vec<_> = model
+            .cameras
+            .placed()
+            .map(|(photo, it)| [it.centre, self.cameras[photo].0.centre])
+            .collect();
+        let fit = Similarity::fit(&centres, 0.04, false, &mut Random::new(&[0]));
+        assert_eq!(
+            fit.map(|fit| fit.1.len()),
+            Some(self.cameras.len()),
+            "{} placed",
+            centres.len()
+        );
+        for (photo, (_, truth)) in self.cameras.iter().enumerate() {
+            let lens = model.cameras.lens(photo);
+            let is_right = (lens.focal / truth.focal - 1.0).abs() < 0.015
+                && lens.is_fisheye == truth.is_fisheye;
+            assert!(is_right, "photo {photo}: {lens:?}");
+        }
+        model
+    }
+}
+
+#[test]
+fn an_orbit_gives_the_same_bytes_on_any_number_of_threads() {
+    let world = World::orbit(Lens::new(1030.0, false));
+    let on = |threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+            .install(|| world.assert_solved(None))
+    };
+    let model = on(1);
+    assert_eq!(model.cameras.lens(0).radial, DVec2::ZERO);
+    assert!(model == on(5));
+}
+
+#[test]
+fn wide_lenses_and_fisheyes_are_calibrated_even_against_their_exif() {
+    World::orbit(Lens { radial: DVec2::new(-0.12, 0.02), ..Lens::new(540.0, false) })
+        .assert_solved(Some(1100.0));
+    World::orbit(Lens::new(370.0, true)).assert_solved(None);
+}
+
+#[test]
+fn photos_at_another_zoom_get_a_lens_of_their_own() {
+    let mut world = World::orbit(Lens::new(800.0, false));
+    world.cameras.iter_mut().step_by(5).for_each(|camera| camera.1.focal = 1500.0);
+    world.assert_solved(None);
+}
+
+#[test]
+fn a_straight_walk_is_solved() {
+    let pose = |at: f64| {
+        let centre = DVec3::new(0.15 * (40.0 * at).sin(), 14.0 * at, 0.0);
+        looking(centre, centre + DVec3::new(0.2 * (17.0 * at).sin(), 1.0, 0.1 * (29.0 * at).cos()))
+    };
+    let corridor =
+        |it: DVec3| DVec3::new(1.5f64.copysign(it.x) + 0.5 * it.x, 10.0 + 11.0 * it.y, 1.5 * it.z);
+    World::new(28, Lens::new(750.0, false), pose, corridor).assert_solved(None);
+}
+
+#[test]
+fn flat_ground_from_above_is_solved_with_its_exif() {
+    let pose = |at: f64| {
+        let centre = DVec3::new(
+            (at * 30.0).round() % 6.0 - 2.5,
+            ((at * 30.0).round() / 6.0).floor() - 2.0,
+            3.0,
+        );
+        looking(centre, centre + DVec3::new(0.0, 1e-3, -1.0))
+            .moved(around(7.0 * at, 0.03, 0.1), DVec3::ZERO)
+    };
+    World::new(30, Lens::new(900.0, false), pose, |it| it * DVec3::new(4.5, 3.5, 0.0))
+        .assert_solved(Some(900.0));
+}
+
+#[test]
+fn a_courtyard_whose_opposite_walls_look_alike_is_not_folded() {
+    let pose = |at: f64| {
+        looking(around(at, 2.0, 0.3 * (9.0 * TAU * at).sin()), around(at + 0.03, 6.0, 0.0))
+    };
+    let wall = |it: DVec3| around(it.x / 2.0, 5.0 + it.y, 1.5 * it.z);
+    let mut world = World::new(36, Lens::new(800.0, false), pose, wall);
+    let twins: Vec<_> = world.points[..700]
+        .iter()
+        .map(|&(it, look)| (it * DVec3::new(-1.0, -1.0, 1.0), look))
+        .collect();
+    world.points.extend(twins);
+    world.assert_solved(None);
+}
+
+#[test]
+fn a_model_that_lies_on_itself_is_cut_in_two() {
+    let mut model = World::orbit(Lens::new(1000.0, false)).solve(None).model;
+    assert!(!audit::unfold(&mut model) && model.placed_count() == 24);
+    let mut other = model.clone();
+    other.retain(|photo| photo < 12);
+    other.points.iter_mut().flat_map(|point| &mut point.track).for_each(|seen| seen.photo += 24);
+    model.points[0].track.extend(other.points[0].track.clone());
+    model.points.extend(other.points);
+    model.cameras.poses.extend(other.cameras.poses);
+    assert!(!audit::unfold(&mut model));
+    assert!(model.cameras.placed().map(|it| it.0).eq(0..24));
+}
+
+#[test]
+fn a_date_stamp_is_not_matched() {
+    let mut capture = World::orbit(Lens::new(1000.0, false)).capture();
+    capture.photos.iter_mut().for_each(|photo| photo.keypoints[0].pixel = glam::vec2(450.0, 350.0));
+    for pair in &mut capture.pairs {
+        pair.matches.retain(|it| !it.contains(&0));
+    }
+    let clean: Vec<_> = capture.pairs.iter().map(|pair| pair.matches.clone()).collect();
+    capture.pairs.iter_mut().for_each(|pair| pair.matches.push([0, 0]));
+    let all = (0..24).flat_map(|a| (a + 1..24).map(move |b| [a, b]));
+    let others: Vec<_> =
+        all.filter(|it| capture.pairs.iter().all(|pair| pair.photos != *it)).collect();
+    capture.pairs.extend(others.into_iter().map(|photos| Pair { photos, matches: vec![[0, 0]] }));
+    capture.drop_overlays();
+    assert!(capture.pairs.iter().zip(clean).all(|(pair, clean)| pair.matches == clean));
+}
+
+#[test]
+fn a_false_match_does_not_spoil_two_tracks() {
+    let capture = World::orbit(Lens::new(1000.0, false)).capture();
+    let sound = [[0, 0], [1, 1]];
+    let pairs = [([0, 2], &[[0, 1]][..]), ([0, 1], &sound), ([1, 2], &sound)];
+    let tracks = tracks::join(&capture, pairs.into_iter());
+    let indices: Vec<Vec<_>> =
+        tracks.iter().map(|track| track.iter().map(|it| it.index).collect()).collect();
+    assert_eq!(indices, [[0; 3], [1; 3]]);
+}
+
+#[test]
+fn the_slopes_of_both_errors_match_finite_differences() {
+    let lens = Lens::new(700.0, false).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
+    let (pose, point) =
+        (looking(DVec3::new(3.0, 1.0, 2.0), DVec3::ZERO), DVec3::new(0.4, -0.7, 0.3));
+    let seen = Observation {
+        photo: 0,
+        index: 0,
+        keypoint: Keypoint { pixel: glam::vec2(-120.0, 20.0), weight: 0.6 },
+    };
+    for by_angle in [false, true] {
+        let objective = Objective { by_angle, scale: 9.0 };
+        // A turn, a shift, the lens, and the point.
+        let cameras = |step: [f64; 15]| Cameras {
+            calibrations: vec![model::Calibration::new(
+                lens.moved(*step[6..].first_chunk().unwrap()),
+                false,
+            )],
+            calibration_of: vec![0],
+            poses: vec![Some(pose.moved(DVec3::from_slice(&step), DVec3::from_slice(&step[3..])))],
+        };
+        let it = objective.linearise(&cameras([0.0; 15]), point, &seen).unwrap();
+        let columns = it
+            .by_pose
+            .column_iter()
+            .chain(it.by_lens.column_iter())
+            .chain(it.by_point.column_iter());
+        for (term, column) in
+            columns.enumerate().filter(|(term, _)| !(by_angle && (6..12).contains(term)))
+        {
+            let expected = slope(|size| {
+                let step = std::array::from_fn(|it| if it == term { size } else { 0.0 });
+                objective.cost(&cameras(step), point + DVec3::from_slice(&step[12..]), &seen)
+            });
+            let got = 2.0 * column.dot(&it.residual);
+            assert!(
+                (got - expected).abs() < 1e-4 * (1.0 + expected.abs()),
+                "{term}: {got}, not {expected}"
+            );
+        }
+    }
+}
+
+#[test]
+fn bundle_adjustment_finds_an_exact_model_again() {
+    let (mut model, mut random) =
+        (World::orbit(Lens::new(1000.0, false)).solve(None).model, Random::new(&[1]));
+    let Model { cameras, points } = &mut model;
+    for Point { position, track } in points.iter_mut() {
+        for seen in track {
+            let local = cameras.poses[seen.photo()].unwrap().local(*position);
+            seen.keypoint.pixel = cameras.lens(0).project(local).unwrap().pixel.as_vec2();
+        }
+        *position += 0.01 * vector(&mut random);
+    }
+    cameras.calibrations[0].prior = cameras.calibrations[0].lens;
+    cameras.calibrations[0].lens.focal += 30.0;
+    cameras
+        .poses
+        .iter_mut()
+        .flatten()
+        .for_each(|it| *it = it.moved(0.01 * vector(&mut random), 0.01 * vector(&mut random)));
+    let adjustment = Adjustment { lens_terms: 6, most_steps: 30, ..Adjustment::USUAL };
+    let cost = adjustment.run(cameras, points, &Watch::silent()).unwrap();
+    assert!(cost < 1e-3, "{cost}");
+}
+
+#[test]
+fn both_linear_solvers_agree_with_a_dense_one() {
+    let (size, nodes, mut random) = (6, 12, Random::new(&[2]));
+    let columns: Vec<Vec<_>> =
+        (0..nodes).map(|row| (row..nodes).filter(|it| (it - row) % 5 < 2).collect()).collect();
+    let linked = |a: usize, b: usize| f64::from((a / size).abs_diff(b / size) % 5 < 2);
+    let half = nalgebra::DMatrix::from_fn(72, 72, |a, b| {
+        linked(a, b) * random.between(-1.0, 1.0) + f64::from(a == b) * 9.0
+    });
+    let (matrix, side) =
+        (&half + half.transpose(), nalgebra::DVector::from_fn(72, |it, _| it as f64));
+    let block = |row: usize, column: usize| {
+        matrix.view((size * row, size * column), (size, size)).iter().copied().collect::<Vec<_>>()
+    };
+    let rows: Vec<Vec<_>> = (0..nodes)
+        .map(|row| columns[row].iter().flat_map(|&it| block(row, it)).collect())
+        .collect();
+    let expected = matrix.clone().cholesky().unwrap().solve(&side);
+    for system in [
+        BlockSystem::new(size, columns.clone()),
+        BlockSystem::new(size, columns.clone()).iterative(),
+    ] {
+        let mut solution = side.clone();
+        system.solve(&rows, solution.as_mut_slice(), 1e-10).unwrap();
+        assert!((solution - &expected).norm() < 1e-7);
+    }
+}

@@ -1,0 +1,39 @@
+//! Structure from motion: camera poses from photos or a video, with nothing else installed but
+//! ffmpeg for video.
+//!
+//! ```no_run
+//! use std::ops::ControlFlow;
+//!
+//! use gausplat::{Gpu, sfm};
+//!
+//! let gpu = Gpu::open(None)?;
+//! let options = sfm::Options::default();
+//! let solved = sfm::solve(&gpu, &["photos"], "scene", &options, |_| ControlFlow::Continue(()))?;
+//! println!("{} of {} photos", solved.report.registered, solved.report.photos);
+//! let dataset = solved.dataset;
+//! # Ok::<(), gausplat::Error>(())
+//! ```
+
+mod align;
+mod colmap;
+mod decoded;
+mod diagnosis;
+mod extract;
+mod features;
+mod geometry;
+mod groups;
+mod input;
+mod mapper;
+mod matching;
+mod progress;
+mod relate;
+mod scene;
+mod solve;
+mod tilt;
+
+pub(crate) use input::holds_a_capture;
+pub use progress::{Progress, Stage};
+pub use solve::{Options, Report, Solved, solve};
+pub(crate) use solve::{open_solved, solve_while_opening};
+
+pub use crate::geo::{GeoReference, Geodetic};

@@ -1,0 +1,119 @@
+//! Reporting progress from any thread, timing the stages, and stopping.
+
+use std::ops::ControlFlow;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::error::Error;
+
+/// A part of solving for poses. Some are skipped, and some come more than once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Listing photos, unpacking archives and choosing a video's frames.
+    Reading,
+    /// Finding each photo's features.
+    Features,
+    /// Choosing which photos to compare.
+    Pairs,
+    /// Matching their features.
+    Matching,
+    /// Estimating each lens.
+    Calibration,
+    /// Finding how each pair of photos stands.
+    Verification,
+    /// Placing all cameras and points.
+    Mapping,
+    /// Writing the scene.
+    Writing,
+}
+
+impl Stage {
+    /// Its name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reading => "reading",
+            Self::Features => "features",
+            Self::Pairs => "pairs",
+            Self::Matching => "matching",
+            Self::Calibration => "calibration",
+            Self::Verification => "verification",
+            Self::Mapping => "mapping",
+            Self::Writing => "writing",
+        }
+    }
+}
+
+/// How far a stage has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The stage.
+    pub stage: Stage,
+    /// Its photos, pairs or rounds that are done.
+    pub done: usize,
+    /// How many there are.
+    pub total: usize,
+}
+
+type Report<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
+
+pub struct Watch<'a>(Mutex<Watching<'a>>);
+
+struct Watching<'a> {
+    report: Report<'a>,
+    progress: Progress,
+    is_stopped: bool,
+    since: Instant,
+    seconds: Vec<(&'static str, f64)>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(report: impl FnMut(&Progress) -> ControlFlow<()> + Send + 'a) -> Self {
+        Self(Mutex::new(Watching {
+            report: Box::new(report),
+            progress: Progress { stage: Stage::Reading, done: 0, total: 0 },
+            is_stopped: false,
+            since: Instant::now(),
+            seconds: Vec::new(),
+        }))
+    }
+
+    #[cfg(test)]
+    pub fn silent() -> Self {
+        Self::new(|_| ControlFlow::Continue(()))
+    }
+
+    pub fn begin(&self, stage: Stage, total: usize) -> Result<()> {
+        self.seconds();
+        self.0.lock().unwrap().progress = Progress { stage, done: 0, total };
+        self.check()
+    }
+
+    pub fn advance(&self, count: usize) -> Result<()> {
+        let it = &mut *self.0.lock().unwrap();
+        it.progress.done = (it.progress.done + count).min(it.progress.total);
+        it.is_stopped = it.is_stopped || (it.report)(&it.progress).is_break();
+        ensure!(!it.is_stopped, Error::Cancelled("stopped before the poses were found".into()));
+        Ok(())
+    }
+
+    /// Fails once the caller has asked to stop.
+    pub fn check(&self) -> Result<()> {
+        self.advance(0)
+    }
+
+    /// The time in each stage so far.
+    pub fn seconds(&self) -> Vec<(&'static str, f64)> {
+        let it = &mut *self.0.lock().unwrap();
+        let name = it.progress.stage.name();
+        let spent = std::mem::replace(&mut it.since, Instant::now()).elapsed().as_secs_f64();
+        match it.seconds.iter_mut().find(|stage| stage.0 == name) {
+            Some(stage) => stage.1 += spent,
+            None => it.seconds.push((name, spent)),
+        }
+        it.seconds.clone()
+    }
+}

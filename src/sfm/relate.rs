@@ -1,0 +1,69 @@
+//! From features to lenses and a view graph, with second tries where the graph is thin.
+
+use anyhow::Result;
+
+use super::extract::Shot;
+use super::features::Features;
+use super::groups;
+use super::mapper::{self, Cameras, Capture, Edge};
+use super::matching::{Pairing, Survey};
+use super::progress::{Stage, Watch};
+use super::tilt::{Rematch, weak_photos};
+use crate::dataset::DatasetOptions;
+use crate::gpu::Gpu;
+
+/// Edges with fewer inliers do not make two parts one, so better ones are sought.
+const FIRM_EDGE: usize = 50;
+
+pub fn relate(
+    gpu: &Gpu,
+    shots: &mut [Shot],
+    mut features: Vec<Features>,
+    options: &DatasetOptions,
+    seed: u64,
+    watch: &Watch,
+) -> Result<(Capture, Vec<Edge>, Cameras)> {
+    let origin = shots.iter().find_map(|shot| shot.tags.place);
+    let positions = shots.iter().map(|shot| Some(shot.tags.place?.seen_from(&origin?))).collect();
+    let (mut pairing, pairs) =
+        Pairing::new(gpu, Survey { features: &features, positions, seed }, watch)?;
+    let photos =
+        shots.iter().zip(&features).map(|(shot, features)| groups::photo(shot, features)).collect();
+    let mut capture = Capture { photos, pairs, seed };
+    capture.drop_overlays();
+    let cameras = mapper::calibrate(&capture, &groups::lens_groups(shots), watch)?;
+    watch.begin(Stage::Verification, capture.pairs.len())?;
+    let mut edges = mapper::verify(&capture, &capture.pairs, &cameras, watch)?;
+    // Those from `first` on are new or have changed.
+    let verify_from = |first: usize, capture: &mut Capture| {
+        capture.drop_overlays();
+        watch.begin(Stage::Verification, capture.pairs.len() - first)?;
+        mapper::verify(capture, &capture.pairs[first..], &cameras, watch)
+    };
+
+    let parts =
+        mapper::parts(shots.len(), edges.iter().filter(|edge| edge.inliers.len() >= FIRM_EDGE));
+    let (first, bridges) = (capture.pairs.len(), pairing.bridge(&parts, watch)?);
+    drop(pairing);
+    if !bridges.is_empty() {
+        capture.pairs.extend(bridges);
+        edges.extend(verify_from(first, &mut capture)?);
+    }
+
+    let weak = weak_photos(shots.len(), &edges);
+    if !weak.is_empty() {
+        Rematch { gpu, options, shots, features: &mut features, pairs: &mut capture.pairs }
+            .run(&weak, watch)?;
+        weak.iter().for_each(|&photo| {
+            capture.photos[photo] = groups::photo(&shots[photo], &features[photo])
+        });
+        let is_weak = |photos: [usize; 2]| photos.iter().any(|photo| weak.contains(photo));
+        capture.pairs.sort_by_key(|pair| (is_weak(pair.photos), pair.photos));
+        edges.retain(|edge| !is_weak(edge.photos));
+        edges.extend(verify_from(
+            capture.pairs.partition_point(|pair| !is_weak(pair.photos)),
+            &mut capture,
+        )?);
+    }
+    Ok((capture, edges, cameras))
+}

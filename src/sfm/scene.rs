@@ -1,0 +1,116 @@
+//! The folder that receives a scene: `images`, `masks` and `sparse/0`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+
+use super::input::Source;
+use super::progress::Watch;
+use crate::error::Error;
+use crate::geo::GeoReference;
+use crate::io::{self, unfinished::Unfinished};
+
+pub const MODEL: &str = "sparse/0";
+pub const IMAGES: &str = "images";
+/// What an earlier model may have left, which would no longer fit.
+const STALE: [&str; 4] = ["rigs.bin", "frames.bin", "points3D.ply", GeoReference::FILE];
+
+pub struct SceneFolder {
+    path: PathBuf,
+    overwrites: bool,
+    /// Holds all that is made, until it is whole.
+    scratch: Unfinished,
+}
+
+impl SceneFolder {
+    /// Checks that the folder can be written to. Replaces nothing yet.
+    pub fn claim(path: &Path, overwrites: bool) -> Result<Self> {
+        ensure!(
+            overwrites || path.join(MODEL).read_dir().map_or(0, Iterator::count) == 0,
+            "{} already holds a model: add --overwrite to replace it",
+            path.display()
+        );
+        let scratch = Unfinished::folder_in(path).with_context(|| Error::writing(path))?;
+        Ok(Self { path: path.into(), overwrites, scratch })
+    }
+
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Each of a photo's files, and where it goes; none that is there already.
+    fn moves<'a>(&self, source: &'a Source) -> Vec<(&'a Path, PathBuf)> {
+        let mask = source.mask.as_ref().map(|mask| {
+            (
+                mask.as_path(),
+                self.path.join("masks").join(format!("{}.{}", source.name, io::extension(mask))),
+            )
+        });
+        let mut moves = Vec::from_iter(
+            [(source.path.as_path(), self.path.join(IMAGES).join(&source.name))]
+                .into_iter()
+                .chain(mask),
+        );
+        moves.retain(|(from, to)| !(to.exists() && is_same(from, to)));
+        moves
+    }
+
+    pub fn ensure_room(&self, sources: &[Source]) -> Result<()> {
+        let taken = sources
+            .par_iter()
+            .find_map_first(|it| self.moves(it).into_iter().find(|(_, to)| to.exists()));
+        match taken.filter(|_| !self.overwrites) {
+            Some((_, path)) => anyhow::bail!(
+                "{} is another picture: add --overwrite to replace it",
+                path.display()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Brings in the photos, and then the model that `write` makes in the folder that it is given.
+    pub fn fill(
+        self,
+        sources: &[&Source],
+        write: impl FnOnce(&Path) -> Result<()>,
+        watch: &Watch,
+    ) -> Result<()> {
+        let made = self.scratch().join("model");
+        write(&made)?;
+        sources.par_iter().try_for_each(|source| {
+            self.moves(source).iter().try_for_each(|(from, to)| link_or_copy(from, to))?;
+            watch.advance(1)
+        })?;
+        let model = self.path.join(MODEL);
+        let replace = || {
+            fs::create_dir_all(io::folder_of(&model))?;
+            if !model.exists() {
+                return fs::rename(&made, &model);
+            }
+            STALE.iter().for_each(|name| drop(fs::remove_file(model.join(name))));
+            made.read_dir()?
+                .flatten()
+                .try_for_each(|file| fs::rename(file.path(), model.join(file.file_name())))
+        };
+        replace().with_context(|| Error::writing(&model))
+    }
+}
+
+fn is_same(a: &Path, b: &Path) -> bool {
+    a.canonicalize().ok() == b.canonicalize().ok()
+        || fs::read(a).is_ok_and(|a| fs::read(b).is_ok_and(|b| a == b))
+}
+
+/// A hard link takes no room, but does not cross drives.
+fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
+    let link = || {
+        fs::create_dir_all(io::folder_of(to)).and_then(|()| fs::hard_link(from.canonicalize()?, to))
+    };
+    let copy = |out: &mut _| {
+        std::io::copy(&mut fs::File::open(from)?, out)?;
+        Ok(())
+    };
+    link().or_else(|_| io::writing(to, copy))
+}

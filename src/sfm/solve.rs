@@ -1,0 +1,182 @@
+//! From files to a posed scene: the stages in order.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::diagnosis::{Diagnosis, FEWEST_PHOTOS};
+use super::extract::{Extracted, extract};
+use super::progress::{Progress, Stage, Watch};
+use super::relate::relate;
+use super::scene::{self, SceneFolder};
+use super::{align, colmap, input, mapper};
+use crate::dataset::{Dataset, DatasetOptions, Skipped};
+use crate::error::Error;
+use crate::geo::GeoReference;
+use crate::gpu::Gpu;
+
+/// Settings for [`solve`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The same photos and seed give the same bytes on the same device.
+    pub seed: u64,
+    /// Whether to replace a model or photos that are already in the scene's folder.
+    pub overwrite: bool,
+    /// Where the photos and masks are within the inputs, and what masks and alpha mean.
+    pub dataset: DatasetOptions,
+    /// RAM in which decoded photos wait for a [`Trainer`](crate::Trainer), in bytes.
+    pub photo_cache: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            overwrite: false,
+            dataset: DatasetOptions::default(),
+            photo_cache: 4_000_000_000,
+        }
+    }
+}
+
+/// How solving went.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The photos or chosen frames that were given.
+    pub photos: usize,
+    /// Those that have a pose.
+    pub registered: usize,
+    /// The sparse points.
+    pub points: usize,
+    /// The mean over the points of their mean error, in the photos' pixels.
+    pub reprojection_px: f64,
+    /// The photos with no pose, and why.
+    pub omitted: Vec<Skipped>,
+    /// What a user should know before trusting the model.
+    pub warnings: Vec<String>,
+    /// Where the model lies, if the photos' GPS says.
+    pub geo: Option<GeoReference>,
+    /// The time in each stage, and the `total`.
+    #[serde(serialize_with = "crate::io::as_map")]
+    pub seconds: Vec<(&'static str, f64)>,
+}
+
+/// What [`solve`] gives.
+#[non_exhaustive]
+pub struct Solved {
+    /// The scene that was written, ready to train on.
+    pub dataset: Dataset,
+    /// How it went.
+    pub report: Report,
+}
+
+/// Finds the poses of `inputs`, which are photos, videos, and folders or zips of those, and writes
+/// them as a COLMAP scene into the folder `scene`. `report` is called often and from several
+/// threads, one at a time; if it breaks, the result is [`Error::Cancelled`].
+pub fn solve(
+    gpu: &Gpu,
+    inputs: &[impl AsRef<Path>],
+    scene: impl AsRef<Path>,
+    options: &Options,
+    report: impl FnMut(&Progress) -> ControlFlow<()> + Send,
+) -> Result<Solved, Error> {
+    let inputs: Vec<_> = inputs.iter().map(|it| it.as_ref().to_owned()).collect();
+    Ok(solve_while_opening(|| Ok(gpu.clone()), &inputs, scene.as_ref(), options, report)?)
+}
+
+/// `gpu` is called late, so that it can open meanwhile.
+pub fn solve_while_opening(
+    gpu: impl FnOnce() -> Result<Gpu>,
+    inputs: &[PathBuf],
+    scene: &Path,
+    options: &Options,
+    report: impl FnMut(&Progress) -> ControlFlow<()> + Send,
+) -> Result<Solved> {
+    let watch = &Watch::new(report);
+    let folder = SceneFolder::claim(scene, options.overwrite)?;
+    let (sources, mut warnings) = input::gather(inputs, folder.scratch(), &options.dataset, watch)?;
+    ensure_enough(sources.len(), sources.iter().any(|it| it.video.is_some()), &[])?;
+    folder.ensure_room(&sources)?;
+    let gpu = gpu()?;
+    gpu.ensure_memory_limit();
+    let Extracted { mut shots, features, broken } =
+        extract(&gpu, sources, &options.dataset, options.photo_cache, watch)?;
+    ensure_enough(shots.len(), false, &broken)?;
+
+    let (capture, mut edges, cameras) =
+        relate(&gpu, &mut shots, features, &options.dataset, options.seed, watch)?;
+    let mapper::Reconstructed { mut model, is_doubtful } =
+        mapper::reconstruct(&capture, &mut edges, cameras, watch)?;
+    let diagnosis = Diagnosis { shots: &shots, capture: &capture, edges: &edges, model: &model };
+    diagnosis.ensure_usable()?;
+    let mut omitted = [broken, diagnosis.omitted()].concat();
+    omitted.sort_by(|a, b| a.name.cmp(&b.name));
+    warnings.extend(diagnosis.warnings(is_doubtful));
+
+    watch.begin(Stage::Writing, model.placed_count())?;
+    let tags: Vec<_> = shots.iter().map(|shot| &shot.tags).collect();
+    let geo = align::align(&mut model, &tags, options.seed).unwrap_or_else(|reason| {
+        warnings.push(format!("{reason}, so the model is not in metres"));
+        None
+    });
+    let write = |made: &Path| {
+        colmap::write(&model, &shots, made)?;
+        geo.map_or(Ok(()), |geo| crate::io::write_json(&made.join(GeoReference::FILE), &geo))
+    };
+    let placed: Vec<_> = model.cameras.placed().map(|(photo, _)| &shots[photo].source).collect();
+    folder.fill(&placed, write, watch)?;
+
+    let errors = model.points.iter().map(|point| colmap::point_error(&model, &shots, point));
+    let reprojection_px = errors.sum::<f64>() / model.points.len() as f64;
+    // Read back, so that training now and on resuming starts from the same bytes.
+    let mut dataset = open_solved(scene, &options.dataset)?;
+    for view in &mut dataset.views {
+        let shot = shots.binary_search_by(|shot| shot.source.name.cmp(&view.name)).ok();
+        view.offer(shot.and_then(|shot| shots[shot].picture.take()));
+    }
+    let (registered, points, mut seconds) =
+        (model.placed_count(), model.points.len(), watch.seconds());
+    seconds.push(("total", seconds.iter().map(|stage| stage.1).sum()));
+    let photos = registered + omitted.len();
+    Ok(Solved {
+        dataset,
+        report: Report {
+            photos,
+            registered,
+            points,
+            reprojection_px,
+            omitted,
+            warnings,
+            geo,
+            seconds,
+        },
+    })
+}
+
+/// A scene that [`solve`] wrote. Its photos and masks are its own, wherever they came from.
+pub fn open_solved(scene: &Path, options: &DatasetOptions) -> Result<Dataset> {
+    let [model, images] = [scene::MODEL, scene::IMAGES].map(|it| Some(it.into()));
+    Ok(Dataset::open_with(
+        scene,
+        &DatasetOptions { model, images, masks: None, ..options.clone() },
+    )?)
+}
+
+fn ensure_enough(photos: usize, is_video: bool, broken: &[Skipped]) -> Result<()> {
+    ensure!(
+        photos >= FEWEST_PHOTOS || !is_video,
+        "the picture hardly changes in the video, so nothing shows depth. Walk around the subject"
+    );
+    let why = broken
+        .first()
+        .map_or(String::new(), |it| format!(" that can be read ({}: {})", it.name, it.reason));
+    ensure!(
+        photos >= FEWEST_PHOTOS,
+        "too few photos: it takes at least {FEWEST_PHOTOS}, and 30 or more for good splats, but found {photos}{why}"
+    );
+    Ok(())
+}

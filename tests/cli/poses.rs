@@ -1,0 +1,197 @@
+//! From rendered photos and a video, with no poses, to a scene and to splats.
+
+use std::process::Stdio;
+use std::sync::{LazyLock, Mutex};
+
+use gausplat::{Camera, Dataset, Gpu, Renderer, Splat, Splats};
+use image::RgbImage;
+
+use super::*;
+
+const SIZE: [u32; 2] = [208, 156];
+
+/// A speckled floor with bumps, at z = 0 and above.
+static RENDERER: LazyLock<Mutex<Renderer>> = LazyLock::new(|| {
+    let mut state = 1u32;
+    let mut random = || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 8) as f32 / (1 << 24) as f32
+    };
+    let speck = |_| {
+        let (x, y, grey) = (10.0 * random() - 5.0, 10.0 * random() - 5.0, random());
+        let position = [x, y, (1.6 * x).sin().max(0.0) * (1.6 * y).cos().max(0.0)];
+        let colour = [grey, 0.7 * grey + 0.3 * random(), 0.7 * grey + 0.3 * random()];
+        Splat::new(position, [-2.9 + 0.7 * random(); 3], [1.0; 4], colour, 0.5)
+    };
+    let splats = Splats::from((0..9000).map(speck).collect::<Vec<_>>());
+    Mutex::new(Renderer::new(&Gpu::open(None).unwrap(), &splats).unwrap())
+});
+
+fn photo(position: [f64; 3], target: [f64; 3]) -> RgbImage {
+    let camera = Camera::looking_at(position, target, [0.0, 0.0, 1.0], SIZE, 0.75);
+    let pixels = RENDERER.lock().unwrap().render(&camera).unwrap().to_rgb8([0.0; 3]);
+    RgbImage::from_raw(SIZE[0], SIZE[1], pixels.into_flattened()).unwrap()
+}
+
+/// On an arc of radius 3 that looks inward.
+fn place(angle: f64) -> [f64; 3] {
+    [3.0 * angle.cos(), 3.0 * angle.sin(), 3.0 + 0.3 * (5.0 * angle).sin()]
+}
+
+impl Desk {
+    fn shoot(&self, folder: &str, photos: impl Iterator<Item = RgbImage>) {
+        std::fs::create_dir_all(self.path(folder)).unwrap();
+        for (index, photo) in photos.enumerate() {
+            photo.save(self.path(format!("{folder}/{index:02}.png"))).unwrap();
+        }
+    }
+
+    fn arc(&self, folder: &str, count: u32, step: f64) {
+        self.shoot(folder, (0..count).map(|it| photo(place(step * f64::from(it)), [0.0; 3])));
+    }
+
+    fn fails(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{line}: {}", stderr(&output));
+        stderr(&output)
+    }
+}
+
+fn distance(a: [f64; 3], b: [f64; 3]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
+}
+
+#[test]
+fn photos_become_an_upright_scene_and_those_left_out_are_explained() {
+    let desk = Desk::new();
+    desk.arc("photos", 9, 0.17);
+    image::imageops::blur(&photo(place(0.4), [0.0; 3]), 12.0)
+        .save(desk.path("photos/shaken.png"))
+        .unwrap();
+    std::fs::copy(format!("{TINY}/images/00.jpg"), desk.path("photos/stranger.jpg")).unwrap();
+    std::fs::write(desk.path("photos/torn.jpg"), "").unwrap();
+    let mask =
+        image::GrayImage::from_fn(SIZE[0], SIZE[1], |x, _| [if x < 40 { 0 } else { 255 }].into());
+    std::fs::create_dir(desk.path("masks")).unwrap();
+    (0..9).for_each(|index| mask.save(desk.path(format!("masks/{index:02}.png"))).unwrap());
+
+    let report = desk.json("poses photos -o scene");
+    assert!(
+        report["photos"] == 12
+            && report["registered"] == 9
+            && report["seconds"]["mapping"].is_f64(),
+        "{report}"
+    );
+    assert!(report["reprojection_px"].as_f64().unwrap() < 0.5);
+    for (index, reason) in ["blurred", "too little overlap", ""].into_iter().enumerate() {
+        assert!(report["omitted"][index]["reason"].as_str().unwrap().contains(reason), "{report}");
+    }
+    assert_eq!(desk.json("info scene")["masks"], 9);
+
+    let dataset = Dataset::open(desk.path("scene")).unwrap();
+    let cameras: Vec<_> = dataset.views().iter().map(|view| *view.camera()).collect();
+    let scale = distance(place(0.0), place(8.0 * 0.17))
+        / distance(cameras[0].position(), cameras[8].position());
+    for (index, camera) in (0..).zip(&cameras) {
+        let (truth, first) = (place(0.17 * f64::from(index)), cameras[0].position());
+        assert!(
+            (scale * distance(first, camera.position()) - distance(place(0.0), truth)).abs() < 0.04
+        );
+        assert!(
+            (scale * (first[1] - camera.position()[1]) - (truth[2] - 3.0)).abs() < 0.15,
+            "-y is not up"
+        );
+        assert!(
+            (camera.intrinsics()[1] / (78.0 / 0.375f64.tan()) - 1.0).abs() < 0.05,
+            "{camera:?}"
+        );
+    }
+    // The first photo's observations follow its name.
+    let images = desk.read("scene/sparse/0/images.bin");
+    let list = &images[images.windows(7).position(|it| it == b"00.png\0").unwrap() + 7..];
+    let count = usize::try_from(u64::from_le_bytes(*list.first_chunk().unwrap())).unwrap();
+    let mut columns =
+        list[8..].chunks(24).take(count).map(|it| f64::from_le_bytes(*it.first_chunk().unwrap()));
+    assert!(count > 50 && columns.all(|x| x >= 40.0), "features lie under the mask");
+    assert!(desk.fails("poses photos -o scene").contains("--overwrite"));
+}
+
+#[test]
+fn train_solves_poses_once_and_keeps_them_for_resuming() {
+    let desk = Desk::new();
+    desk.arc("photos", 10, 0.15);
+    assert!(desk.fails("eval SPLATS --scene photos").contains("gausplat poses photos"));
+    desk.run("train photos --eval --steps 200 --max-splats 4000 --downscale 2");
+    let run = desk.json("info output/photos");
+    assert!(run["held_out"]["psnr"].as_f64().unwrap() > 20.0, "{run}");
+
+    std::fs::remove_dir_all(desk.path("photos")).unwrap();
+    let resumed =
+        desk.command("train photos -o output/photos --resume --steps 202").output().unwrap();
+    let said = stderr(&resumed);
+    assert!(
+        resumed.status.success()
+            && said.contains("resuming from step 200")
+            && !said.contains("Placed"),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_video_becomes_splats() {
+    let desk = Desk::new();
+    desk.arc("frames", 14, 0.1);
+    let encode = "-v error -i frames/%02d.png -crf 12 -pix_fmt yuv420p walk.mp4";
+    assert!(
+        Command::new("ffmpeg")
+            .current_dir(desk.path(""))
+            .args(encode.split(' '))
+            .status()
+            .unwrap()
+            .success()
+    );
+    desk.run("train walk.mp4 --eval --steps 200 --max-splats 4000 --downscale 2");
+    let run = desk.json("info output/walk");
+    assert!(run["held_out"]["psnr"].as_f64().unwrap() > 20.0, "{run}");
+    assert!(desk.list("output/walk/poses/images").len() >= 10);
+}
+
+#[test]
+fn a_pan_two_photos_and_two_parts_are_called_what_they_are() {
+    let desk = Desk::new();
+    desk.shoot("pan", (0..5).map(|it| photo(place(0.0), [0.0, 0.4 * f64::from(it) - 0.8, 0.0])));
+    assert!(desk.fails("poses pan -o scene").contains("did not move"));
+    desk.arc("two", 2, 0.2);
+    assert!(desk.fails("train two").contains("too few photos"));
+    assert_eq!(desk.path("scene").read_dir().unwrap().count(), 0);
+
+    // A mirror image shares no feature with its original.
+    desk.arc("parts/a", 5, 0.2);
+    desk.shoot(
+        "parts/b",
+        (0..3).map(|it| {
+            image::imageops::flip_horizontal(&photo(place(3.0 + 0.2 * f64::from(it)), [0.0; 3]))
+        }),
+    );
+    let report = desk.json("poses parts -o scene");
+    assert!(
+        report["registered"] == 5 && report["warnings"][0].as_str().unwrap().contains("2 parts"),
+        "{report}"
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_while_solving_leaves_nothing() {
+    let desk = Desk::new();
+    let run = desk
+        .command(&format!("poses {TINY}/images -o scene"))
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    while desk.path("scene").read_dir().map_or(0, Iterator::count) == 0 {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    assert_eq!(stop(run, "INT").status.code(), Some(130));
+    assert_eq!(desk.path("scene").read_dir().unwrap().count(), 0);
+}
