@@ -1,40 +1,31 @@
-//! Checks a driver against the CPU: a small render, its gradients, and a long loop.
+//! Checks a driver against the CPU.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use burn::tensor::{Tensor, TensorData};
 use glam::DVec4;
 
-use crate::gpu::Gpu;
-use crate::gpu::kernel::*;
+use crate::gpu::{self, Gpu};
 use crate::ops::{self, Options, SplatTensors};
 use crate::random::Random;
 use crate::render::twins::{self, Row};
 use crate::splats::Splat;
+use crate::{sfm, train};
 
-pub fn run(gpu: &Gpu) -> Result<()> {
-    let checks = check_long_loop(gpu)
-        .and_then(|()| check_gradients(gpu, &twins::random_splats(12, 1), false));
-    checks.with_context(|| format!("{} is not sound", gpu.adapter()))
-}
+type Check = fn(&Gpu) -> Result<()>;
 
-#[cube(launch)]
-fn iterate(state: &mut [u32], count: u32) {
-    let mut value = 1u32;
-    for _ in 0..count {
-        value = value * 5 + 1;
-    }
-    state[0] = value;
-}
-
-/// Some software drivers stop every loop after 65,535 turns.
-fn check_long_loop(gpu: &Gpu) -> Result<()> {
-    const TURNS: u32 = 80_000;
-    let state = gpu.alloc(1)?;
-    iterate::launch(gpu.client(), grid(1), CubeDim::new_1d(1), state.arg(), TURNS);
-    let expected = (0..TURNS).fold(1u32, |value, _| value.wrapping_mul(5).wrapping_add(1));
-    ensure!(gpu.read::<u32>(&state)?[0] == expected, "it cuts long loops short");
-    Ok(())
-}
+/// Between them, they launch every kernel.
+pub const CHECKS: [(&str, Check); 10] = [
+    ("long loops", gpu::checks::long_loop),
+    ("scan", gpu::checks::scan),
+    ("sort", gpu::checks::sort),
+    ("render and gradients", |gpu| check_gradients(gpu, &twins::random_splats(12, 1), false)),
+    ("loss", train::checks::loss),
+    ("Adam", train::checks::adam),
+    ("pose gradients", train::checks::pose_gradients),
+    ("densification", train::checks::densification),
+    ("photos", train::checks::photos),
+    ("features and matching", sfm::checks::features_and_matching),
+];
 
 pub fn values<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>> {
     tensor.try_into_data()?.try_to_vec().map_err(|error| anyhow!("{error:?}"))
@@ -103,4 +94,11 @@ pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<(
         );
     }
     Ok(())
+}
+
+#[test]
+fn this_driver_is_sound() {
+    for (name, check) in CHECKS {
+        check(&Gpu::for_tests()).expect(name);
+    }
 }

@@ -17,6 +17,9 @@ pub struct DeviceArg {
     /// The adapter, by number or name from `gausplat devices` [default: the best]
     #[arg(long, value_name = "NAME", help_heading = "GPU")]
     device: Option<String>,
+    /// The most GPU memory to use [default: 80% of the card's, or half the system's if shared]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = "GPU")]
+    memory: Option<u64>,
 }
 
 impl DeviceArg {
@@ -31,6 +34,7 @@ impl DeviceArg {
                 let gpu =
                     opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
                 gpu.adapter().warnings().iter().for_each(warn);
+                self.memory.inspect(|&bytes| gpu.limit_memory(bytes));
                 Ok(gpu)
             }))
         })

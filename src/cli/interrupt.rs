@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+#[cfg(windows)]
+use windows_sys::Win32::System::Console;
 
 use super::messages::note;
 use crate::io::unfinished;
@@ -32,7 +34,25 @@ pub fn catch() -> Result<()> {
     if is_under_nohup {
         unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
     }
+    // SAFETY: the handler is a plain function, which may run on any thread.
+    #[cfg(windows)]
+    unsafe {
+        Console::SetConsoleCtrlHandler(Some(outlast_the_terminal), 1)
+    };
     Ok(())
+}
+
+/// When the terminal closes, Windows ends the process as soon as a handler returns, or else after
+/// five seconds. So this one does not return.
+#[cfg(windows)]
+extern "system" fn outlast_the_terminal(event: u32) -> i32 {
+    if event < Console::CTRL_CLOSE_EVENT {
+        return 0;
+    }
+    respond();
+    loop {
+        std::thread::park();
+    }
 }
 
 fn respond() {

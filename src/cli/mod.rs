@@ -18,9 +18,13 @@ mod settings;
 mod train;
 mod view;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::Error;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,6 +60,11 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
+    /// Write the man pages, one for each command
+    #[command(after_help = "Example:\n  gausplat man ~/.local/share/man/man1")]
+    Man {
+        folder: PathBuf,
+    },
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -75,6 +84,9 @@ fn run(command: Command) -> anyhow::Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "gausplat", &mut script);
             messages::print(String::from_utf8_lossy(&script))
         }
+        Command::Man { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .with_context(|| Error::writing(&folder)),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::HumanCount;
 
-use super::arguments::{DeviceArg, parse_bytes};
+use super::arguments::DeviceArg;
 use super::messages::{print, print_json, warn};
 use super::progress::Meter;
 use super::scene::MaskArgs;
@@ -43,9 +43,6 @@ pub struct Args {
     masks: MaskArgs,
     #[command(flatten)]
     device: DeviceArg,
-    /// The most GPU memory to use [default: 80% of the card's]
-    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = "GPU")]
-    memory: Option<u64>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -61,9 +58,6 @@ pub fn run(args: Args) -> Result<()> {
         ControlFlow::Continue(())
     };
     let solved = args.device.open_during(|gpu| {
-        let gpu = || {
-            gpu().inspect(|gpu| args.memory.into_iter().for_each(|bytes| gpu.limit_memory(bytes)))
-        };
         sfm::solve_while_opening(gpu, &args.inputs, &args.output, &options, show)
     })?;
     tell_of_trouble(&solved.report);

@@ -53,9 +53,6 @@ pub struct Args {
     address: Address,
     #[command(flatten)]
     device: DeviceArg,
-    /// The most GPU memory to use [default: 80% of the card's]
-    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = "GPU")]
-    memory: Option<u64>,
     /// RAM for photos that do not fit on the GPU; the rest are read ahead from disk
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes, default_value = "4GB", help_heading = "GPU")]
     photo_cache: u64,
@@ -74,7 +71,6 @@ pub fn run(args: Args) -> Result<()> {
         output: output.clone(),
         existing,
         config: args.settings.resolve(args.resume.then_some(&saved))?,
-        memory: args.memory,
         photo_cache: args.photo_cache,
     };
     let listener = args.view.then(|| args.address.listen()).transpose()?;
@@ -190,5 +186,5 @@ fn resume_command(args: &Args, output: &Path) -> String {
     }
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     words.splice(end..end, added);
-    words.iter().map(|word| crate::io::shell_word(word)).collect::<Vec<_>>().join(" ")
+    crate::io::shell_line(&words)
 }

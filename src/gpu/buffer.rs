@@ -50,7 +50,8 @@ impl Buffer {
 
 impl Gpu {
     /// Bounds the memory that this adapter's trainers and renderers take together, with a share
-    /// set aside for the driver. Without a call, they take at most 80% of the card.
+    /// set aside for the driver. Without a call, they take at most 80% of the card, or half the
+    /// system's memory if they share that.
     pub fn limit_memory(&self, bytes: u64) {
         const DRIVER_BYTES: u64 = 240_000_000;
         self.ledger.set_budget(bytes - DRIVER_BYTES.min(bytes / 4));
@@ -156,6 +157,12 @@ impl Gpu {
         let count = buffer.words() / 4;
         clear::launch(&self.client, grid_for(count), GROUP_DIM, buffer.arg(), count);
     }
+
+    /// Copies a buffer whose length is a multiple of four words to the start of another.
+    pub(crate) fn copy(&self, from: &Buffer, to: &Buffer) {
+        let count = from.words() / 4;
+        copy::launch(&self.client, grid_for(count), GROUP_DIM, from.arg(), to.arg(), count);
+    }
 }
 
 /// Uploads from any thread without passing through the kernels' queue. A write may overtake
@@ -177,5 +184,12 @@ impl Writer {
 fn clear(buffer: &mut [UVec4], count: usize) {
     if ABSOLUTE_POS < count {
         buffer[ABSOLUTE_POS] = UVec4::new(0);
+    }
+}
+
+#[cube(launch)]
+fn copy(from: &[UVec4], to: &mut [UVec4], count: usize) {
+    if ABSOLUTE_POS < count {
+        to[ABSOLUTE_POS] = from[ABSOLUTE_POS];
     }
 }

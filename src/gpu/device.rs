@@ -23,7 +23,7 @@ pub struct Gpu {
     pub(super) client: Client,
     pub(super) device: cubecl::Device,
     pub(super) setup: WgpuSetup,
-    adapter: Arc<Adapter>,
+    adapter: &'static Adapter,
     binding_limit: u64,
     pub(super) ledger: Arc<Ledger>,
     pub(super) fault: Arc<Mutex<Option<wgpu::Error>>>,
@@ -58,7 +58,7 @@ impl Gpu {
             client: device.client(),
             device,
             binding_limit: binding_limit.min(limits.max_buffer_size),
-            adapter: Arc::new(adapter),
+            adapter,
             setup,
             ledger: Arc::default(),
             fault,
@@ -77,7 +77,7 @@ impl Gpu {
     }
 
     pub(crate) fn adapter(&self) -> &Adapter {
-        &self.adapter
+        self.adapter
     }
 
     pub(crate) fn client(&self) -> &Client {
@@ -87,6 +87,40 @@ impl Gpu {
     /// The most 32-bit words that one buffer can hold.
     pub(crate) fn max_words(&self) -> usize {
         (self.binding_limit / 4).min(1 << 30) as usize
+    }
+
+    /// What the kernels were given to work with, for a bug report.
+    pub(crate) fn capabilities(&self) -> String {
+        let (info, limits) = (self.setup.adapter.get_info(), self.setup.device.limits());
+        let subgroups = match self.has_subgroups() {
+            true => {
+                format!("subgroups of {} to {}", info.subgroup_min_size, info.subgroup_max_size)
+            }
+            false => "no subgroups".into(),
+        };
+        format!(
+            "{subgroups}; {} storage buffers of {} MiB; {} KiB of workgroup memory; a budget of {:.1} GB",
+            limits.max_storage_buffers_per_shader_stage,
+            self.binding_limit >> 20,
+            limits.max_compute_workgroup_storage_size >> 10,
+            self.adapter.default_memory() as f64 / 1e9,
+        )
+    }
+
+    pub(crate) fn has_subgroups(&self) -> bool {
+        self.setup.device.features().contains(wgpu::Features::SUBGROUP)
+    }
+
+    /// Sends off the kernels queued so far, if they work on very many `items`. Windows resets
+    /// a GPU that spends two seconds on one submission.
+    pub(crate) fn pace(&self, items: usize) {
+        const MANY: usize = 16 << 20;
+        if items > MANY
+            && let Err(error) = self.client.flush()
+        {
+            let (description, source) = (error.to_string(), Box::new(error));
+            self.fault.lock().unwrap().get_or_insert(wgpu::Error::Internal { source, description });
+        }
     }
 
     /// Waits for all queued work.

@@ -1,4 +1,4 @@
-//! What every kernel file imports: CubeCL's prelude, small vector types and group helpers.
+//! What every kernel file imports: CubeCL's prelude, grids, uniforms and small vector types.
 
 pub use cubecl::prelude::*;
 use cubecl::unexpanded;
@@ -11,8 +11,6 @@ pub type UVec4 = Vector<u32, Const<4>>;
 /// Threads in a group, unless a kernel says otherwise.
 pub const GROUP: usize = 256;
 pub const GROUP_DIM: CubeDim = CubeDim::new_1d(GROUP as u32);
-/// Subgroups have four lanes or more.
-const MAX_SUBGROUPS: usize = GROUP / 4;
 const MAX_GROUPS_AN_AXIS: usize = 65_535;
 
 /// At least `groups` groups; kernels must ignore the surplus.
@@ -199,43 +197,4 @@ impl Mat3 {
 #[cube]
 pub fn is_finite(value: f32) -> bool {
     u32::reinterpret(value) & 0x7f80_0000 != 0x7f80_0000
-}
-
-/// The sum of `value` over the group's earlier threads, and over all of them.
-#[cube]
-pub fn group_prefix_sum(value: u32) -> (u32, u32) {
-    let mut subgroup_sums = Shared::<[u32]>::new_slice(MAX_SUBGROUPS);
-    let subgroup = UNIT_POS / PLANE_DIM;
-    let inclusive = plane_inclusive_sum(value);
-    if UNIT_POS_PLANE == PLANE_DIM - 1 {
-        subgroup_sums[subgroup as usize] = inclusive;
-    }
-    sync_cube();
-    let mut before = inclusive - value;
-    let mut total = 0u32;
-    for other in 0..CUBE_DIM / PLANE_DIM {
-        let sum = subgroup_sums[other as usize];
-        before += select(other < subgroup, sum, 0);
-        total += sum;
-    }
-    sync_cube();
-    (before, total)
-}
-
-/// The sum of `value` over the group, in a fixed order; only thread 0 receives it.
-#[cube]
-pub fn group_sum(value: Vec4) -> Vec4 {
-    let mut subgroup_sums = Shared::<[Vec4]>::new_slice(MAX_SUBGROUPS);
-    let sum = plane_sum(value);
-    if UNIT_POS_PLANE == 0 {
-        subgroup_sums[(UNIT_POS / PLANE_DIM) as usize] = sum;
-    }
-    sync_cube();
-    let mut total = Vec4::new(0.0);
-    if UNIT_POS == 0 {
-        for subgroup in 0..CUBE_DIM.div_ceil(PLANE_DIM) {
-            total += subgroup_sums[subgroup as usize];
-        }
-    }
-    total
 }

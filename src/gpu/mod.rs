@@ -2,12 +2,15 @@
 
 mod adapter;
 mod buffer;
+pub(crate) mod checks;
 mod device;
+pub(crate) mod group;
 pub(crate) mod kernel;
 mod ledger;
+mod memory;
 mod op;
 mod profile;
-mod scan;
+pub(crate) mod scan;
 mod sort;
 mod sum;
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::buffer::Buffer;
 use super::device::Gpu;
+use super::group::{SUM_ROOM, prefix_sum};
 use super::kernel::*;
 
 const ITEMS: usize = 4;
@@ -12,10 +13,8 @@ const BLOCK: usize = GROUP * ITEMS;
 #[derive(Clone)]
 pub struct Scan {
     gpu: Gpu,
-    /// For each item, the sum of those before it.
+    /// For each item, the sum of those before it. The last two words are its [`summary`].
     pub offsets: Buffer,
-    /// The sum of all items, or `u32::MAX` when that is near or past 2³¹.
-    pub total: Buffer,
     block_sums: Buffer,
 }
 
@@ -23,8 +22,7 @@ impl Scan {
     pub fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
         Ok(Self {
             gpu: gpu.clone(),
-            offsets: gpu.alloc(capacity)?,
-            total: gpu.alloc(1)?,
+            offsets: gpu.alloc(capacity + 2)?,
             block_sums: gpu.alloc(capacity.div_ceil(BLOCK))?,
         })
     }
@@ -53,10 +51,22 @@ impl Scan {
                 self.block_sums.arg(),
                 len.arg(),
                 self.offsets.arg(),
-                self.total.arg(),
             );
         }
     }
+}
+
+/// How many items were scanned, and their sum, which is `u32::MAX` when near or past 2³¹.
+#[cube]
+pub fn summary(offsets: &[u32]) -> (u32, u32) {
+    (offsets[offsets.len() - 2], offsets[offsets.len() - 1])
+}
+
+#[cube]
+fn set_summary(offsets: &mut [u32], len: usize, total: u32) {
+    let end = offsets.len();
+    offsets[end - 2] = len as u32;
+    offsets[end - 1] = total;
 }
 
 /// A thread owns `ITEMS` neighbours. Leaves offsets that count from the start of each block.
@@ -87,7 +97,7 @@ fn sum_blocks(
             }
         }
     }
-    let (prefix, sum) = group_prefix_sum(own);
+    let (prefix, sum) = prefix_sum(own, &mut Shared::<[u32]>::new_slice(SUM_ROOM));
     #[unroll]
     for item in 0..ITEMS {
         if first + item < len {
@@ -101,12 +111,12 @@ fn sum_blocks(
 
 /// A group adds the sum of all earlier blocks to its own.
 #[cube(launch_unchecked)]
-fn scan_blocks(block_sums: &[u32], len: &[u32], offsets: &mut [u32], total: &mut [u32]) {
+fn scan_blocks(block_sums: &[u32], len: &[u32], offsets: &mut [u32]) {
     let len = len[0] as usize;
     let start = CUBE_POS * BLOCK;
     if start >= len {
         if ABSOLUTE_POS == 0 {
-            total[0] = 0;
+            set_summary(offsets, len, 0);
         }
         terminate!();
     }
@@ -117,7 +127,8 @@ fn scan_blocks(block_sums: &[u32], len: &[u32], offsets: &mut [u32], total: &mut
         own += block_sums[block];
         own_high += block_sums[block] >> 16;
     }
-    let (_, through) = group_prefix_sum(own);
+    let mut room = Shared::<[u32]>::new_slice(SUM_ROOM);
+    let (_, through) = prefix_sum(own, &mut room);
     let base = through - block_sums[CUBE_POS];
     #[unroll]
     for item in 0..ITEMS {
@@ -127,45 +138,9 @@ fn scan_blocks(block_sums: &[u32], len: &[u32], offsets: &mut [u32], total: &mut
         }
     }
     if start + BLOCK >= len {
-        let (_, high) = group_prefix_sum(own_high);
+        let (_, high) = prefix_sum(own_high, &mut room);
         if UNIT_POS == 0 {
-            total[0] = select(high < 0x8000, through, u32::MAX);
+            set_summary(offsets, len, select(high < 0x8000, through, u32::MAX));
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::random::Random;
-
-    fn scan(values: &[u32], order: Option<&[u32]>) -> (Vec<u32>, u32) {
-        let gpu = Gpu::for_tests();
-        let scan = Scan::new(&gpu, values.len()).unwrap();
-        let order = order.map(|order| gpu.upload(order).unwrap());
-        let len = gpu.upload(&[values.len() as u32]).unwrap();
-        scan.run(&gpu.upload(values).unwrap(), order.as_ref(), &len, values.len());
-        let offsets = gpu.read(&scan.offsets).unwrap()[..values.len()].to_vec();
-        (offsets, gpu.read(&scan.total).unwrap()[0])
-    }
-
-    #[test]
-    fn matches_a_running_sum_at_awkward_lengths() {
-        for len in [0, 1, 3, 255, 1023, 1024, 1025, 4097, 300_001] {
-            let mut random = Random::new(&[len as u64]);
-            let values: Vec<u32> = (0..len).map(|_| random.below(100) as u32).collect();
-            let running = values.iter().scan(0, |sum, it| Some(std::mem::replace(sum, *sum + it)));
-            assert_eq!(scan(&values, None), (running.collect(), values.iter().sum()));
-        }
-    }
-
-    #[test]
-    fn follows_an_order() {
-        assert_eq!(scan(&[1, 10, 100], Some(&[2, 0, 1])), (vec![0, 100, 101], 111));
-    }
-
-    #[test]
-    fn a_total_that_would_wrap_saturates() {
-        assert_eq!(scan(&vec![60_000; 72_000], None).1, u32::MAX);
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::buffer::Buffer;
 use super::device::Gpu;
+use super::group::{SUM_ROOM, prefix_sum};
 use super::kernel::*;
 
 /// Pairs with this key are left out, so sorting also compacts.
@@ -36,9 +37,8 @@ pub struct Sorter {
     /// Where the pairs go before sorting, which overwrites them.
     pub input: List,
     spare: List,
-    /// For each digit, its count in each block.
+    /// Each digit's total; then for each digit, its count in each block.
     counts: Buffer,
-    digit_totals: Buffer,
 }
 
 impl Sorter {
@@ -49,8 +49,7 @@ impl Sorter {
             gpu: gpu.clone(),
             input: List::new(gpu, capacity)?,
             spare: List::new(gpu, capacity)?,
-            counts: gpu.alloc(capacity.div_ceil(BLOCK) * DIGITS)?,
-            digit_totals: gpu.alloc(DIGITS)?,
+            counts: gpu.alloc((1 + capacity.div_ceil(BLOCK)) * DIGITS)?,
         })
     }
 
@@ -60,7 +59,7 @@ impl Sorter {
 
     pub fn bytes(&self) -> u64 {
         let lists = [&self.input, &self.spare].map(|it| [&it.keys, &it.values, &it.len]);
-        let buffers = lists.into_iter().flatten().chain([&self.counts, &self.digit_totals]);
+        let buffers = lists.into_iter().flatten().chain([&self.counts]);
         buffers.map(|buffer| 4 * buffer.words() as u64).sum()
     }
 
@@ -89,7 +88,6 @@ impl Sorter {
                     scanners,
                     from.len.arg(),
                     self.counts.arg(),
-                    self.digit_totals.arg(),
                 );
                 scatter::launch_unchecked(
                     client,
@@ -99,7 +97,6 @@ impl Sorter {
                     from.values.arg(),
                     from.len.arg(),
                     self.counts.arg(),
-                    self.digit_totals.arg(),
                     to.keys.arg(),
                     to.values.arg(),
                     to.len.arg(),
@@ -141,23 +138,23 @@ fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
         }
     }
     sync_cube();
-    counts[thread * len.div_ceil(BLOCK) + CUBE_POS] = histogram[thread].load();
+    counts[DIGITS + thread * len.div_ceil(BLOCK) + CUBE_POS] = histogram[thread].load();
 }
 
 /// A group owns a digit, and turns its counts into the number in earlier blocks.
 #[cube(launch_unchecked)]
 #[allow(clippy::needless_range_loop, reason = "kernels have no iterators")]
-fn scan_counts(len: &[u32], counts: &mut [u32], digit_totals: &mut [u32]) {
+fn scan_counts(len: &[u32], counts: &mut [u32]) {
     let blocks = (len[0] as usize).div_ceil(BLOCK);
     let share = blocks.div_ceil(CUBE_DIM as usize);
-    let row = CUBE_POS * blocks;
+    let row = DIGITS + CUBE_POS * blocks;
     let start = row + (UNIT_POS as usize * share).min(blocks);
     let end = (start + share).min(row + blocks);
     let mut own = 0u32;
     for index in start..end {
         own += counts[index];
     }
-    let (prefix, total) = group_prefix_sum(own);
+    let (prefix, total) = prefix_sum(own, &mut Shared::<[u32]>::new_slice(SUM_ROOM));
     let mut before = prefix;
     for index in start..end {
         let count = counts[index];
@@ -165,7 +162,7 @@ fn scan_counts(len: &[u32], counts: &mut [u32], digit_totals: &mut [u32]) {
         before += count;
     }
     if UNIT_POS == 0 {
-        digit_totals[CUBE_POS] = total;
+        counts[CUBE_POS] = total;
     }
 }
 
@@ -176,7 +173,6 @@ fn scatter(
     values: &[u32],
     len: &[u32],
     counts: &[u32],
-    digit_totals: &[u32],
     sorted_keys: &mut [u32],
     sorted_values: &mut [u32],
     sorted_len: &mut [u32],
@@ -191,10 +187,9 @@ fn scatter(
         terminate!();
     }
     // By team and digit: who holds it in this round, and how often earlier rounds did.
-    // Later the two hold the block's sorted keys and values.
+    // They fill the 16 KiB that every adapter has, so they also serve for all that follows.
     let holders = Shared::<[Atomic<u32>]>::new_slice(BLOCK);
     let mut seen = Shared::<[u32]>::new_slice(BLOCK);
-    let mut destinations = Shared::<[u32]>::new_slice(DIGITS);
 
     let team = thread / TEAM;
     let lane_bit = 1u32 << (thread % TEAM) as u32;
@@ -206,11 +201,15 @@ fn scatter(
         let index = CUBE_POS * BLOCK + (team * ITEMS + item) * TEAM + thread % TEAM;
         own_keys[item] = select(index < len, keys[index.min(len - 1)], DROPPED);
         own_values[item] = values[index.min(len - 1)];
+    }
+    let in_earlier_blocks = counts[DIGITS + thread * len.div_ceil(BLOCK) + CUBE_POS];
+    let (digit_start, kept) = prefix_sum(counts[thread], &mut seen);
+    #[unroll]
+    for item in 0..ITEMS {
         holders[item * GROUP + thread].store(0);
         seen[item * GROUP + thread] = 0;
     }
-    let in_earlier_blocks = counts[thread * len.div_ceil(BLOCK) + CUBE_POS];
-    let (digit_start, kept) = group_prefix_sum(digit_totals[thread]);
+    sync_cube();
 
     #[unroll]
     for item in 0..ITEMS {
@@ -232,30 +231,43 @@ fn scatter(
         sync_cube();
     }
 
+    let mut in_earlier_teams = Array::<u32>::new(TEAMS);
     let mut in_block = 0u32;
     #[unroll]
     for other in 0..TEAMS {
+        in_earlier_teams[other] = in_block;
         in_block += seen[other * DIGITS + thread];
     }
-    let (local_start, block_kept) = group_prefix_sum(in_block);
-    destinations[thread] = digit_start + in_earlier_blocks - local_start;
-    let mut team_start = local_start;
+    let (local_start, block_kept) = prefix_sum(in_block, &mut seen);
     #[unroll]
     for other in 0..TEAMS {
-        let count = seen[other * DIGITS + thread];
-        seen[other * DIGITS + thread] = team_start;
-        team_start += count;
+        seen[other * DIGITS + thread] = local_start + in_earlier_teams[other];
     }
     sync_cube();
     #[unroll]
     for item in 0..ITEMS {
         ranks[item] += seen[team * DIGITS + digit_of(own_keys[item], shift)];
+        if own_keys[item] != DROPPED {
+            holders[ranks[item] as usize].store(own_keys[item]);
+        }
+    }
+    sync_cube();
+    seen[thread] = digit_start + in_earlier_blocks - local_start;
+    sync_cube();
+    let mut targets = Array::<usize>::new(ITEMS);
+    #[unroll]
+    for item in 0..ITEMS {
+        let local = item * GROUP + thread;
+        let key = holders[local].load();
+        targets[item] = (seen[digit_of(key, shift)] + local as u32) as usize;
+        if local < block_kept as usize {
+            sorted_keys[targets[item]] = key;
+        }
     }
     sync_cube();
     #[unroll]
     for item in 0..ITEMS {
         if own_keys[item] != DROPPED {
-            holders[ranks[item] as usize].store(own_keys[item]);
             seen[ranks[item] as usize] = own_values[item];
         }
     }
@@ -264,44 +276,10 @@ fn scatter(
     for item in 0..ITEMS {
         let local = item * GROUP + thread;
         if local < block_kept as usize {
-            let key = holders[local].load();
-            let index = (destinations[digit_of(key, shift)] + local as u32) as usize;
-            sorted_keys[index] = key;
-            sorted_values[index] = seen[local];
+            sorted_values[targets[item]] = seen[local];
         }
     }
     if ABSOLUTE_POS == 0 {
         sorted_len[0] = kept;
-    }
-}
-
-#[test]
-fn sorts_stably_and_drops_at_awkward_lengths() {
-    let gpu = Gpu::for_tests();
-    for (len, bits, spread) in [
-        (0, 8, 1),
-        (1, 32, 1 << 31),
-        (33, 16, 5),
-        (2047, 24, 1 << 24),
-        (2048, 8, 1 << 20),
-        (2049, 16, 1),
-        (530_001, 16, 1 << 18),
-    ] {
-        let mut random = crate::random::Random::new(&[len as u64]);
-        let mut key = |i| if i % 7 == 3 { DROPPED } else { random.below(spread) as u32 };
-        let keys: Vec<u32> = (0..len).map(&mut key).collect();
-        let mut order: Vec<u32> = (0..len as u32).collect();
-        let sorter = Sorter::new(&gpu, len + 5).unwrap();
-        gpu.write(&sorter.input.keys, &keys);
-        gpu.write(&sorter.input.values, &order);
-        gpu.write(&sorter.input.len, &[len as u32]);
-        let sorted = sorter.sort(bits, len + 5);
-
-        order.retain(|&i| keys[i as usize] != DROPPED);
-        order.sort_by_key(|&i| keys[i as usize] << (32 - bits));
-        let expected_keys: Vec<u32> = order.iter().map(|&i| keys[i as usize]).collect();
-        assert_eq!(gpu.read::<u32>(&sorted.len).unwrap()[0] as usize, order.len());
-        assert!(gpu.read(&sorted.values).unwrap().starts_with(&order), "{len} pairs");
-        assert!(gpu.read(&sorted.keys).unwrap().starts_with(&expected_keys));
     }
 }

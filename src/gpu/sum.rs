@@ -2,6 +2,7 @@
 
 use super::buffer::Buffer;
 use super::device::Gpu;
+use super::group::{self, SUM_ROOM};
 use super::kernel::*;
 
 impl Gpu {
@@ -20,7 +21,7 @@ fn sum_rows(table: &[Vec4], total: &mut [Vec4], rows: usize, columns: usize) {
     for row in range_stepped(UNIT_POS as usize, rows, GROUP) {
         own += table[row * columns + CUBE_POS];
     }
-    let sum = group_sum(own);
+    let sum = group::sum(own, &mut Shared::<[Vec4]>::new_slice(SUM_ROOM));
     if UNIT_POS == 0 {
         total[CUBE_POS] = sum;
     }

@@ -4,6 +4,7 @@ mod child;
 mod files;
 mod names;
 pub mod ply;
+mod shell;
 pub mod unfinished;
 
 pub use child::Child;
@@ -11,4 +12,5 @@ pub use files::{
     TRUNCATED, as_map, checksum, encode_image, read_json, read_text, reading, text, write_image,
     write_json, writing, writing_durably,
 };
-pub use names::{extension, folder_of, numbers, shell_word};
+pub use names::{extension, folder_of, numbers};
+pub use shell::{shell_line, shell_word};

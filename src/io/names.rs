@@ -8,11 +8,6 @@ pub fn folder_of(path: &Path) -> &Path {
     parent.unwrap_or(Path::new("."))
 }
 
-/// Text as one word of a command that a user can paste into a shell.
-pub fn shell_word(text: &str) -> String {
-    shlex::try_quote(text).unwrap_or_default().into()
-}
-
 /// The extension in lower case, or nothing.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()

@@ -62,21 +62,27 @@ impl Render {
     fn unpacked(&self) -> &[Tensor<3>; 2] {
         self.unpacked.get_or_init(|| {
             let ([height, width, _], gpu) = (self.image.dims(), &self.gpu);
-            let pixels = height * width;
-            let (photo, mask) = (gpu.scratch(3 * pixels), gpu.scratch(pixels));
-            unpack::launch(
-                gpu.client(),
-                grid_for(pixels),
-                GROUP_DIM,
-                self.texels.arg(),
-                photo.arg(),
-                mask.arg(),
-                Triple::from(self.background).arg(),
-                pixels,
-            );
+            let [photo, mask] = unpacked(gpu, &self.texels, height * width, self.background);
             [gpu.tensor(&photo, [height, width, 3]), gpu.tensor(&mask, [height, width, 1])]
         })
     }
+}
+
+/// A photo's colours and its mask, as floats.
+pub fn unpacked(gpu: &Gpu, texels: &Buffer, pixels: usize, background: Colour) -> [Buffer; 2] {
+    let (photo, mask) = (gpu.scratch(3 * pixels), gpu.scratch(pixels));
+    let (groups, background) = (grid_for(pixels), Triple::from(background).arg());
+    unpack::launch(
+        gpu.client(),
+        groups,
+        GROUP_DIM,
+        texels.arg(),
+        photo.arg(),
+        mask.arg(),
+        background,
+        pixels,
+    );
+    [photo, mask]
 }
 
 /// A thread owns a pixel, laid out as [`crate::dataset::Photo`] describes.

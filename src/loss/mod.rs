@@ -5,6 +5,6 @@ mod photometric;
 mod ssim;
 
 pub use custom::Render;
-pub(crate) use custom::Term;
+pub(crate) use custom::{Term, unpacked};
 pub(crate) use photometric::{PhotometricLoss, Totals};
 pub(crate) use ssim::Comparison;

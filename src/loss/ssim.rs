@@ -5,6 +5,7 @@
 
 use glam::UVec2;
 
+use crate::gpu::group;
 use crate::gpu::kernel::*;
 
 const RADIUS: usize = 5;
@@ -241,7 +242,7 @@ pub fn compare(
         }
     }
     let loss = sums.dot(vec4(how.l1, how.l2, -how.ssim, how.ssim)) / (3 * pixels) as f32;
-    let total = group_sum(vec4(loss, sums.y(), sums.z(), sums.w()));
+    let total = group::sum(vec4(loss, sums.y(), sums.z(), sums.w()), &mut patch);
     if UNIT_POS == 0 {
         patch_sums[CUBE_POS] = total;
     }
@@ -306,7 +307,7 @@ pub fn compare_backward(
             own_by_gain += by_rendered[row] * image[pixel];
         }
     }
-    let total = group_sum(own_by_gain);
+    let total = group::sum(own_by_gain, &mut patch);
     if UNIT_POS == 0 {
         by_gain[CUBE_POS] = total;
     }

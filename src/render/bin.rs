@@ -8,7 +8,7 @@ use glam::UVec2;
 
 use super::projected::{Projected, USUAL_BRIGHTEST, covers_a_pixel, pixel_bounds, reach};
 use crate::gpu::kernel::*;
-use crate::gpu::{Buffer, DROPPED, Gpu, List, Scan, Sorter};
+use crate::gpu::{Buffer, DROPPED, Gpu, List, Scan, Sorter, scan};
 
 pub const BLOCK_WIDTH: u32 = 8;
 pub const BLOCK_HEIGHT: u32 = 4;
@@ -22,6 +22,10 @@ pub const TILE_BITS: u32 = 16;
 const MAX_TILES: u32 = (1 << TILE_BITS) - 1;
 /// Bits for each of a tile box's first column, first row and width.
 const BOX_BITS: u32 = 10;
+
+/// The word of [`Bins::starts`] in which the backward pass finds the largest pixel gradient, as it
+/// can bind no further buffer.
+pub const PEAK: usize = MAX_TILES as usize + 1;
 
 // The words of the status buffer.
 pub const OVERFLOWED: usize = 0;
@@ -51,7 +55,7 @@ impl DepthOrder {
 
 /// What has happened on the GPU since the host last asked.
 pub struct Status {
-    /// A picture needed more pairs than fit. It and all later ones are blank.
+    /// A picture needed more pairs than fit. It is blank, and no later step counts.
     pub overflowed: bool,
     pub most_pairs: usize,
     /// The pairs of the first picture that did not fit.
@@ -92,6 +96,14 @@ pub struct Bins {
     pub tiling: Tiling,
     /// Its second word is the brightest colour over [`USUAL_BRIGHTEST`], and at least 1.
     pub glare: Buffer,
+    pub status: Buffer,
+}
+
+impl Bins {
+    /// The pairs that there is room for, and the pixels.
+    pub fn work(&self) -> usize {
+        self.pairs.keys.words() + self.tiling.width as usize * self.tiling.height as usize
+    }
 }
 
 #[derive(Clone)]
@@ -104,7 +116,7 @@ pub struct Binner {
     pairs: Sorter,
     starts: Buffer,
     glare: Buffer,
-    pub status: Buffer,
+    status: Buffer,
 }
 
 impl Binner {
@@ -118,7 +130,7 @@ impl Binner {
             box_areas: gpu.alloc(splats)?,
             boxes: gpu.alloc(splats)?,
             pairs: Sorter::new(gpu, pairs)?,
-            starts: gpu.alloc(MAX_TILES as usize + 1)?,
+            starts: gpu.alloc(PEAK + 1)?,
             glare: gpu.alloc(2)?,
             status: gpu.alloc(4)?,
         })
@@ -185,6 +197,7 @@ impl Binner {
             }
             self.splats.sort(order.bits, len)
         });
+        gpu.pace(len);
         let capacity = self.pair_capacity();
         gpu.stage("pair keys", || {
             self.scan.run(&self.box_areas, Some(&by_depth.values), &by_depth.len, len);
@@ -198,13 +211,10 @@ impl Binner {
                     projected.arg(),
                     self.boxes.arg(),
                     by_depth.values.arg(),
-                    by_depth.len.arg(),
                     self.scan.offsets.arg(),
-                    self.scan.total.arg(),
                     keys.arg(),
                     values.arg(),
                     count.arg(),
-                    self.status.arg(),
                     tiling.columns,
                     capacity as u32,
                 );
@@ -213,19 +223,22 @@ impl Binner {
         gpu.stage("tile sort", || {
             let pairs = self.pairs.sort(TILE_BITS, capacity).clone();
             let groups = grid_for(tiling.tiles as usize + 1);
-            let (keys, count, starts) = (pairs.keys.arg(), pairs.len.arg(), self.starts.arg());
-            let glare = self.glare.arg();
+            let [starts, glare, status] =
+                [&self.starts, &self.glare, &self.status].map(Buffer::clone);
             find_starts::launch(
                 client,
                 groups,
                 GROUP_DIM,
-                keys,
-                count,
-                starts,
-                glare,
+                pairs.keys.arg(),
+                pairs.len.arg(),
+                self.scan.offsets.arg(),
+                starts.arg(),
+                glare.arg(),
+                status.arg(),
                 tiling.tiles,
+                capacity as u32,
             );
-            Bins { pairs, starts: self.starts.clone(), tiling, glare: self.glare.clone() }
+            Bins { pairs, starts, tiling, glare, status }
         })
     }
 }
@@ -283,31 +296,23 @@ fn emit_pairs(
     projected: &[Vec4],
     boxes: &[u32],
     order: &[u32],
-    visible: &[u32],
     offsets: &[u32],
-    total: &[u32],
     keys: &mut [u32],
     values: &mut [u32],
     count: &mut [u32],
-    status: &mut [u32],
     columns: u32,
     capacity: u32,
 ) {
-    let (pair, total) = (ABSOLUTE_POS as u32, total[0]);
+    let pair = ABSOLUTE_POS as u32;
+    let (visible, total) = scan::summary(offsets);
     if pair == 0 {
-        let overflowed = total > capacity || status[OVERFLOWED] != 0;
-        if status[OVERFLOWED] == 0 {
-            status[REFUSED_PAIRS] = select(overflowed, total, 0);
-        }
-        status[OVERFLOWED] = u32::cast_from(overflowed);
-        status[MOST_PAIRS] = status[MOST_PAIRS].max(total);
-        count[0] = select(overflowed, 0, total);
+        count[0] = select(total > capacity, 0, total);
     }
     if pair >= total || total > capacity {
         terminate!();
     }
     let mut rank = 0usize;
-    let mut span = visible[0] as usize;
+    let mut span = visible as usize;
     while span > 1 {
         let half = span / 2;
         rank += select(offsets[rank + half] <= pair, half, 0);
@@ -352,14 +357,30 @@ fn touched_blocks(splat: &Projected, column: u32, row: u32) -> u32 {
     blocks
 }
 
-/// A thread owns a tile, and searches for its first pair. The first also closes the picture's
-/// search for its brightest colour, which saves a launch.
+/// A thread owns a tile, and searches for its first pair. The first also does the picture's
+/// bookkeeping, which saves a launch.
 #[cube(launch)]
-fn find_starts(keys: &[u32], count: &[u32], starts: &mut [u32], glare: &mut [f32], tiles: u32) {
+fn find_starts(
+    keys: &[u32],
+    count: &[u32],
+    offsets: &[u32],
+    starts: &mut [u32],
+    glare: &mut [f32],
+    status: &mut [u32],
+    tiles: u32,
+    capacity: u32,
+) {
     let tile = ABSOLUTE_POS as u32;
     if tile == 0 {
         glare[1] = (glare[0] / USUAL_BRIGHTEST).max(1.0);
         glare[0] = 0.0;
+        starts[PEAK] = 0;
+        let (_, total) = scan::summary(offsets);
+        status[MOST_PAIRS] = status[MOST_PAIRS].max(total);
+        if status[OVERFLOWED] == 0 && total > capacity {
+            status[OVERFLOWED] = 1;
+            status[REFUSED_PAIRS] = total;
+        }
     }
     if tile > tiles {
         terminate!();

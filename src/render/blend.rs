@@ -2,7 +2,7 @@
 //! the product of 1 − α over the splats in front (Kerbl et al. 2023, 3DGS).
 
 use super::bin::{Bins, Tiling};
-use super::hits::{Block, Hits, LANES, LANES_DIM, lanes_where};
+use super::hits::{Block, Hits, LANES, LANES_DIM};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
@@ -12,6 +12,7 @@ const RUN: usize = 8;
 impl Bins {
     /// Writes premultiplied red, green, blue and alpha for every pixel.
     pub fn blend(&self, gpu: &Gpu, projected: &Buffer, image: &Buffer) {
+        gpu.pace(self.work());
         // SAFETY: the bins index `projected`, and `image` holds the tiling's pixels.
         gpu.stage("blend", || unsafe {
             blend::launch_unchecked(
@@ -24,8 +25,10 @@ impl Bins {
                 self.starts.arg(),
                 image.arg(),
                 self.tiling.arg(),
+                gpu.has_subgroups(),
             )
         });
+        gpu.pace(self.work());
     }
 }
 
@@ -38,12 +41,13 @@ fn blend(
     starts: &[u32],
     image: &mut [Vec4],
     tiling: Tiling,
+    #[comptime] has_subgroups: bool,
 ) {
     let block = Block::here(&tiling);
     if !block.in_picture {
         terminate!();
     }
-    let mut hits = Hits::new(block, starts);
+    let mut hits = Hits::new(block, starts, has_subgroups);
     let mut colour = Vec4::new(0.0);
     let mut transmittance = f32::cast_from(block.pixel_in_picture);
     loop {
@@ -57,7 +61,7 @@ fn blend(
                 transmittance = blended.transmittance;
             }
         }
-        let unfinished = lanes_where(transmittance > 0.0);
+        let unfinished = hits.ballot.threads_where(transmittance > 0.0);
         if count < LANES || unfinished == 0 {
             break;
         }

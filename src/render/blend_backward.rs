@@ -6,8 +6,8 @@
 
 use anyhow::Result;
 
-use super::bin::{BLOCK_HEIGHT, BLOCK_WIDTH, Bins, Tiling};
-use super::hits::{Block, Hit, Hits, LANES, LANES_DIM, lanes_where};
+use super::bin::{BLOCK_HEIGHT, BLOCK_WIDTH, Bins, COMPLETED_STEPS, OVERFLOWED, PEAK, Tiling};
+use super::hits::{Block, Hit, Hits, LANES, LANES_DIM};
 use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected, USUAL_BRIGHTEST};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
@@ -28,15 +28,13 @@ const PIXELS_A_THREAD: usize = 8;
 pub struct BlendGradient {
     /// Fixed-point sums, which become the projected splats' gradient in place.
     pub sums: Buffer,
-    /// The bits of the largest pixel gradient, times the picture's glare.
-    peak: Buffer,
     /// Whether to fill in the densification score (see [`Projected`]).
     pub scores: bool,
 }
 
 impl BlendGradient {
     pub fn new(gpu: &Gpu, splats: usize) -> Result<Self> {
-        Ok(Self { sums: gpu.alloc(splats * PROJECTED_WORDS)?, peak: gpu.alloc(4)?, scores: false })
+        Ok(Self { sums: gpu.alloc(splats * PROJECTED_WORDS)?, scores: false })
     }
 
     /// Turns the gradient of `image` into that of the `len` splats that were blended into it.
@@ -50,12 +48,11 @@ impl BlendGradient {
     ) {
         let client = gpu.client();
         let pixels = bins.tiling.width as usize * bins.tiling.height as usize;
-        let (sums, peak) = (&self.sums, &self.peak);
+        let sums = &self.sums;
         // SAFETY: the bins index the splats' buffers, and the images hold the tiling's pixels.
         unsafe {
             gpu.stage("fixed point", || {
                 gpu.clear(&sums.part(0, len * PROJECTED_WORDS));
-                gpu.clear(peak);
                 let groups = grid_for(pixels.div_ceil(PIXELS_A_THREAD));
                 find_peak::launch_unchecked(
                     client,
@@ -63,10 +60,11 @@ impl BlendGradient {
                     GROUP_DIM,
                     upstream.arg(),
                     bins.glare.arg(),
-                    peak.arg(),
+                    bins.starts.arg(),
                     pixels,
                 );
             });
+            gpu.pace(bins.work());
             gpu.stage("blend backward", || {
                 blend_backward::launch_unchecked(
                     client,
@@ -78,19 +76,21 @@ impl BlendGradient {
                     bins.starts.arg(),
                     image.arg(),
                     upstream.arg(),
-                    peak.arg(),
                     sums.arg(),
                     bins.tiling.arg(),
                     self.scores,
+                    gpu.has_subgroups(),
                 );
             });
+            gpu.pace(bins.work());
             gpu.stage("fixed point", || {
                 finish_sums::launch_unchecked(
                     client,
                     grid_for(len),
                     GROUP_DIM,
                     projected.arg(),
-                    peak.arg(),
+                    bins.starts.arg(),
+                    bins.status.arg(),
                     sums.arg(),
                     bins.tiling.arg(),
                     len,
@@ -100,8 +100,9 @@ impl BlendGradient {
     }
 }
 
+/// Finds the largest pixel gradient, times the picture's glare.
 #[cube(launch_unchecked)]
-fn find_peak(upstream: &[Vec4], glare: &[f32], peak: &mut [Atomic<u32>], pixels: usize) {
+fn find_peak(upstream: &[Vec4], glare: &[f32], starts: &mut [Atomic<u32>], pixels: usize) {
     let mut own = 1e-25f32;
     #[unroll]
     for item in 0..PIXELS_A_THREAD {
@@ -109,18 +110,27 @@ fn find_peak(upstream: &[Vec4], glare: &[f32], peak: &mut [Atomic<u32>], pixels:
         own = own.max(upstream[pixel.min(pixels - 1)].abs().dot(Vec4::new(1.0)));
     }
     // Positive floats order as their bits do.
-    let most = plane_max(u32::reinterpret(own * glare[1]));
-    if UNIT_POS_PLANE == 0 && most > peak[0].load() {
-        peak[0].fetch_max(most);
+    let (own, most) =
+        (u32::reinterpret(own * glare[1]), Shared::<[Atomic<u32>]>::new_slice(1usize));
+    if UNIT_POS == 0 {
+        most[0].store(own);
+    }
+    sync_cube();
+    if own > most[0].load() {
+        most[0].fetch_max(own);
+    }
+    sync_cube();
+    if UNIT_POS == 0 {
+        starts[PEAK].fetch_max(most[0].load());
     }
 }
 
 /// Fixed-point steps to one unit of gradient, for this splat.
 #[cube]
-fn steps_a_unit(splat: &Projected, peak: f32, tiling: &Tiling) -> f32 {
+fn steps_a_unit(splat: &Projected, starts: &[u32], tiling: &Tiling) -> f32 {
     let area = core::f32::consts::PI * splat.opacity / (splat.shape.x() * splat.shape.z());
     let summed_alpha = area.min((tiling.width * tiling.height) as f32) + 2.0;
-    (i32::MAX as f32 / USUAL_BRIGHTEST) / (summed_alpha * peak)
+    (i32::MAX as f32 / USUAL_BRIGHTEST) / (summed_alpha * f32::reinterpret(starts[PEAK]))
 }
 
 /// A splat's sums over pixels, where w = αT is its weight, g the pixel's gradient and q the
@@ -187,10 +197,10 @@ fn blend_backward(
     starts: &[u32],
     image: &[Vec4],
     upstream: &[Vec4],
-    peak: &[f32],
     sums: &mut [Atomic<i32>],
     tiling: Tiling,
     #[comptime] scores: bool,
+    #[comptime] has_subgroups: bool,
 ) {
     let block = Block::here(&tiling);
     if !block.in_picture {
@@ -216,11 +226,11 @@ fn blend_backward(
             upstream[block.pixel_at(first_row * BLOCK_WIDTH as usize + pixel, &tiling)].xyz();
     }
     let mut transmittance = f32::cast_from(block.pixel_in_picture);
-    let mut hits = Hits::new(block, starts);
+    let mut hits = Hits::new(block, starts, has_subgroups);
     loop {
         let (count, splat) = hits.next_batch(keys, splats, projected);
         owners[lane] = splat;
-        units[lane] = steps_a_unit(&Projected::load(projected, splat as usize), peak[0], &tiling);
+        units[lane] = steps_a_unit(&Projected::load(projected, splat as usize), starts, &tiling);
         for first in range_stepped(0, count, RUN) {
             // Held in registers until the run ends: loads are not moved past a shared store.
             let mut held = Array::<Vec2>::new(RUN);
@@ -277,7 +287,7 @@ fn blend_backward(
             }
             sync_cube();
         }
-        let unfinished = lanes_where(transmittance > 0.0);
+        let unfinished = hits.ballot.threads_where(transmittance > 0.0);
         if count < LANES || unfinished == 0 {
             break;
         }
@@ -295,15 +305,30 @@ fn from_fixed_point(steps: UVec4, unit: f32) -> Vec4 {
     Vec4::cast_from(Vector::<i32, Const<4>>::reinterpret(steps)).times(unit)
 }
 
-/// A thread owns a splat, and turns its sums into the gradient of a [`Projected`].
+/// A thread owns a splat, and turns its sums into the gradient of a [`Projected`]. The first also
+/// counts the step, or marks it as void.
 #[cube(launch_unchecked)]
-fn finish_sums(projected: &[Vec4], peak: &[f32], sums: &mut [UVec4], tiling: Tiling, len: usize) {
+fn finish_sums(
+    projected: &[Vec4],
+    starts: &[u32],
+    status: &mut [u32],
+    sums: &mut [UVec4],
+    tiling: Tiling,
+    len: usize,
+) {
     let splat = ABSOLUTE_POS;
+    if splat == 0 {
+        if status[OVERFLOWED] != 0 {
+            sums[0] = UVec4::reinterpret(Vec4::new(1.0));
+            terminate!();
+        }
+        status[COMPLETED_STEPS] += 1;
+    }
     if splat >= len || Projected::is_hidden(projected, splat) {
         terminate!();
     }
     let it = Projected::load(projected, splat);
-    let unit = 1.0f32 / steps_a_unit(&it, peak[0], &tiling);
+    let unit = 1.0f32 / steps_a_unit(&it, starts, &tiling);
     let first = from_fixed_point(sums[3 * splat], unit);
     let second = from_fixed_point(sums[3 * splat + 1], unit);
     let colour = from_fixed_point(sums[3 * splat + 2], unit);
@@ -314,4 +339,10 @@ fn finish_sums(projected: &[Vec4], peak: &[f32], sums: &mut [UVec4], tiling: Til
     sums[3 * splat] = UVec4::reinterpret(vec4(by_x, by_y, first.z() / it.opacity, 0.0));
     sums[3 * splat + 1] = UVec4::reinterpret(extend(by_shape.times(-2.0), second.w()));
     sums[3 * splat + 2] = UVec4::reinterpret(colour);
+}
+
+/// Whether this picture or an earlier one overflowed. A sound gradient has none by depth.
+#[cube]
+pub fn is_void(gradient: &[Vec4]) -> bool {
+    Projected::load(gradient, 0).depth != 0.0
 }

@@ -5,6 +5,7 @@ use super::bin::{
     BLOCK_HEIGHT, BLOCK_WIDTH, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_HEIGHT, TILE_WIDTH, Tiling,
 };
 use super::projected::{ALPHA_MAX, ALPHA_MIN, Projected, TRANSMITTANCE_MIN};
+use crate::gpu::group::Ballot;
 use crate::gpu::kernel::*;
 
 /// Threads in a group, pixels in a block and splats in a batch.
@@ -16,25 +17,6 @@ impl Tiling {
     pub fn block_grid(&self) -> CubeCount {
         grid((self.tiles * BLOCKS) as usize)
     }
-}
-
-/// A bit for each thread of the group for which `condition` holds.
-#[cube]
-pub fn lanes_where(condition: bool) -> u32 {
-    let mut ballots = Shared::<[u32]>::new_slice(LANES / 4);
-    let mut lanes = plane_ballot(condition).extract(0usize);
-    if PLANE_DIM < LANES as u32 {
-        if UNIT_POS_PLANE == 0 {
-            ballots[(UNIT_POS / PLANE_DIM) as usize] = lanes << UNIT_POS;
-        }
-        sync_cube();
-        lanes = 0;
-        for subgroup in 0..LANES as u32 / PLANE_DIM {
-            lanes |= ballots[subgroup as usize];
-        }
-        sync_cube();
-    }
-    lanes
 }
 
 /// This group's block and this thread's pixel in it.
@@ -115,6 +97,7 @@ impl Hit {
 
 #[derive(CubeType)]
 pub struct Hits {
+    pub ballot: Ballot,
     block: Block,
     cursor: usize,
     end: usize,
@@ -129,8 +112,9 @@ pub struct Hits {
 
 #[cube]
 impl Hits {
-    pub fn new(block: Block, starts: &[u32]) -> Hits {
+    pub fn new(block: Block, starts: &[u32], #[comptime] has_subgroups: bool) -> Hits {
         Hits {
+            ballot: Ballot::new(has_subgroups),
             block,
             cursor: starts[block.tile] as usize,
             end: starts[block.tile + 1] as usize,
@@ -151,7 +135,7 @@ impl Hits {
             let pair = (self.cursor + lane).min(self.end - 1);
             let (key, splat) = (keys[pair], splats[pair]);
             let is_hit = self.cursor + lane < self.end && key & self.block.key_bit != 0;
-            let hit_lanes = lanes_where(is_hit);
+            let hit_lanes = self.ballot.threads_where(is_hit);
             if is_hit {
                 let earlier = (hit_lanes & ((1u32 << UNIT_POS) - 1)).count_ones();
                 self.queue[(self.found + earlier as usize) % QUEUE] = splat;

@@ -30,7 +30,7 @@ pub(crate) use uniforms::{CameraUniforms, RenderSettings};
 
 /// The device functions that the training kernels share with the renderer.
 pub(crate) mod device {
-    pub use super::bin::{COMPLETED_STEPS, OVERFLOWED};
+    pub use super::blend_backward::is_void;
     pub use super::gpu_splats::{COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, cell};
     pub use super::project_backward::project_backward;
     pub use super::projected::{PROJECTED_WORDS, Projected};

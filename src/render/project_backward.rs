@@ -3,7 +3,7 @@
 use anyhow::Result;
 use burn::tensor::Tensor;
 
-use super::gpu_splats::{COLOUR_COLUMNS, Gaussian, GpuSplats, Table, cell};
+use super::gpu_splats::{COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, GpuSplats, Table, cell};
 use super::harmonics::{basis, direction_gradient, shade};
 use super::project::{DILATION, Footprint, Paint};
 use super::projected::{PROJECTED_WORDS, Projected};
@@ -28,13 +28,14 @@ impl GpuSplats {
         let projected = gpu.alloc(len * PROJECTED_WORDS)?;
         model.project(gpu, &camera, Paint::Colour, &projected);
 
-        let (client, output) = (gpu.client().clone(), projected.clone());
+        let (device, output) = (gpu.clone(), projected.clone());
         Ok(gpu.record("project", tables, (&output, [len, PROJECTED_WORDS]), move |upstream| {
-            let [geometry, red, green, blue] = model.tables().map(|it| it.buffer.arg());
-            let [by_geometry, by_red, by_green, by_blue] =
-                gradient.tables().map(|it| it.buffer.arg());
+            for (from, to) in model.tables().into_iter().zip(gradient.tables()) {
+                device.copy(&from.head(len), &to.buffer);
+            }
+            let [geometry, red, green, blue] = gradient.tables().map(|it| it.buffer.arg());
             store_gradients::launch(
-                &client,
+                device.client(),
                 grid_for(len),
                 GROUP_DIM,
                 geometry,
@@ -43,10 +44,6 @@ impl GpuSplats {
                 blue,
                 projected.arg(),
                 upstream.arg(),
-                by_geometry,
-                by_red,
-                by_green,
-                by_blue,
                 camera.arg(),
                 len,
             );
@@ -154,36 +151,40 @@ pub fn project_backward(
     }
 }
 
-/// A thread owns a splat. Those out of sight keep the zeros that the gradients start with.
+/// A thread owns a splat, and replaces a copy of its parameters with their gradient.
 #[cube(launch)]
 fn store_gradients(
-    geometry: &[Vec4],
-    red: &[Vec4],
-    green: &[Vec4],
-    blue: &[Vec4],
+    geometry: &mut [Vec4],
+    red: &mut [Vec4],
+    green: &mut [Vec4],
+    blue: &mut [Vec4],
     projected: &[Vec4],
     upstream: &[Vec4],
-    by_geometry: &mut [Vec4],
-    by_red: &mut [Vec4],
-    by_green: &mut [Vec4],
-    by_blue: &mut [Vec4],
     camera: CameraUniforms,
     len: usize,
 ) {
     let splat = ABSOLUTE_POS;
-    if splat >= len || Projected::is_hidden(projected, splat) {
+    if splat >= len {
         terminate!();
     }
-    let (gaussian, upstream) = (Gaussian::load(geometry, splat), Projected::load(upstream, splat));
-    let gradient = project_backward(&gaussian, red, green, blue, splat, &camera, &upstream);
+    let (gaussian, upstream) =
+        (Gaussian::load(&*geometry, splat), Projected::load(upstream, splat));
+    let gradient = project_backward(&gaussian, &*red, &*green, &*blue, splat, &camera, &upstream);
     let mut with_depth = gradient.geometry;
     with_depth.position += camera.forward.get().times(upstream.depth);
-    with_depth.store(by_geometry, splat);
+    with_depth.store(geometry, splat);
+    let (is_hidden, zero) = (Projected::is_hidden(projected, splat), Vec4::new(0.0));
+    if is_hidden {
+        #[unroll]
+        for column in 0..GEOMETRY_COLUMNS {
+            geometry[cell(splat, column, GEOMETRY_COLUMNS)] = zero;
+        }
+    }
     #[unroll]
     for column in 0..COLOUR_COLUMNS {
-        let at = cell(splat, column, COLOUR_COLUMNS);
-        by_red[at] = gradient.basis[column].times(gradient.colour.x());
-        by_green[at] = gradient.basis[column].times(gradient.colour.y());
-        by_blue[at] = gradient.basis[column].times(gradient.colour.z());
+        let (at, basis) = (cell(splat, column, COLOUR_COLUMNS), gradient.basis[column]);
+        red[at] = select(is_hidden, zero, basis.times(gradient.colour.x()));
+        green[at] = select(is_hidden, zero, basis.times(gradient.colour.y()));
+        blue[at] = select(is_hidden, zero, basis.times(gradient.colour.z()));
     }
 }

@@ -17,7 +17,6 @@ pub struct Request {
     pub output: PathBuf,
     pub existing: Existing,
     pub config: Config,
-    pub memory: Option<u64>,
     pub photo_cache: u64,
 }
 

@@ -35,8 +35,7 @@ impl<'a> Run<'a> {
         let (mut open, mut opened) = (Some(gpu), None);
         let mut gpu = || {
             if let Some(open) = open.take() {
-                let gpu = opened.insert(open()?);
-                request.memory.inspect(|&bytes| gpu.limit_memory(bytes));
+                opened = Some(open()?);
             }
             opened.clone().context("the adapter did not open")
         };

@@ -23,9 +23,14 @@ fn request(output: &Path, settings: &str) -> Request {
         output: output.into(),
         existing: Existing::Resume,
         config: [SHORT, settings].into_iter().fold(Config::default(), layer),
-        memory: None,
         photo_cache: 1 << 30,
     }
+}
+
+fn with_memory(bytes: u64) -> Gpu {
+    let gpu = Gpu::for_tests();
+    gpu.limit_memory(bytes);
+    gpu
 }
 
 /// The result's bytes, unless `between_rounds` stopped the run, and all that the run said.
@@ -125,12 +130,11 @@ fn neither_watching_nor_where_the_photos_live_changes_the_result() {
     assert!(!said.contains("streamed"));
     for photo_cache in [1 << 30, 0] {
         let output = folder();
-        let tight =
-            Request { memory: Some(17_300_000), photo_cache, ..request(output.path(), settings) };
+        let tight = Request { photo_cache, ..request(output.path(), settings) };
         let watch = |run: &mut Run| {
             run.trainer.render(&run.trainer.cameras()[3].resized((90, 70).into())).is_ok()
         };
-        let (bytes, said) = train_with(tight, Gpu::for_tests(), watch).unwrap();
+        let (bytes, said) = train_with(tight, with_memory(17_300_000), watch).unwrap();
         assert!(said.contains("views are streamed") && !said.contains("fewer"), "{said}");
         assert!(bytes == expected);
     }
@@ -138,11 +142,10 @@ fn neither_watching_nor_where_the_photos_live_changes_the_result() {
 
 #[test]
 fn short_of_memory_a_run_goes_on_with_fewer_splats() {
-    let (output, gpu) = (folder(), Gpu::for_tests());
-    let tight =
-        |memory| Request { memory: Some(memory), ..request(output.path(), "max_splats = 900_000") };
-    assert!(message(train(tight(200_000))).contains("raise --memory"));
-    let (_, said) = train_with(tight(8_000_000), gpu.clone(), |_| true).unwrap();
+    let (output, gpu) = (folder(), with_memory(8_000_000));
+    let train = |gpu| train_with(request(output.path(), "max_splats = 900_000"), gpu, |_| true);
+    assert!(message(train(with_memory(200_000))).contains("raise --memory"));
+    let (_, said) = train(gpu.clone()).unwrap();
     assert!(said.contains("not 900000: going on with fewer"), "{said}");
     assert!(gpu.peak_bytes() <= 6_000_000);
 }
@@ -248,7 +251,7 @@ fn a_folder_is_not_shared_and_only_its_own_files_are_deleted() {
     assert!(message(train(with(Existing::Overwrite))).contains("another run is using"));
     drop(claim);
     assert!(
-        train(Request { memory: Some(1000), ..with(Existing::Overwrite) }).is_err()
+        train_with(with(Existing::Overwrite), with_memory(1000), |_| true).is_err()
             && output.path().join(RESULT).exists()
     );
     train_with(with(Existing::Overwrite), Gpu::for_tests(), |_| false).unwrap();

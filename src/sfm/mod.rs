@@ -15,6 +15,7 @@
 //! ```
 
 mod align;
+pub(crate) mod checks;
 mod colmap;
 mod decoded;
 mod diagnosis;

@@ -81,7 +81,6 @@ impl<'a> Watch<'a> {
         }))
     }
 
-    #[cfg(test)]
     pub fn silent() -> Self {
         Self::new(|_| ControlFlow::Continue(()))
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::optimiser::{MOMENT_COLUMNS, hash};
 use super::step::Stepper;
+use crate::gpu::group::{SUM_ROOM, prefix_sum};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu, List};
 use crate::render::Table;
@@ -39,21 +40,29 @@ impl Stepper {
     pub fn densify(&mut self, gpu: &Gpu, pruning: Pruning, target: usize) -> Result<usize> {
         let (client, binner) = (gpu.client(), &self.pipeline.rasterizer.binner);
         let (parameters, len) = (&self.parameters, self.parameters.model.len);
-        let (copies, tally) = (&binner.box_areas, &binner.scan.total);
+        let (copies, tally) = (&binner.box_areas, &self.tally);
         let List { keys, values, len: listed } = &binner.splats.input;
-        let [geometry, red, green, blue, _, evidence] =
-            parameters.tables().map(|it| it.buffer.arg());
+        let [geometry, red, green, blue, moments, evidence] = parameters.tables();
         gpu.clear(tally);
         gpu.write(listed, &[len as u32]);
+        let [shapes, reds, greens, blues] = parameters.model.tables().map(|it| it.buffer.arg());
+        mark_finite::launch(
+            client,
+            grid_for(len),
+            GROUP_DIM,
+            shapes,
+            reds,
+            greens,
+            blues,
+            copies.arg(),
+            len,
+        );
         judge::launch(
             client,
             grid_for(len),
             GROUP_DIM,
-            geometry,
-            red,
-            green,
-            blue,
-            evidence,
+            geometry.buffer.arg(),
+            evidence.buffer.arg(),
             copies.arg(),
             keys.arg(),
             values.arg(),
@@ -90,7 +99,6 @@ impl Stepper {
             sources.arg(),
             len,
         );
-        let [geometry, red, green, blue, moments, evidence] = parameters.tables();
         for table in [geometry, red, green, blue, moments] {
             rearrange(gpu, table, sources, grown, &self.gradient.sums);
         }
@@ -131,14 +139,36 @@ fn logit(opacity: f32) -> f32 {
     (opacity / (1.0 - opacity).max(1e-6)).ln()
 }
 
+/// A thread owns a splat, and gives it one copy if all of it is finite, and else none.
+#[cube(launch)]
+fn mark_finite(
+    geometry: &[Vec4],
+    red: &[Vec4],
+    green: &[Vec4],
+    blue: &[Vec4],
+    copies: &mut [u32],
+    len: usize,
+) {
+    let splat = ABSOLUTE_POS;
+    if splat >= len {
+        terminate!();
+    }
+    let gaussian = Gaussian::load(geometry, splat);
+    let mut all = extend(gaussian.position + gaussian.log_scale.exp(), gaussian.opacity_logit)
+        + gaussian.rotation;
+    #[unroll]
+    for column in 0..COLOUR_COLUMNS {
+        let at = cell(splat, column, COLOUR_COLUMNS);
+        all += red[at] + green[at] + blue[at];
+    }
+    copies[splat] = u32::cast_from(is_finite(all.dot(Vec4::new(1.0))));
+}
+
 /// A thread owns a splat: fades it, decides whether it stays, and gives it a key, best first.
 /// The tally counts those kept and those not finite.
 #[cube(launch)]
 fn judge(
     geometry: &mut [Vec4],
-    red: &[Vec4],
-    green: &[Vec4],
-    blue: &[Vec4],
     evidence: &[Vec4],
     copies: &mut [u32],
     keys: &mut [u32],
@@ -148,45 +178,32 @@ fn judge(
     len: usize,
 ) {
     let splat = ABSOLUTE_POS;
-    if splat >= len {
-        terminate!();
-    }
-    let gaussian = Gaussian::load(&*geometry, splat);
-    let mut all = extend(gaussian.position + gaussian.log_scale.exp(), gaussian.opacity_logit)
-        + gaussian.rotation;
-    #[unroll]
-    for column in 0..COLOUR_COLUMNS {
-        let at = cell(splat, column, COLOUR_COLUMNS);
-        all += red[at] + green[at] + blue[at];
-    }
-    let finite = is_finite(all.dot(Vec4::new(1.0)));
-    let opacity = gaussian.opacity() - pruning.fade;
-    let seen = evidence[splat];
-    let (score, views) = (seen.x(), seen.y());
-    let is_shed = (hash(splat as u32) >> 8) as f32 / 16_777_216.0 < pruning.shed;
-    let stays = finite && opacity >= pruning.min_opacity && !is_shed;
-
-    let mut key = DROPPED.runtime();
-    if stays {
-        let faded = Gaussian {
-            position: gaussian.position,
-            opacity_logit: logit(opacity),
-            log_scale: gaussian.log_scale,
-            scale_floor: gaussian.scale_floor,
-            rotation: gaussian.rotation,
-        };
-        faded.store(geometry, splat);
-        if score > 0.0 {
-            key = (0x7fff_ffff - u32::reinterpret(score / views.sqrt())) >> (31 - SCORE_BITS);
+    // Both counts, in the halves of a word.
+    let mut counts = 0u32;
+    if splat < len {
+        let mut gaussian = Gaussian::load(&*geometry, splat);
+        let finite = copies[splat] != 0;
+        let opacity = gaussian.opacity() - pruning.fade;
+        let (score, views) = (evidence[splat].x(), evidence[splat].y());
+        let is_shed = (hash(splat as u32) >> 8) as f32 / 16_777_216.0 < pruning.shed;
+        let stays = finite && opacity >= pruning.min_opacity && !is_shed;
+        let mut key = DROPPED.runtime();
+        if stays {
+            gaussian.opacity_logit = logit(opacity);
+            gaussian.store(geometry, splat);
+            if score > 0.0 {
+                key = (0x7fff_ffff - u32::reinterpret(score / views.sqrt())) >> (31 - SCORE_BITS);
+            }
         }
+        copies[splat] = u32::cast_from(stays);
+        keys[splat] = key;
+        values[splat] = splat as u32;
+        counts = u32::cast_from(stays) | u32::cast_from(!finite) << 16;
     }
-    copies[splat] = u32::cast_from(stays);
-    keys[splat] = key;
-    values[splat] = splat as u32;
-    let (kept, broken) = (plane_sum(u32::cast_from(stays)), plane_sum(u32::cast_from(!finite)));
-    if UNIT_POS_PLANE == 0 {
-        tally[0].fetch_add(kept);
-        tally[1].fetch_add(broken);
+    let (_, counts) = prefix_sum(counts, &mut Shared::<[u32]>::new_slice(SUM_ROOM));
+    if UNIT_POS == 0 {
+        tally[0].fetch_add(counts & 0xffff);
+        tally[1].fetch_add(counts >> 16);
     }
 }
 

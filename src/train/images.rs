@@ -228,19 +228,15 @@ impl GpuImages {
 
     /// A photo averaged over squares of four pixels. It lasts until the next call.
     pub fn halve(&self, photo: &Buffer, size: UVec2) -> Buffer {
-        let pixels = (size / 2).element_product() as usize;
-        let (from, to) = (photo.arg(), self.halved.arg());
-        halve::launch(
-            self.gpu.client(),
-            grid_for(pixels),
-            GROUP_DIM,
-            from,
-            to,
-            size.x as usize,
-            pixels,
-        );
+        halve_into(&self.gpu, photo, size, &self.halved);
         self.halved.clone()
     }
+}
+
+pub fn halve_into(gpu: &Gpu, photo: &Buffer, size: UVec2, halved: &Buffer) {
+    let (width, pixels) = (size.x as usize, (size / 2).element_product() as usize);
+    let (from, to) = (photo.arg(), halved.arg());
+    halve::launch(gpu.client(), grid_for(pixels), GROUP_DIM, from, to, width, pixels);
 }
 
 /// A thread owns a pixel of the result, which counts only if all four of its sources do.

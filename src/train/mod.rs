@@ -3,6 +3,7 @@
 mod auto;
 mod background;
 mod bench;
+pub(crate) mod checks;
 mod config;
 mod densify;
 mod exposure_pose;

@@ -1,10 +1,10 @@
 //! Projection's backward pass and Adam in one kernel, so that no splat's gradient is ever stored.
 
+use crate::gpu::group::{self, SUM_ROOM};
 use crate::gpu::kernel::*;
 use crate::render::CameraUniforms;
 use crate::render::device::{
-    COLOUR_COLUMNS, COMPLETED_STEPS, GEOMETRY_COLUMNS, Gaussian, OVERFLOWED, Projected, cell,
-    project_backward,
+    COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, Projected, cell, is_void, project_backward,
 };
 use crate::splats::SH_DC;
 
@@ -27,7 +27,7 @@ const SIZE_POWER: f32 = 0.4;
 const AMPLE_SIZE: f32 = 8.0;
 
 uniforms! {
-    /// One step's learning rates and bias exposure_pose.
+    /// One step's learning rates and bias corrections.
     Update {
         /// Along each of a splat's axes, this is multiplied by the root of the axis's length.
         position: f32,
@@ -143,19 +143,15 @@ pub fn adam(
     moments: &mut [UVec4],
     evidence: &mut [Vec4],
     gradient: &[Vec4],
-    status: &mut [u32],
-    pose_sums: &mut [Vec4],
     camera: CameraUniforms,
     update: Update,
     len: usize,
+    first_pose_sum: usize,
     #[comptime] sums_pose: bool,
 ) {
     let splat = ABSOLUTE_POS;
-    if status[OVERFLOWED] != 0 {
+    if is_void(gradient) {
         terminate!();
-    }
-    if splat == 0 {
-        status[COMPLETED_STEPS] += 1;
     }
     let mut by_shift = Vec3::new(0.0);
     let mut by_turn = Vec3::new(0.0);
@@ -191,10 +187,12 @@ pub fn adam(
         by_turn = back.by_turn;
     }
     if sums_pose {
-        let (shift, turn) = (group_sum(extend(by_shift, 0.0)), group_sum(extend(by_turn, 0.0)));
+        let mut room = Shared::<[Vec4]>::new_slice(SUM_ROOM);
+        let shift = group::sum(extend(by_shift, 0.0), &mut room);
+        let turn = group::sum(extend(by_turn, 0.0), &mut room);
         if UNIT_POS == 0 && splat < len {
-            pose_sums[2 * CUBE_POS] = shift;
-            pose_sums[2 * CUBE_POS + 1] = turn;
+            evidence[first_pose_sum + 2 * CUBE_POS] = shift;
+            evidence[first_pose_sum + 2 * CUBE_POS + 1] = turn;
         }
     }
 }

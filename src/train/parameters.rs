@@ -12,11 +12,10 @@ use crate::render::{CameraUniforms, GpuSplats, Table};
 pub struct Parameters {
     pub model: GpuSplats,
     pub moments: Table,
-    /// Since the last densification: the summed score, and the views that gave any.
+    /// Since the last densification: the summed score, and the views that gave any. After the
+    /// splats' rows come two for each group's share of the camera's gradient, which spares a binding.
     pub evidence: Table,
     pub capacity: usize,
-    /// Each group's share of the camera's gradient.
-    pose_sums: Buffer,
 }
 
 impl Parameters {
@@ -27,9 +26,12 @@ impl Parameters {
         Ok(Self {
             model: GpuSplats::empty(gpu, capacity)?,
             moments: Table::new(gpu, capacity, MOMENT_COLUMNS)?,
-            evidence: Table::new(gpu, capacity, 1)?,
+            evidence: Table::new(
+                gpu,
+                Table::words(capacity, 1) / 4 + 2 * capacity.div_ceil(GROUP),
+                1,
+            )?,
             capacity,
-            pose_sums: gpu.alloc(8 * capacity.div_ceil(GROUP))?,
         })
     }
 
@@ -38,20 +40,19 @@ impl Parameters {
         [geometry, red, green, blue, &self.moments, &self.evidence]
     }
 
-    /// Takes a step down `gradient`, that of the splats as projected by `camera`, unless `status`
-    /// shows an overflow. `by_pose` receives the gradients by a shift and a turn of the world.
+    /// Takes a step down `gradient`, that of the splats as projected by `camera`, unless it is
+    /// void. `by_pose` receives the gradients by a shift and a turn of the world.
     pub fn step(
         &self,
         gpu: &Gpu,
         camera: &CameraUniforms,
         gradient: &Buffer,
         update: Update,
-        status: &Buffer,
         by_pose: Option<&Buffer>,
     ) {
         let [geometry, red, green, blue, moments, evidence] =
             self.tables().map(|it| it.buffer.arg());
-        let len = self.model.len;
+        let (len, pose_start) = (self.model.len, Table::words(self.capacity, 1));
         gpu.stage("project backward and Adam", || {
             // SAFETY: the tables and the gradient hold `len` splats.
             unsafe {
@@ -66,16 +67,20 @@ impl Parameters {
                     moments,
                     evidence,
                     gradient.arg(),
-                    status.arg(),
-                    self.pose_sums.arg(),
                     camera.arg(),
                     update.arg(),
                     len,
+                    pose_start / 4,
                     by_pose.is_some(),
                 );
             }
             if let Some(by_pose) = by_pose {
-                gpu.sum_rows(&self.pose_sums, len.div_ceil(GROUP), by_pose);
+                let groups = len.div_ceil(GROUP);
+                gpu.sum_rows(
+                    &self.evidence.buffer.part(pose_start, 8 * groups.max(1)),
+                    groups,
+                    by_pose,
+                );
             }
         });
     }

@@ -33,6 +33,8 @@ pub struct Stepper {
     pub pipeline: Pipeline,
     pub loss: PhotometricLoss,
     pub gradient: BlendGradient,
+    /// What densification counts.
+    pub tally: Buffer,
 }
 
 impl Stepper {
@@ -50,6 +52,7 @@ impl Stepper {
             pipeline: Pipeline::new(gpu, splats, pixels)?,
             loss: PhotometricLoss::new(gpu, pixels)?,
             gradient: BlendGradient::new(gpu, splats)?,
+            tally: gpu.alloc(4)?,
         })
     }
 
@@ -59,7 +62,7 @@ impl Stepper {
         input: &StepInput,
         further: impl FnOnce(&Tensor<3>) -> Vec<Tensor<1>>,
     ) -> Result<()> {
-        let Self { gpu, parameters, pipeline, loss, gradient } = self;
+        let Self { gpu, parameters, pipeline, loss, gradient, .. } = self;
         let (len, camera) = (parameters.model.len, &input.camera);
         let bins = pipeline.draw(&parameters.model, camera);
 
@@ -79,8 +82,7 @@ impl Stepper {
             gpu.sum_rows(&Gpu::gradient_buffer(gain.grad_remove(&mut gradients))?, 1, by_gain);
         }
         let by_projected = Gpu::gradient_buffer(projected.grad_remove(&mut gradients))?;
-        let status = &pipeline.rasterizer.binner.status;
-        parameters.step(gpu, camera, &by_projected, input.update, status, input.by_pose.as_ref());
+        parameters.step(gpu, camera, &by_projected, input.update, input.by_pose.as_ref());
         Ok(())
     }
 }

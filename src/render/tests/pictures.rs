@@ -76,11 +76,6 @@ fn gradients_match_finite_differences() {
 }
 
 #[test]
-fn this_driver_is_sound() {
-    selftest::run(&Gpu::for_tests()).unwrap();
-}
-
-#[test]
 fn nothing_in_sight_gives_an_empty_picture_and_no_gradient() {
     let gpu = Gpu::for_tests();
     let mut behind = random_splats(3, 7);

@@ -13,7 +13,5 @@ mod scenery;
 
 pub use blend::render;
 pub use difference::slope;
-#[cfg(test)]
-pub use project::SETTINGS;
-pub use project::{Row, rows};
+pub use project::{Row, SETTINGS, rows};
 pub use scenery::{awkward_camera, random_splats};

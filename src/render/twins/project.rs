@@ -7,7 +7,6 @@ use crate::splats::{Splat, harmonics};
 
 const NEAR: f64 = 0.01;
 /// Has the GPU project as [`project`] does.
-#[cfg(test)]
 pub const SETTINGS: crate::render::RenderSettings =
     crate::render::RenderSettings { origin: DVec3::ZERO, near: NEAR as f32, antialias: false };
 

@@ -1,0 +1,302 @@
+//! The training kernels against plain twins on the CPU, for the tests and `devices --check`.
+
+use anyhow::{Result, ensure};
+use burn::tensor::{Tensor, TensorData};
+use glam::{DQuat, DVec3, DVec4, UVec2, Vec3, Vec4};
+
+use super::densify::Pruning;
+use super::images::halve_into;
+use super::optimiser::Update;
+use super::step::{StepInput, Stepper};
+use crate::camera::Camera;
+use crate::gpu::Gpu;
+use crate::loss::{Comparison, PhotometricLoss, Totals, unpacked};
+use crate::random::Random;
+use crate::render::GpuSplats;
+use crate::render::twins::{self, Row, awkward_camera, random_splats, slope};
+use crate::splats::{SH_DC, Splat, harmonics};
+
+const WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
+const BACKGROUND: Vec3 = Vec3::new(0.2, 0.9, 0.5);
+const GAIN: [f32; 4] = [1.1, 0.9, 1.3, 1.0];
+
+/// With some pixels masked and some half transparent.
+fn random_photo(size: UVec2) -> Vec<[u8; 4]> {
+    let mut random = Random::new(&[5]);
+    let texel = |_| {
+        [
+            random.below(128),
+            random.below(128),
+            random.below(128),
+            [0, 128, 255, 255][random.below(4)],
+        ]
+    };
+    (0..size.element_product()).map(texel).map(|it| it.map(|byte| byte as u8)).collect()
+}
+
+fn plain_loss(size: UVec2, image: &[DVec4], gain: DVec3, photo: &[[u8; 4]]) -> f64 {
+    let bell: Vec<_> =
+        (-5..=5).map(|offset: i32| (-f64::from(offset * offset) / 4.5).exp()).collect();
+    let norm = bell.iter().sum::<f64>().powi(2);
+    let sample = |x: i32, y: i32| {
+        let at = UVec2::try_from(glam::IVec2::new(x, y)).ok().filter(|at| at.cmplt(size).all())?;
+        let index = (at.y * size.x + at.x) as usize;
+        let (pixel, texel) = (image[index], DVec4::from(photo[index].map(f64::from)));
+        let rendered = gain * pixel.truncate() + (1.0 - pixel.w) * BACKGROUND.as_dvec3();
+        (texel.w > 0.0).then(|| {
+            (rendered, texel.truncate() / 255.0 + (255.0 - texel.w) / 254.0 * BACKGROUND.as_dvec3())
+        })
+    };
+    let pixel_loss = |index: i32| {
+        let (x, y) = (index % size.x as i32, index / size.x as i32);
+        let error = sample(x, y).map(|(a, b)| a - b)?;
+        let mut means = [DVec3::ZERO; 4];
+        for (row, column) in (0..121).map(|tap| (tap / 11, tap % 11)) {
+            let (a, b) = sample(x + column as i32 - 5, y + row as i32 - 5).unwrap_or_default();
+            means
+                .iter_mut()
+                .zip([a, b, a * a + b * b, a * b])
+                .for_each(|(mean, it)| *mean += it * bell[row] * bell[column] / norm);
+        }
+        let [a, b, squares, product] = means;
+        let ssim = (2.0 * a * b + 1e-4) / (a * a + b * b + 1e-4) * (2.0 * (product - a * b) + 9e-4)
+            / (squares - a * a - b * b + 9e-4);
+        let [l1, l2, dissimilarity] = WEIGHTS.map(f64::from);
+        Some((l1 * error.abs() + l2 * error * error + dissimilarity * (1.0 - ssim)).element_sum())
+    };
+    (0..image.len() as i32).filter_map(pixel_loss).sum::<f64>() / (3 * image.len()) as f64
+}
+
+fn gain() -> DVec3 {
+    Vec3::from_slice(&GAIN).as_dvec3()
+}
+
+pub fn ensure_close(got: f32, expected: f64, scale: f64, what: impl std::fmt::Debug) -> Result<()> {
+    ensure!(
+        (f64::from(got) - expected).abs() <= 3e-3 * (scale + expected.abs()),
+        "{what:?}: {got}, not {expected}"
+    );
+    Ok(())
+}
+
+pub fn loss(gpu: &Gpu) -> Result<()> {
+    let (size, mut random) = (UVec2::new(131, 11), Random::new(&[6]));
+    let photo = random_photo(size);
+    let values: Vec<f32> = (0..4 * photo.len()).map(|_| random.between(0.0, 1.0) as f32).collect();
+    let pixels: Vec<_> = values.chunks(4).map(|it| Vec4::from_slice(it).as_dvec4()).collect();
+    let image =
+        Tensor::<3>::from_data(TensorData::new(values, [11, 131, 4]), &gpu.device()).require_grad();
+    let gains = Tensor::<1>::from_data(GAIN, &gpu.device()).require_grad();
+    let (how, totals) = (Comparison::of(size, BACKGROUND, WEIGHTS), gpu.alloc(4)?);
+    let loss = PhotometricLoss::new(gpu, photo.len())?.record(
+        image.clone(),
+        gains.clone(),
+        &gpu.upload(&photo)?,
+        how,
+        &totals,
+    );
+    let gradients = (loss? * 2.0).backward();
+
+    let totals: Totals = gpu.read(&totals)?[0];
+    ensure!((f64::from(totals.loss) - plain_loss(size, &pixels, gain(), &photo)).abs() < 1e-5);
+    ensure!(totals.samples as usize == 3 * photo.iter().filter(|texel| texel[3] > 0).count());
+    let by_image: Vec<f32> = gpu.read(&Gpu::gradient_buffer(image.grad(&gradients))?)?;
+    // The picture's corners, both sides of each seam between patches, and some others.
+    let chosen = [0, 130, 117, 118, 7 * 131 + 60, 8 * 131 + 60, 8 * 131 + 118, 1440]
+        .into_iter()
+        .chain((3..1441).step_by(97));
+    for (pixel, channel) in chosen.flat_map(|pixel| (0..4).map(move |channel| (pixel, channel))) {
+        let expected = slope(|step| {
+            let mut moved = pixels.clone();
+            moved[pixel][channel] += step;
+            2.0 * plain_loss(size, &moved, gain(), &photo)
+        });
+        ensure_close(by_image[4 * pixel + channel], expected, 1e-4, (pixel, channel))?;
+    }
+    let by_gain: Vec<f32> = gpu.read(&Gpu::gradient_buffer(gains.grad(&gradients))?)?;
+    for (got, axis) in by_gain.into_iter().zip(DVec3::AXES) {
+        ensure_close(
+            got,
+            slope(|step| 2.0 * plain_loss(size, &pixels, gain() + step * axis, &photo)),
+            1e-2,
+            axis,
+        )?;
+    }
+    Ok(())
+}
+
+pub fn stepper(gpu: &Gpu, splats: &[Splat], capacity: usize) -> Result<Stepper> {
+    let mut stepper = Stepper::new(gpu, capacity, awkward_camera().pixels())?;
+    stepper.parameters.model.fill(gpu, splats)?;
+    Ok(stepper)
+}
+
+pub fn download(gpu: &Gpu, stepper: &Stepper) -> Result<Vec<Splat>> {
+    let model = &stepper.parameters.model;
+    let bytes = gpu.read_bytes(&model.tables().map(|table| &table.buffer))?;
+    Ok(GpuSplats::decode([0, 1, 2, 3].map(|table| &bytes[table][..]), model.len))
+}
+
+pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
+    let camera = awkward_camera();
+    let rates = Update {
+        position: 0.03,
+        opacity: 0.05,
+        scale: 0.02,
+        rotation: 0.03,
+        colour: 0.04,
+        harmonics: 0.005,
+        ..Update::at_step(step)
+    };
+    Ok(StepInput {
+        camera: twins::SETTINGS.uniforms(&camera),
+        photo: gpu.upload(&random_photo(camera.size))?,
+        background: BACKGROUND,
+        weights: WEIGHTS,
+        update: Update { clearance: 1.0, scores: 1, ..rates },
+        gain: gpu.upload(&GAIN)?,
+        totals: gpu.alloc(4)?,
+        by_gain: None,
+        by_pose: None,
+    })
+}
+
+fn objective(rows: &[Row], camera: &Camera) -> f64 {
+    plain_loss(camera.size, &twins::render(rows, camera, false), gain(), &random_photo(camera.size))
+}
+
+pub fn adam(gpu: &Gpu) -> Result<()> {
+    let (camera, mut splats) = (awkward_camera(), random_splats(6, 21));
+    let stepper = stepper(gpu, &splats, 100)?;
+    let mut moments = vec![[(0.0, 0.0); 14]; splats.len()];
+    for step in 0..2 {
+        let (rows, input) = (twins::rows(&splats), input(gpu, step)?);
+        stepper.step(&input, |_| vec![])?;
+        splats = download(gpu, &stepper)?;
+        for (splat, mut after) in twins::rows(&splats).into_iter().enumerate() {
+            let before = rows[splat];
+            let position = DVec3::from_slice(&before);
+            let basis = harmonics::basis((position - camera.position).normalize());
+            let frame = DQuat::from_xyzw(before[8], before[9], before[10], before[7]).normalize();
+            // The first three parameters are distances along the splat's own axes.
+            (position + frame.inverse() * (DVec3::from_slice(&after) - position))
+                .write_to_slice(&mut after);
+            let [x, y, z] = [4, 5, 6].map(|axis| 0.03 * before[axis].exp().sqrt());
+            for (slot, parameter) in (0..11).chain([11, 27, 43]).enumerate() {
+                let gradient = slope(|step| {
+                    let mut moved = rows.clone();
+                    match DVec3::AXES.get(parameter) {
+                        Some(&axis) => {
+                            (position + frame * axis * step).write_to_slice(&mut moved[splat])
+                        }
+                        None => moved[splat][parameter] += step,
+                    }
+                    objective(&moved, &camera)
+                });
+                let (first, second) = &mut moments[splat][slot];
+                (*first, *second) =
+                    (0.9 * *first + 0.1 * gradient, 0.999 * *second + 0.001 * gradient * gradient);
+                let spread = (*second / (1.0 - 0.999f64.powi(step as i32 + 1))).sqrt() + 1e-15;
+                let momentum = *first / (1.0 - 0.9f64.powi(step as i32 + 1));
+                let rates = [x, y, z, 0.05, 0.02, 0.02, 0.02, 0.03, 0.03, 0.03, 0.03];
+                let rate = rates.get(slot);
+                let mut expected = vec![rate.map_or(0.04 * gradient, |rate| rate * momentum)];
+                expected.extend(
+                    basis[1..]
+                        .iter()
+                        .filter(|_| rate.is_none())
+                        .map(|it| 0.005 * gradient * it / f64::from(SH_DC)),
+                );
+                for (index, expected) in (parameter..).zip(expected) {
+                    let moved = before[index] - after[index];
+                    let is_noise = spread < 1e-6 && spread > 2e-15;
+                    ensure!(
+                        is_noise || (moved - expected / spread).abs() < 4e-4,
+                        "{splat}, {index}: {moved}, not {}",
+                        expected / spread
+                    );
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn pose_gradients(gpu: &Gpu) -> Result<()> {
+    let (camera, mut splats) = (awkward_camera(), random_splats(300, 22));
+    // The gradient leaves out how colour changes with the direction of view.
+    splats.iter_mut().flat_map(|splat| &mut splat.sh).for_each(|channel| channel[1..].fill(0.0));
+    let by_pose = gpu.alloc(8)?;
+    let input = StepInput { by_pose: Some(by_pose.clone()), ..input(gpu, 0)? };
+    stepper(gpu, &splats, 3000)?.step(&input, |_| vec![])?;
+    let (got, rows): (Vec<f32>, _) = (gpu.read(&by_pose)?, twins::rows(&splats));
+    for (index, axis) in DVec3::AXES.into_iter().enumerate() {
+        let shifted = |step: f64| {
+            objective(&rows, &Camera { position: camera.position - step * axis, ..camera })
+        };
+        let turn = |step| glam::DMat3::from_quat(DQuat::from_axis_angle(axis, step));
+        let turned = |step: f64| {
+            objective(&rows, &Camera { rotation: camera.rotation * turn(step), ..camera })
+        };
+        ensure_close(got[index], slope(shifted), 0.05, ("shift", axis))?;
+        ensure_close(got[4 + index], slope(turned), 0.05, ("turn", axis))?;
+    }
+    Ok(())
+}
+
+pub fn densification(gpu: &Gpu) -> Result<()> {
+    let mut splats = random_splats(700, 24);
+    splats.iter_mut().for_each(|splat| splat.set_alpha(0.51));
+    splats[3].set_alpha(0.025);
+    splats[9].sh[1][7] = f32::NAN;
+    let mut stepper = stepper(gpu, &splats, 800)?;
+    // The score is the pull over the root of the views, so 650 loses to 5 and 400.
+    let mut evidence = vec![[1.0, 1.0, 0.0, 0.0f32]; 700];
+    for (splat, pull, views) in [(3, 99.0, 1.0), (5, 8.0, 4.0), (400, 5.0, 1.0), (650, 15.0, 25.0)]
+    {
+        evidence[splat] = [pull, views, 0.0, 0.0];
+    }
+    gpu.write(&stepper.parameters.evidence.buffer, &evidence);
+    ensure!(stepper.densify(gpu, Pruning { fade: 0.01, min_opacity: 0.02, shed: 0.0 }, 700)? == 1);
+
+    let children = |(index, mut splat): (usize, Splat)| {
+        let (longest, [w, x, y, z]) = (Vec3::from(splat.log_scale).max_position(), splat.rotation);
+        let axis = glam::Quat::from_xyzw(x, y, z, w).normalize()
+            * Vec3::AXES[longest]
+            * splat.log_scale[longest].exp();
+        splat.set_alpha(if index == 5 || index == 400 { 0.3 } else { 0.5 });
+        let child = |side: f32| Splat {
+            position: (Vec3::from(splat.position) + side * axis).into(),
+            log_scale: [0, 1, 2]
+                .map(|it| splat.log_scale[it] + if it == longest { 0.55f32 } else { 0.893 }.ln()),
+            ..splat
+        };
+        match index {
+            3 | 9 => vec![],
+            5 | 400 => vec![child(1.35), child(-1.35)],
+            _ => vec![splat],
+        }
+    };
+    let expected: Vec<_> = splats.into_iter().enumerate().flat_map(children).collect();
+    let (got, expected) = (twins::rows(&download(gpu, &stepper)?), twins::rows(&expected));
+    ensure!(got.len() == expected.len());
+    ensure!(
+        got.as_flattened().iter().zip(expected.as_flattened()).all(|(a, b)| (a - b).abs() < 1e-4)
+    );
+    Ok(())
+}
+
+/// Halving a photo, and turning it into floats.
+pub fn photos(gpu: &Gpu) -> Result<()> {
+    let square = [[10, 0, 200, 255], [20, 0, 100, 255], [30, 1, 0, 255], [40, 3, 100, 255u8]];
+    let texels = [&square[..2], &[[9, 9, 9, 0]; 2], &square[2..], &[[9; 4]; 2]].concat();
+    let halved = gpu.alloc(2)?;
+    halve_into(gpu, &gpu.upload(&texels)?, UVec2::new(4, 2), &halved);
+    ensure!(gpu.read::<[u8; 4]>(&halved)?[..2] == [[25, 1, 100, 255], [0; 4]]);
+    let [photo, mask] = unpacked(gpu, &halved, 2, BACKGROUND);
+    for (&got, expected) in gpu.read::<f32>(&photo)?.iter().zip([25, 1, 100, 0, 0, 0]) {
+        ensure_close(got, f64::from(expected) / 255.0, 0.0, "a colour")?;
+    }
+    ensure!(gpu.read::<f32>(&mask)?[..2] == [1.0, 0.0]);
+    Ok(())
+}
