@@ -16,8 +16,13 @@ impl Pose {
 
     /// Turned in its own frame, and shifted in the world's.
     pub fn moved(&self, turn: DVec3, shift: DVec3) -> Self {
-        Self { rotation: rotation_from(turn) * self.rotation, centre: self.centre + shift }
+        Self { rotation: rigid(rotation_from(turn) * self.rotation), centre: self.centre + shift }
     }
+}
+
+/// The nearest true rotation. Minimal solvers leave a slight shear, which adds up along a chain.
+pub fn rigid(rotation: DMat3) -> DMat3 {
+    DMat3::from_quat(DQuat::from_mat3(&rotation).normalize())
 }
 
 pub fn rotation_from(vector: DVec3) -> DMat3 {

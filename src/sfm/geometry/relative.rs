@@ -3,7 +3,7 @@
 use glam::{DMat3, DVec3};
 
 use super::five_point::five_point;
-use super::pose::{Pose, rotation_from};
+use super::pose::{Pose, rigid, rotation_from};
 use super::ransac::{Problem, gauss_newton};
 use super::similarity::best_rotation;
 use crate::random::Random;
@@ -81,7 +81,8 @@ impl Problem<5> for TwoViews<'_> {
         let poses = essentials.into_iter().flat_map(RelativePose::from_essential);
         let is_rigid = |pose: &RelativePose| (pose.rotation.determinant() - 1.0).abs() < 1e-4;
         let fits = |pose: &RelativePose| sample.iter().all(|&item| self.error(pose, item) < 1.0);
-        poses.filter(|pose| is_rigid(pose) && fits(pose)).collect()
+        let exact = |pose: RelativePose| RelativePose { rotation: rigid(pose.rotation), ..pose };
+        poses.filter(|pose| is_rigid(pose) && fits(pose)).map(exact).collect()
     }
 
     fn error(&self, pose: &RelativePose, item: usize) -> f64 {

@@ -90,6 +90,9 @@ fn relative_poses_survive_noise_outliers_and_flat_scenes() {
             && found.translation.distance(truth.translation) < 0.05;
         // Two views of a plane have a second pose that fits as well, if all stays in front.
         assert!(is_true || is_flat, "seed {seed}");
+        assert!(
+            (found.rotation * found.rotation.transpose()).abs_diff_eq(glam::DMat3::IDENTITY, 1e-13)
+        );
         mirrored += usize::from(!is_true);
         assert!((178..190).contains(&inliers.len()), "seed {seed}: {}", inliers.len());
     }

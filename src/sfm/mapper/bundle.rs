@@ -47,8 +47,11 @@ impl Adjustment<'_> {
         let (mut cost, mut damping) = (self.cost(cameras, points, &schur, None), 1e-4);
         for _ in 0..self.most_steps {
             watch.check()?;
-            let trial = schur.step(cameras, points, self.objective, damping).map(|step| {
+            let trial = schur.step(cameras, points, self.objective, damping).map(|mut step| {
                 let moved = moved(cameras, &schur, &step);
+                if self.objective.by_angle {
+                    self.curb(&moved, points, &mut step);
+                }
                 (self.cost(&moved, points, &schur, Some(&step)), moved, step)
             });
             let Some((lower, moved, step)) = trial.filter(|trial| trial.0 < cost) else {
@@ -90,6 +93,19 @@ impl Adjustment<'_> {
             node(&|term| term < self.lens_terms && it.free[term] && photos >= PHOTOS_FOR_TERM[term])
         });
         (poses, lenses.collect())
+    }
+
+    /// From a rough start, a point with little parallax can overshoot by far. That must not hold
+    /// back all the others.
+    fn curb(&self, cameras: &Cameras, points: &[Point], step: &mut Step) {
+        points.par_iter().zip(&mut step.points).for_each(|(point, step)| {
+            let cost = |share: f64| -> f64 {
+                let position = point.position + share * DVec3::from(step.data.0[0]);
+                point.track.iter().map(|seen| self.objective.cost(cameras, position, seen)).sum()
+            };
+            let shares = [1.0, 0.3, 0.0].map(|share| (share, cost(share)));
+            *step *= shares.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0.0, |it| it.0);
+        });
     }
 
     /// With the points where `step` would put them.

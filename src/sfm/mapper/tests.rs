@@ -127,6 +127,8 @@ impl World {
             centres.len()
         );
         for (photo, (_, truth)) in self.cameras.iter().enumerate() {
+            let rotation = model.cameras.poses[photo].unwrap().rotation;
+            assert!((rotation * rotation.transpose()).abs_diff_eq(glam::DMat3::IDENTITY, 1e-13));
             let lens = model.cameras.lens(photo);
             let is_right = (lens.focal / truth.focal - 1.0).abs() < 0.015
                 && lens.is_fisheye == truth.is_fisheye;
