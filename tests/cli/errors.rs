@@ -91,6 +91,19 @@ fn a_wrong_adapter_name_lists_the_adapters() {
 }
 
 #[test]
+fn every_kernel_runs_within_what_webgpu_guarantees() {
+    let output = Desk::new().command("devices --check").env("GAUSPLAT_MINIMAL_GPU", "1").output();
+    let report = String::from_utf8(output.unwrap().stdout).unwrap();
+    assert!(report.contains("no subgroups; 8 storage buffers") && report.contains("16 KiB"));
+    assert!(report.trim_end().ends_with("is sound"), "{report}");
+}
+
+#[test]
+fn rendering_keeps_to_the_memory_that_it_is_given() {
+    assert_fails(Desk::new().command("render SPLATS -o a.png --memory 100KB"), 1, "--memory");
+}
+
+#[test]
 fn a_film_without_ffmpeg_says_so() {
     let desk = Desk::new();
     let mut command = desk.command("render SPLATS -o film.mp4");

@@ -142,3 +142,10 @@ fn the_viewer_serves_its_page_and_frames_and_nothing_else() {
     let picture = image::load_from_memory(&replies[0].1).unwrap().into_luma8();
     assert!(picture.dimensions() == (40, 30) && picture.iter().any(|&it| it > 60));
 }
+
+#[test]
+fn each_command_has_a_man_page() {
+    let desk = Desk::new();
+    desk.run("man pages");
+    assert!(String::from_utf8(desk.read("pages/gausplat-train.1")).unwrap().contains("resume"));
+}
