@@ -52,6 +52,18 @@ impl Error {
         Self::Read { message: format!("cannot read {}", path.display()), path }
     }
 
+    pub(crate) fn message_mut(&mut self) -> &mut String {
+        let (Self::Read { message, .. }
+        | Self::Write { message, .. }
+        | Self::Config(message)
+        | Self::Input(message)
+        | Self::OutOfMemory(message)
+        | Self::Gpu(message)
+        | Self::Diverged(message)
+        | Self::Cancelled(message)) = self;
+        message
+    }
+
     pub(crate) fn writing(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         Self::Write { message: format!("cannot write {}", path.display()), path }
@@ -62,15 +74,7 @@ impl Error {
 impl From<anyhow::Error> for Error {
     fn from(chain: anyhow::Error) -> Self {
         let mut error = chain.downcast_ref().cloned().unwrap_or(Self::Input(String::new()));
-        let (Self::Read { message, .. }
-        | Self::Write { message, .. }
-        | Self::Config(message)
-        | Self::Input(message)
-        | Self::OutOfMemory(message)
-        | Self::Gpu(message)
-        | Self::Diverged(message)
-        | Self::Cancelled(message)) = &mut error;
-        *message = format!("{chain:#}");
+        *error.message_mut() = format!("{chain:#}");
         error
     }
 }

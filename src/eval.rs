@@ -146,7 +146,13 @@ impl Scorer<'_> {
             };
             let spare = self.loss.spare();
             self.gpu.write(spare, texels);
-            self.loss.measure(&self.pipeline.rasterizer.image, &gain, spare, how, &totals);
+            self.loss.measure(
+                &self.pipeline.rasterizer.image,
+                &gain,
+                &spare.clone().into(),
+                how,
+                &totals,
+            );
             let band: Totals = self.gpu.read(&totals)?[0];
             squared_error += f64::from(band.squared_error);
             ssim += f64::from(band.ssim);

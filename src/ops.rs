@@ -122,7 +122,7 @@ pub fn photometric_loss(gpu: &Gpu, picture: Tensor<3>, photo: &[[u8; 3]]) -> Res
     PhotometricLoss::new(gpu, texels.len())?.record(
         picture,
         gain,
-        &gpu.upload(&texels)?,
+        &gpu.upload(&texels)?.into(),
         how,
         &gpu.alloc(4)?,
     )

@@ -14,7 +14,7 @@ use crate::{sfm, train};
 type Check = fn(&Gpu) -> Result<()>;
 
 /// Between them, they launch every kernel.
-pub const CHECKS: [(&str, Check); 10] = [
+pub const CHECKS: [(&str, Check); 11] = [
     ("long loops", gpu::checks::long_loop),
     ("scan", gpu::checks::scan),
     ("sort", gpu::checks::sort),
@@ -24,6 +24,7 @@ pub const CHECKS: [(&str, Check); 10] = [
     ("pose gradients", train::checks::pose_gradients),
     ("densification", train::checks::densification),
     ("photos", train::checks::photos),
+    ("16-bit photos", train::checks::deep_photos),
     ("features and matching", sfm::checks::features_and_matching),
 ];
 

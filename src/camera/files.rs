@@ -85,14 +85,21 @@ struct PathFrame {
     fov: f64,
 }
 
-/// The cameras of a nerfstudio path, and its frames a second if it says.
-pub fn read_path(path: &Path, size: Option<UVec2>) -> Result<(Vec<Camera>, Option<f64>)> {
+pub struct Flight {
+    pub cameras: Vec<Camera>,
+    pub fps: Option<f64>,
+    pub is_panorama: bool,
+}
+
+/// Reads a nerfstudio path.
+pub fn read_path(path: &Path, size: Option<UVec2>) -> Result<Flight> {
     let file: CameraPath = io::read_json(path)?;
+    let kind = file.camera_type.as_deref().unwrap_or("perspective").to_lowercase();
+    let is_panorama = kind == "equirectangular";
     let cameras = || {
-        let kind = file.camera_type.as_deref().unwrap_or("perspective");
         ensure!(
-            kind.eq_ignore_ascii_case("perspective"),
-            "its camera_type is {kind}, not perspective"
+            is_panorama || kind == "perspective",
+            "its camera_type is {kind:.40}, not perspective or equirectangular"
         );
         ensure!(!file.camera_path.is_empty(), "its camera_path is empty");
         let size = size.unwrap_or(DVec2::new(file.render_width, file.render_height).as_uvec2());
@@ -110,7 +117,7 @@ pub fn read_path(path: &Path, size: Option<UVec2>) -> Result<(Vec<Camera>, Optio
     };
     let cameras = cameras().with_context(|| format!("cannot use {}", path.display()))?;
     let fps = file.fps.or(file.seconds.map(|seconds| cameras.len() as f64 / seconds));
-    Ok((cameras, fps.filter(|fps| fps.is_normal() && *fps > 0.0)))
+    Ok(Flight { cameras, fps: fps.filter(|fps| fps.is_normal() && *fps > 0.0), is_panorama })
 }
 
 #[cfg(test)]
@@ -142,7 +149,7 @@ mod tests {
                 r#"{{"render_width": 80.0, "render_height": 60, "seconds": 0.5, "camera_path": [{frame}]}}"#
             ),
         );
-        let (cameras, fps) = read_path(&path, None).unwrap();
+        let Flight { cameras, fps, .. } = read_path(&path, None).unwrap();
         let camera = cameras[0];
         assert_eq!(
             (camera.position, camera.forward(), camera.up()),

@@ -5,6 +5,7 @@ mod ground;
 mod layout;
 pub(crate) mod paths;
 mod pinhole;
+pub mod sphere;
 
 pub(crate) use ground::ground_normal;
 pub(crate) use layout::{Extent, point_of_attention, upward};

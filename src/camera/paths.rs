@@ -109,6 +109,10 @@ impl Orbit {
 pub fn tour(cameras: &[Camera], frames: usize, size: UVec2) -> Vec<Camera> {
     let extent = Extent::of_cameras(cameras);
     let mut stops = cameras.to_vec();
+    // The views of a panorama share their place, and the first looks ahead.
+    if stops.iter().any(|it| it.position != stops[0].position) {
+        stops.dedup_by_key(|it| it.position);
+    }
     stops.retain(|it| it.position.distance(extent.centre) <= extent.radius);
     let attitude = |camera: &Camera| DQuat::from_mat3(&camera.rotation).normalize();
     let effort = |pair: &[Camera]| {

@@ -7,7 +7,7 @@ use glam::DVec3;
 use indicatif::{DecimalBytes, HumanCount};
 
 use super::arguments::UpArg;
-use super::messages::{note, print, read_splats, run_cameras, warn};
+use super::messages::{note, print, read_whole, run_cameras, tell_of_axes, warn};
 use crate::edit::Conversion;
 use crate::io::numbers;
 use crate::splats::{Format, WriteOptions};
@@ -47,7 +47,7 @@ pub struct Args {
     /// The SPZ version to write; older viewers need 3
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(3..=4))]
     spz_version: u32,
-    /// Take SPZ files, in and out, to have y up and z backward, not the axes of a PLY
+    /// Write SPZ with y up and z backward, not the axes of a PLY; and read it so, if it names none
     #[arg(long)]
     spz_y_up: bool,
 }
@@ -77,12 +77,16 @@ pub fn run(args: Args) -> Result<()> {
         upright: args.upright,
         spz_y_up: args.spz_y_up,
     };
-    let mut splats = args.up.applied_to(read_splats(&args.input)?);
+    let mut splats = args.up.applied_to(read_whole(&args.input)?);
+    tell_of_axes(&splats, &args.input, args.spz_y_up);
     if let Some(middle) = conversion.apply(&mut splats, || run_cameras(&args.input))? {
         note(format_args!("moving {middle} to zero"));
     }
     splats
-        .write(&args.output, WriteOptions { spz_version: args.spz_version })?
+        .write(
+            &args.output,
+            WriteOptions { spz_version: args.spz_version, spz_y_up: args.spz_y_up },
+        )?
         .iter()
         .for_each(warn);
     // Most formats cannot say that they have left the frame of the run's cameras.

@@ -8,6 +8,7 @@ use glam::DVec3;
 
 use super::messages::{print, print_json};
 use super::settings::Settings;
+use crate::geo::GeoReference;
 use crate::run::RunSummary;
 use crate::splats::SplatsSummary;
 use crate::train::{DatasetSummary, Plan};
@@ -29,8 +30,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let is_scene =
-        args.path.is_dir() || ["json", "bin", "txt"].contains(&io::extension(&args.path).as_str());
+    const SCENES: [&str; 8] = ["json", "bin", "txt", "xml", "xmp", "csv", "sfm", "zip"];
+    let is_scene = args.path.is_dir() || SCENES.contains(&io::extension(&args.path).as_str());
     if RunSummary::applies_to(&args.path) {
         training_run(&args.path, args.json)
     } else if is_scene && !Splats::is_unpacked_sog(&args.path) {
@@ -54,7 +55,8 @@ fn scene(args: &Args) -> Result<()> {
             .join(", ")
     };
     let Plan { steps, max_splats, resolution: [width, height], .. } = info.training;
-    let mut rows = vec![("model", info.model)];
+    let mut rows = vec![("model", format!("{} ({})", info.model, info.format))];
+    rows.extend(info.chosen_as.map(|reason| ("chosen", reason.into())));
     rows.extend(info.other_models.into_iter().map(|path| ("passed over", path)));
     rows.extend([
         (
@@ -67,14 +69,27 @@ fn scene(args: &Args) -> Result<()> {
         ("sizes", list(&info.sizes)),
         ("lenses", list(&info.lenses)),
         ("masks", info.masks.to_string()),
-        ("points", info.points.to_string()),
+        (
+            "points",
+            info.points_file.map_or("0".into(), |file| format!("{} from {file}", info.points)),
+        ),
     ]);
+    rows.extend(
+        (info.views > info.photos)
+            .then(|| ("views", format!("{}, cut from the wide photos", info.views))),
+    );
+    rows.extend(info.geo.map(|geo| ("origin", place(geo))));
+    rows.extend(info.warnings.into_iter().map(|warning| ("warning", warning)));
     rows.extend(info.skipped.iter().map(|it| ("skipped", format!("{}: {}", it.name, it.reason))));
     rows.push((
         "training",
         format!("{steps} steps at {width}x{height}, up to {max_splats} splats"),
     ));
     print_rows(&rows)
+}
+
+fn place(GeoReference { origin, .. }: GeoReference) -> String {
+    format!("{:.7}, {:.7}, {:.1} m", origin.latitude, origin.longitude, origin.altitude)
 }
 
 fn training_run(path: &Path, json: bool) -> Result<()> {
@@ -90,15 +105,7 @@ fn training_run(path: &Path, json: bool) -> Result<()> {
         ("run", Some(state)),
         ("scene", info.scene),
         ("gausplat", info.gausplat),
-        (
-            "origin",
-            info.geo.map(|it| {
-                format!(
-                    "{:.7}, {:.7}, {:.1} m",
-                    it.origin.latitude, it.origin.longitude, it.origin.altitude
-                )
-            }),
-        ),
+        ("origin", info.geo.map(place)),
         ("splats", info.splats.map(|it| it.to_string())),
         (
             "trained",
@@ -118,7 +125,16 @@ fn splats(path: &Path, json: bool) -> Result<()> {
     if json {
         return print_json(&info);
     }
-    let SplatsSummary { splats, non_finite, sh_degree, antialiased, up, origin, bounds } = info;
+    let SplatsSummary {
+        splats,
+        non_finite,
+        sh_degree,
+        antialiased,
+        up,
+        axes_assumed,
+        origin,
+        bounds,
+    } = info;
     let mut rows = vec![
         ("splats", splats.to_string()),
         ("not finite", non_finite.to_string()),
@@ -126,6 +142,7 @@ fn splats(path: &Path, json: bool) -> Result<()> {
         ("antialiased", if antialiased { "yes" } else { "no" }.into()),
     ];
     rows.extend(up.map(|up| ("up", format!("{up:.3}"))));
+    rows.extend(axes_assumed.then(|| ("axes", "not named: assuming y down and z forward".into())));
     rows.extend((origin != DVec3::ZERO).then(|| ("origin", origin.to_string())));
     rows.extend(bounds.map(|[low, high]| ("bounds", format!("{low:.3} to {high:.3}"))));
     print_rows(&rows)

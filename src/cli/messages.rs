@@ -34,8 +34,23 @@ pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(result)?)
 }
 
-/// Reads splats, and warns of any that were dropped.
+/// Reads splats, and says what was dropped or assumed.
 pub fn read_splats(path: &Path) -> Result<Splats> {
+    read_whole(path).inspect(|splats| tell_of_axes(splats, path, false))
+}
+
+pub fn tell_of_axes(splats: &Splats, path: &Path, is_y_up: bool) {
+    let axes = match is_y_up {
+        true => "y up and z backward",
+        false => "a PLY's, with y down and z forward (`convert --spz-y-up` takes y up)",
+    };
+    if splats.has_assumed_axes {
+        note(format_args!("{} names no axes: assuming {axes}", path.display()));
+    }
+}
+
+/// Reads splats, and warns of any that were dropped.
+pub fn read_whole(path: &Path) -> Result<Splats> {
     let (splats, dropped) = Splats::read(path)?;
     if dropped > 0 {
         warn(format_args!("dropped {dropped} splats of {} that are not finite", path.display()));
@@ -49,14 +64,17 @@ pub fn run_cameras(splats: &Path) -> Vec<Camera> {
     cameras.inspect_err(|error| warn(format_args!("{error:#}"))).unwrap_or_default()
 }
 
-/// Says which model was taken, if there was a choice, and what was skipped.
+/// Says which model was taken if there was a choice, how many photos have masks, and what is amiss.
 pub fn tell_of(scene: &Dataset, broken: &[Skipped]) {
-    if !scene.other_models.is_empty() {
-        let models = scene.other_models.len() + 1;
+    let source = &scene.source;
+    if !source.other_models.is_empty() {
+        let (models, model) = (source.other_models.len() + 1, source.model.display());
         note(format_args!(
-            "using {}, the largest of {models} models (--model picks another)",
-            scene.model.display()
+            "of {models} models, using {model}, {} (--model picks another)",
+            source.reason
         ));
     }
-    scene.skip_warning(broken).iter().for_each(warn);
+    let masked = scene.photos().filter(|view| view.mask.is_some()).count();
+    note(format_args!("{masked} of {} photos have masks", scene.photos().count()));
+    scene.warnings().iter().chain(&scene.skip_warning(broken)).for_each(warn);
 }

@@ -109,7 +109,9 @@ pub fn summary(report: &Report) -> String {
     lines.extend(report.geo.map(|geo| {
         format!(
             "It is in metres east, north and up from {:.6}, {:.6}, and fits the GPS to {:.1} m.",
-            geo.origin.latitude, geo.origin.longitude, geo.gps_error_m
+            geo.origin.latitude,
+            geo.origin.longitude,
+            geo.gps_error_m.unwrap_or_default()
         )
     }));
     lines.join("\n")

@@ -17,7 +17,8 @@ Examples:
   gausplat render splats.ply                        an orbit, as PNG frames
   gausplat render splats.ply --tour -o film.mp4     a flight past the training cameras
   gausplat render splats.ply --scene scene/ -o out  the scene's own views
-  gausplat render splats.ply -o still.png --transparent";
+  gausplat render splats.ply -o still.png --transparent
+  gausplat render splats.ply -o around.jpg --panorama";
 
 /// Render an orbit, a camera path or a scene's views
 #[derive(clap::Args)]
@@ -43,7 +44,10 @@ pub struct Args {
     /// Frames of an orbit or a tour [default: 60 pictures, or 240 in a film]
     #[arg(long, value_name = "N", conflicts_with = "path", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     frames: Option<u32>,
-    /// [default: 1280x720, or that of the path or the photos]
+    /// Draw all around each camera, as an equirectangular 360° picture
+    #[arg(long, conflicts_with = "depth")]
+    panorama: bool,
+    /// [default: 1280x720, 4096x2048 for a panorama, or that of the path or the photos]
     #[arg(long, value_name = "WxH", value_parser = parse_size)]
     size: Option<UVec2>,
     /// A film's frames a second [default: 30, or the path's]
@@ -82,13 +86,16 @@ pub fn run(args: Args) -> Result<()> {
         let dataset = args.scene.as_ref().map(|path| args.options.open(path)).transpose()?;
         let views = dataset.as_ref().map(|dataset| (dataset, args.split.into()));
         let path = args.camera_path(to.medium);
-        let shoot = Shoot::plan(&splats, path, args.size, views, || run_cameras(&args.splats))?;
+        let shoot = Shoot::plan(&splats, path, args.size, args.panorama, views, || {
+            run_cameras(&args.splats)
+        })?;
         Ok((splats, dataset, shoot))
     })?;
     dataset.iter().for_each(|dataset| tell_of(dataset, &[]));
 
     let mut frames = shoot.upload(&gpu, splats)?;
     frames.fps = args.fps.map(f64::from).or(frames.fps);
+    ensure!(!(frames.is_panorama && args.depth), "--depth needs a perspective camera path");
     let look = match (args.depth, args.transparent) {
         (true, _) => Look::Depth { far: args.far.unwrap_or(frames.farthest) },
         (_, true) => Look::Transparent,

@@ -11,7 +11,7 @@ use crate::{Dataset, DatasetOptions, Meaning, Split};
 #[group(args = ["model", "images", "masks", "mask_means", "alpha_means"])]
 #[command(next_help_heading = "Scene")]
 pub struct SceneArgs {
-    /// The model to use: a COLMAP folder or a transforms.json [default: the largest]
+    /// The model to use: a COLMAP folder, or another program's file [default: the largest]
     #[arg(long, value_name = "PATH")]
     model: Option<PathBuf>,
     /// The folder of photos [default: found near the model]
@@ -37,11 +37,10 @@ pub struct MaskArgs {
 impl MaskArgs {
     pub fn options(&self) -> DatasetOptions {
         DatasetOptions {
-            model: None,
-            images: None,
             masks: self.masks.clone(),
             mask_means: self.mask_means.map(Into::into),
             alpha_means: self.alpha_means.map(Into::into),
+            ..DatasetOptions::default()
         }
     }
 }

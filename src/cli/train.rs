@@ -33,7 +33,8 @@ const WATCHED_ROUND: Duration = Duration::from_millis(20);
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("Address", |flags| flags.requires("view")))]
 pub struct Args {
-    /// A folder of photos, a video or a zip of either; or a COLMAP project or transforms.json
+    /// A folder of photos, a video or a zip of either; or a project of COLMAP, nerfstudio,
+    /// RealityScan, Metashape, OpenDroneMap, Meshroom or Polycam
     scene: PathBuf,
     /// The run's folder [default: output/<scene>]
     #[arg(short, long, value_name = "DIR")]
@@ -149,10 +150,10 @@ fn show(event: Event, stages: &mut StageMeter) {
             note(poses::summary(report));
         }
         Event::Dataset(dataset, broken) => tell_of(dataset, broken),
-        Event::Planned { plan, photos, device } => {
+        Event::Planned { plan, views, device } => {
             let ([width, height], splats) = (plan.resolution, HumanCount(plan.max_splats as u64));
             note(format_args!(
-                "training on {device}: {photos} photos at {width}×{height}, {} steps, up to {splats} splats",
+                "training on {device}: {views} views at {width}×{height}, {} steps, up to {splats} splats",
                 plan.steps
             ));
         }

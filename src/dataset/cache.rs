@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 use glam::UVec2;
+use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::capture::Skipped;
@@ -22,6 +23,7 @@ pub struct CachedImage {
     pub thumbnail: Photo,
     pub fingerprint: Fingerprint,
     pub has_transparency: bool,
+    pub is_deep: bool,
     pub cached: Option<Arc<Photo>>,
 }
 
@@ -46,24 +48,25 @@ impl ImageCache {
     pub fn decode(views: Vec<View>, cache_bytes: u64) -> Result<(Self, Vec<Skipped>)> {
         let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         let room = AtomicU64::new(cache_bytes);
-        let entry = |view: View| {
-            let (photo, fingerprint) =
-                Fingerprint::load(&view).map_err(|error| Skipped::new(&view.name, &error))?;
-            let bytes = size_of_val(photo.texels.as_slice()) as u64;
+        let entry = |(view, (photo, fingerprint)): (&View, (Photo, _))| {
+            let bytes = 4 * (photo.texels.len() + photo.remainders.len()) as u64;
             let fits = room.try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok();
-            Ok(CachedImage {
-                view,
+            CachedImage {
+                view: view.clone(),
                 thumbnail: thumbnail(&photo),
                 fingerprint,
                 has_transparency: photo.has_transparency(),
+                is_deep: photo.is_deep(),
                 cached: fits.then(|| Arc::new(photo)),
-            })
+            }
         };
-        let sort = |entry: Result<CachedImage, Skipped>| {
-            entry.map_or_else(rayon::iter::Either::Right, rayon::iter::Either::Left)
+        let load = |views: &[View]| match Fingerprint::load(views) {
+            Ok(loaded) => Either::Left(views.iter().zip(loaded).map(entry).collect::<Vec<_>>()),
+            Err(error) => Either::Right(Skipped::new(views[0].photo_name(), &error)),
         };
-        let (entries, broken) =
-            decoders.install(|| views.into_par_iter().map(entry).partition_map(sort));
+        let (entries, broken): (Vec<_>, _) =
+            decoders.install(|| views.par_chunk_by(View::shares_photo).partition_map(load));
+        let entries = entries.into_iter().flatten().collect();
         Ok((Self { entries, decoders }, broken))
     }
 }
@@ -84,5 +87,5 @@ fn thumbnail(photo: &Photo) -> Photo {
         let at = (2 * UVec2::new(cell % size.x, cell / size.x) + 1) * photo.size / (2 * size);
         photo.texels[(at.y * photo.size.x + at.x) as usize]
     };
-    Photo { size, texels: (0..size.element_product()).map(texel).collect() }
+    Photo { size, texels: (0..size.element_product()).map(texel).collect(), remainders: Vec::new() }
 }

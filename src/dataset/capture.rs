@@ -1,23 +1,20 @@
 //! A capture: its views and its sparse points.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use rayon::iter::Either;
-use rayon::prelude::*;
 use serde::Serialize;
 
-use super::options::DatasetOptions;
 use super::points::Point;
 use super::view::View;
-use super::{locate, masks};
 use crate::camera::Extent;
 use crate::error::Error;
 use crate::geo::GeoReference;
+use crate::io::excerpt;
 use crate::statistics::{quantile, sample};
 
 /// With `--eval`, every this many photos by sorted name are held out, from the first.
-const HOLD_OUT_EVERY: usize = 8;
+pub const HOLD_OUT_EVERY: usize = 8;
 
 /// A part of a dataset's views.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,52 +38,31 @@ pub struct Skipped {
     pub reason: String,
 }
 
+/// Where a dataset was read from. It is empty for views from memory.
+#[derive(Clone, Default)]
+pub struct Source {
+    pub model: PathBuf,
+    pub format: &'static str,
+    /// Why the model was taken, and the others passed over.
+    pub reason: &'static str,
+    pub other_models: Vec<PathBuf>,
+    pub photo_folder: PathBuf,
+    pub points: Option<PathBuf>,
+}
+
 /// Posed photos, and the sparse points that training starts from.
 #[derive(Clone)]
 pub struct Dataset {
-    /// Empty, as is the photos' folder, for views from memory.
-    pub(crate) model: PathBuf,
-    /// Other models that were found and passed over.
-    pub(crate) other_models: Vec<PathBuf>,
-    pub(crate) photo_folder: PathBuf,
-    /// Sorted by name.
+    pub(crate) source: Source,
+    /// Sorted by their photos' names.
     pub(crate) views: Vec<View>,
     pub(crate) points: Vec<Point>,
     pub(crate) skipped: Vec<Skipped>,
+    pub(crate) warnings: Vec<String>,
     pub(crate) geo: Option<GeoReference>,
 }
 
 impl Dataset {
-    /// Opens a COLMAP project, a model's folder or a transforms.json. It reads the model and the
-    /// photos' headers; pixels are decoded when they are needed.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::open_with(path, &DatasetOptions::default())
-    }
-
-    /// As [`Self::open`], for a project whose parts are elsewhere or whose masks mean otherwise.
-    pub fn open_with(path: impl AsRef<Path>, options: &DatasetOptions) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let found = locate::find(path, options)?;
-        let masks = masks::find(path, &found, options)?;
-        let locate::Found { mut model, other_models, photo_folder, photos } = found;
-        let mut images: Vec<_> = model.images.drain(..).zip(photos).zip(masks).collect();
-        images.sort_by(|a, b| a.0.0.name.cmp(&b.0.0.name));
-        // Counted before any are skipped, so that a lost photo does not move the split.
-        let opened = images.into_par_iter().enumerate().map(|(index, ((image, photo), mask))| {
-            let held_out = image.held_out.unwrap_or(index % HOLD_OUT_EVERY == 0);
-            let name = image.name.clone();
-            View::open(image, photo, mask, held_out, options)
-                .map_err(|error| Skipped::new(&name, &error))
-        });
-        let (views, skipped) =
-            opened.partition_map(|it| it.map_or_else(Either::Right, Either::Left));
-        let (points, geo) = (model.read_points()?, GeoReference::beside(&model.path)?);
-        let dataset =
-            Self { model: model.path, other_models, photo_folder, views, points, skipped, geo };
-        dataset.ensure_usable(dataset.views.len(), &[])?;
-        Ok(dataset)
-    }
-
     /// A dataset of views in memory. With no `points`, training starts where the photos agree.
     pub fn from_views(mut views: Vec<View>, mut points: Vec<Point>) -> Result<Self, Error> {
         if views.is_empty() {
@@ -97,11 +73,11 @@ impl Dataset {
             view.held_out = index % HOLD_OUT_EVERY == 0;
         }
         points.retain(|point| point.position.is_finite());
-        let (model, photo_folder, other_models, skipped) = Default::default();
-        Ok(Self { model, other_models, photo_folder, views, points, skipped, geo: None })
+        let (source, skipped, warnings) = Default::default();
+        Ok(Self { source, views, points, skipped, warnings, geo: None })
     }
 
-    /// The usable views, sorted by name.
+    /// The usable views, sorted by their photos' names. A panorama or a wide fisheye gives several.
     pub fn views(&self) -> &[View] {
         &self.views
     }
@@ -116,10 +92,20 @@ impl Dataset {
         &self.skipped
     }
 
+    /// What a user should know of how the model, its points and its masks were read.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// A view of each photo.
+    pub(crate) fn photos(&self) -> impl Iterator<Item = &View> {
+        self.views.chunk_by(View::shares_photo).map(|views| &views[0])
+    }
+
     /// Fails, with the reasons for skipping photos, when none are left.
     pub(crate) fn ensure_usable(&self, photos: usize, broken: &[Skipped]) -> Result<()> {
         let reasons = self.skip_warning(broken).unwrap_or_else(|| "none is in the split".into());
-        let name = Some(self.model.as_path()).filter(|path| !path.as_os_str().is_empty());
+        let name = Some(self.source.model.as_path()).filter(|path| !path.as_os_str().is_empty());
         let name = name.unwrap_or("the dataset".as_ref()).display();
         ensure!(photos > 0, "no photo of {name} can be used: {reasons}");
         Ok(())
@@ -182,6 +168,6 @@ impl Dataset {
 
 impl Skipped {
     pub(crate) fn new(name: &str, error: &anyhow::Error) -> Self {
-        Self { name: name.into(), reason: format!("{error:#}") }
+        Self { name: excerpt(name, 400), reason: excerpt(&format!("{error:#}"), 600) }
     }
 }

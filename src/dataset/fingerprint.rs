@@ -22,11 +22,17 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// Loads the photo and takes its fingerprint, in one reading of its files.
-    pub fn load(view: &View) -> Result<(Photo, Self)> {
+    /// Loads the views of one photo and takes their fingerprints, in one reading of its files.
+    pub fn load(views: &[View]) -> Result<Vec<(Photo, Self)>> {
         let mut files = Vec::new();
-        let photo = view
-            .load_through(|path| std::fs::read(path).inspect(|file| files.push(checksum(file))))?;
+        let distorted = views[0].load_distorted(|path| {
+            std::fs::read(path).inspect(|file| files.push(checksum(file)))
+        })?;
+        let copies = views.iter().zip(std::iter::repeat_n(distorted, views.len()));
+        Ok(copies.map(|(view, it)| Self::of(view, view.undistorted(it), files.clone())).collect())
+    }
+
+    fn of(view: &View, photo: Photo, files: Vec<u32>) -> (Photo, Self) {
         let (source, size) = (view.source, view.source.size.as_dvec2());
         let lens = [source.focal / size, source.centre / size, view.distortion.apply(PROBE)];
         let camera = source.rotation.to_cols_array().into_iter().chain(source.position.to_array());
@@ -34,7 +40,7 @@ impl Fingerprint {
         // JSON has no word for a ray that the lens does not see.
         let camera = camera.map(|number| if number.is_finite() { number } else { 0.0 }).collect();
         let pixels = checksum(photo.texels.as_flattened());
-        Ok((photo, Self { files, pixels, camera }))
+        (photo, Self { files, pixels, camera })
     }
 
     /// Another decoder changes the pixels and a new tag the file; only a new picture changes both.
@@ -49,10 +55,11 @@ impl Fingerprint {
 fn a_view_is_known_in_spite_of_rounding_and_another_decoder_but_not_when_moved() {
     let tiny = crate::testing::in_repository("assets/tiny");
     let mut view = super::Dataset::open(tiny).unwrap().views.remove(0);
-    let (_, mut first) = Fingerprint::load(&view).unwrap();
+    let take = |view: &View| Fingerprint::load(std::slice::from_ref(view)).unwrap().remove(0).1;
+    let mut first = take(&view);
     first.pixels ^= 1;
     for (shift, matches) in [(1e-14, true), (1e-6, false)] {
         view.source.position.x += shift;
-        assert_eq!(Fingerprint::load(&view).unwrap().1.matches(&first), matches);
+        assert_eq!(take(&view).matches(&first), matches);
     }
 }

@@ -1,102 +1,12 @@
-//! COLMAP's lens models: where a ray lands in a photo.
+//! A camera's intrinsics, and COLMAP's names for them.
 
 use anyhow::{Result, bail, ensure};
 use glam::DVec2;
 
-use crate::camera::Camera;
+use super::distortion::{Distortion, Projection};
+use crate::camera::sphere::panorama_focal;
 
-/// How a ray's slope becomes a radius, before any polynomial acts on it.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Projection {
-    #[default]
-    Perspective,
-    Equidistant,
-    Fov {
-        omega: f64,
-    },
-    Division {
-        k: f64,
-    },
-    Unified {
-        alpha: f64,
-        beta: f64,
-    },
-}
-
-/// The terms of all the models together. A model sets those that it has.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Distortion {
-    projection: Projection,
-    /// Coefficients of r², r⁴ and so on, above and below the fraction bar.
-    radial: [f64; 6],
-    rational: [f64; 3],
-    /// Each pairs with r² + 2x² and r² + 2y² in turn.
-    tangential: DVec2,
-    /// Coefficients of r² and r⁴.
-    prism: [DVec2; 2],
-    /// Whether the tangential and prism terms act on the radially distorted point.
-    in_sequence: bool,
-}
-
-impl Distortion {
-    pub fn is_none(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// From a ray's slope (x/z, y/z) to the same in the photo. Not finite where the lens has no image.
-    pub fn apply(&self, slope: DVec2) -> DVec2 {
-        let (r, rr) = (slope.length(), slope.length_squared());
-        let point = slope
-            * match self.projection {
-                Projection::Equidistant if r > 1e-9 => r.atan() / r,
-                Projection::Fov { omega } if omega.abs() > 1e-9 => {
-                    let r = r.max(1e-9);
-                    (2.0 * r * (omega / 2.0).tan()).atan() / (r * omega)
-                }
-                Projection::Division { k } => 2.0 / (1.0 + (1.0 - 4.0 * k * rr).sqrt()),
-                Projection::Unified { alpha, beta } => {
-                    1.0 / (alpha * (beta * rr + 1.0).sqrt() + 1.0 - alpha)
-                }
-                _ => 1.0,
-            };
-        let rr = point.length_squared();
-        let series =
-            |terms: &[f64]| 1.0 + terms.iter().rev().fold(0.0, |sum, term| (sum + term) * rr);
-        let radial = point * series(&self.radial) / series(&self.rational);
-        let point = if self.in_sequence { radial } else { point };
-        let rr = point.length_squared();
-        let tangential = self.tangential * rr + 2.0 * point * point.dot(self.tangential);
-        radial + tangential + (self.prism[0] + self.prism[1] * rr) * rr
-    }
-
-    /// Where a ray lands in `photo`. Nowhere past the radius at which the formula folds back.
-    pub fn pixel_in(&self, photo: &Camera, slope: DVec2) -> Option<DVec2> {
-        let point = self.apply(slope);
-        let outward = self.apply(slope * 1.001) - point;
-        let pixel = point * photo.focal + photo.centre;
-        let is_inside = pixel.cmpge(DVec2::ZERO).all() && pixel.cmple(photo.size.as_dvec2()).all();
-        (is_inside && point.dot(slope) >= 0.0 && outward.dot(slope) >= 0.0).then_some(pixel)
-    }
-
-    /// A pinhole camera of the same focal length, widened by up to a quarter a side to take in
-    /// what a barrel lens saw.
-    pub fn canvas(&self, photo: &Camera) -> Camera {
-        const STEPS: i32 = 64;
-        if self.is_none() {
-            return *photo;
-        }
-        let size = photo.size.as_dvec2();
-        let (mut low, mut high) = (DVec2::ZERO, size);
-        let steps = || -STEPS / 4..=STEPS + STEPS / 4;
-        for (x, y) in steps().flat_map(|x| steps().map(move |y| (x, y))) {
-            let pixel = (DVec2::new(x.into(), y.into()) * size / f64::from(STEPS)).round();
-            if self.pixel_in(photo, (pixel - photo.centre) / photo.focal).is_some() {
-                (low, high) = (low.min(pixel), high.max(pixel));
-            }
-        }
-        Camera { size: (high - low).as_uvec2(), centre: photo.centre - low, ..*photo }
-    }
-}
+const EQUIRECTANGULAR: &str = "EQUIRECTANGULAR";
 
 /// A camera's intrinsics, at the size that the model describes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,13 +16,25 @@ pub struct Lens {
     pub focal: DVec2,
     pub centre: DVec2,
     pub distortion: Distortion,
-    /// Whether only the horizontal field of view is known: all of the above are then in photo
-    /// widths, and the photo gives the height.
-    pub takes_photo_shape: bool,
+    pub measure: Measure,
+}
+
+/// What a lens is measured in, when its model does not give the photo's size. With all but the
+/// first two, the centre counts from the photo's middle.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    /// Pixels of its own size.
+    Own,
+    /// The same, but its size is only twice its centre.
+    Guessed,
+    Pixels,
+    Width,
+    Height,
+    LongerSide,
 }
 
 /// By COLMAP's id: the name, and how many focal lengths and further terms there are.
-const MODELS: [(&str, usize, usize); 17] = [
+const MODELS: [(&str, usize, usize); 18] = [
     ("SIMPLE_PINHOLE", 1, 0),
     ("PINHOLE", 2, 0),
     ("SIMPLE_RADIAL", 1, 1),
@@ -130,6 +52,7 @@ const MODELS: [(&str, usize, usize); 17] = [
     ("SIMPLE_FISHEYE", 1, 0),
     ("FISHEYE", 2, 0),
     ("EUCM", 2, 2),
+    (EQUIRECTANGULAR, 0, 0),
 ];
 
 #[derive(Clone, Copy)]
@@ -139,7 +62,6 @@ impl LensModel {
     pub fn with_id(id: i32) -> Result<Self> {
         match usize::try_from(id) {
             Ok(id) if id < MODELS.len() => Ok(Self(id)),
-            Ok(17) => Self::named("EQUIRECTANGULAR"),
             _ => bail!("unknown camera model {id}"),
         }
     }
@@ -147,11 +69,8 @@ impl LensModel {
     pub fn named(name: &str) -> Result<Self> {
         match MODELS.iter().position(|model| model.0.eq_ignore_ascii_case(name)) {
             Some(id) => Ok(Self(id)),
-            None if ["EQUIRECTANGULAR", "SPHERICAL"].contains(&name) => bail!(
-                "an {name} (360°) camera cannot be trained on: cut the panoramas into \
-                 perspective views and run COLMAP on those"
-            ),
-            None => bail!("unknown camera model {name}"),
+            None if name.eq_ignore_ascii_case("SPHERICAL") => Self::named(EQUIRECTANGULAR),
+            None => bail!("unknown camera model {name:.40}"),
         }
     }
 
@@ -162,6 +81,10 @@ impl LensModel {
 
     pub fn lens(self, size: DVec2, parameters: &[f64]) -> Result<Lens> {
         let (model, focals, _) = MODELS[self.0];
+        // Its parameters repeat its size, or in one fork make up a focal length.
+        if model == EQUIRECTANGULAR {
+            return Ok(Lens::panorama(size));
+        }
         let (expected, given) = (self.parameters(), parameters.len());
         ensure!(given == expected, "a {model} camera has {expected} parameters, not {given}");
         let (pinhole, terms) = parameters.split_at(focals + 2);
@@ -200,12 +123,53 @@ impl LensModel {
             focal: DVec2::new(pinhole[0], pinhole[focals - 1]),
             centre: DVec2::from_slice(&pinhole[focals..]),
             distortion: it,
-            takes_photo_shape: false,
+            measure: Measure::Own,
         })
     }
 }
 
 impl Lens {
+    pub fn new(size: DVec2, focal: DVec2, centre: DVec2, distortion: Distortion) -> Self {
+        let model = match distortion.projection {
+            _ if distortion.is_none() => "PINHOLE",
+            Projection::Perspective => "BROWN",
+            Projection::Equirectangular => EQUIRECTANGULAR,
+            _ => "FISHEYE",
+        };
+        Self { model, size, focal, centre, distortion, measure: Measure::Own }
+    }
+
+    /// One that takes its size from the photo.
+    pub fn measured(measure: Measure, focal: DVec2, offset: DVec2, distortion: Distortion) -> Self {
+        Self { measure, ..Self::new(DVec2::ONE, focal, offset, distortion) }
+    }
+
+    pub fn panorama(size: DVec2) -> Self {
+        let distortion =
+            Distortion { projection: Projection::Equirectangular, ..Default::default() };
+        Self::new(size, panorama_focal(size), size / 2.0, distortion)
+    }
+
+    /// In pixels, given the size of its photo.
+    pub fn sized_by(self, photo: DVec2) -> Self {
+        /// A principal point lies within this share of the size from the middle.
+        const OFF_CENTRE: f64 = 0.125;
+        let unit = match self.measure {
+            Measure::Guessed
+                if (self.centre / photo).abs_diff_eq(DVec2::splat(0.5), OFF_CENTRE) =>
+            {
+                return Self { size: photo, ..self };
+            }
+            Measure::Own | Measure::Guessed => return self,
+            Measure::Pixels => 1.0,
+            Measure::Width => photo.x,
+            Measure::Height => photo.y,
+            Measure::LongerSide => photo.max_element(),
+        };
+        let (focal, centre) = (self.focal * unit, photo / 2.0 + self.centre * unit);
+        Self { size: photo, focal, centre, measure: Measure::Own, ..self }
+    }
+
     pub fn is_sound(&self) -> bool {
         let positive = self.focal.min(self.size).min_element() > 0.0;
         let near_axis = self.distortion.apply(DVec2::splat(0.01));

@@ -1,136 +1,100 @@
-//! Finding a scene's model and photos in the folders that tools leave.
+//! Finding a scene's photos in the folders that tools leave.
 
-use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::names::{Finder, entries, is_photo};
+use super::choose::{Models, read_models};
+use super::folders::{DEPTH, NOT_PHOTOS, PHOTO_FOLDERS, below, entries, given, lowercase_name};
+use super::names::{Finder, is_photo};
 use super::options::DatasetOptions;
-use super::reconstruction::{Image, Importer, Reconstruction};
+use super::reconstruction::Reconstruction;
 use crate::error::Error;
 use crate::io;
 
-/// How many folders may lie between a project and its model, as in `colmap/dense/0/sparse`.
-const DEPTH: usize = 4;
-pub const PHOTO_FOLDERS: [&str; 6] = ["images", "input", "photos", "frames", "rgb", "img"];
-/// Folders of pictures that are named like the photos and are not photos.
-const NOT_PHOTOS: [&str; 7] = ["mask", "depth", "normal", "stereo", "output", "render", "preview"];
-
-/// This file marks a run's folder, and this folder in it holds the poses that the run solved.
-pub const RUN_LOCK: &str = ".gausplat-lock";
-pub const RUN_POSES: &str = "poses";
-
 pub struct Found {
     pub model: Reconstruction,
-    pub other_models: Vec<PathBuf>,
+    /// Why it was taken, if there was a choice.
+    pub reason: &'static str,
+    pub others: Models,
     pub photo_folder: PathBuf,
     /// For each of the model's images.
     pub photos: Vec<Option<PathBuf>>,
 }
 
-/// The largest model whose photos are there.
+/// The best model whose photos are there.
 pub fn find(scene: &Path, options: &DatasetOptions) -> Result<Found> {
     scene.metadata().with_context(|| Error::reading(scene))?;
     let start = options.model.as_deref().map_or(Ok(scene.into()), |path| given(scene, path))?;
     let images = options.images.as_deref().map(|path| given(scene, path)).transpose()?;
-    let found = find_models(&start);
-    if found.is_empty() {
-        bail!(no_model(&start));
-    }
-    let models = read_largest_first(&found)?;
-    let largest = &models[0];
-    let first = largest
-        .images
-        .first()
-        .with_context(|| format!("{} has no photos", largest.path.display()))?;
-    let no_photos = format!(
-        "found none of the {} photos of {}, such as {}: name their folder with --images",
-        largest.images.len(),
-        largest.path.display(),
-        first.file
-    );
-
+    let mut models = read_models(&start, options.rules)?;
     let mut finder = Finder::default();
-    for model in models {
-        let mut best = (0, PathBuf::new(), Vec::new());
-        for folder in
-            images.clone().map_or_else(|| photo_folders(scene, &model.path), |it| vec![it])
-        {
-            let photos =
-                finder.find_all(&folder, model.images.iter().map(|image| image.file.as_str()));
-            let count = photos.iter().flatten().count();
-            if count > best.0 {
-                best = (count, folder, photos);
+    for (index, model) in models.read.iter().enumerate() {
+        let folders = images.clone().or(model.photo_folder.clone());
+        let folders = folders.map_or_else(|| photo_folders(scene, &model.path), |it| vec![it]);
+        if let Some((photo_folder, photos)) = find_photos(&mut finder, model, &folders) {
+            let reason = if index == 0 { models.reason } else { "the largest that has photos" };
+            let model = models.take(index);
+            return Ok(Found { model, reason, others: models, photo_folder, photos });
+        }
+    }
+    let Reconstruction { path, images, .. } = &models.read[0];
+    let first = images.first().with_context(|| format!("{} has no photos", path.display()))?;
+    bail!(
+        "found none of the {} photos of {}, such as {}: name their folder with --images",
+        images.len(),
+        path.display(),
+        io::excerpt(&first.file, 200)
+    )
+}
+
+/// The first of the `folders` that has most of the photos, or else the one that has most.
+fn find_photos(
+    finder: &mut Finder,
+    model: &Reconstruction,
+    folders: &[PathBuf],
+) -> Option<(PathBuf, Vec<Option<PathBuf>>)> {
+    let names = || model.images.iter().map(|image| image.file.as_str());
+    let mut best = (0, PathBuf::new(), Vec::new());
+    for folder in folders {
+        let mut photos = finder.find_all(folder, names());
+        if model.has_bare_names && photos.contains(&None) {
+            // They may be sorted into subfolders. A name that two of those have fits neither.
+            let mut matches = vec![Vec::new(); photos.len()];
+            let is_apart = |path: &Path| path.strip_prefix(folder).is_ok_and(holds_no_photos);
+            for part in
+                below(folder, 2).iter().filter(|it| !is_photo(it) && it.is_dir() && !is_apart(it))
+            {
+                let bare = names().map(|name| name.rsplit('/').next().unwrap_or(name));
+                matches
+                    .iter_mut()
+                    .zip(finder.find_all(part, bare))
+                    .for_each(|(all, it)| all.extend(it));
             }
-            if 2 * best.0 > model.images.len() {
-                break;
+            for (photo, mut matches) in photos.iter_mut().zip(matches) {
+                *photo = photo.take().or(matches.pop().filter(|_| matches.is_empty()));
             }
         }
-        if let (1.., photo_folder, photos) = best {
-            let other_models =
-                found.into_iter().map(|it| it.1).filter(|path| *path != model.path).collect();
-            return Ok(Found { model, other_models, photo_folder, photos });
+        let count = photos.iter().flatten().count();
+        if count > best.0 {
+            best = (count, folder.clone(), photos);
+        }
+        if 2 * best.0 > model.images.len() {
+            break;
         }
     }
-    bail!(no_photos)
+    (best.0 > 0).then_some((best.1, best.2))
 }
 
-/// A path from a flag, which may count from the scene or from the working folder.
-pub fn given(scene: &Path, path: &Path) -> Result<PathBuf> {
-    let found = [scene.join(path), path.into()].into_iter().find(|it| it.exists());
-    found.with_context(|| format!("{} does not exist", path.display()))
-}
-
-pub fn holds_a_model(folder: &Path) -> bool {
-    !find_models(folder).is_empty()
-}
-
-fn find_models(start: &Path) -> Vec<(&'static Importer, PathBuf)> {
-    let mut models = Vec::new();
-    let mut level = vec![start.to_owned()];
-    for _ in 0..=DEPTH {
-        models.extend(level.iter().flat_map(|path| Importer::find_all(path)));
-        let below = level.iter().flat_map(|folder| entries(folder));
-        level = below
-            .filter(|path| !is_photo(path) && path.is_dir() && !path.ends_with("__MACOSX"))
-            .filter(|path| !(path.ends_with(RUN_POSES) && path.with_file_name(RUN_LOCK).exists()))
-            .collect();
-    }
-    models
-}
-
-/// A model that cannot be read is an error unless a larger one can.
-fn read_largest_first(found: &[(&Importer, PathBuf)]) -> Result<Vec<Reconstruction>> {
-    let (mut models, mut broken) = (Vec::new(), Vec::new());
-    for (importer, path) in found {
-        let file = (importer.main_file)(path).metadata().ok().filter(|it| it.is_file());
-        let bytes = file.map_or(0, |it| it.len());
-        match (importer.read)(path) {
-            Ok(model) => models.push((bytes, model)),
-            Err(error) => broken.push((bytes, error)),
-        }
-    }
-    // Of equals, one that is already undistorted, then COLMAP's own, then the first found.
-    let is_distorted =
-        |image: &Image| image.lens.as_ref().is_ok_and(|lens| !lens.distortion.is_none());
-    models.sort_by_key(|(_, it)| {
-        (Reverse(it.images.len()), it.images.iter().any(is_distorted), !it.path.is_dir())
-    });
-    match broken.into_iter().max_by_key(|(bytes, _)| *bytes) {
-        Some((size, error)) if models.first().is_none_or(|best| size >= best.0) => Err(error),
-        _ => Ok(models.into_iter().map(|(_, model)| model).collect()),
-    }
-}
-
-pub fn lowercase_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+fn holds_no_photos(folder: &Path) -> bool {
+    let name = folder.to_string_lossy().to_lowercase();
+    NOT_PHOTOS.iter().any(|word| name.contains(word))
 }
 
 /// Where a model's photos may be, the likeliest first.
 fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
-    let is_transforms = model.is_file();
-    let home = if is_transforms { io::folder_of(model) } else { model };
+    let is_one_file = model.is_file();
+    let home = if is_one_file { io::folder_of(model) } else { model };
     let absolute = home.canonicalize().unwrap_or(home.into());
     // The 3DGS convert script keeps the photos of its `distorted` model in `input`.
     let is_distorted = absolute.ancestors().take(DEPTH).any(|folder| folder.ends_with("distorted"));
@@ -150,7 +114,7 @@ fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
     let is_model_folder = |folder: &Path| {
         let name = lowercase_name(folder);
         name.parse::<u32>().is_ok()
-            || ["sparse", "colmap", "distorted", "text", "txt", "model"]
+            || ["sparse", "colmap", "distorted", "text", "txt", "model", "opensfm"]
                 .iter()
                 .any(|it| name.contains(it))
     };
@@ -167,70 +131,15 @@ fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
         levels.push(&top);
     }
 
-    let mut folders = Vec::from_iter(is_transforms.then(|| absolute.clone()));
+    let mut folders = Vec::from_iter(is_one_file.then(|| absolute.clone()));
     for level in levels {
-        let mut below = entries(level);
-        below.retain(|it| {
-            it.is_dir() && !NOT_PHOTOS.iter().any(|word| lowercase_name(it).contains(word))
-        });
-        below.sort_by_key(likelihood);
-        below.insert(below.partition_point(|it| !likelihood(it).0), level.into());
-        folders.extend(below);
+        let mut inside = entries(level);
+        // RealityScan's layer of photos.
+        inside.push(level.join(".geometry"));
+        inside.retain(|it| it.is_dir() && !holds_no_photos(lowercase_name(it).as_ref()));
+        inside.sort_by_key(likelihood);
+        inside.insert(inside.partition_point(|it| !likelihood(it).0), level.into());
+        folders.extend(inside);
     }
     folders
-}
-
-/// The files of a capture that has no model, and the folder that their names count from. Masks,
-/// runs and reduced copies are passed over.
-pub fn capture_files(start: &Path, is_wanted: fn(&Path) -> bool) -> (PathBuf, Vec<PathBuf>) {
-    let is_passed_over = |path: &Path| {
-        let name = lowercase_name(path);
-        let is_copy = name.rsplit_once('_').is_some_and(|(full, factor)| {
-            ["2", "4", "8"].contains(&factor)
-                && PHOTO_FOLDERS.contains(&full)
-                && path.with_file_name(full).is_dir()
-        });
-        let is_ours = path.join(RUN_LOCK).exists() || path.join("sparse").is_dir();
-        is_copy
-            || is_ours
-            || name == "__macosx"
-            || NOT_PHOTOS.iter().any(|word| name.starts_with(word))
-    };
-    let (mut files, mut level) = (Vec::new(), vec![start.to_owned()]);
-    for _ in 0..=DEPTH {
-        let (folders, found): (Vec<_>, Vec<_>) =
-            level.iter().flat_map(|it| entries(it)).partition(|it| it.is_dir());
-        let is_mask =
-            |path: &Path| ["mask.png", "camera_mask.png"].contains(&lowercase_name(path).as_str());
-        files.extend(found.into_iter().filter(|path| is_wanted(path) && !is_mask(path)));
-        level = folders.into_iter().filter(|folder| !is_passed_over(folder)).collect();
-    }
-    // In a project with a folder for its photos, other pictures are something else.
-    let home = PHOTO_FOLDERS
-        .iter()
-        .map(|name| start.join(name))
-        .find(|it| files.iter().any(|file| file.starts_with(it)));
-    files.retain(|file| home.as_ref().is_none_or(|home| file.starts_with(home)));
-    let holds_all = |folder: &&Path| files.iter().all(|file| file.starts_with(folder));
-    let common = files.first().and_then(|first| first.ancestors().skip(1).find(holds_all));
-    (common.unwrap_or(start).to_owned(), files)
-}
-
-fn no_model(start: &Path) -> String {
-    let missing = format!("found no COLMAP model or transforms.json in {}", start.display());
-    let quoted = |path: &Path| io::shell_word(&path.to_string_lossy());
-    if start.join(RUN_LOCK).exists() && start.join(RUN_POSES).is_dir() {
-        return format!(
-            "{missing}, which is a run: its scene is {}",
-            quoted(&start.join(RUN_POSES))
-        );
-    }
-    if capture_files(start, is_photo).1.is_empty() {
-        return missing;
-    }
-    format!(
-        "{missing}. The photos need camera poses first. `gausplat train` finds them by itself; to \
-         keep them as a scene, use COLMAP or run:\n  gausplat poses {} -o scene",
-        quoted(start)
-    )
 }

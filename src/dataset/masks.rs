@@ -1,91 +1,195 @@
-//! Finding and decoding each photo's mask.
+//! Finding each photo's mask.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use fast_image_resize::PixelType;
-use glam::UVec2;
-use image::ImageFormat;
-use image::metadata::Orientation;
 
-use super::decode::decode;
-use super::locate::{Found, PHOTO_FOLDERS, given, lowercase_name};
-use super::names::{Finder, entries};
-use super::options::{DatasetOptions, Meaning};
-use super::resample::{resize, same_shape};
+use super::folders::{DEPTH, PHOTO_FOLDERS, RUN_LOCK, below, entries, given, lowercase_name};
+use super::names::{Finder, is_photo, key, unmarked};
+use super::options::{DatasetOptions, Meaning, Rules};
 use crate::io;
 
-/// The mask of each image, if it has one. Those that the model names come first.
-pub fn find(scene: &Path, found: &Found, options: &DatasetOptions) -> Result<Vec<Option<PathBuf>>> {
-    let images = &found.model.images;
-    let names: Vec<_> = images.iter().map(|image| image.name.as_str()).collect();
-    let mut masks = find_masks(scene, &found.photo_folder, &names, options)?;
-    match &options.masks {
-        _ if options.mask_means == Some(Meaning::Off) => {}
-        Some(path) => {
-            ensure!(
-                masks.iter().any(Option::is_some),
-                "{} has no mask for any photo",
-                path.display()
-            )
-        }
-        None => {
-            for (mask, image) in masks.iter_mut().zip(images) {
-                let named = image.mask.as_ref().map(|it| io::folder_of(&found.model.path).join(it));
-                *mask = named.filter(|path| path.is_file()).or(mask.take());
-            }
-        }
-    }
-    Ok(masks)
+/// RealityScan's folders of masks, in or beside the photos' own.
+const LAYERS: [&str; 5] = [".mask", "_mask", "@mask", "#mask", "!mask"];
+
+/// A photo's name, its file if that was found, and the mask that its model names.
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub photo: Option<&'a Path>,
+    pub named: Option<PathBuf>,
 }
 
-/// The mask of each named photo, where the options say or else near the photos.
+#[derive(Default)]
+pub struct Masks {
+    /// For each photo.
+    pub files: Vec<Option<PathBuf>>,
+    pub warnings: Vec<String>,
+}
+
+/// Masks are where the options say; or else where the model says, or near the photos.
 pub fn find_masks(
     scene: &Path,
     photo_folder: &Path,
-    names: &[&str],
+    wanted: &[Wanted],
     options: &DatasetOptions,
-) -> Result<Vec<Option<PathBuf>>> {
-    let mut masks = vec![None; names.len()];
-    let places = match &options.masks {
-        _ if options.mask_means == Some(Meaning::Off) => Vec::new(),
-        Some(path) => vec![given(scene, path)?],
-        None => mask_places(photo_folder),
+) -> Result<Masks> {
+    let mut search = Search {
+        wanted,
+        files: vec![None; wanted.len()],
+        finder: Finder::default(),
+        seen: Vec::new(),
     };
-    for place in places {
-        let there = match place.is_file() {
-            true => vec![Some(place); names.len()],
-            false => Finder::default().find_masks(&place, names.iter().copied()),
-        };
-        masks.iter_mut().zip(there).for_each(|(mask, there)| *mask = mask.take().or(there));
+    let (mut warnings, is_current) = (Vec::new(), options.rules == Rules::Current);
+    match &options.masks {
+        _ if options.mask_means == Some(Meaning::Off) => {}
+        Some(path) => {
+            search.place(&given(scene, path)?, is_current);
+            ensure!(
+                search.files.iter().any(Option::is_some),
+                "{} has no mask for any photo",
+                path.display()
+            );
+        }
+        None => {
+            search.fill(wanted.iter().map(|it| it.named.clone().filter(|path| path.is_file())));
+            let lost =
+                wanted.iter().filter_map(|it| it.named.clone().filter(|path| !path.is_file()));
+            warnings.extend(counted(lost.collect(), "named by the model and not found"));
+            let near = neighbours(scene, photo_folder, is_current);
+            usual_places(photo_folder, &near).iter().for_each(|it| search.place(it, is_current));
+            if is_current {
+                search.beside_photos();
+                for folder in near.iter().filter(|it| it.is_dir() && !it.join(RUN_LOCK).exists()) {
+                    search.marked(folder);
+                }
+            }
+        }
     }
-    Ok(masks)
+    warnings.extend(counted(search.unmatched(), "matching no photo"));
+    Ok(Masks { files: search.files, warnings })
 }
 
-/// 255 for each pixel of a photo of this `size` that counts. The photo was turned by `turn`.
-pub fn decode_mask(file: &[u8], size: UVec2, turn: Orientation) -> Result<Vec<u8>> {
-    let (mut mask, format) = decode(file)?;
-    if !same_shape((mask.width(), mask.height()).into(), size.as_dvec2()) {
-        mask.apply_orientation(turn);
-    }
-    let mask_size = UVec2::new(mask.width(), mask.height());
-    ensure!(same_shape(mask_size, size.as_dvec2()), "it has another shape than the photo");
-    // Zero means ignore, but JPEG leaves no clean zeros.
-    let black = if format == Some(ImageFormat::Jpeg) { u16::MAX / 2 } else { 0 };
-    let keeps =
-        |pixel: &image::LumaA<u16>| if pixel[0] > black && pixel[1] > 0 { u8::MAX } else { 0 };
-    resize(mask.into_luma_alpha16().pixels().map(keeps).collect(), PixelType::U8, mask_size, size)
+fn counted(masks: Vec<PathBuf>, what: &str) -> Option<String> {
+    let first = masks.first()?.display();
+    Some(match masks.len() {
+        1 => format!("1 mask file {what}: {first}"),
+        count => format!("{count} mask files {what}, such as {first}"),
+    })
 }
 
-/// Folders of masks, and single masks for all photos, in and beside the photos' folder.
-fn mask_places(photo_folder: &Path) -> Vec<PathBuf> {
-    let name = lowercase_name(photo_folder);
-    let mut listed = entries(photo_folder);
-    if PHOTO_FOLDERS.iter().any(|kind| name.starts_with(kind)) {
+struct Search<'a> {
+    wanted: &'a [Wanted<'a>],
+    files: Vec<Option<PathBuf>>,
+    finder: Finder,
+    /// Every file that is meant as a mask.
+    seen: Vec<PathBuf>,
+}
+
+impl Search<'_> {
+    /// The first that is found for a photo stays. A photo of a mask is no mask.
+    fn fill(&mut self, found: impl IntoIterator<Item = Option<PathBuf>>) {
+        let photos: HashSet<_> = self.wanted.iter().filter_map(|it| it.photo).collect();
+        for (file, found) in self.files.iter_mut().zip(found) {
+            *file = file.take().or(found.filter(|it| !photos.contains(it.as_path())));
+        }
+    }
+
+    /// One mask for all photos, or a folder of nothing but masks.
+    fn place(&mut self, place: &Path, takes_marked: bool) {
+        if place.is_file() {
+            return self.fill(std::iter::repeat(Some(place.into())));
+        }
+        let found = self.finder.find_masks(place, self.wanted.iter().map(|it| it.name));
+        self.fill(found);
+        if takes_marked {
+            self.marked(place);
+        }
+        self.seen.extend(below(place, DEPTH).into_iter().filter(|it| is_photo(it)));
+    }
+
+    /// Those whose own names say that they are masks.
+    fn marked(&mut self, folder: &Path) {
+        let found = self.finder.find_marked(folder, self.wanted.iter().map(|it| it.name));
+        self.fill(found);
+    }
+
+    fn beside_photos(&mut self) {
+        let mut homes: Vec<_> = self.wanted.iter().filter_map(|it| it.photo?.parent()).collect();
+        homes.sort();
+        homes.dedup();
+        for home in homes {
+            let name = |it: &Wanted| match it.photo.filter(|it| it.parent() == Some(home)) {
+                Some(photo) => photo.file_name().unwrap_or_default().to_string_lossy().into(),
+                None => String::new(),
+            };
+            let marked: Vec<_> = entries(home)
+                .into_iter()
+                .filter(|it| is_photo(it) && unmarked(it).is_some())
+                .collect();
+            let layers = [home, io::folder_of(home)]
+                .into_iter()
+                .flat_map(|it| LAYERS.map(|name| it.join(name)));
+            let layers: Vec<_> = layers.filter(|it| it.is_dir()).collect();
+            if marked.is_empty() && layers.is_empty() {
+                continue;
+            }
+            let names: Vec<String> = self.wanted.iter().map(name).collect();
+            let found = self.finder.find_marked(home, names.iter().map(String::as_str));
+            self.fill(found);
+            self.seen.extend(marked);
+            for layer in layers {
+                let found = self.finder.find_masks(&layer, names.iter().map(String::as_str));
+                self.fill(found);
+                self.seen.extend(entries(&layer).into_iter().filter(|it| is_photo(it)));
+            }
+        }
+    }
+
+    /// A second mask of a photo is not unmatched, nor is that of a photo which the model lacks.
+    fn unmatched(&self) -> Vec<PathBuf> {
+        let photos: HashSet<_> = self.wanted.iter().filter_map(|it| it.photo).collect();
+        let homes: HashSet<_> = photos.iter().filter_map(|it| it.parent()).collect();
+        let others = homes.into_iter().flat_map(entries);
+        let others = others.filter(|it| unmarked(it).is_none() && !photos.contains(it.as_path()));
+        let masked = self
+            .wanted
+            .iter()
+            .zip(&self.files)
+            .filter(|(it, file)| file.is_some() || it.photo.is_none());
+        let explained: HashSet<_> =
+            others.chain(masked.map(|it| it.0.name.into())).map(|it| key(&it)).collect();
+        let used: HashSet<_> =
+            self.files.iter().flatten().map(PathBuf::as_path).chain(photos).collect();
+        let mut unmatched = self.seen.clone();
+        unmatched.retain(|it| !used.contains(it.as_path()) && !explained.contains(&key(it)));
+        unmatched.sort();
+        unmatched.dedup();
+        unmatched
+    }
+}
+
+/// What lies in the photos' folder, and beside it unless that may be another project.
+fn neighbours(scene: &Path, photo_folder: &Path, is_current: bool) -> Vec<PathBuf> {
+    let (name, mut listed) = (lowercase_name(photo_folder), entries(photo_folder));
+    let top = if scene.is_file() { io::folder_of(scene) } else { scene };
+    let top = top.canonicalize().unwrap_or(top.into());
+    let is_inside = is_current && photo_folder.starts_with(&top) && photo_folder != top;
+    if is_inside || PHOTO_FOLDERS.iter().any(|kind| name.starts_with(kind)) {
         listed.extend(entries(io::folder_of(photo_folder)));
     }
+    if is_inside && io::folder_of(photo_folder) != top {
+        listed.extend(entries(&top));
+    }
+    listed.retain(|it| !is_photo(it) || lowercase_name(it).ends_with("mask.png"));
+    listed
+}
+
+/// Folders of masks, and single masks for all photos.
+fn usual_places(photo_folder: &Path, near: &[PathBuf]) -> Vec<PathBuf> {
+    let name = lowercase_name(photo_folder);
     let same_size = format!("masks_{}", name.rsplit('_').next().unwrap_or_default());
     let wanted = [&same_size, "masks", "mask", "mask.png", "camera_mask.png"];
-    let named = |wanted| listed.iter().find(|path| lowercase_name(path) == wanted).cloned();
+    let named = |wanted| near.iter().find(|path| lowercase_name(path) == wanted).cloned();
     wanted.into_iter().filter_map(named).collect()
 }

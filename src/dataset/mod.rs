@@ -1,14 +1,23 @@
 //! Views, photos and masks, and finding them on disk. No GPU.
 
+mod bare;
 mod cache;
 mod capture;
+mod choose;
+mod clouds;
+mod colour;
 mod decode;
+mod distortion;
 mod fingerprint;
+mod folders;
 mod formats;
 mod lens;
+mod load;
 mod locate;
+mod mask_pixels;
 mod masks;
 mod names;
+mod open;
 mod options;
 mod photo;
 mod picture_paths;
@@ -16,18 +25,22 @@ mod points;
 mod reconstruction;
 mod resample;
 mod view;
+mod wide;
 
 #[cfg(test)]
 mod tests;
 
+pub use bare::capture_files;
 pub use cache::{ImageCache, decoders};
 pub use capture::{Dataset, Skipped, Split};
-pub use decode::{decode, stored_size};
+pub use decode::{decode_photo, stored_size};
 pub use fingerprint::Fingerprint;
-pub use locate::{RUN_LOCK, RUN_POSES, capture_files, given, holds_a_model};
-pub use masks::{decode_mask, find_masks};
+pub use folders::{RUN_LOCK, RUN_POSES, given};
+pub use mask_pixels::decode_mask;
+pub use masks::{Wanted, find_masks};
 pub use names::is_photo;
-pub use options::{DatasetOptions, Meaning};
+pub use open::holds_a_model;
+pub use options::{DatasetOptions, Meaning, Rules};
 pub use photo::Photo;
 pub use picture_paths::picture_paths;
 pub use points::{Point, read_point_cloud};

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
 
+use super::folders::entries;
 use crate::io;
 
-const EXTENSIONS: [&str; 6] = ["png", "tif", "tiff", "webp", "jpg", "jpeg"];
+const EXTENSIONS: [&str; 7] = ["png", "tif", "tiff", "webp", "jpg", "jpeg", "exr"];
 
 /// Ways to reduce a name, each forgiving more than the last. A reduced name counts only when it
 /// fits a single file.
@@ -27,8 +28,8 @@ fn fold(name: &str) -> String {
 
 /// Without the extensions of pictures, raw ones too, however many conversions have piled up.
 pub fn stem(name: &str) -> &str {
-    const UNREADABLE: [&str; 11] =
-        ["heic", "heif", "avif", "bmp", "exr", "dng", "cr2", "cr3", "nef", "arw", "raf"];
+    const UNREADABLE: [&str; 10] =
+        ["heic", "heif", "avif", "bmp", "dng", "cr2", "cr3", "nef", "arw", "raf"];
     let is_picture = |extension: &str| {
         EXTENSIONS.iter().chain(&UNREADABLE).any(|it| it.eq_ignore_ascii_case(extension))
     };
@@ -42,13 +43,29 @@ pub fn is_photo(path: &Path) -> bool {
     EXTENSIONS.contains(&io::extension(path).as_str())
 }
 
+/// The name of the photo whose mask this says it is, as `a.jpg.mask.png` and `a_mask.png` do.
+pub fn unmarked(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy();
+    let (photo, mark) = stem(&name).rsplit_once(['.', '_', '-', ' '])?;
+    mark.eq_ignore_ascii_case("mask").then(|| photo.into())
+}
+
+/// What the names of a photo and of its masks have in common.
+pub fn key(path: &Path) -> String {
+    let name = || path.file_name().unwrap_or_default().to_string_lossy().into();
+    fold(stem(&unmarked(path).unwrap_or_else(name)))
+}
+
 /// A folder's photos or subfolders, under each kind of key. A key that fits several has none.
 #[derive(Default)]
 struct Index([HashMap<String, Option<PathBuf>>; KEYS.len()]);
 
 impl Index {
     fn add(&mut self, path: &Path) {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        self.add_as(&path.file_name().unwrap_or_default().to_string_lossy(), path);
+    }
+
+    fn add_as(&mut self, name: &str, path: &Path) {
         // One photo in several formats is still one photo: take the least lossy.
         let rank = |path: &Path| EXTENSIONS.iter().position(|it| *it == io::extension(path));
         let better = |other: PathBuf| {
@@ -56,7 +73,7 @@ impl Index {
             is_one_photo.then(|| if rank(path) < rank(&other) { path.into() } else { other })
         };
         for (paths, key) in self.0.iter_mut().zip(KEYS) {
-            let entry = paths.entry(key(&name));
+            let entry = paths.entry(key(name));
             entry.and_modify(|it| *it = it.take().and_then(better)).or_insert(Some(path.into()));
         }
     }
@@ -68,9 +85,17 @@ impl Index {
     }
 }
 
+#[derive(Default)]
+struct Listing {
+    photos: Index,
+    /// Under their photos' names.
+    marked_masks: Index,
+    folders: Index,
+}
+
 /// Lists each folder once, however many names are looked up in it.
 #[derive(Default)]
-pub struct Finder(HashMap<PathBuf, [Index; 2]>);
+pub struct Finder(HashMap<PathBuf, Listing>);
 
 impl Finder {
     /// The photo under `root` for each name. No two names get the same one by guesswork.
@@ -79,7 +104,21 @@ impl Finder {
         root: &Path,
         names: impl Iterator<Item = &'a str>,
     ) -> Vec<Option<PathBuf>> {
-        let found: Vec<_> = names.map(|name| self.find(root, name)).collect();
+        let exact = |name: &str| Some((root.join(name), 0)).filter(|it| it.0.is_file());
+        let find = |name| exact(name).or_else(|| self.find(root, name, |it| &it.photos));
+        Self::settled(names.map(find).collect())
+    }
+
+    /// As [`Self::find_all`], for masks whose names say that they are.
+    pub fn find_marked<'a>(
+        &mut self,
+        root: &Path,
+        names: impl Iterator<Item = &'a str>,
+    ) -> Vec<Option<PathBuf>> {
+        Self::settled(names.map(|name| self.find(root, name, |it| &it.marked_masks)).collect())
+    }
+
+    fn settled(found: Vec<Option<(PathBuf, usize)>>) -> Vec<Option<PathBuf>> {
         // For each file, the least that a name's match forgave, and how many names forgave that.
         let mut claims = HashMap::<&PathBuf, (usize, usize)>::new();
         for (path, forgiven) in found.iter().flatten() {
@@ -106,46 +145,39 @@ impl Finder {
     }
 
     /// Leading folders may be another machine's, so they are dropped one by one.
-    fn find(&mut self, root: &Path, name: &str) -> Option<(PathBuf, usize)> {
-        if root.join(name).is_file() {
-            return Some((root.join(name), 0));
-        }
+    fn find(
+        &mut self,
+        root: &Path,
+        name: &str,
+        among: fn(&Listing) -> &Index,
+    ) -> Option<(PathBuf, usize)> {
         let parts: Vec<_> = name.split('/').filter(|part| !["", "."].contains(part)).collect();
         let (file, folders) = parts.split_last()?;
         (0..=folders.len()).find_map(|dropped| {
             let descend = |folder: PathBuf, part: &&str| match *part {
                 ".." => Some(folder.join(part)),
-                _ => Some(self.listing(folder)[1].get(part)?.0),
+                _ => Some(self.listing(folder).folders.get(part)?.0),
             };
             let folder = folders[dropped..].iter().try_fold(root.to_owned(), descend)?;
-            let (path, level) = self.listing(folder)[0].get(file)?;
+            let (path, level) = among(self.listing(folder)).get(file)?;
             Some((path, 1 + level + dropped * KEYS.len()))
         })
     }
 
-    /// A folder's photos and its subfolders.
-    fn listing(&mut self, folder: PathBuf) -> &[Index; 2] {
+    fn listing(&mut self, folder: PathBuf) -> &Listing {
         self.0.entry(folder).or_insert_with_key(|folder| {
-            let [mut photos, mut folders] = <[Index; 2]>::default();
+            let mut listing = Listing::default();
             for path in entries(folder) {
                 if is_photo(&path) {
-                    photos.add(&path);
+                    listing.photos.add(&path);
+                    unmarked(&path).inspect(|name| listing.marked_masks.add_as(name, &path));
                 } else if path.is_dir() {
-                    folders.add(&path);
+                    listing.folders.add(&path);
                 }
             }
-            [photos, folders]
+            listing
         })
     }
-}
-
-/// What a folder holds, sorted and without hidden files. Nothing if it cannot be listed.
-pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    let listed = folder.read_dir().into_iter().flatten().flatten();
-    let shown = listed.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<_> = shown.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
 }
 
 /// All of these names have the same ASCII, so a search among those alike would take minutes.
@@ -158,7 +190,8 @@ fn twenty_thousand_chinese_names_are_told_apart() {
     let (names, mut photos): (Vec<_>, _) = ((0..20_000).map(name).collect(), Index::default());
     let is_there = |index: usize| !index.is_multiple_of(4);
     (0..names.len()).filter(|&it| is_there(it)).for_each(|it| photos.add(names[it].as_ref()));
-    let mut finder = Finder(HashMap::from([("none".into(), [photos, Index::default()])]));
+    let mut finder =
+        Finder(HashMap::from([("none".into(), Listing { photos, ..Default::default() })]));
     let found = finder.find_all("none".as_ref(), names.iter().map(String::as_str));
     for (index, (name, found)) in names.iter().zip(found).enumerate() {
         assert_eq!(found, is_there(index).then(|| name.into()));

@@ -17,12 +17,21 @@ pub enum Meaning {
     Off,
 }
 
+/// A run that the first release began goes on with the scene as that release read it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rules {
+    First,
+    #[default]
+    Current,
+}
+
 /// Where a dataset's parts are, when they should not be searched for, and how to read them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct DatasetOptions {
-    /// A COLMAP folder or a transforms.json. By default, the largest that is found.
+    /// A model's folder or file. By default, the largest that is found.
     pub model: Option<PathBuf>,
     /// The folder of photos. By default it is found near the model.
     pub images: Option<PathBuf>,
@@ -32,4 +41,6 @@ pub struct DatasetOptions {
     pub mask_means: Option<Meaning>,
     /// What a photo's alpha channel means. By default, [`Meaning::Transparent`].
     pub alpha_means: Option<Meaning>,
+    #[serde(skip)]
+    pub(crate) rules: Rules,
 }

@@ -1,5 +1,8 @@
 //! A photo's pixels, ready for the loss.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use glam::UVec2;
 
 /// Pixels as the loss reads them: red, green and blue, premultiplied by alpha, and a last byte
@@ -8,9 +11,34 @@ use glam::UVec2;
 pub struct Photo {
     pub size: UVec2,
     pub texels: Vec<[u8; 4]>,
+    /// For a photo of more than 8 bits, what each colour was rounded by: the true one is greater
+    /// by (this − 128) / 256. Otherwise empty.
+    pub remainders: Vec<[u8; 4]>,
 }
 
 impl Photo {
+    pub fn is_deep(&self) -> bool {
+        !self.remainders.is_empty()
+    }
+
+    /// Some pixels as the GPU holds them: each texel, and after it any remainders.
+    pub fn words(&self, pixels: Range<usize>) -> Cow<'_, [[u8; 4]]> {
+        match self.is_deep() {
+            true => pixels.flat_map(|it| [self.texels[it], self.remainders[it]]).collect(),
+            false => self.texels[pixels].into(),
+        }
+    }
+
+    /// Takes its colours from 16-bit ones.
+    pub(super) fn deepen(&mut self, colours: &[[u16; 4]]) {
+        let split = |(texel, colour): (&mut [u8; 4], &[u16; 4])| {
+            let parts = colour.map(|it| ((u32::from(it) * 256 + 128) / 257 + 128).to_le_bytes());
+            texel[..3].copy_from_slice(&parts.map(|it| it[1])[..3]);
+            parts.map(|it| it[0])
+        };
+        self.remainders = self.texels.iter_mut().zip(colours).map(split).collect();
+    }
+
     pub fn has_transparency(&self) -> bool {
         self.texels.iter().fold(false, |any, texel| any | (1..u8::MAX).contains(&texel[3]))
     }

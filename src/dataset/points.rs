@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use glam::DVec3;
-use ply_rs_bw::ply::ScalarType;
 
 use crate::io::{self, ply::Ply};
 
@@ -34,22 +33,11 @@ impl Point {
 
 pub fn read_point_cloud(path: &Path) -> Result<Vec<Point>> {
     const GREY: [u8; 3] = [128; 3];
-    const COLOURS: [[&str; 3]; 3] = [
-        ["red", "green", "blue"],
-        ["r", "g", "b"],
-        ["diffuse_red", "diffuse_green", "diffuse_blue"],
-    ];
     io::reading(path, |file| {
         let mut ply = Ply::open(file)?;
-        let colour =
-            COLOURS.iter().find_map(|names| Some((names, ply.scalar_type("vertex", names[0])?)));
-        let mut names = vec!["x", "y", "z"];
-        names.extend(colour.iter().flat_map(|(names, _)| *names));
-        let to_bytes = match colour {
-            Some((_, ScalarType::Float | ScalarType::Double)) => 255.0,
-            Some((_, ScalarType::UShort)) => 1.0 / 257.0,
-            _ => 1.0,
-        };
+        let (colours, mut names) = (ply.colours(), vec!["x", "y", "z"]);
+        names.extend(colours.iter().flat_map(|it| it.0));
+        let to_bytes = colours.map_or(1.0, |(_, full)| 255.0 / full);
         ply.read("vertex", &names, |values| Point {
             position: DVec3::from_slice(values),
             colour: match values[3..] {

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use glam::{DMat3, DVec3};
+use glam::{DAffine3, DMat3, DVec3};
 use linkme::distributed_slice;
 
 use super::lens::Lens;
-use super::points::Point;
+use super::options::Rules;
+use super::points::{Point, read_point_cloud};
+use crate::geo::GeoReference;
 
 pub const MAX_PHOTOS: u64 = 1_000_000;
 pub const MAX_POINTS: u64 = 500_000_000;
@@ -17,43 +19,63 @@ pub static IMPORTERS: [Importer];
 
 /// How to find and read one program's models.
 pub struct Importer {
-    /// Of two models in one folder, that with the earlier name comes first.
+    /// Of two equal models, that with the earlier name comes first.
     pub name: &'static str,
-    /// The model that a folder holds or that a file is part of, as `read` takes it.
-    pub find: fn(&Path) -> Option<PathBuf>,
+    /// The models that a project's files and folders are part of, as `read` takes them.
+    pub find: fn(&[PathBuf]) -> Vec<PathBuf>,
     /// The file that lists a model's photos. Its size tells how much a broken model held.
     pub main_file: fn(&Path) -> PathBuf,
-    pub read: fn(&Path) -> Result<Reconstruction>,
+    pub read: fn(&Path, Rules) -> Result<Reconstruction>,
 }
 
-impl Importer {
-    /// The models at `path`, each with its importer.
-    pub fn find_all(path: &Path) -> Vec<(&'static Self, PathBuf)> {
-        let mut found: Vec<_> =
-            IMPORTERS.iter().filter_map(|it| Some((it, (it.find)(path)?))).collect();
-        found.sort_by_key(|(importer, _)| importer.name);
-        found
+#[derive(Default)]
+pub struct Reconstruction {
+    /// Its folder or file.
+    pub path: PathBuf,
+    /// Its importer's name.
+    pub format: &'static str,
+    pub images: Vec<Image>,
+    /// The first that has any points is used. They are most of a model, so they are read late.
+    pub clouds: Vec<Cloud>,
+    /// Where the photos are, if the format fixes that.
+    pub photo_folder: Option<PathBuf>,
+    /// Whether the names leave out the photos' folders.
+    pub has_bare_names: bool,
+    pub geo: Option<GeoReference>,
+    pub warnings: Vec<String>,
+}
+
+/// A file of points.
+#[derive(Clone)]
+pub struct Cloud {
+    pub path: PathBuf,
+    pub read: fn(&Path) -> Result<Vec<Point>>,
+    pub to_model: DAffine3,
+    /// Whether it only lies near the model, and may be in another frame.
+    pub is_guess: bool,
+}
+
+impl Cloud {
+    pub fn new(path: PathBuf, read: fn(&Path) -> Result<Vec<Point>>) -> Self {
+        Self { path, read, to_model: DAffine3::IDENTITY, is_guess: false }
+    }
+
+    pub fn guess(path: PathBuf) -> Self {
+        Self { is_guess: true, ..Self::new(path, read_point_cloud) }
     }
 }
 
-type ReadPoints = fn(&Path) -> Result<Vec<Point>>;
-
-pub struct Reconstruction {
-    /// A COLMAP folder or a transforms.json.
-    pub path: PathBuf,
-    pub images: Vec<Image>,
-    /// Points are most of a model, so only those of the one that is chosen are read.
-    pub points: Option<(PathBuf, ReadPoints)>,
-}
-
-/// A registered photo.
+/// A photo that the model lists.
+#[derive(Clone)]
 pub struct Image {
     pub name: String,
     /// Where the model says the photo is, and its mask.
     pub file: String,
     pub mask: Option<String>,
-    /// The lens, or why there is none.
+    /// The lens, or why the photo has no camera.
     pub lens: Result<Lens, String>,
+    /// The pixels along each edge that are not part of the picture.
+    pub rim: f64,
     /// World to camera.
     pub rotation: DMat3,
     pub position: DVec3,
@@ -61,11 +83,26 @@ pub struct Image {
     pub held_out: Option<bool>,
 }
 
-impl Reconstruction {
-    pub fn read_points(&self) -> Result<Vec<Point>> {
-        let Some((path, read)) = &self.points else { return Ok(Vec::new()) };
-        let mut points = read(path)?;
-        points.retain(|point| point.position.is_finite());
-        Ok(points)
+impl Image {
+    pub fn new(
+        file: &str,
+        lens: Result<Lens, String>,
+        (rotation, position): (DMat3, DVec3),
+    ) -> Self {
+        let name = file.replace('\\', "/");
+        Self {
+            file: name.clone(),
+            name,
+            mask: None,
+            lens,
+            rim: 0.0,
+            rotation,
+            position,
+            held_out: None,
+        }
+    }
+
+    pub fn unposed(file: &str, reason: &str) -> Self {
+        Self::new(file, Err(reason.into()), (DMat3::IDENTITY, DVec3::ZERO))
     }
 }

@@ -1,26 +1,37 @@
-//! From a file on disk to the pixels that a pinhole camera would have seen.
+//! A photo, and the pinhole camera as which it is trained on.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use fast_image_resize::PixelType;
-use glam::UVec2;
+use glam::{DVec2, UVec2};
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
+use image::{DynamicImage, ImageBuffer};
 
-use super::decode::{decode, decoder};
-use super::lens::Distortion;
-use super::masks::decode_mask;
-use super::options::{DatasetOptions, Meaning};
-use super::photo::Photo;
+use super::decode::header;
+use super::distortion::Distortion;
+use super::lens::Lens;
+use super::options::{DatasetOptions, Meaning, Rules};
 use super::reconstruction::Image;
-use super::resample::{WHOLLY, resize, same_shape, undistort};
+use super::resample::same_shape;
+use super::wide::WideLens;
 use crate::camera::Camera;
+use crate::camera::sphere::Face;
 use crate::error::Error;
+use crate::io::unfinished::Unfinished;
+
+/// What was found for an image of a model.
+pub struct Files {
+    pub photo: Option<PathBuf>,
+    pub mask: Option<PathBuf>,
+    /// The lens of the photo that the mask was drawn on, if that has been undistorted since.
+    pub mask_lens: Option<Lens>,
+    /// The folder that a zip was unpacked to, which lasts as long as any of its views.
+    pub unpacked: Option<Arc<Unfinished>>,
+}
 
 #[derive(Clone)]
-enum Pixels {
+pub(super) enum Pixels {
     /// With its picture, if that is decoded already. The first load takes it.
     File(PathBuf, Arc<Mutex<Option<DynamicImage>>>),
     Memory(Arc<DynamicImage>),
@@ -34,15 +45,22 @@ pub struct View {
     pub(crate) camera: Camera,
     pub(crate) held_out: bool,
     pub(crate) lens_model: &'static str,
-    pixels: Pixels,
+    pub(super) pixels: Pixels,
     pub(crate) mask: Option<PathBuf>,
+    pub(super) mask_lens: Option<Lens>,
+    _unpacked: Option<Arc<Unfinished>>,
     pub(crate) stored_size: UVec2,
+    /// The share of the width and of the height that is ignored along each edge.
+    pub(super) rim: DVec2,
     /// The camera of the photo before it is undistorted.
     pub(super) source: Camera,
     pub(super) distortion: Distortion,
-    turn: Orientation,
-    mask_means: Meaning,
-    alpha_means: Meaning,
+    /// Which part of a wide photo it is.
+    pub(super) face: Option<(Face, WideLens)>,
+    pub(super) turn: Orientation,
+    pub(super) rules: Rules,
+    pub(super) mask_means: Meaning,
+    pub(super) alpha_means: Meaning,
 }
 
 impl View {
@@ -77,6 +95,11 @@ impl View {
             lens_model: "PINHOLE",
             pixels: Pixels::Memory(Arc::new(picture.into())),
             mask: None,
+            mask_lens: None,
+            _unpacked: None,
+            rim: DVec2::ZERO,
+            face: None,
+            rules: Rules::Current,
             stored_size: camera.size,
             source: camera,
             distortion: Distortion::default(),
@@ -86,7 +109,8 @@ impl View {
         })
     }
 
-    /// The photo's name in the model.
+    /// The photo's name in the model. The views of a panorama or a wide fisheye add `#ahead`,
+    /// `#left` and so on.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -109,34 +133,23 @@ impl View {
         }
     }
 
-    /// Checks an image of the model against its photo's header.
-    pub(super) fn open(
-        image: Image,
-        path: Option<PathBuf>,
-        mask: Option<PathBuf>,
-        held_out: bool,
-        options: &DatasetOptions,
-    ) -> Result<Self> {
-        let path = path.context("not found")?;
-        let mut lens = image.lens.map_err(|reason| anyhow!(reason))?;
+    /// Checks an image of the model against its photo's header. A wide photo gives several views.
+    pub(super) fn open(image: Image, files: Files, options: &DatasetOptions) -> Result<Vec<Self>> {
+        let lens = image.lens.map_err(|reason| anyhow!(reason))?;
+        let path = files.photo.context("not found")?;
+        let (stored_size, orientation) = header(&path)?;
+        let lens = lens.sized_by(stored_size.as_dvec2());
         ensure!(lens.is_sound(), "its camera's size or focal length is impossible");
-        let mut decoder = decoder(ImageReader::open(&path)?)?;
-        let stored_size = UVec2::from(decoder.dimensions());
-        if lens.takes_photo_shape {
-            lens.size = stored_size.as_dvec2();
-            lens.focal *= lens.size.x;
-            lens.centre = lens.size / 2.0;
-        }
 
         // COLMAP reads pixels as they are stored, so the EXIF tag counts only if the size says so.
         use Orientation::{NoTransforms, Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
         let turned_size = UVec2::new(stored_size.y, stored_size.x);
-        let (size, turn) = match decoder.orientation() {
+        let (size, turn) = match orientation {
             _ if same_shape(stored_size, lens.size) => (stored_size, NoTransforms),
-            Ok(turn @ (Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH))
+            Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH
                 if same_shape(turned_size, lens.size) =>
             {
-                (turned_size, turn)
+                (turned_size, orientation)
             }
             _ => bail!(
                 "it is {}×{}, another shape than its camera's {}×{}",
@@ -159,26 +172,53 @@ impl View {
             name: image.name,
             camera: lens.distortion.canvas(&source),
             source,
-            held_out,
+            face: None,
+            held_out: image.held_out.unwrap_or(false),
             lens_model: lens.model,
             pixels: Pixels::File(path, Arc::default()),
-            mask,
+            mask: files.mask,
+            mask_lens: files.mask_lens,
+            _unpacked: files.unpacked,
             stored_size,
+            rim: image.rim / lens.size,
             distortion: lens.distortion,
             turn,
+            rules: options.rules,
             mask_means: options.mask_means.unwrap_or(Meaning::Ignore),
             alpha_means: options.alpha_means.unwrap_or(Meaning::Transparent),
         };
-        let longest = view.camera.size.max_element();
-        let view = view.downscaled(f64::from(longest) / f64::from(Camera::MAX_SIDE));
-        ensure!(view.camera.is_sound(), "its pose is impossible");
-        Ok(view)
+        let views = view.faces().unwrap_or_else(|| vec![view]);
+        let longest = views.iter().map(|view| view.camera.size.max_element()).max().unwrap_or(1);
+        let excess = f64::from(longest) / f64::from(Camera::MAX_SIDE);
+        let views: Vec<_> = views.into_iter().map(|view| view.downscaled(excess)).collect();
+        ensure!(views.iter().all(|view| view.camera.is_sound()), "its pose is impossible");
+        Ok(views)
+    }
+
+    fn faces(&self) -> Option<Vec<Self>> {
+        let lens = WideLens::new(self.distortion).filter(|_| self.rules == Rules::Current)?;
+        let view = |(face, camera): (Face, Camera)| {
+            let name = format!("{}#{}", self.name, face.name);
+            Self { name, camera, face: Some((face, lens)), ..self.clone() }
+        };
+        let faces = lens.faces(&self.source, &self.camera);
+        (!faces.is_empty()).then(|| faces.into_iter().map(view).collect())
+    }
+
+    /// The name of its photo, which the faces of a wide one share.
+    pub(crate) fn photo_name(&self) -> &str {
+        &self.name[..self.name.len() - self.face.map_or(0, |(face, _)| face.name.len() + 1)]
+    }
+
+    /// Whether both are faces of one photo.
+    pub(crate) fn shares_photo(&self, other: &Self) -> bool {
+        self.face.is_some() && other.face.is_some() && self.photo_name() == other.photo_name()
     }
 
     /// Spares the next load the decoding of the photo's file.
-    pub(crate) fn offer(&mut self, picture: Option<DynamicImage>) {
+    pub(crate) fn offer(&mut self, picture: DynamicImage) {
         if let Pixels::File(_, decoded) = &self.pixels {
-            *decoded.lock().unwrap() = picture;
+            *decoded.lock().unwrap() = Some(picture);
         }
     }
 
@@ -191,69 +231,5 @@ impl View {
             }
         }
         self
-    }
-
-    pub(crate) fn load(&self) -> Result<Photo> {
-        self.load_through(|path| std::fs::read(path))
-    }
-
-    /// Gets the photo's file from `read`, and then its mask's.
-    pub(super) fn load_through(
-        &self,
-        mut read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
-    ) -> Result<Photo> {
-        let mut picture = match &self.pixels {
-            Pixels::File(path, decoded) => {
-                let (file, decoded) = (read(path)?, decoded.lock().unwrap().take());
-                decoded.map_or_else(|| decode(&file).map(|it| it.0), Ok)?
-            }
-            Pixels::Memory(picture) => DynamicImage::clone(picture),
-        };
-        picture.apply_orientation(self.turn);
-        let size = UVec2::new(picture.width(), picture.height());
-        let has_alpha = picture.color().has_alpha();
-        let mut texels: Vec<[u8; 4]> = bytemuck::pod_collect_to_vec(picture.into_rgba8().as_raw());
-
-        // 255 where a pixel counts; absent when all do.
-        let mut counts: Option<Vec<u8>> = None;
-        if has_alpha && self.alpha_means != Meaning::Transparent {
-            let opaque = texels.iter().map(|texel| if texel[3] >= 128 { u8::MAX } else { 0 });
-            counts = (self.alpha_means == Meaning::Ignore).then(|| opaque.collect());
-            texels.iter_mut().for_each(|texel| texel[3] = u8::MAX);
-        }
-        if let Some(path) = &self.mask {
-            let mask = read(path)
-                .map_err(Into::into)
-                .and_then(|file| decode_mask(&file, size, self.turn))
-                .with_context(|| format!("its mask {}", path.display()))?;
-            if self.mask_means == Meaning::Transparent {
-                texels.iter_mut().zip(mask).for_each(|(texel, keep)| texel[3] = texel[3].min(keep));
-            } else {
-                let both =
-                    |counts: Vec<u8>| counts.iter().zip(&mask).map(|(a, b)| *a.min(b)).collect();
-                counts = Some(counts.map(both).unwrap_or(mask));
-            }
-        }
-        if has_alpha || self.mask.is_some() {
-            for [colour @ .., alpha] in &mut texels {
-                *colour =
-                    colour.map(|value| ((u16::from(value) * u16::from(*alpha) + 127) / 255) as u8);
-            }
-        }
-
-        let target = self.source.size;
-        let mut texels = resize(texels, PixelType::U8x4, size, target)?;
-        let mut counts =
-            counts.map(|counts| resize(counts, PixelType::U8, size, target)).transpose()?;
-        if !self.distortion.is_none() {
-            let (undistorted, has_source) =
-                undistort(&self.distortion, &self.source, &self.camera, &texels, counts.as_deref());
-            (texels, counts) = (undistorted, Some(has_source));
-        }
-        for (index, texel) in texels.iter_mut().enumerate() {
-            let is_ignored = counts.as_ref().is_some_and(|counts| counts[index] < WHOLLY);
-            texel[3] = if is_ignored { 0 } else { texel[3] + u8::from(texel[3] < 128) };
-        }
-        Ok(Photo { size: self.camera.size, texels })
     }
 }

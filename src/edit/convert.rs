@@ -19,7 +19,7 @@ pub struct Conversion<'a> {
     pub sh_degree: Option<usize>,
     pub recentre: bool,
     pub upright: bool,
-    /// Whether SPZ files have y up and z backward.
+    /// Whether SPZ files that do not say otherwise have y up and z backward.
     pub spz_y_up: bool,
 }
 
@@ -31,7 +31,7 @@ impl Conversion<'_> {
         cameras: impl FnOnce() -> Vec<Camera>,
     ) -> Result<Option<DVec3>> {
         let flip = DQuat::from_rotation_x(PI);
-        if self.flips(self.input) {
+        if self.spz_y_up && splats.has_assumed_axes {
             splats.turn(flip);
         }
         let up = self.upright.then(|| splats.up.unwrap_or_else(|| splats.orbit(&cameras()).up));
@@ -61,7 +61,7 @@ impl Conversion<'_> {
             splats.up = Some(up);
             splats.turn(DQuat::from_rotation_arc(up, DVec3::NEG_Y));
         }
-        if self.flips(self.output) {
+        if self.flips_output() {
             splats.turn(flip);
         }
         Ok(middle)
@@ -69,10 +69,10 @@ impl Conversion<'_> {
 
     /// Whether the result no longer fits the cameras that the input did.
     pub fn leaves_the_frame(&self) -> bool {
-        self.upright || self.recentre || self.flips(self.output)
+        self.upright || self.recentre || self.flips_output()
     }
 
-    fn flips(&self, path: &Path) -> bool {
-        self.spz_y_up && Format::of(path).is_ok_and(|format| format.suffix == ".spz")
+    fn flips_output(&self) -> bool {
+        self.spz_y_up && Format::of(self.output).is_ok_and(|format| format.suffix == ".spz")
     }
 }

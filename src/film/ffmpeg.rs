@@ -9,11 +9,15 @@ use glam::UVec2;
 
 use crate::io::{self, Child, unfinished::Unfinished};
 
+/// ffmpeg's name for the transfer curve of sRGB.
+const SRGB: &str = "iec61966-2-1";
+
 pub struct Film {
     /// First, so that it is stopped before its file is removed.
     ffmpeg: Child,
     unfinished: Unfinished,
     path: PathBuf,
+    encoder: &'static str,
 }
 
 impl Film {
@@ -31,21 +35,20 @@ impl Film {
             "-i",
             "-",
         ]);
-        // Players want 4:2:0 in BT.709, and that needs even sides.
-        command.args([
-            "-vf",
-            "pad=ceil(iw/2)*2:ceil(ih/2)*2,scale=out_color_matrix=bt709",
-            "-pix_fmt",
-            "yuv420p",
-        ]);
-        command.args([
-            "-colorspace",
-            "bt709",
-            "-crf",
-            "18",
-            "-f",
-            if extension == "mkv" { "matroska" } else { &extension },
-        ]);
+        // Players want 4:2:0 in BT.709. That needs even sides, so an odd one repeats its edge.
+        let (UVec2 { x: right, y: bottom }, [width, height]) =
+            (size % 2, (size + size % 2).to_array());
+        let filters = format!(
+            "pad={width}:{height},fillborders=right={right}:bottom={bottom}:mode=smear,\
+             scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,\
+             setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc={SRGB}"
+        );
+        command.args(["-vf", &filters, "-colorspace", "bt709", "-color_primaries", "bt709"]);
+        command.args(["-color_trc", SRGB, "-color_range", "tv"]);
+        // ffmpeg's default depends on how it was built, and may be one that ignores the quality.
+        let encoder = if extension == "webm" { "libvpx-vp9" } else { "libx264" };
+        command.args(["-c:v", encoder, "-crf", "18", "-b:v", "0"]);
+        command.args(["-f", if extension == "mkv" { "matroska" } else { &extension }]);
         // With its index at the front, a film plays while it downloads.
         if ["mp4", "mov"].contains(&extension.as_str()) {
             command.args(["-movflags", "+faststart"]);
@@ -64,20 +67,23 @@ impl Film {
                 ffmpeg: Child(ffmpeg.context("cannot start ffmpeg")?),
                 unfinished,
                 path: path.into(),
+                encoder,
             }),
         }
     }
 
+    fn failure(&self) -> String {
+        format!("ffmpeg could not write {} with its encoder {}", self.path.display(), self.encoder)
+    }
+
     pub fn add(&self, rgb: &[u8]) -> Result<()> {
         let mut input = self.ffmpeg.0.stdin.as_ref().expect("it was piped");
-        input
-            .write_all(rgb)
-            .with_context(|| format!("ffmpeg stopped writing {}", self.path.display()))
+        input.write_all(rgb).with_context(|| self.failure())
     }
 
     pub fn finish(mut self) -> Result<()> {
         let status = self.ffmpeg.0.wait()?;
-        ensure!(status.success(), "ffmpeg could not write {} ({status})", self.path.display());
+        ensure!(status.success(), "{} ({status})", self.failure());
         self.unfinished
             .finish_as(&self.path)
             .with_context(|| format!("cannot write {}", self.path.display()))

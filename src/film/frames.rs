@@ -10,6 +10,7 @@ use glam::Vec3;
 use image::{DynamicImage, Rgba32FImage};
 
 use super::ffmpeg::Film;
+use super::panorama;
 use super::shoot::Frames;
 use crate::dataset::{Dataset, picture_paths};
 use crate::error::Error;
@@ -119,7 +120,10 @@ impl Frames {
             let join =
                 |job: ScopedJoinHandle<Result<()>>| job.join().expect("encoders do not panic");
             for (index, (_, camera)) in self.cameras.iter().enumerate() {
-                let (picture, encode) = (self.renderer.paint(camera, paint)?, &encode);
+                let mut draw = |camera: &_| self.renderer.paint(camera, paint);
+                let picture =
+                    if self.is_panorama { panorama::draw(camera, draw) } else { draw(camera) };
+                let (picture, encode) = (picture?, &encode);
                 running.drain(..(running.len() + 1).saturating_sub(encoders)).try_for_each(join)?;
                 running.push_back(scope.spawn(move || encode(index, picture)));
                 let goes_on = report(index + 1, self.cameras.len()).is_continue();

@@ -2,6 +2,7 @@
 
 mod ffmpeg;
 mod frames;
+mod panorama;
 mod shoot;
 
 pub use frames::{Destination, Look, Medium};

@@ -17,14 +17,14 @@ pub struct GeoReference {
     format: u32,
     /// The place of the model's zero.
     pub origin: Geodetic,
-    /// The median distance in metres between the cameras and their GPS positions.
-    pub gps_error_m: f64,
+    /// The median distance in metres between the cameras and their GPS positions, if that is known.
+    pub gps_error_m: Option<f64>,
 }
 
 impl GeoReference {
     pub(crate) const FILE: &str = "gausplat-geo.json";
 
-    pub(crate) fn new(origin: Geodetic, gps_error_m: f64) -> Self {
+    pub(crate) fn new(origin: Geodetic, gps_error_m: Option<f64>) -> Self {
         Self { format: FORMAT, origin, gps_error_m }
     }
 
@@ -49,5 +49,5 @@ impl GeoReference {
 fn version_1_is_read() {
     let reference = GeoReference::beside(&crate::testing::in_repository("tests/data/geo-v1"));
     let origin = Geodetic { latitude: 41.5, longitude: -83.25, altitude: 280.0 };
-    assert_eq!(reference.unwrap(), Some(GeoReference::new(origin, 2.5)));
+    assert_eq!(reference.unwrap(), Some(GeoReference::new(origin, Some(2.5))));
 }

@@ -1,6 +1,6 @@
 //! Latitude, longitude and height on the WGS 84 ellipsoid, and metres from one such place.
 
-use glam::DVec3;
+use glam::{DAffine3, DMat3, DVec3};
 use serde::{Deserialize, Serialize};
 
 const EQUATORIAL_RADIUS: f64 = 6_378_137.0;
@@ -35,12 +35,34 @@ impl Geodetic {
         up * (normal * DVec3::new(1.0, 1.0, squash) + self.altitude)
     }
 
+    /// Each round corrects the guess by where the point lies from it.
+    pub(crate) fn from_geocentric(point: DVec3) -> Self {
+        let latitude = point.z.atan2(point.truncate().length()).to_degrees();
+        let mut place =
+            Self { latitude, longitude: point.y.atan2(point.x).to_degrees(), altitude: 0.0 };
+        for _ in 0..8 {
+            let offset = place.geocentric_to_local().transform_point3(point);
+            place.latitude += (offset.y / point.length()).to_degrees();
+            place.altitude += offset.z;
+        }
+        place
+    }
+
+    /// From the Earth's frame to east, north and up here.
+    fn axes(&self) -> DMat3 {
+        let (sine, cosine) = self.longitude.to_radians().sin_cos();
+        let east = DVec3::new(-sine, cosine, 0.0);
+        DMat3::from_cols(east, self.up().cross(east), self.up()).transpose()
+    }
+
+    /// To metres east, north and up from here.
+    pub(crate) fn geocentric_to_local(&self) -> DAffine3 {
+        DAffine3::from_mat3(self.axes()) * DAffine3::from_translation(-self.geocentric())
+    }
+
     /// Metres east, north and up from `origin`.
     pub(crate) fn seen_from(&self, origin: &Self) -> DVec3 {
-        let (offset, up) = (self.geocentric() - origin.geocentric(), origin.up());
-        let (sine, cosine) = origin.longitude.to_radians().sin_cos();
-        let east = DVec3::new(-sine, cosine, 0.0);
-        DVec3::new(offset.dot(east), offset.dot(up.cross(east)), offset.dot(up))
+        origin.axes() * (self.geocentric() - origin.geocentric())
     }
 }
 
@@ -51,4 +73,14 @@ fn a_minute_of_arc_has_its_known_length_also_across_the_date_line() {
     assert!(north.abs_diff_eq(DVec3::new(0.0, 1852.2, -0.27), 0.02), "{north}");
     let east = at(0.0, -180.0 + 0.5 / 60.0, 5.0).seen_from(&at(0.0, 180.0 - 0.5 / 60.0, 0.0));
     assert!(east.abs_diff_eq(DVec3::new(1855.33, 0.0, 4.73), 0.02), "{east}");
+}
+
+#[test]
+fn a_place_is_found_from_the_earths_centre() {
+    for (latitude, longitude, altitude) in
+        [(47.3, 8.5, 410.0), (-89.9, -170.0, 2800.0), (0.0, 0.0, -30.0)]
+    {
+        let place = Geodetic { latitude, longitude, altitude };
+        assert!(Geodetic::from_geocentric(place.geocentric()).seen_from(&place).length() < 1e-6);
+    }
 }

@@ -9,16 +9,23 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::names::folder_of;
+use super::names::{excerpt, folder_of};
 use super::unfinished::Unfinished;
 use crate::error::Error;
 
 pub const TRUNCATED: &str = "the file ends too soon";
 
+/// A parser's error may quote its input, and one damaged line can be megabytes long.
+const LONGEST_CAUSE: usize = 240;
+
 /// Runs `read`, naming `path` in its error.
 pub fn reading<T>(path: &Path, read: impl FnOnce(File) -> Result<T>) -> Result<T> {
     let outcome = File::open(path).map_err(Into::into).and_then(read);
-    outcome.with_context(|| Error::reading(path))
+    let brief = |error: anyhow::Error| match format!("{error:#}") {
+        cause if cause.len() > LONGEST_CAUSE => anyhow::Error::msg(excerpt(&cause, LONGEST_CAUSE)),
+        _ => error,
+    };
+    outcome.map_err(brief).with_context(|| Error::reading(path))
 }
 
 /// UTF-8 from a file in whichever Unicode encoding its byte-order mark names.

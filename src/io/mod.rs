@@ -1,5 +1,6 @@
 //! File plumbing shared by datasets, splats and runs.
 
+pub mod archive;
 mod child;
 mod files;
 mod names;
@@ -12,5 +13,5 @@ pub use files::{
     TRUNCATED, as_map, checksum, encode_image, read_json, read_text, reading, text, write_image,
     write_json, writing, writing_durably,
 };
-pub use names::{extension, folder_of, numbers};
+pub use names::{excerpt, extension, folder_of, number, numbers};
 pub use shell::{shell_line, shell_word};

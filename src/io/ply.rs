@@ -1,5 +1,6 @@
 //! PLY elements as tables of numbers, in any encoding, scalar type and property order.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
@@ -11,6 +12,7 @@ use ply_rs_bw::ply::{
 use rayon::prelude::*;
 
 use super::files::TRUNCATED;
+use super::names::{excerpt, number};
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 16 << 20;
@@ -40,7 +42,7 @@ impl Ply {
             }
         }
         let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}');
+        let text = with_plain_names(text.trim_start_matches('\u{feff}'));
         let header =
             Parser::<DefaultElement>::new().read_header(&mut Reader::new(text.as_bytes()))?;
         Ok(Self { header, file, payload: bytes.len() as u64..len })
@@ -59,6 +61,20 @@ impl Ply {
 
     pub fn has(&self, element: &str, property: &str) -> bool {
         self.scalar_type(element, property).is_some()
+    }
+
+    /// The vertices' red, green and blue, if they have those, and the value of full brightness.
+    pub fn colours(&self) -> Option<([&'static str; 3], f64)> {
+        const NAMES: [[&str; 3]; 3] = [
+            ["red", "green", "blue"],
+            ["r", "g", "b"],
+            ["diffuse_red", "diffuse_green", "diffuse_blue"],
+        ];
+        NAMES.into_iter().find_map(|names| match self.scalar_type("vertex", names[0])? {
+            ScalarType::Float | ScalarType::Double => Some((names, 1.0)),
+            ScalarType::UShort => Some((names, 65_535.0)),
+            _ => Some((names, 255.0)),
+        })
     }
 
     /// How many of the properties `prefix`0, `prefix`1 and so on there are.
@@ -91,6 +107,35 @@ impl Ply {
         }
         bail!("it has no {element} element")
     }
+}
+
+/// A header in which `scalar_scale[0]` has become `scale_0`. CloudCompare adds that prefix, and
+/// users name fields as they like.
+fn with_plain_names(header: &str) -> String {
+    let mut taken = HashSet::new();
+    let line = |line: &str| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let (kind, name) = match words[..] {
+            ["property", "list", _, _, _, ..] => words.split_at(4),
+            ["property", _, _, ..] => words.split_at(2),
+            _ => {
+                if words.first() == Some(&"element") {
+                    taken.clear();
+                }
+                return format!("{line}\n");
+            }
+        };
+        let name = name.join("_").to_lowercase();
+        let parts = name.strip_prefix("scalar_").unwrap_or(&name);
+        let parts = parts.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+        let mut name = parts.collect::<Vec<_>>().join("_");
+        if !name.starts_with(char::is_alphabetic) || taken.contains(&name) {
+            name = format!("_{}", taken.len());
+        }
+        taken.insert(name.clone());
+        format!("{} {name}\n", kind.join(" "))
+    };
+    header.lines().map(line).collect()
 }
 
 struct Rows {
@@ -168,7 +213,8 @@ impl Rows {
         let mut next = |scalar: &ScalarType| -> Result<f64> {
             if self.encoding == Encoding::Ascii {
                 let word = words.next().context("it has too few values")?;
-                return word.parse().with_context(|| format!("{word:?} is not a number"));
+                return number(word)
+                    .with_context(|| format!("{:?} is not a number", excerpt(word, 24)));
             }
             let mut bytes = [0; 8];
             file.read_exact(&mut bytes[..width(scalar)]).context(TRUNCATED)?;

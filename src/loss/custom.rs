@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use burn::tensor::Tensor;
 use glam::Vec3 as Colour;
 
+use super::texels::{Texels, cover, level};
 use crate::camera::Camera;
 use crate::dataset::View;
 use crate::gpu::kernel::*;
@@ -23,7 +24,7 @@ pub struct Render {
     pub(crate) camera: Camera,
     pub(crate) image: Tensor<3>,
     pub(crate) background: Colour,
-    pub(crate) texels: Buffer,
+    pub(crate) texels: Texels,
     pub(crate) unpacked: OnceCell<[Tensor<3>; 2]>,
 }
 
@@ -69,31 +70,42 @@ impl Render {
 }
 
 /// A photo's colours and its mask, as floats.
-pub fn unpacked(gpu: &Gpu, texels: &Buffer, pixels: usize, background: Colour) -> [Buffer; 2] {
+pub fn unpacked(gpu: &Gpu, texels: &Texels, pixels: usize, background: Colour) -> [Buffer; 2] {
     let (photo, mask) = (gpu.scratch(3 * pixels), gpu.scratch(pixels));
     let (groups, background) = (grid_for(pixels), Triple::from(background).arg());
     unpack::launch(
         gpu.client(),
         groups,
         GROUP_DIM,
-        texels.arg(),
+        texels.words.arg(),
         photo.arg(),
         mask.arg(),
         background,
         pixels,
+        texels.is_deep,
     );
     [photo, mask]
 }
 
 /// A thread owns a pixel, laid out as [`crate::dataset::Photo`] describes.
 #[cube(launch)]
-fn unpack(texels: &[u32], photo: &mut [f32], mask: &mut [f32], background: Triple, pixels: usize) {
+fn unpack(
+    texels: &[u32],
+    photo: &mut [f32],
+    mask: &mut [f32],
+    background: Triple,
+    pixels: usize,
+    #[comptime] is_deep: bool,
+) {
     let pixel = ABSOLUTE_POS;
     if pixel < pixels {
-        let (texel, cover) = (texels[pixel], texels[pixel] >> 24);
+        let cover = cover(texels, pixel, is_deep);
         let counts = f32::cast_from(cover != 0);
-        let own =
-            vec3((texel & 255) as f32, ((texel >> 8) & 255) as f32, ((texel >> 16) & 255) as f32);
+        let own = vec3(
+            level(texels, pixel, 0, is_deep),
+            level(texels, pixel, 8, is_deep),
+            level(texels, pixel, 16, is_deep),
+        );
         let behind = background.get().times((255 - cover) as f32 / 254.0);
         let colour = (own.times(1.0f32 / 255.0) + behind).times(counts);
         photo[3 * pixel] = colour.x();

@@ -7,6 +7,7 @@ use burn::tensor::Tensor;
 use super::ssim::{
     Comparison, INNER_COLUMNS, PARTIALS, PATCH_DIM, ROWS, compare, compare_backward,
 };
+use super::texels::Texels;
 use crate::camera::Camera;
 use crate::gpu::kernel::{Uniform, grid};
 use crate::gpu::{Buffer, Gpu, Operand};
@@ -64,7 +65,7 @@ impl PhotometricLoss {
         &self,
         image: &Buffer,
         gain: &Buffer,
-        photo: &Buffer,
+        photo: &Texels,
         how: Comparison,
         totals: &Buffer,
     ) {
@@ -77,10 +78,11 @@ impl PhotometricLoss {
                     PATCH_DIM,
                     image.arg(),
                     gain.arg(),
-                    photo.arg(),
+                    photo.words.arg(),
                     self.partials.arg(),
                     self.patch_sums.arg(),
                     how.arg(),
+                    photo.is_deep,
                 );
             }
             self.gpu.sum_rows(&self.patch_sums, how.patches(), totals);
@@ -92,7 +94,7 @@ impl PhotometricLoss {
         &self,
         image: Tensor<3>,
         gain: Tensor<1>,
-        photo: &Buffer,
+        photo: &Texels,
         how: Comparison,
         totals: &Buffer,
     ) -> Result<Tensor<1>> {
@@ -111,12 +113,13 @@ impl PhotometricLoss {
                         PATCH_DIM,
                         image.arg(),
                         gain.arg(),
-                        photo.arg(),
+                        photo.words.arg(),
                         this.partials.arg(),
                         upstream.arg(),
                         this.by_image.arg(),
                         this.patch_sums.arg(),
                         how.arg(),
+                        photo.is_deep,
                     );
                 }
                 if fits_gain {

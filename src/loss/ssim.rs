@@ -5,6 +5,7 @@
 
 use glam::UVec2;
 
+use super::texels::{cover, level};
 use crate::gpu::group;
 use crate::gpu::kernel::*;
 
@@ -174,14 +175,21 @@ impl Channel {
         }
     }
 
-    /// `texel` is laid out as [`crate::dataset::Photo`] describes.
-    fn sample(&self, exists: bool, pixel: Vec4, texel: u32) -> Sample {
-        let cover = texel >> 24;
+    /// `words` are laid out as [`crate::dataset::Photo`] describes.
+    fn sample(
+        &self,
+        exists: bool,
+        pixel: Vec4,
+        words: &[u32],
+        index: usize,
+        #[comptime] is_deep: bool,
+    ) -> Sample {
+        let cover = cover(words, index, is_deep);
         let counts = f32::cast_from(exists && cover != 0);
         let exact = self.gain * pixel.dot(self.lane) + (1.0f32 - pixel.w()) * self.background;
         let rounded = (exact.min(1.0) * 255.0).round() * (1.0f32 / 255.0);
         let behind = (255 - cover) as f32 * (1.0f32 / 254.0) * self.background;
-        let photo = ((texel >> self.shift) & 255) as f32 * (1.0f32 / 255.0) + behind;
+        let photo = level(words, index, self.shift, is_deep) * (1.0f32 / 255.0) + behind;
         Sample {
             rendered: counts * select(self.quantises, rounded, exact),
             photo: counts * photo,
@@ -198,6 +206,7 @@ pub fn compare(
     partials: &mut [f32],
     patch_sums: &mut [Vec4],
     how: Comparison,
+    #[comptime] is_deep: bool,
 ) {
     let column = Column::here(&how);
     if column.top >= how.height {
@@ -213,7 +222,7 @@ pub fn compare(
         #[unroll]
         for row in 0..ROWS + 2 * RADIUS {
             let (exists, pixel) = column.pixel(row, RADIUS);
-            let sample = channel.sample(exists, image[pixel], photo[pixel]);
+            let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
             let (x, y) = (sample.rendered, sample.photo);
             spread(&mut blurred, vec4(x, y, x * x + y * y, x * y), row);
         }
@@ -221,7 +230,7 @@ pub fn compare(
         for row in 0..ROWS {
             let (exists, pixel) = column.pixel(row, 0);
             if exists && column.is_inner {
-                let sample = channel.sample(exists, image[pixel], photo[pixel]);
+                let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
                 let means = blur_across(&patch, row);
                 let (cross, squares) =
                     (means.x() * means.y(), means.x() * means.x() + means.y() * means.y());
@@ -258,6 +267,7 @@ pub fn compare_backward(
     by_image: &mut [Vec4],
     by_gain: &mut [Vec4],
     how: Comparison,
+    #[comptime] is_deep: bool,
 ) {
     let column = Column::here(&how);
     if column.top >= how.height {
@@ -283,7 +293,7 @@ pub fn compare_backward(
             #[unroll]
             for row in 0..ROWS {
                 let (exists, pixel) = column.pixel(row, 0);
-                let sample = channel.sample(exists, image[pixel], photo[pixel]);
+                let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
                 let by_ssim = blur_across(&patch, row).xyz().dot(vec3(
                     1.0,
                     2.0 * sample.rendered,

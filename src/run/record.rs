@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, RECORD};
+use crate::dataset::Rules;
 use crate::geo::GeoReference;
 use crate::io;
 
@@ -20,18 +21,35 @@ pub struct Record {
     pub scene: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub geo: Option<GeoReference>,
+    #[serde(default)]
+    rules: Rules,
 }
 
 impl Record {
-    pub fn write(folder: &Folder, scene: &Path, geo: Option<GeoReference>) -> Result<()> {
+    pub fn write(
+        folder: &Folder,
+        scene: &Path,
+        geo: Option<GeoReference>,
+        rules: Rules,
+    ) -> Result<()> {
         let scene: PathBuf = std::path::absolute(scene)?.components().collect();
         let record = Self {
             format: FORMAT,
             gausplat: env!("CARGO_PKG_VERSION").into(),
             scene: scene.to_string_lossy().into(),
             geo,
+            rules,
         };
         io::write_json(&folder.enter(RECORD)?, &record)
+    }
+
+    /// How the scene of the run in this folder was read when the run began.
+    pub fn rules(run: &Path) -> Rules {
+        match Self::read(run) {
+            Ok(None) if !Folder::states(run).is_empty() => Rules::First,
+            Ok(Some(record)) => record.rules,
+            _ => Rules::Current,
+        }
     }
 
     /// The first release wrote none.

@@ -26,7 +26,7 @@ pub enum Event<'a> {
     Solved(&'a sfm::Report),
     Planned {
         plan: Plan,
-        photos: usize,
+        views: usize,
         device: &'a str,
     },
     Note(String),

@@ -29,8 +29,11 @@ impl<'a> Run<'a> {
         notify: &'a (dyn Fn(Event) + Sync),
     ) -> Result<Self> {
         let started = Instant::now();
-        let posed =
-            request.is_posed().then(|| Dataset::open_with(&request.scene, &request.config.dataset));
+        let mut options = request.config.dataset.clone();
+        if request.existing == Existing::Resume {
+            options.rules = Record::rules(&request.output);
+        }
+        let posed = request.is_posed().then(|| Dataset::open_with(&request.scene, &options));
         let posed = posed.transpose()?;
         let (mut open, mut opened) = (Some(gpu), None);
         let mut gpu = || {
@@ -73,14 +76,14 @@ impl<'a> Run<'a> {
         };
 
         let gpu = gpu()?;
-        notify(Event::Planned { plan, photos: identity.photos.len(), device: gpu.name() });
+        notify(Event::Planned { plan, views: identity.photos.len(), device: gpu.name() });
         let trainer = prepared.start(&gpu, start)?;
         if request.existing == Existing::Overwrite {
             folder.clear()?;
         }
         let settings = toml::to_string(&identity.config)?;
         io::writing(&folder.enter(folder::CONFIG)?, |out| Ok(out.write_all(settings.as_bytes())?))?;
-        Record::write(&folder, &scene, dataset.geo)?;
+        Record::write(&folder, &scene, dataset.geo, options.rules)?;
 
         let mut held_out = dataset.split_at_scale(Split::Test, plan.downscale);
         held_out.retain(|_| identity.config.eval);

@@ -322,6 +322,33 @@ fn a_run_stored_in_version_1_is_restored_whole_and_goes_on() {
 }
 
 #[test]
+fn a_run_of_the_first_release_goes_on_without_the_masks_that_it_did_not_find() {
+    let (output, scene) = (folder(), folder());
+    for name in ["images", "sparse/0"] {
+        for file in in_repository("assets/tiny").join(name).read_dir().unwrap().flatten() {
+            put(&scene.path().join(name).join(file.file_name()), fs::read(file.path()).unwrap());
+        }
+    }
+    crate::io::write_image(
+        &scene.path().join("images/01_mask.png"),
+        image::GrayImage::new(320, 240),
+    )
+    .unwrap();
+    put(
+        &output.path().join("checkpoints/step_000004.state"),
+        fs::read(in_repository(STORED_STATE)).unwrap(),
+    );
+    let config =
+        Config::default().with_file(in_repository("tests/data/run-v1/config.toml")).unwrap();
+    for steps in [4, 6] {
+        let (config, scene) =
+            (Config { steps: Some(steps), ..config.clone() }, scene.path().into());
+        let said = train(Request { config, scene, ..request(output.path(), "") }).unwrap().1;
+        assert!(said.contains("resuming from step 4"));
+    }
+}
+
+#[test]
 fn a_damaged_or_later_checkpoint_is_refused() {
     let output = folder();
     let path = output.path().join("step.state");

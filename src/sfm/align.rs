@@ -123,7 +123,7 @@ fn fit_gps(
         {
             Ok((
                 Similarity { rotation: similarity.rotation * z_up, ..similarity },
-                GeoReference::new(origin, distance),
+                GeoReference::new(origin, Some(distance)),
             ))
         }
         None if is_spread => Err("the photos' GPS positions do not fit their poses".into()),
@@ -164,7 +164,7 @@ fn gps_gives_metres_and_north_to_a_survey_and_a_straight_road_but_not_to_a_table
         let [east, up] = [DMat3::from_rotation_y(1.0) * DVec3::X, DVec3::NEG_Y]
             .map(|it| similarity.rotation * it);
         assert!(east.distance(DVec3::X) < 0.01 && up.distance(DVec3::Z) < 0.01);
-        assert!((similarity.scale - 37.0).abs() < 0.2 && reference.gps_error_m < 1.3);
+        assert!((similarity.scale - 37.0).abs() < 0.2 && reference.gps_error_m.unwrap() < 1.3);
     }
     assert!(fit(DVec2::ONE).unwrap_err().contains("too close together"));
 }

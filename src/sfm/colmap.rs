@@ -7,7 +7,7 @@ use anyhow::Result;
 use glam::{DQuat, DVec2};
 
 use super::extract::Shot;
-use super::geometry::Lens;
+use super::geometry::{Lens, LensKind};
 use super::groups::reduction;
 use super::mapper::{Model, Point};
 use crate::io;
@@ -15,6 +15,7 @@ use crate::io;
 const PINHOLE: u32 = 1;
 const OPENCV: u32 = 4;
 const OPENCV_FISHEYE: u32 = 5;
+const EQUIRECTANGULAR: u32 = 17;
 
 /// A point's mean reprojection error, in the photos' own pixels.
 pub fn point_error(model: &Model, shots: &[Shot], point: &Point) -> f64 {
@@ -95,10 +96,13 @@ fn in_photo(pixel: DVec2, shot: &Shot) -> DVec2 {
 
 fn parameters(lens: &Lens, shot: &Shot) -> (u32, Vec<f64>) {
     let pinhole = [lens.focals() * reduction(shot), in_photo(lens.centre, shot)];
-    let (kind, terms): (_, &[_]) = match (lens.is_fisheye, lens.radial) {
-        (false, DVec2::ZERO) => (PINHOLE, &[]),
-        (false, radial) => (OPENCV, &[radial, DVec2::ZERO]),
-        (true, radial) => (OPENCV_FISHEYE, &[radial, DVec2::ZERO]),
+    let (kind, terms): (_, &[_]) = match (lens.kind, lens.radial) {
+        (LensKind::Panorama, _) => {
+            return (EQUIRECTANGULAR, shot.size.as_dvec2().to_array().into());
+        }
+        (LensKind::Perspective, DVec2::ZERO) => (PINHOLE, &[]),
+        (LensKind::Perspective, radial) => (OPENCV, &[radial, DVec2::ZERO]),
+        (LensKind::Fisheye, radial) => (OPENCV_FISHEYE, &[radial, DVec2::ZERO]),
     };
     (kind, pinhole.iter().chain(terms).flat_map(DVec2::to_array).collect())
 }

@@ -39,7 +39,7 @@ impl Decoded {
 
     pub fn new(source: &Source, options: &DatasetOptions, max_pixels: usize) -> Result<Self> {
         let file = std::fs::read(&source.path)?;
-        let (picture, _) = dataset::decode(&file)?;
+        let picture = dataset::decode_photo(&file)?;
         let size = UVec2::new(picture.width(), picture.height());
         let tags = match &source.original {
             // Converting has turned it upright.

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::decoded::Decoded;
 use super::features::{Extractor, Features};
 use super::input::{Source, Tags};
+use super::panorama::is_panorama;
 use super::progress::{Stage, Watch};
 use crate::dataset::{self, DatasetOptions};
 use crate::error::is_out_of_memory;
@@ -28,6 +29,7 @@ pub struct Shot {
     pub working_size: UVec2,
     pub tags: Tags,
     pub sharpness: f64,
+    pub is_panorama: bool,
     /// At each keypoint.
     pub colours: Vec<[u8; 3]>,
     /// Kept for training, while there is room.
@@ -91,6 +93,7 @@ pub fn extract(
                 working_size,
                 tags,
                 sharpness: grey_sharpness(&grey),
+                is_panorama: is_panorama(&grey),
                 colours,
                 picture,
             },

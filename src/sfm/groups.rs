@@ -45,9 +45,14 @@ pub fn lens_groups(shots: &[Shot]) -> Vec<LensGroup> {
                 groups.push(LensGroup {
                     photos: vec![photo],
                     focal: shot.tags.focal.map(|it| it * diagonal),
+                    is_panorama: false,
                 });
             }
         }
+    }
+    for group in &mut groups {
+        let votes = group.photos.iter().filter(|&&photo| shots[photo].is_panorama).count();
+        group.is_panorama = 2 * votes > group.photos.len();
     }
     groups
 }

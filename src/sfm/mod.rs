@@ -26,6 +26,7 @@ mod groups;
 mod input;
 mod mapper;
 mod matching;
+mod panorama;
 mod progress;
 mod relate;
 mod scene;

@@ -135,8 +135,11 @@ pub fn solve_while_opening(
     // Read back, so that training now and on resuming starts from the same bytes.
     let mut dataset = open_solved(scene, &options.dataset)?;
     for view in &mut dataset.views {
-        let shot = shots.binary_search_by(|shot| shot.source.name.cmp(&view.name)).ok();
-        view.offer(shot.and_then(|shot| shots[shot].picture.take()));
+        let shot =
+            shots.binary_search_by(|shot| shot.source.name.as_str().cmp(view.photo_name())).ok();
+        if let Some(picture) = shot.and_then(|shot| shots[shot].picture.take()) {
+            view.offer(picture);
+        }
     }
     let (registered, points, mut seconds) =
         (model.placed_count(), model.points.len(), watch.seconds());

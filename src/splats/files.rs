@@ -5,10 +5,12 @@ use std::path::Path;
 
 use anyhow::Context;
 use glam::DVec3;
+use rayon::prelude::*;
 
 use super::format::{Format, WriteOptions};
 use super::formats::sog;
-use super::model::Splats;
+use super::model::{Splat, Splats};
+use super::quantise::narrow_scales;
 use crate::error::{Error, Result};
 use crate::io;
 
@@ -31,6 +33,7 @@ impl Splats {
             true => sog::read_unpacked(path).with_context(|| Error::reading(path))?,
             false => io::reading(path, |file| (Format::of(path)?.read)(file))?,
         };
+        splats.rows.par_iter_mut().for_each(Splat::thicken_if_flat);
         let dropped = splats.drop_non_finite();
         Ok((splats, dropped))
     }
@@ -46,6 +49,9 @@ impl Splats {
         let mut splats = Cow::Borrowed(self);
         if !format.keeps_origin && self.origin != DVec3::ZERO {
             splats.to_mut().move_origin(DVec3::ZERO);
+        }
+        if format.fit.is_some() {
+            narrow_scales(&mut splats);
         }
         let warnings = format
             .check_fit(&splats)

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use glam::{DQuat, DVec3, Quat, Vec3};
+use glam::{DMat3, DQuat, DVec3, Quat, Vec3};
 use rayon::prelude::*;
 
 use super::model::Splats;
@@ -70,6 +70,22 @@ impl Splats {
             }
         });
         self.up = self.up.map(|up| rotation * up);
+    }
+
+    /// As [`Self::turn`], by a change of axes that may also mirror.
+    pub(crate) fn reorient(&mut self, axes: DMat3) {
+        let sign = axes.determinant().signum();
+        if sign < 0.0 {
+            // Through the origin, which leaves a Gaussian's shape and the even degrees as they are.
+            self.rows.par_iter_mut().for_each(|splat| {
+                splat.position = splat.position.map(|it| -it);
+                for channel in &mut splat.sh {
+                    (1..4).chain(9..16).for_each(|term| channel[term] *= -1.0);
+                }
+            });
+            self.up = self.up.map(|up| -up);
+        }
+        self.turn(DQuat::from_mat3(&(axes * sign)));
     }
 
     pub(crate) fn limit_degree(&mut self, degree: usize) {

@@ -10,6 +10,11 @@ use crate::statistics::sample;
 /// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
 pub const SH_DC: f32 = 0.282_094_8;
 
+/// A 2D Gaussian becomes a 3D one this many e-folds thinner than it is wide.
+const FLAT: f32 = 6.0;
+/// A log scale below this stands for no thickness at all.
+const NO_THICKNESS: f32 = -50.0;
+
 /// One Gaussian, with its parameters as a 3DGS PLY stores them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -48,6 +53,14 @@ impl Splat {
         values.iter().fold(true, |all, value| all & value.is_finite())
     }
 
+    /// Surfel trainers give a flat axis a log scale of −10¹⁰ or −∞, or none.
+    pub(super) fn thicken_if_flat(&mut self) {
+        let others = self.log_scale.into_iter().filter(|&it| it >= NO_THICKNESS).reduce(f32::min);
+        for axis in self.log_scale.iter_mut().filter(|it| **it < NO_THICKNESS) {
+            *axis = others.map_or(NO_THICKNESS, |least| least - FLAT);
+        }
+    }
+
     /// The opacity, from 0 to 1.
     pub fn alpha(&self) -> f32 {
         1.0 / (1.0 + (-self.opacity).exp())
@@ -75,6 +88,8 @@ pub struct Splats {
     /// Whether the splats were trained with Mip-Splatting's filter, and so must be drawn with it.
     pub(crate) antialiased: bool,
     pub(crate) up: Option<DVec3>,
+    /// Whether they are from an SPZ file that does not name its axes.
+    pub(crate) has_assumed_axes: bool,
 }
 
 impl From<Vec<Splat>> for Splats {

@@ -1,8 +1,14 @@
 //! What the compact formats share.
 
+use std::borrow::Cow;
+
 use glam::{Vec3, Vec4};
 
-use super::model::{Splat, morton_order};
+use super::model::{Splat, Splats, bounds, morton_order};
+use crate::statistics::{quantile, sample};
+
+/// No picture shows an axis this many e-folds smaller than a usual splat.
+const UNSEEN: f32 = 10.0;
 
 /// The nearest of the steps 0 to `most` to a share from 0 to 1.
 pub fn to_steps(share: f32, most: u32) -> u32 {
@@ -43,4 +49,26 @@ pub fn from_smallest_three(largest: usize, others: [f32; 3]) -> [f32; 4] {
 pub fn in_morton_order(rows: &[Splat]) -> Vec<&Splat> {
     let positions: Vec<Vec3> = rows.iter().map(|splat| splat.position.into()).collect();
     morton_order(&positions).into_iter().map(|index| &rows[index as usize]).collect()
+}
+
+/// Orders splats so that each run of `chunk` fills a small box, by halving the longest side. A Z
+/// curve's runs leap across the model, and on a broad, low one they are thin and wide.
+pub fn sort_into_chunks(rows: &mut [&Splat], chunk: usize) {
+    let Some([low, high]) = bounds(rows.iter().map(|it| it.position.into())) else { return };
+    let (axis, half) = ((high - low).max_position(), rows.len().div_ceil(chunk) / 2 * chunk);
+    if half > 0 {
+        rows.select_nth_unstable_by(half, |a, b| a.position[axis].total_cmp(&b.position[axis]));
+        let (near, far) = rows.split_at_mut(half);
+        rayon::join(|| sort_into_chunks(near, chunk), || sort_into_chunks(far, chunk));
+    }
+}
+
+/// Raises sizes that are too small to see, which would waste a format's few levels.
+pub fn narrow_scales(splats: &mut Cow<Splats>) {
+    let longest = sample(&splats.rows, 10_000).map(|it| Vec3::from(it.log_scale).max_element());
+    let floor = quantile(longest.map(f64::from), 0.5) as f32 - UNSEEN;
+    if splats.rows.iter().flat_map(|it| it.log_scale).any(|it| it < floor) {
+        let axes = splats.to_mut().rows.iter_mut().flat_map(|it| &mut it.log_scale);
+        axes.for_each(|axis| *axis = axis.max(floor));
+    }
 }

@@ -1,9 +1,11 @@
 //! Choosing the settings left on "auto", by one rule for all scenes.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::config::{AutoRule, Config};
-use crate::dataset::{Dataset, View};
+use crate::dataset::{Dataset, Skipped, View};
 use crate::statistics::quantile;
 
 const USUAL_PHOTOS: f64 = 160.0;
@@ -32,7 +34,14 @@ pub struct Plan {
 
 impl Plan {
     pub fn choose(config: &Config, dataset: &Dataset) -> Self {
+        Self::choose_without(config, dataset, &[])
+    }
+
+    /// What the headers of `broken` photos claim counts for nothing.
+    pub fn choose_without(config: &Config, dataset: &Dataset, broken: &[Skipped]) -> Self {
+        let broken: HashSet<_> = broken.iter().map(|it| it.name.as_str()).collect();
         let mut views = dataset.split(config.training_split());
+        views.retain(|view| !broken.contains(view.photo_name()));
         let rule = supported(config.auto, dataset.overlap(&views));
         let longest = quantile(views.iter().map(|view| view.camera.size.max_element().into()), 0.5);
         let downscale =

@@ -5,12 +5,12 @@ use burn::tensor::{Tensor, TensorData};
 use glam::{DQuat, DVec3, DVec4, UVec2, Vec3, Vec4};
 
 use super::densify::Pruning;
-use super::images::halve_into;
+use super::halve::halve_into;
 use super::optimiser::Update;
 use super::step::{StepInput, Stepper};
 use crate::camera::Camera;
 use crate::gpu::Gpu;
-use crate::loss::{Comparison, PhotometricLoss, Totals, unpacked};
+use crate::loss::{Comparison, PhotometricLoss, Texels, Totals, unpacked};
 use crate::random::Random;
 use crate::render::GpuSplats;
 use crate::render::twins::{self, Row, awkward_camera, random_splats, slope};
@@ -91,7 +91,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
     let loss = PhotometricLoss::new(gpu, photo.len())?.record(
         image.clone(),
         gains.clone(),
-        &gpu.upload(&photo)?,
+        &gpu.upload(&photo)?.into(),
         how,
         &totals,
     );
@@ -150,7 +150,7 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
     };
     Ok(StepInput {
         camera: twins::SETTINGS.uniforms(&camera),
-        photo: gpu.upload(&random_photo(camera.size))?,
+        photo: gpu.upload(&random_photo(camera.size))?.into(),
         background: BACKGROUND,
         weights: WEIGHTS,
         update: Update { clearance: 1.0, scores: 1, ..rates },
@@ -291,12 +291,41 @@ pub fn photos(gpu: &Gpu) -> Result<()> {
     let square = [[10, 0, 200, 255], [20, 0, 100, 255], [30, 1, 0, 255], [40, 3, 100, 255u8]];
     let texels = [&square[..2], &[[9, 9, 9, 0]; 2], &square[2..], &[[9; 4]; 2]].concat();
     let halved = gpu.alloc(2)?;
-    halve_into(gpu, &gpu.upload(&texels)?, UVec2::new(4, 2), &halved);
+    halve_into(gpu, &gpu.upload(&texels)?.into(), UVec2::new(4, 2), &halved);
     ensure!(gpu.read::<[u8; 4]>(&halved)?[..2] == [[25, 1, 100, 255], [0; 4]]);
-    let [photo, mask] = unpacked(gpu, &halved, 2, BACKGROUND);
+    let [photo, mask] = unpacked(gpu, &halved.into(), 2, BACKGROUND);
     for (&got, expected) in gpu.read::<f32>(&photo)?.iter().zip([25, 1, 100, 0, 0, 0]) {
         ensure_close(got, f64::from(expected) / 255.0, 0.0, "a colour")?;
     }
     ensure!(gpu.read::<f32>(&mask)?[..2] == [1.0, 0.0]);
     Ok(())
+}
+
+/// A photo of more than 8 bits is halved, unpacked and compared with all of them.
+pub fn deep_photos(gpu: &Gpu) -> Result<()> {
+    let square = [(10, 0), (10, 64), (11, 255), (10, 129)];
+    let words = square.map(|(level, remainder)| [[level, 0, 255, 255], [remainder, 128, 100, 0u8]]);
+    let expected =
+        [10.25 + (112.0 - 128.0) / 256.0, 0.0, 255.0 - 28.0 / 256.0].map(|it| it / 255.0);
+    let halved = Texels { words: gpu.alloc(2)?, is_deep: true };
+    halve_into(
+        gpu,
+        &Texels { words: gpu.upload(&words)?, is_deep: true },
+        UVec2::splat(2),
+        &halved.words,
+    );
+    let [photo, _] = unpacked(gpu, &halved, 1, BACKGROUND);
+    ensure!(Vec3::from_slice(&gpu.read::<f32>(&photo)?).abs_diff_eq(expected.into(), 1e-6));
+
+    // Squared error alone, of a picture that is off by the same amount in each channel.
+    let values = (Vec3::from(expected) + 0.01).extend(1.0).to_array();
+    let image = Tensor::<3>::from_data([[values]], &gpu.device()).require_grad();
+    let (how, totals) = (Comparison::of(UVec2::ONE, BACKGROUND, [0.0, 3.0, 0.0]), gpu.alloc(4)?);
+    let gain = Tensor::<1>::from_data([1f32; 4], &gpu.device());
+    let gradients = PhotometricLoss::new(gpu, 1)?
+        .record(image.clone(), gain, &halved, how, &totals)?
+        .backward();
+    ensure_close(gpu.read::<Totals>(&totals)?[0].loss, 3e-4, 0.0, "the loss")?;
+    let by_image: Vec<f32> = gpu.read(&Gpu::gradient_buffer(image.grad(&gradients))?)?;
+    by_image[..3].iter().try_for_each(|&slope| ensure_close(slope, 0.02, 0.0, "its gradient"))
 }

@@ -8,10 +8,11 @@ use anyhow::Result;
 use glam::UVec2;
 use rayon::prelude::*;
 
+use super::halve::halve_into;
 use crate::dataset::ImageCache;
 use crate::error::is_out_of_memory;
-use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu, Writer};
+use crate::loss::Texels;
 use crate::render::Rasterizer;
 
 /// Photos share buffers of about this size, which can be given up one by one.
@@ -24,6 +25,7 @@ pub struct Frame {
     pub entry: usize,
     pub rows: Range<u32>,
     pub width: u32,
+    pub is_deep: bool,
 }
 
 impl Frame {
@@ -34,6 +36,7 @@ impl Frame {
                 entry,
                 rows,
                 width: size.x,
+                is_deep: it.is_deep,
             })
         });
         bands.collect()
@@ -41,6 +44,10 @@ impl Frame {
 
     pub fn pixels(&self) -> usize {
         self.rows.len() * self.width as usize
+    }
+
+    pub fn words(&self) -> usize {
+        self.pixels() << u8::from(self.is_deep)
     }
 }
 
@@ -66,12 +73,12 @@ pub struct GpuImages {
 }
 
 impl GpuImages {
-    /// The least memory that photos of this size need.
-    pub const BYTES_A_PIXEL: u64 = 2 * 4 + 1;
+    /// The least memory that photos need, for each word of the largest.
+    pub const BYTES_A_WORD: u64 = 2 * 4 + 1;
 
     /// Uploads as many frames as fit in `room` bytes.
     pub fn new(gpu: &Gpu, cache: ImageCache, frames: Vec<Frame>, room: u64) -> Result<Self> {
-        let largest = frames.iter().map(Frame::pixels).max().unwrap_or(0);
+        let largest = frames.iter().map(Frame::words).max().unwrap_or(0);
         let mut images = Self {
             gpu: gpu.clone(),
             resident: vec![None; frames.len()],
@@ -81,7 +88,7 @@ impl GpuImages {
             ring: Vec::new(),
             halved: gpu.alloc(largest / 4)?,
         };
-        let words = |frame: &Frame| frame.pixels().next_multiple_of(Buffer::ALIGNMENT);
+        let words = |frame: &Frame| frame.words().next_multiple_of(Buffer::ALIGNMENT);
         let mut room = (room / 4) as usize;
         if images.frames.iter().map(words).sum::<usize>() > room {
             room = room.saturating_sub(images.make_ring(room)?);
@@ -112,7 +119,7 @@ impl GpuImages {
             let (frames, rest) = waiting.split_at(ends.len());
             for (&frame, end) in frames.iter().zip(ends) {
                 let it = &images.frames[frame];
-                images.resident[frame] = Some(slab.part(end - words(it), it.pixels()));
+                images.resident[frame] = Some(slab.part(end - words(it), it.words()));
             }
             images.slabs.push(Slab { frames: frames.to_vec(), words: size });
             (waiting, room) = (rest, room - size);
@@ -160,7 +167,8 @@ impl GpuImages {
     fn write(&self, frame: usize, to: &Writer) -> Result<()> {
         let frame = &self.frames[frame];
         let photo = self.cache.entries[frame.entry].photo()?;
-        to.write(&photo.texels[(frame.rows.start * frame.width) as usize..][..frame.pixels()]);
+        let first = (frame.rows.start * frame.width) as usize;
+        to.write(&photo.words(first..first + frame.pixels()));
         Ok(())
     }
 
@@ -186,7 +194,7 @@ impl GpuImages {
     }
 
     fn largest(&self) -> usize {
-        self.frames.iter().map(Frame::pixels).max().unwrap_or(1)
+        self.frames.iter().map(Frame::words).max().unwrap_or(1)
     }
 
     pub fn resident_count(&self) -> usize {
@@ -221,42 +229,17 @@ impl GpuImages {
     }
 
     /// A fetched frame's pixels.
-    pub fn get(&self, step: usize, frame: usize) -> Buffer {
+    pub fn get(&self, step: usize, frame: usize) -> Texels {
         let streamed = || self.ring[step % self.ring.len()].buffer.clone();
-        self.resident[frame].clone().unwrap_or_else(streamed)
+        Texels {
+            words: self.resident[frame].clone().unwrap_or_else(streamed),
+            is_deep: self.frames[frame].is_deep,
+        }
     }
 
     /// A photo averaged over squares of four pixels. It lasts until the next call.
-    pub fn halve(&self, photo: &Buffer, size: UVec2) -> Buffer {
+    pub fn halve(&self, photo: &Texels, size: UVec2) -> Texels {
         halve_into(&self.gpu, photo, size, &self.halved);
-        self.halved.clone()
+        Texels { words: self.halved.clone(), is_deep: photo.is_deep }
     }
-}
-
-pub fn halve_into(gpu: &Gpu, photo: &Buffer, size: UVec2, halved: &Buffer) {
-    let (width, pixels) = (size.x as usize, (size / 2).element_product() as usize);
-    let (from, to) = (photo.arg(), halved.arg());
-    halve::launch(gpu.client(), grid_for(pixels), GROUP_DIM, from, to, width, pixels);
-}
-
-/// A thread owns a pixel of the result, which counts only if all four of its sources do.
-#[cube(launch)]
-fn halve(photo: &[u32], halved: &mut [u32], width: usize, pixels: usize) {
-    if ABSOLUTE_POS >= pixels {
-        terminate!();
-    }
-    let corner = 2 * (ABSOLUTE_POS / (width / 2) * width + ABSOLUTE_POS % (width / 2));
-    // Alternate bytes, so that each has room for its sum, with a half for rounding.
-    let mut even = 0x0002_0002u32;
-    let mut odd = 0x0002_0002u32;
-    let mut counts = true;
-    #[unroll]
-    for source in 0..4usize {
-        let texel = photo[corner + source / 2 * width + source % 2];
-        even += texel & 0x00ff_00ff;
-        odd += (texel >> 8) & 0x00ff_00ff;
-        counts = counts && texel >> 24 != 0;
-    }
-    halved[ABSOLUTE_POS] =
-        select(counts, ((even >> 2) & 0x00ff_00ff) | ((odd << 6) & 0xff00_ff00), 0);
 }

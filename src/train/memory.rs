@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::images::GpuImages;
+use super::images::{Frame, GpuImages};
 use super::step::Stepper;
 use crate::error::is_out_of_memory;
 use crate::gpu::Gpu;
@@ -12,16 +12,13 @@ use crate::render::GpuSplats;
 const FIXED_BYTES: u64 = 4_000_000;
 
 /// The largest stepper up to `budget` splats, and no smaller than `least`, that memory allows.
-pub fn allocate(
-    gpu: &Gpu,
-    budget: usize,
-    least: usize,
-    pixels: usize,
-    frames: usize,
-) -> Result<Stepper> {
+pub fn allocate(gpu: &Gpu, budget: usize, least: usize, frames: &[Frame]) -> Result<Stepper> {
+    let [pixels, words] =
+        [Frame::pixels, Frame::words].map(|size| frames.iter().map(size).max().unwrap_or(0));
     let fixed = FIXED_BYTES
-        + pixels as u64 * (Stepper::BYTES_A_PIXEL + GpuImages::BYTES_A_PIXEL)
-        + 1000 * frames as u64;
+        + pixels as u64 * Stepper::BYTES_A_PIXEL
+        + words as u64 * GpuImages::BYTES_A_WORD
+        + 1000 * frames.len() as u64;
     let affordable = (gpu.bytes_free().saturating_sub(fixed) / Stepper::BYTES_A_SPLAT) as usize;
     let mut capacity = budget.min(affordable).min(GpuSplats::max_len(gpu)).max(least);
     loop {

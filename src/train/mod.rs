@@ -7,6 +7,7 @@ pub(crate) mod checks;
 mod config;
 mod densify;
 mod exposure_pose;
+mod halve;
 mod images;
 mod init;
 mod memory;

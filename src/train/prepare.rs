@@ -36,11 +36,15 @@ impl Prepared {
     /// Chooses the settings and decodes the training photos.
     pub fn new(dataset: &Dataset, mut config: Config, cache_bytes: u64) -> Result<Self> {
         config.validate()?;
-        let plan = Plan::choose(&config, dataset);
-        plan.fix(&mut config);
+        let mut plan = Plan::choose(&config, dataset);
+        config.downscale = Some(plan.downscale);
         let views = dataset.split_at_scale(config.training_split(), plan.downscale);
         let (cache, broken) = ImageCache::decode(views, cache_bytes)?;
         dataset.ensure_usable(cache.entries.len(), &broken)?;
+        if !broken.is_empty() {
+            plan = Plan::choose_without(&config, dataset, &broken);
+        }
+        plan.fix(&mut config);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         config.background.get_or_insert(if has_alpha {
             Background::Random

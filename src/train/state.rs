@@ -60,6 +60,7 @@ impl Trainer {
             template: Splats {
                 rows: Vec::new(),
                 origin,
+                has_assumed_axes: false,
                 sh_degree: config.sh_degree,
                 antialiased: config.antialias,
                 up: Some(self.up.unwrap_or_else(|| upward(&cameras))),

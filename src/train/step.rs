@@ -7,14 +7,14 @@ use glam::Vec3;
 use super::optimiser::Update;
 use super::parameters::Parameters;
 use crate::gpu::{Buffer, Gpu, Operand, Sorter};
-use crate::loss::{Comparison, PhotometricLoss};
+use crate::loss::{Comparison, PhotometricLoss, Texels};
 use crate::render::device::PROJECTED_WORDS;
 use crate::render::{BlendGradient, CameraUniforms, Pipeline, Rasterizer};
 
 /// What one step trains on.
 pub struct StepInput {
     pub camera: CameraUniforms,
-    pub photo: Buffer,
+    pub photo: Texels,
     pub background: Vec3,
     pub weights: [f32; 3],
     pub update: Update,

@@ -96,7 +96,7 @@ impl Trainer {
         let frames = Frame::of_cache(&cache, PhotometricLoss::max_pixels(gpu));
         let pixels = frames.iter().map(Frame::pixels).max().unwrap_or(0);
         let least = least.max(FEWEST_SPLATS.min(budget));
-        let mut stepper = allocate(gpu, budget, least, pixels, frames.len())?;
+        let mut stepper = allocate(gpu, budget, least, &frames)?;
         let capacity = stepper.parameters.capacity;
         let exposure_pose = ExposureAndPose::new(gpu, cache.entries.len(), frames.len())?;
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;

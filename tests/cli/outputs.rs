@@ -25,15 +25,22 @@ fn renders_views_stills_depth_and_films() {
         alpha.pixels().zip(depth.iter()).all(|(pixel, &depth)| (pixel[3] >= 128) == (depth > 0))
     );
 
-    desk.run("render SPLATS --scene TINY --tour --frames 5 --size 33x25 -o ./-a:film.mp4");
+    desk.run("render SPLATS --scene TINY --tour --frames 5 --size 33x25 --background white -o ./-a:film.mp4");
     let probe = Command::new("ffprobe")
-        .args("-v error -of csv -show_entries stream=width,height,nb_frames".split(' '))
+        .args("-v error -of csv -show_entries stream=codec_name,width,height,color_transfer,color_primaries,nb_frames".split(' '))
         .arg(desk.path("-a:film.mp4"))
         .output();
     assert_eq!(
         String::from_utf8_lossy(&probe.expect("this test needs ffmpeg").stdout).trim(),
-        "stream,34,26,5"
+        "stream,h264,34,26,iec61966-2-1,bt709,5"
     );
+    let mut decode = Command::new("ffmpeg");
+    decode
+        .arg("-i")
+        .arg(desk.path("-a:film.mp4"))
+        .args("-frames 1 -f rawvideo -pix_fmt gray -".split(' '));
+    let frame = decode.output().unwrap().stdout;
+    assert!(frame[34 * 26 - 1] > 200, "the added edge is dark");
 }
 
 #[cfg(unix)]

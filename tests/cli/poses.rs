@@ -11,7 +11,7 @@ use super::*;
 const SIZE: [u32; 2] = [208, 156];
 
 /// A speckled floor with bumps, at z = 0 and above.
-static RENDERER: LazyLock<Mutex<Renderer>> = LazyLock::new(|| {
+static SPECKS: LazyLock<Splats> = LazyLock::new(|| {
     let mut state = 1u32;
     let mut random = || {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
@@ -23,9 +23,10 @@ static RENDERER: LazyLock<Mutex<Renderer>> = LazyLock::new(|| {
         let colour = [grey, 0.7 * grey + 0.3 * random(), 0.7 * grey + 0.3 * random()];
         Splat::new(position, [-2.9 + 0.7 * random(); 3], [1.0; 4], colour, 0.5)
     };
-    let splats = Splats::from((0..9000).map(speck).collect::<Vec<_>>());
-    Mutex::new(Renderer::new(&Gpu::open(None).unwrap(), &splats).unwrap())
+    Splats::from((0..9000).map(speck).collect::<Vec<_>>())
 });
+static RENDERER: LazyLock<Mutex<Renderer>> =
+    LazyLock::new(|| Mutex::new(Renderer::new(&Gpu::open(None).unwrap(), &SPECKS).unwrap()));
 
 fn photo(position: [f64; 3], target: [f64; 3]) -> RgbImage {
     let camera = Camera::looking_at(position, target, [0.0, 0.0, 1.0], SIZE, 0.75);
@@ -194,4 +195,34 @@ fn ctrl_c_while_solving_leaves_nothing() {
     }
     assert_eq!(stop(run, "INT").status.code(), Some(130));
     assert_eq!(desk.path("scene").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn rendered_panoramas_are_known_as_such_and_posed() {
+    let desk = Desk::new();
+    SPECKS.save(desk.path("floor.ply")).unwrap();
+    let stop = |index: u32| [0.35 * f64::from(index) - 0.9, 0.4 * f64::from(index % 2), 1.8];
+    // Looking along +y, with z up.
+    let frame = |[x, y, z]: [f64; 3]| {
+        let matrix = [1.0, 0.0, 0.0, x, 0.0, 0.0, -1.0, y, 0.0, 1.0, 0.0, z, 0.0, 0.0, 0.0, 1.0];
+        serde_json::json!({"camera_to_world": matrix, "fov": 90})
+    };
+    let frames: Vec<_> = (0..6).map(stop).map(frame).collect();
+    let path = serde_json::json!({
+        "render_width": 512, "render_height": 256, "camera_type": "equirectangular", "camera_path": frames,
+    });
+    std::fs::write(desk.path("path.json"), path.to_string()).unwrap();
+    desk.run("render floor.ply --path path.json -o photos");
+    assert_eq!(desk.json("poses photos -o scene")["registered"], 6);
+    let info = desk.json("info scene");
+    assert!(info["lenses"]["EQUIRECTANGULAR"] == 6 && info["views"] == 36, "{info}");
+    let dataset = Dataset::open(desk.path("scene")).unwrap();
+    let place = |index: u32| dataset.views()[6 * index as usize].camera().position();
+    let scale = distance(stop(0), stop(5)) / distance(place(0), place(5));
+    for index in 1..5 {
+        assert!(
+            (scale * distance(place(0), place(index)) - distance(stop(0), stop(index))).abs()
+                < 0.03
+        );
+    }
 }

@@ -1,4 +1,12 @@
-//! A file an importer. Each enters itself in `IMPORTERS`.
+//! A file an importer, each of which enters itself in `IMPORTERS`; and what they share.
 
 mod colmap;
+mod json;
+mod meshroom;
+mod metashape;
+mod opensfm;
+mod polycam;
+mod project;
+mod realityscan;
 mod transforms;
+mod xml;

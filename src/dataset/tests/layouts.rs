@@ -24,7 +24,7 @@ fn finds_the_model_and_photos_of_each_layout() {
         for start in ["", model, &format!("./{model}/cameras.txt")] {
             let scene = project.open_at(start, &DatasetOptions::default()).unwrap();
             assert_eq!(
-                [project.local(&scene.model), project.local(&scene.photo_folder)],
+                [project.local(&scene.source.model), project.local(&scene.source.photo_folder)],
                 [model, photos]
             );
         }
@@ -41,7 +41,7 @@ fn takes_the_largest_model_unless_told_otherwise() {
         .model("sparse/1", PINHOLE, &TWO);
     let scene = project.open().unwrap();
     assert_eq!(
-        [&scene.model, &scene.other_models[0]].map(|it| project.local(it)),
+        [&scene.source.model, &scene.source.other_models[0]].map(|it| project.local(it)),
         ["sparse/1", "sparse/0"]
     );
     let options = DatasetOptions {
@@ -63,9 +63,9 @@ fn each_model_of_the_convert_script_gets_its_own_photos() {
         .model("distorted/sparse/0", "SIMPLE_RADIAL 32 24 30 16 12 0.1", &TWO)
         .photos("input", &TWO);
     project.model("sparse/0", PINHOLE, &TWO).photos("images", &TWO).photos("images_2", &TWO);
-    assert_eq!(project.local(&project.open().unwrap().photo_folder), "images");
+    assert_eq!(project.local(&project.open().unwrap().source.photo_folder), "images");
     let distorted = project.open_at("distorted/sparse/0", &DatasetOptions::default()).unwrap();
-    assert_eq!(project.local(&distorted.photo_folder), "input");
+    assert_eq!(project.local(&distorted.source.photo_folder), "input");
 }
 
 #[test]
@@ -132,4 +132,35 @@ fn says_what_to_do_when_a_part_is_absent() {
     assert!(message(project.open()).contains("elsewhere.png: name their folder with --images"));
     std::fs::remove_file(project.path("sparse/0/cameras.txt")).unwrap();
     assert!(message(project.open()).contains("no cameras.bin"));
+}
+
+#[test]
+fn a_zipped_scene_is_named_as_such_and_unpacked_for_as_long_as_a_view_lives() {
+    let project = Project::new();
+    project.model("a/sparse/0", PINHOLE, &["a.png", "b.png", "lost.png"]).photos("a/images", &TWO);
+    let zipped = |name: &str, folder: &str| {
+        let mut zip = zip::ZipWriter::new(std::fs::File::create(project.path(name)).unwrap());
+        for file in crate::dataset::folders::below(&project.path(folder), 3)
+            .iter()
+            .filter(|it| it.is_file())
+        {
+            zip.start_file(project.local(file), zip::write::SimpleFileOptions::default()).unwrap();
+            std::io::copy(&mut std::fs::File::open(file).unwrap(), &mut zip).unwrap();
+        }
+        zip.finish().unwrap();
+        crate::dataset::holds_a_model(&project.path(name))
+    };
+    assert_eq!([zipped("scene.zip", "a"), zipped("photos.zip", "a/images")], [true, false]);
+    let mut scene = project.open_at("scene.zip", &DatasetOptions::default()).unwrap();
+    assert_eq!(scene.source.model, project.path("scene.zip/a/sparse/0"));
+    let view = scene.views.remove(0);
+    drop(scene);
+    let photo = view.path().unwrap().to_owned();
+    assert_eq!(view.load().unwrap().to_rgb(glam::Vec3::ZERO), picture(32, 24));
+    drop(view);
+    assert!(!photo.exists());
+    assert!(
+        message(project.open_at("photos.zip", &DatasetOptions::default()))
+            .contains("photos.zip. The photos need")
+    );
 }

@@ -1,8 +1,13 @@
 //! Small scenes written the ways that tools and people leave them.
 
+mod colours;
+mod importers;
 mod layouts;
+mod masks;
 mod models;
 mod photos;
+mod transforms;
+mod wide;
 
 use std::path::{Path, PathBuf};
 
@@ -17,6 +22,16 @@ fn picture(width: u32, height: u32) -> RgbImage {
     RgbImage::from_fn(width, height, |x, y| {
         [(x * 240 / width) as u8, (y * 240 / height) as u8, 90].into()
     })
+}
+
+/// A PLY of one point.
+fn cloud(point: &str) -> String {
+    let properties = ["x", "y", "z"].map(|it| format!("property double {it}\n")).concat();
+    format!("ply\nformat ascii 1.0\nelement vertex 1\n{properties}end_header\n{point}\n")
+}
+
+fn first_rules() -> DatasetOptions {
+    DatasetOptions { rules: super::Rules::First, ..Default::default() }
 }
 
 struct Project(tempfile::TempDir);
@@ -48,7 +63,7 @@ impl Project {
         let files = [
             ("cameras", format!("1 {camera}\n")),
             ("images", images),
-            ("points3D", "7 1 2 3 40 50 60 0.5 0 0\n".into()),
+            ("points3D", "7 1 1 3 40 50 60 0.5 0 0\n".into()),
         ];
         for (stem, text) in files {
             put(&self.path(&format!("{folder}/{stem}.txt")), format!("# {stem}\n{text}"));

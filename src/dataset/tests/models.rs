@@ -3,9 +3,9 @@ use std::fs;
 use glam::{DVec2, DVec3};
 
 use super::*;
+use crate::dataset::choose::read_models;
 use crate::dataset::lens::LensModel;
-use crate::dataset::reconstruction::Importer;
-use crate::dataset::{Point, Split, read_point_cloud};
+use crate::dataset::{Point, Rules, Split};
 use crate::testing::{as_editors_save, damage, in_repository, message};
 
 #[test]
@@ -28,7 +28,7 @@ fn lenses_agree_with_pycolmap() {
             );
         }
     }
-    assert!(message(LensModel::with_id(17)).contains("EQUIRECTANGULAR"));
+    assert_eq!(message(LensModel::with_id(18)), "unknown camera model 18");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn text_models_read_the_same_however_they_were_saved() {
             assert_eq!(views, [("1 2.png", -1.0), ("a b.png", 0.0)]);
             assert_eq!(
                 scene.points,
-                [Point { position: DVec3::new(1.0, 2.0, 3.0), colour: [40, 50, 60] }]
+                [Point { position: DVec3::new(1.0, 1.0, 3.0), colour: [40, 50, 60] }]
             );
         }
     }
@@ -101,65 +101,6 @@ fn broken_cameras_are_skipped_and_broken_lines_are_named() {
     }
 }
 
-fn transforms(top: &str, files: &[&str]) -> String {
-    let frame = |file| {
-        format!(
-            r#"{{"file_path": "{file}", "transform_matrix": [[2,0,0,5], [0,0,-2,6], [0,2,0,7]]}}"#
-        )
-    };
-    format!("{{{top},\n\"frames\": [{}]}}", files.iter().map(frame).collect::<Vec<_>>().join(",\n"))
-}
-
-const CLOUD: &str = "ply\nformat ascii 1.0\nelement vertex 1\nproperty double x\nproperty double y\nproperty double z\n\
-    property float red\nproperty float green\nproperty float blue\nend_header\n465000.001 2 3 1 0.2 0\n";
-
-#[test]
-fn reads_nerfstudio_transforms_however_they_were_saved() {
-    let project = Project::new();
-    project.photos("images_2", &["a.png"]);
-    put(&project.path("seeds.ply"), CLOUD);
-    let top = r#""fl_x": 60, "fl_y": 62.0, "cx": 30, "cy": 26, "w": 64.0, "h": 48, "k1": 0.1, "ply_file_path": "seeds.ply""#;
-    for bytes in as_editors_save(&transforms(top, &[r".\\images\\a.png"])) {
-        put(&project.path("transforms.json"), bytes);
-        let scene = project.open().unwrap();
-        let (view, camera) = (&scene.views[0], scene.views[0].camera);
-        assert_eq!((view.name.as_str(), view.lens_model), ("a.png", "FULL_OPENCV"));
-        assert_eq!((camera.focal, camera.centre), (DVec2::new(30.0, 31.0), DVec2::new(15.0, 13.0)));
-        assert_eq!(
-            (camera.position, camera.forward(), camera.up()),
-            (DVec3::new(5.0, 6.0, 7.0), DVec3::Y, DVec3::Z)
-        );
-        assert_eq!(
-            scene.points,
-            [Point { position: DVec3::new(465_000.001, 2.0, 3.0), colour: [255, 51, 0] }]
-        );
-    }
-    put(&project.path("transforms.json"), transforms(r#""fl_x": 60,"#, &[]));
-    assert!(message(project.open()).contains("transforms.json: key must be a string at line 1"));
-    put(
-        &project.path("transforms.json"),
-        transforms(r#""camera_model": "EQUIRECTANGULAR""#, &["a.png"]),
-    );
-    assert!(message(project.open()).contains("EQUIRECTANGULAR"));
-}
-
-#[test]
-fn a_blender_scene_has_its_own_split() {
-    let project = Project::new();
-    project.photos("train", &["r_0.png", "r_1.png"]).photos("test", &["r_0.png"]);
-    let top = format!(r#""camera_angle_x": {}"#, 2.0 * 0.5f64.atan());
-    put(&project.path("transforms_train.json"), transforms(&top, &["./train/r_0", "./train/r_1"]));
-    put(&project.path("transforms_test.json"), transforms(&top, &["./test/r_0"]));
-    let scene = project.open().unwrap();
-    let test = scene.split(Split::Test);
-    assert_eq!(
-        (scene.views.len(), test.len(), project.local(test[0].path().unwrap()).as_str()),
-        (3, 1, "test/r_0.png")
-    );
-    assert!(test[0].camera.focal.abs_diff_eq(DVec2::splat(32.0), 1e-9));
-    assert_eq!(test[0].camera.centre, DVec2::new(16.0, 12.0));
-}
-
 #[test]
 fn damaged_models_never_panic() {
     let project = Project::new();
@@ -175,17 +116,50 @@ fn damaged_models_never_panic() {
     for (folder, extension) in [("text", "txt"), ("binary", "bin")] {
         for name in ["cameras", "images", "points3D"].map(|stem| format!("{stem}.{extension}")) {
             damage(&project.path(folder).join(&name), &name, || {
-                let (importer, path) = &Importer::find_all(&project.path(folder))[0];
-                (importer.read)(path)?.read_points().map(drop)
+                let cloud = &read_models(&project.path(folder), Rules::Current)?.read[0].clouds[0];
+                (cloud.read)(&cloud.path).map(drop)
             });
         }
     }
-    let (json, cloud) = (project.path("json/transforms.json"), project.path("cloud.ply"));
-    project.photos("json", &["a.png"]);
-    put(&json, transforms(r#""fl_x": 30, "w": 32, "h": 24, "k1": 0.1"#, &["a.png"]));
-    damage(&json, "transforms.json", || {
-        project.open_at("json", &DatasetOptions::default())?.views[0].load().map(drop)
-    });
-    put(&cloud, CLOUD);
-    damage(&cloud, "cloud.ply", || read_point_cloud(&cloud).map(drop));
+}
+
+#[test]
+fn what_is_not_finite_is_left_out_however_it_is_spelled() {
+    let project = Project::new();
+    project.photos("images", &["a.png", "b.png", "c.png"]).model("sparse", PINHOLE, &[]);
+    put(
+        &project.path("sparse/cameras.txt"),
+        format!("1 {PINHOLE}\n2 PINHOLE 32 24 1.#INF 30 16 12"),
+    );
+    let images = "1 1 0 0 0 0 0 0 1 a.png\n1 -nan(ind) -1\n2 -1.#IND 0 0 0 0 0 0 1 b.png\n\n3 1 0 0 0 0 0 0 2 c.png";
+    put(&project.path("sparse/images.txt"), images);
+    put(
+        &project.path("sparse/points3D.txt"),
+        "1 0 0 3 9 9 9 0\n2 -nan(ind) 0 3 9 9 9 0\n3 0 inf 3 9 9 9 0",
+    );
+    let scene = project.open().unwrap();
+    assert_eq!((scene.views.len(), scene.skipped.len(), scene.points.len()), (1, 2, 1));
+    assert!(
+        scene.warnings.concat().starts_with("left out 2 of the points"),
+        "{:?}",
+        scene.warnings
+    );
+}
+
+#[test]
+fn a_cloud_stands_in_for_an_empty_list_if_the_cameras_see_it() {
+    let project = Project::new();
+    project.photos("images", &["a.png"]).model("sparse", PINHOLE, &["a.png"]);
+    put(&project.path("sparse/points3D.txt"), "# none");
+    for (point, used, warning) in
+        [("0 0 3", 1, ""), ("9 0 3", 0, "another coordinate system"), ("0 0 -3", 0, "face away")]
+    {
+        put(&project.path("sparse/fused.ply"), cloud(point));
+        let scene = project.open().unwrap();
+        assert_eq!((scene.points.len(), scene.warnings.len()), (used, 1 - used));
+        assert!(scene.warnings.concat().contains(warning));
+    }
+    put(&project.path("sparse/points3D.txt"), "1 0 0 -3 9 9 9 0");
+    let scene = project.open().unwrap();
+    assert!(scene.points.len() == 1 && scene.warnings[0].contains("axis convention"));
 }

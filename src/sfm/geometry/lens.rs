@@ -1,12 +1,21 @@
 //! The lens that is fitted: perspective or equidistant, with two radial terms. These are COLMAP's
-//! OPENCV and OPENCV_FISHEYE with their other terms at zero.
+//! OPENCV and OPENCV_FISHEYE with their other terms at zero. A panorama has nothing to fit.
 
 use glam::{DVec2, DVec3};
+
+use crate::camera::sphere::{angles_of, panorama_focal, ray_at};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LensKind {
+    Perspective,
+    Fisheye,
+    Panorama,
+}
 
 /// Pixels count from the middle of the photo.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lens {
-    pub is_fisheye: bool,
+    pub kind: LensKind,
     pub focal: f64,
     /// fy / fx − 1.
     pub stretch: f64,
@@ -25,8 +34,13 @@ pub struct Projection {
 }
 
 impl Lens {
-    pub fn new(focal: f64, is_fisheye: bool) -> Self {
-        Self { is_fisheye, focal, stretch: 0.0, centre: DVec2::ZERO, radial: DVec2::ZERO }
+    pub fn new(focal: f64, kind: LensKind) -> Self {
+        Self { kind, focal, stretch: 0.0, centre: DVec2::ZERO, radial: DVec2::ZERO }
+    }
+
+    pub fn panorama(size: DVec2) -> Self {
+        let focal = panorama_focal(size);
+        Self { stretch: focal.y / focal.x - 1.0, ..Self::new(focal.x, LensKind::Panorama) }
     }
 
     /// The focal length changes by a factor, so that it stays positive.
@@ -47,9 +61,10 @@ impl Lens {
     /// Nothing for a point behind a perspective lens.
     #[inline]
     pub fn project(&self, point: DVec3) -> Option<Projection> {
-        let (plain, [by_x, by_y]) = match self.is_fisheye {
-            true => equidistant(point),
-            false if point.z > 0.0 => {
+        let (plain, [by_x, by_y]) = match self.kind {
+            LensKind::Fisheye => equidistant(point),
+            LensKind::Panorama => equirectangular(point),
+            LensKind::Perspective if point.z > 0.0 => {
                 let slope = point.truncate() / point.z;
                 (
                     slope,
@@ -59,7 +74,7 @@ impl Lens {
                     ],
                 )
             }
-            false => return None,
+            LensKind::Perspective => return None,
         };
         let (rr, DVec2 { x: k1, y: k2 }, focals) =
             (plain.length_squared(), self.radial, self.focals());
@@ -95,9 +110,10 @@ impl Lens {
             radius = radius.clamp(0.0, 2.0 * target);
         }
         let direction = bent.normalize_or_zero();
-        match self.is_fisheye {
-            true => (direction * radius.sin()).extend(radius.cos()),
-            false => (direction * radius).extend(1.0).normalize(),
+        match self.kind {
+            LensKind::Fisheye => (direction * radius.sin()).extend(radius.cos()),
+            LensKind::Panorama => ray_at(direction * radius),
+            LensKind::Perspective => (direction * radius).extend(1.0).normalize(),
         }
     }
 }
@@ -114,4 +130,12 @@ pub fn equidistant(point: DVec3) -> (DVec2, [DVec3; 2]) {
         direction.y * by_angle + sideways(DVec2::Y, direction.y),
     ];
     (direction * angle, slopes)
+}
+
+/// The angles to the right and down, and their slopes.
+fn equirectangular(point: DVec3) -> (DVec2, [DVec3; 2]) {
+    let (DVec3 { x, y, z }, squared) = (point, point.length_squared());
+    let level = x.hypot(z).max(1e-9 * y.abs());
+    let by_down = DVec3::new(-x * y / level, level, -z * y / level) / squared;
+    (angles_of(point), [DVec3::new(z, 0.0, -x) / (level * level), by_down])
 }

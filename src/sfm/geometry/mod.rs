@@ -15,7 +15,7 @@ mod triangulate;
 mod tests;
 
 pub use absolute::absolute_pose;
-pub use lens::{Lens, equidistant};
+pub use lens::{Lens, LensKind, equidistant};
 pub use pose::{Pose, angle_of, rotation_from, rotation_vector};
 pub use relative::{RelativePose, relative_pose, rotation_alone};
 pub use similarity::Similarity;

@@ -162,9 +162,10 @@ fn a_similarity_survives_outliers() {
 #[test]
 fn a_lens_inverts_and_its_slopes_match_finite_differences() {
     let mut random = Random::new(&[3]);
-    for is_fisheye in [false, true].repeat(20) {
-        let lens = Lens::new(700.0, is_fisheye).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
-        let point = vector(&mut random) + DVec3::Z * if is_fisheye { 0.6 } else { 2.5 };
+    use super::LensKind::{Fisheye, Panorama, Perspective};
+    for (kind, ahead) in [(Perspective, 2.5), (Fisheye, 0.6), (Panorama, 0.0)].repeat(20) {
+        let lens = Lens::new(700.0, kind).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
+        let point = vector(&mut random) + DVec3::Z * ahead;
         let pixel = |lens: Lens, point| -> DVec2 { lens.project(point).unwrap().pixel };
         let projection = lens.project(point).unwrap();
         assert!(lens.ray(projection.pixel).distance(point.normalize()) < 1e-8);

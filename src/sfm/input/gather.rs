@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
-use super::{archive, heic, video};
-use crate::dataset::{self, DatasetOptions, is_photo};
+use super::{heic, video};
+use crate::dataset::{self, DatasetOptions, Wanted, is_photo};
 use crate::error::Error;
-use crate::io;
+use crate::io::{self, archive};
 use crate::sfm::progress::{Stage, Watch};
 
 const VIDEOS: [&str; 10] = ["mp4", "mov", "m4v", "mkv", "webm", "avi", "mts", "m2ts", "mpg", "3gp"];
@@ -114,9 +114,12 @@ impl Gathering<'_, '_> {
 
     fn input(&mut self, input: &Path) -> Result<Vec<Source>> {
         let mut home = if input.is_dir() { input.into() } else { io::folder_of(input).to_owned() };
-        if io::extension(input) == "zip" && input.is_file() {
+        if archive::is_zip(input) {
             home = self.new_folder();
-            archive::unpack(input, &home, is_media, self.watch)?;
+            archive::unpack(input, &home, is_media, |done, total| match done {
+                0 => self.watch.begin(Stage::Reading, total),
+                _ => self.watch.advance(1),
+            })?;
         }
         let (folder, files) = match input.is_file() && io::extension(input) != "zip" {
             true => (home.clone(), vec![home.join(input.file_name().unwrap_or_default())]),
@@ -126,9 +129,11 @@ impl Gathering<'_, '_> {
             }
         };
         let mut sources = self.files(&folder, &files)?;
-        let names: Vec<_> = sources.iter().map(|it| it.name.as_str()).collect();
-        let masks = dataset::find_masks(&home, &folder, &names, self.options)?;
-        sources.iter_mut().zip(masks).for_each(|(source, mask)| source.mask = mask);
+        let wanted =
+            sources.iter().map(|it| Wanted { name: &it.name, photo: Some(&it.path), named: None });
+        let masks = dataset::find_masks(&home, &folder, &wanted.collect::<Vec<_>>(), self.options)?;
+        self.warnings.extend(masks.warnings);
+        sources.iter_mut().zip(masks.files).for_each(|(source, mask)| source.mask = mask);
         Ok(sources)
     }
 
@@ -193,7 +198,7 @@ impl Gathering<'_, '_> {
             Some(raw) => {
                 bail!("{} is a raw photo: develop the photos to JPEG or TIFF, all alike", name(raw))
             }
-            None => bail!("it holds no photos (JPEG, PNG, WebP or TIFF) and no video"),
+            None => bail!("it holds no photos (JPEG, PNG, WebP, TIFF or EXR) and no video"),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! From what the user names to a list of photo files.
 
-mod archive;
 mod ffmpeg;
 mod gather;
 mod heic;

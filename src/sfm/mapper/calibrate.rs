@@ -10,21 +10,24 @@ use rayon::prelude::*;
 use super::graph::verify;
 use super::model::{Calibration, Cameras, Capture, Model};
 use super::{global, refine};
-use crate::sfm::geometry::Lens;
+use crate::sfm::geometry::LensKind::{Fisheye, Perspective};
+use crate::sfm::geometry::{Lens, LensKind};
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::{Stage, Watch};
 
-/// Focal lengths in longer sides, the likeliest first, and whether the lens is a fisheye.
-const CANDIDATES: [(f64, bool); 8] = [
-    (0.85, false),
-    (1.2, false),
-    (0.6, false),
-    (1.8, false),
-    (0.42, false),
-    (3.0, false),
-    (0.5, true),
-    (0.33, true),
+/// Focal lengths in longer sides, the likeliest first.
+const CANDIDATES: [(f64, LensKind); 8] = [
+    (0.85, Perspective),
+    (1.2, Perspective),
+    (0.6, Perspective),
+    (1.8, Perspective),
+    (0.42, Perspective),
+    (3.0, Perspective),
+    (0.5, Fisheye),
+    (0.33, Fisheye),
 ];
+/// A square photo may hold a whole image circle of about 220°.
+const CIRCULAR: (f64, LensKind) = (0.26, Fisheye);
 /// A later candidate must beat an earlier one by this factor.
 const MARGIN: f64 = 1.015;
 /// A perspective lens can bend to fit a fisheye's middle, and the other way round. The share of its
@@ -44,6 +47,7 @@ pub struct LensGroup {
     pub photos: Vec<usize>,
     /// From EXIF, in pixels.
     pub focal: Option<f64>,
+    pub is_panorama: bool,
 }
 
 /// Cameras with lenses and no poses yet.
@@ -57,29 +61,34 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
     let side = |group: &LensGroup| capture.photos[group.photos[0]].size.max_element();
     for (index, group) in groups.iter().enumerate() {
         group.photos.iter().for_each(|&photo| cameras.calibration_of[photo] = index);
-        let lens = Lens::new(group.focal.unwrap_or(CANDIDATES[0].0 * side(group)), false);
+        let lens = match group.is_panorama {
+            true => Lens::panorama(capture.photos[group.photos[0]].size),
+            false => Lens::new(group.focal.unwrap_or(CANDIDATES[0].0 * side(group)), Perspective),
+        };
         cameras.calibrations.push(Calibration::new(lens, group.focal.is_some()));
     }
-    let mut order: Vec<_> = (0..groups.len()).collect();
+    let mut order: Vec<_> = (0..groups.len()).filter(|&it| !groups[it].is_panorama).collect();
     order.sort_by_key(|&group| std::cmp::Reverse(groups[group].photos.len()));
-    let mut is_known: Vec<_> = groups.iter().map(|group| group.focal.is_some()).collect();
+    let mut is_known: Vec<_> =
+        groups.iter().map(|it| it.focal.is_some() || it.is_panorama).collect();
 
     for (rank, &probed) in order.iter().take(MOST_PROBED_GROUPS).enumerate() {
         if rank > 0 && groups[probed].photos.len() < 3 {
             break;
         }
         let (sample, photos) = sample_around(capture, &groups[probed].photos);
-        let from_exif = groups[probed].focal.map(|focal| (focal / side(&groups[probed]), false));
-        let candidates: Vec<_> = from_exif.into_iter().chain(CANDIDATES).collect();
+        let from_exif =
+            groups[probed].focal.map(|focal| (focal / side(&groups[probed]), Perspective));
+        let size = capture.photos[groups[probed].photos[0]].size;
+        let circular = (size.max_element() < 1.1 * size.min_element()).then_some(CIRCULAR);
+        let candidates: Vec<_> = from_exif.into_iter().chain(CANDIDATES).chain(circular).collect();
         watch.begin(Stage::Calibration, candidates.len() * sample.pairs.len())?;
-        let attempt = |(index, &(focal, is_fisheye)): (usize, &(f64, bool))| {
+        let attempt = |(index, &(focal, kind)): (usize, &(f64, LensKind))| {
             let mut trial = cameras.clone();
             for group in (0..groups.len()).filter(|&group| group == probed || !is_known[group]) {
                 let is_trusted = group == probed && index == 0 && from_exif.is_some();
-                trial.calibrations[group] = Calibration::new(
-                    Lens::new(focal * side(&groups[group]), is_fisheye),
-                    is_trusted,
-                );
+                trial.calibrations[group] =
+                    Calibration::new(Lens::new(focal * side(&groups[group]), kind), is_trusted);
             }
             trial.calibration_of =
                 photos.iter().map(|&photo| cameras.calibration_of[photo]).collect();

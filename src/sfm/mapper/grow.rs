@@ -8,7 +8,7 @@ use super::bundle::Adjustment;
 use super::model::{Calibration, Capture, Model, Observation};
 use super::refine::{MOST_ERROR, refine};
 use super::tracks::point_of;
-use crate::sfm::geometry::{Lens, Pose, absolute_pose};
+use crate::sfm::geometry::{Lens, LensKind, Pose, absolute_pose};
 use crate::sfm::progress::Watch;
 use crate::statistics::sample;
 
@@ -156,7 +156,8 @@ impl Growth<'_> {
         let usual = *self.model.cameras.lens(photo);
         let placement = with(usual);
         let inliers = placement.as_ref().map_or(0, |it| it.inliers.len());
-        if 2 * inliers > sightings.len() || sightings.len() < 3 * FEWEST_INLIERS {
+        let can_tell = sightings.len() >= 3 * FEWEST_INLIERS && usual.kind != LensKind::Panorama;
+        if 2 * inliers > sightings.len() || !can_tell {
             return placement;
         }
         let zoomed = ZOOMS.iter().filter_map(|zoom| {

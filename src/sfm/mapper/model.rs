@@ -5,7 +5,7 @@ use glam::{DVec2, DVec3, Vec2};
 use rayon::prelude::*;
 
 use crate::random::Random;
-use crate::sfm::geometry::{Lens, Pose, Ray};
+use crate::sfm::geometry::{Lens, LensKind, Pose, Ray};
 use crate::sfm::matching::Pair;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,7 +77,7 @@ pub struct Calibration {
 
 impl Calibration {
     pub fn new(lens: Lens, is_trusted: bool) -> Self {
-        Self { lens, prior: lens, is_trusted, free: [true; 6] }
+        Self { lens, prior: lens, is_trusted, free: [lens.kind != LensKind::Panorama; 6] }
     }
 }
 

@@ -8,7 +8,7 @@ use super::graph::consistent_matches;
 use super::model::{Calibration, Cameras, Capture, Model, Point};
 use super::residual::Objective;
 use super::tracks;
-use crate::sfm::geometry::Lens;
+use crate::sfm::geometry::{Lens, LensKind};
 use crate::sfm::progress::Watch;
 use crate::statistics::{quantile, sample};
 
@@ -86,7 +86,9 @@ fn has_zoomed(mut model: Model, watch: &Watch) -> Result<bool> {
 fn with_own_focals(cameras: &Cameras) -> Cameras {
     let own = |&shared: &usize| {
         let Calibration { lens, .. } = cameras.calibrations[shared];
-        Calibration { free: std::array::from_fn(|term| term == 0), ..Calibration::new(lens, true) }
+        let mut own = Calibration::new(lens, true);
+        own.free[1..].fill(false);
+        own
     };
     Cameras {
         calibrations: cameras.calibration_of.iter().map(own).collect(),
@@ -105,7 +107,7 @@ fn simplify(calibration: &mut Calibration, size: DVec2) {
     let gain = radii.clone().map(|it| it * bent(it)).sum::<f64>()
         / radii.clone().map(|it| it * it).sum::<f64>();
     let bend = radii.map(|it| (bent(it) - gain * it).abs()).fold(0.0, f64::max) * lens.focal;
-    if !lens.is_fisheye && bend < UNSEEN_BEND {
+    if lens.kind == LensKind::Perspective && bend < UNSEEN_BEND {
         calibration.lens = Lens { focal: lens.focal * gain, radial: DVec2::ZERO, ..lens };
         calibration.free[1..3].fill(false);
     }

@@ -12,6 +12,7 @@ use super::*;
 use crate::camera::Camera;
 use crate::random::Random;
 use crate::render::twins::slope;
+use crate::sfm::geometry::LensKind::{Fisheye, Panorama, Perspective};
 use crate::sfm::geometry::{Lens, Pose, Similarity};
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::Watch;
@@ -106,7 +107,11 @@ impl World {
 
     fn solve(&self, focal: Option<f64>) -> Reconstructed {
         let (capture, watch) = (self.capture(), Watch::silent());
-        let group = LensGroup { photos: (0..self.cameras.len()).collect(), focal };
+        let group = LensGroup {
+            photos: (0..self.cameras.len()).collect(),
+            focal,
+            is_panorama: self.cameras[0].1.kind == Panorama,
+        };
         let cameras = calibrate(&capture, &[group], &watch).unwrap();
         let mut edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
         reconstruct(&capture, &mut edges, cameras, &watch).unwrap()
@@ -130,8 +135,8 @@ impl World {
             let rotation = model.cameras.poses[photo].unwrap().rotation;
             assert!((rotation * rotation.transpose()).abs_diff_eq(glam::DMat3::IDENTITY, 1e-13));
             let lens = model.cameras.lens(photo);
-            let is_right = (lens.focal / truth.focal - 1.0).abs() < 0.015
-                && lens.is_fisheye == truth.is_fisheye;
+            let is_right =
+                (lens.focal / truth.focal - 1.0).abs() < 0.015 && lens.kind == truth.kind;
             assert!(is_right, "photo {photo}: {lens:?}");
         }
         model
@@ -140,7 +145,7 @@ impl World {
 
 #[test]
 fn an_orbit_gives_the_same_bytes_on_any_number_of_threads() {
-    let world = World::orbit(Lens::new(1030.0, false));
+    let world = World::orbit(Lens::new(1030.0, Perspective));
     let on = |threads| {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
@@ -155,14 +160,22 @@ fn an_orbit_gives_the_same_bytes_on_any_number_of_threads() {
 
 #[test]
 fn wide_lenses_and_fisheyes_are_calibrated_even_against_their_exif() {
-    World::orbit(Lens { radial: DVec2::new(-0.12, 0.02), ..Lens::new(540.0, false) })
+    World::orbit(Lens { radial: DVec2::new(-0.12, 0.02), ..Lens::new(540.0, Perspective) })
         .assert_solved(Some(1100.0));
-    World::orbit(Lens::new(370.0, true)).assert_solved(None);
+    World::orbit(Lens::new(370.0, Fisheye)).assert_solved(None);
+}
+
+#[test]
+fn panoramas_inside_a_room_are_solved() {
+    let pose =
+        |at: f64| looking(around(at, 1.0, 0.3 * (9.0 * at).sin()), around(3.0 * at, 9.0, 0.0));
+    World::new(12, Lens::panorama(SIZE), pose, |it| 4.0 * it / it.abs().max_element())
+        .assert_solved(None);
 }
 
 #[test]
 fn photos_at_another_zoom_get_a_lens_of_their_own() {
-    let mut world = World::orbit(Lens::new(800.0, false));
+    let mut world = World::orbit(Lens::new(800.0, Perspective));
     world.cameras.iter_mut().step_by(5).for_each(|camera| camera.1.focal = 1500.0);
     world.assert_solved(None);
 }
@@ -175,7 +188,7 @@ fn a_straight_walk_is_solved() {
     };
     let corridor =
         |it: DVec3| DVec3::new(1.5f64.copysign(it.x) + 0.5 * it.x, 10.0 + 11.0 * it.y, 1.5 * it.z);
-    World::new(28, Lens::new(750.0, false), pose, corridor).assert_solved(None);
+    World::new(28, Lens::new(750.0, Perspective), pose, corridor).assert_solved(None);
 }
 
 #[test]
@@ -189,7 +202,7 @@ fn flat_ground_from_above_is_solved_with_its_exif() {
         looking(centre, centre + DVec3::new(0.0, 1e-3, -1.0))
             .moved(around(7.0 * at, 0.03, 0.1), DVec3::ZERO)
     };
-    World::new(30, Lens::new(900.0, false), pose, |it| it * DVec3::new(4.5, 3.5, 0.0))
+    World::new(30, Lens::new(900.0, Perspective), pose, |it| it * DVec3::new(4.5, 3.5, 0.0))
         .assert_solved(Some(900.0));
 }
 
@@ -199,7 +212,7 @@ fn a_courtyard_whose_opposite_walls_look_alike_is_not_folded() {
         looking(around(at, 2.0, 0.3 * (9.0 * TAU * at).sin()), around(at + 0.03, 6.0, 0.0))
     };
     let wall = |it: DVec3| around(it.x / 2.0, 5.0 + it.y, 1.5 * it.z);
-    let mut world = World::new(36, Lens::new(800.0, false), pose, wall);
+    let mut world = World::new(36, Lens::new(800.0, Perspective), pose, wall);
     let twins: Vec<_> = world.points[..700]
         .iter()
         .map(|&(it, look)| (it * DVec3::new(-1.0, -1.0, 1.0), look))
@@ -210,7 +223,7 @@ fn a_courtyard_whose_opposite_walls_look_alike_is_not_folded() {
 
 #[test]
 fn a_model_that_lies_on_itself_is_cut_in_two() {
-    let mut model = World::orbit(Lens::new(1000.0, false)).solve(None).model;
+    let mut model = World::orbit(Lens::new(1000.0, Perspective)).solve(None).model;
     assert!(!audit::unfold(&mut model) && model.placed_count() == 24);
     let mut other = model.clone();
     other.retain(|photo| photo < 12);
@@ -224,7 +237,7 @@ fn a_model_that_lies_on_itself_is_cut_in_two() {
 
 #[test]
 fn a_date_stamp_is_not_matched() {
-    let mut capture = World::orbit(Lens::new(1000.0, false)).capture();
+    let mut capture = World::orbit(Lens::new(1000.0, Perspective)).capture();
     capture.photos.iter_mut().for_each(|photo| photo.keypoints[0].pixel = glam::vec2(450.0, 350.0));
     for pair in &mut capture.pairs {
         pair.matches.retain(|it| !it.contains(&0));
@@ -241,7 +254,7 @@ fn a_date_stamp_is_not_matched() {
 
 #[test]
 fn a_false_match_does_not_spoil_two_tracks() {
-    let capture = World::orbit(Lens::new(1000.0, false)).capture();
+    let capture = World::orbit(Lens::new(1000.0, Perspective)).capture();
     let sound = [[0, 0], [1, 1]];
     let pairs = [([0, 2], &[[0, 1]][..]), ([0, 1], &sound), ([1, 2], &sound)];
     let tracks = tracks::join(&capture, pairs.into_iter());
@@ -252,7 +265,7 @@ fn a_false_match_does_not_spoil_two_tracks() {
 
 #[test]
 fn the_slopes_of_both_errors_match_finite_differences() {
-    let lens = Lens::new(700.0, false).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
+    let lens = Lens::new(700.0, Perspective).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
     let (pose, point) =
         (looking(DVec3::new(3.0, 1.0, 2.0), DVec3::ZERO), DVec3::new(0.4, -0.7, 0.3));
     let seen = Observation {
@@ -296,7 +309,7 @@ fn the_slopes_of_both_errors_match_finite_differences() {
 #[test]
 fn bundle_adjustment_finds_an_exact_model_again() {
     let (mut model, mut random) =
-        (World::orbit(Lens::new(1000.0, false)).solve(None).model, Random::new(&[1]));
+        (World::orbit(Lens::new(1000.0, Perspective)).solve(None).model, Random::new(&[1]));
     let Model { cameras, points } = &mut model;
     for Point { position, track } in points.iter_mut() {
         for seen in track {

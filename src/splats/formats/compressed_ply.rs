@@ -10,7 +10,7 @@ use crate::io::ply::{Ply, element, numbered, write_header};
 use crate::splats::format::{FORMATS, Fit, Format};
 use crate::splats::model::{Splat, Splats, bounds, degree_of};
 use crate::splats::quantise::{
-    from_smallest_three, in_morton_order, share_between, smallest_three, to_byte, to_steps,
+    from_smallest_three, share_between, smallest_three, sort_into_chunks, to_byte, to_steps,
 };
 
 const CHUNK: usize = 256;
@@ -92,7 +92,8 @@ pub fn read(mut ply: Ply) -> Result<Splats> {
 }
 
 fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
-    let (rows, terms) = (in_morton_order(&splats.rows), splats.higher_terms());
+    let (mut rows, terms) = (Vec::from_iter(&splats.rows), splats.higher_terms());
+    sort_into_chunks(&mut rows, CHUNK);
     let mut elements = vec![
         element("chunk", rows.len().div_ceil(CHUNK), ScalarType::Float, &BOUNDS),
         element("vertex", rows.len(), ScalarType::UInt, &PACKED),

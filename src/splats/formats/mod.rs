@@ -6,3 +6,4 @@ mod ply;
 mod ply_comments;
 pub mod sog;
 mod spz;
+mod spz_axes;

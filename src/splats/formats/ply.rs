@@ -3,19 +3,19 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use glam::DVec3;
+use glam::{DVec3, Vec3};
 use ply_rs_bw::ply::ScalarType;
 use rayon::prelude::*;
 
 use super::compressed_ply;
 use crate::io::ply::{Ply, element, numbered, write_header};
 use crate::splats::format::{FORMATS, Format};
-use crate::splats::model::{Splat, Splats, degree_of};
+use crate::splats::model::{SH_DC, Splat, Splats, degree_of};
 use crate::statistics::median_point;
 
 const XYZ: [&str; 3] = ["x", "y", "z"];
-/// A 2D Gaussian becomes a 3D one this many e-folds thinner than it is wide.
-const FLAT: f32 = 6.0;
+/// Mip-Splatting's, a length that it adds to each size in quadrature (Yu et al. 2024).
+const FILTER: &str = "filter_3d";
 const ROWS_A_CHUNK: usize = 1 << 15;
 
 #[linkme::distributed_slice(FORMATS)]
@@ -32,8 +32,10 @@ static PLY: Format = Format {
 
 fn read(mut ply: Ply) -> Result<Splats> {
     let mut splats = Splats::from_comments(ply.comments())?;
+    let is_linear = !ply.has("vertex", "opacity") && ply.has("vertex", "opacity_linear");
+    let opacity = if is_linear { "opacity_linear" } else { "opacity" };
     ensure!(
-        ply.has("vertex", "opacity") || !ply.has("vertex", "x"),
+        ply.has("vertex", opacity) || !ply.has("vertex", "x"),
         "it holds points or a mesh, not splats: its vertices have no \"opacity\""
     );
     let mut shift = DVec3::ZERO;
@@ -48,33 +50,50 @@ fn read(mut ply: Ply) -> Result<Splats> {
     splats.sh_degree = degree_of(stored)?.min(3);
     let terms = splats.higher_terms();
 
-    let mut names: Vec<String> = ["x", "y", "z", "opacity"].map(String::from).into();
-    names.extend(numbered("rot_", 4).chain(numbered("f_dc_", 3)));
+    let colours = ply.colours().filter(|_| !ply.has("vertex", "f_dc_0"));
+    let base = colours.map_or(["f_dc_0", "f_dc_1", "f_dc_2"], |it| it.0);
+    let mut names: Vec<String> = ["x", "y", "z", opacity].map(String::from).into();
+    names.extend(numbered("rot_", 4).chain(base.map(String::from)));
     names.extend(numbered("scale_", scales).chain(numbered("f_rest_", stored)));
+    names.extend(ply.has("vertex", FILTER).then(|| FILTER.into()));
     splats.rows = ply.read("vertex", &names, |values| {
         let (place, values) = values.split_at(4);
         let (rotation, values) = values.split_at(4);
         let (base, values) = values.split_at(3);
-        let (scale, higher) = values.split_at(scales);
-        let thin = scale[0].min(scale[1]) as f32 - FLAT;
+        let (scale, values) = values.split_at(scales);
+        let (higher, filter) = values.split_at(stored);
         let mut splat = Splat {
             position: (DVec3::from_slice(place) - shift).as_vec3().into(),
             // Exporters write the logits of 0 and 1 as infinities.
             opacity: if place[3].is_infinite() { 20.0 * place[3].signum() } else { place[3] }
                 as f32,
-            log_scale: [0, 1, 2].map(|axis| scale.get(axis).map_or(thin, |&it| it as f32)),
+            log_scale: [0, 1, 2].map(|axis| *scale.get(axis).unwrap_or(&f64::NEG_INFINITY) as f32),
             rotation: [0, 1, 2, 3].map(|index| rotation[index] as f32),
             ..Splat::default()
         };
         for (channel, sh) in splat.sh.iter_mut().enumerate() {
-            sh[0] = base[channel] as f32;
+            let base = base[channel] as f32;
+            sh[0] = colours.map_or(base, |(_, full)| (base / full as f32 - 0.5) / SH_DC);
             for (to, from) in sh[1..=terms].iter_mut().zip(&higher[channel * stored / 3..]) {
                 *to = *from as f32;
             }
         }
+        if is_linear {
+            splat.set_alpha(place[3] as f32);
+        }
+        if let &[radius] = filter {
+            fold_in_filter(&mut splat, radius as f32);
+        }
         splat
     })?;
     Ok(splats)
+}
+
+fn fold_in_filter(splat: &mut Splat, radius: f32) {
+    let sharp = Vec3::from(splat.log_scale).exp();
+    let wide = sharp.map(|size| size.hypot(radius));
+    splat.set_alpha(splat.alpha() * (sharp / wide).element_product());
+    splat.log_scale = wide.map(f32::ln).into();
 }
 
 fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {

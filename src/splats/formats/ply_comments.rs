@@ -15,9 +15,14 @@ impl Splats {
         };
         let mut splats = Self::default();
         for comment in comments.iter().map(|it| it.trim().to_lowercase()) {
-            let (key, value) = comment.split_once(':').unwrap_or((&comment, ""));
-            match (key, value.trim()) {
-                ("splatrendermode", "mip") | ("antialiased 1", _) => splats.antialiased = true,
+            let (key, value) = comment
+                .split_once([':', '='])
+                .or(comment.split_once(' '))
+                .unwrap_or((&comment, ""));
+            match (key.trim(), value.trim()) {
+                ("splatrendermode" | "postshot.anti_aliasing" | "antialiased", mode) => {
+                    splats.antialiased = ["mip", "1", "true"].contains(&mode);
+                }
                 ("vertical axis", "x") => splats.up = Some(DVec3::X),
                 ("vertical axis", "y") => splats.up = Some(DVec3::NEG_Y),
                 ("vertical axis", "z") => splats.up = Some(DVec3::Z),

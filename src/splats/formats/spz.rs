@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use rayon::prelude::*;
 
+use super::spz_axes;
 use crate::io::TRUNCATED;
-use crate::splats::format::{FORMATS, Fit, Format, Reach};
+use crate::splats::format::{FORMATS, Fit, Format, Reach, WriteOptions};
 use crate::splats::model::{Splat, Splats};
 use crate::splats::quantise::{
     from_smallest_three, in_morton_order, smallest_three, to_byte, to_steps,
@@ -18,6 +19,8 @@ const GZIP_HEADER: usize = 16;
 const ZSTD_HEADER: usize = 32;
 const FRACTION_BITS: u8 = 12;
 const ANTIALIASED: u8 = 1;
+const EXTENDED: u8 = 2;
+const MAX_TRAILING_BYTES: u64 = 64 << 20;
 const COLOUR_SCALE: f32 = 0.15;
 /// Harmonics are rounded to every this many byte values, so that they compress.
 const HARMONIC_STEP: f32 = 13.0;
@@ -31,7 +34,7 @@ const LARGEST_BASE: f32 = 0.5 / COLOUR_SCALE;
 static SPZ: Format = Format {
     suffix: ".spz",
     read,
-    write: |splats, options, out| write(splats, options.spz_version, out),
+    write: |splats, options, out| write(splats, options, out),
     keeps_origin: false,
     fit: Some(fit),
 };
@@ -94,10 +97,23 @@ fn inflate(from: impl Read, len: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// What follows the data. A checksum comes last, and is only checked once it is read.
+fn trailer(from: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    from.take(MAX_TRAILING_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+struct Unpacked {
+    header: Header,
+    streams: Vec<Vec<u8>>,
+    extensions: Vec<u8>,
+}
+
 fn read(mut file: impl Read) -> Result<Splats> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
-    let (header, streams) =
+    let Unpacked { header, streams, extensions } =
         if bytes.starts_with(MAGIC) { unpack_zstd(&bytes) } else { unpack_gzip(&bytes) }?;
     let mut splats = Splats {
         sh_degree: header.degree.min(3),
@@ -132,10 +148,15 @@ fn read(mut file: impl Read) -> Result<Splats> {
         splat
     };
     splats.rows = (0..header.count).into_par_iter().map(splat).collect();
+    match spz_axes::to_ply_axes(if header.flags & EXTENDED == 0 { &[] } else { &extensions })? {
+        Some(axes) if axes == glam::DMat3::IDENTITY => {}
+        Some(axes) => splats.reorient(axes),
+        None => splats.has_assumed_axes = true,
+    }
     Ok(splats)
 }
 
-fn unpack_gzip(bytes: &[u8]) -> Result<(Header, Vec<Vec<u8>>)> {
+fn unpack_gzip(bytes: &[u8]) -> Result<Unpacked> {
     let mut gzip = GzDecoder::new(bytes);
     let header = Header::parse(&inflate(&mut gzip, GZIP_HEADER).context("it is not an SPZ file")?)?;
     let streams = header
@@ -143,12 +164,10 @@ fn unpack_gzip(bytes: &[u8]) -> Result<(Header, Vec<Vec<u8>>)> {
         .iter()
         .map(|width| inflate(&mut gzip, width * header.count))
         .collect::<Result<_>>()?;
-    // The checksum comes last.
-    std::io::copy(&mut gzip.take(1 << 20), &mut std::io::sink())?;
-    Ok((header, streams))
+    Ok(Unpacked { header, streams, extensions: trailer(gzip)? })
 }
 
-fn unpack_zstd(bytes: &[u8]) -> Result<(Header, Vec<Vec<u8>>)> {
+fn unpack_zstd(bytes: &[u8]) -> Result<Unpacked> {
     let header = Header::parse(bytes)?;
     let table =
         u32::from_le_bytes(*bytes[GZIP_HEADER..].first_chunk().context(TRUNCATED)?) as usize;
@@ -162,11 +181,14 @@ fn unpack_zstd(bytes: &[u8]) -> Result<(Header, Vec<Vec<u8>>)> {
         0 => Ok(Vec::new()),
         len => {
             let packed = sizes.next().and_then(|size| rest.split_off(..size)).context(TRUNCATED)?;
-            inflate(zstd::Decoder::new(packed)?, len)
+            let mut frame = zstd::Decoder::new(packed)?;
+            let stream = inflate(&mut frame, len)?;
+            trailer(frame).map(|_| stream)
         }
     };
     let streams = header.widths().iter().map(stream).collect::<Result<_>>()?;
-    Ok((header, streams))
+    let extensions = bytes.get(ZSTD_HEADER..table).unwrap_or_default().into();
+    Ok(Unpacked { header, streams, extensions })
 }
 
 fn unpack_rotation(bytes: &[u8]) -> [f32; 4] {
@@ -192,7 +214,8 @@ fn pack_rotation([w, x, y, z]: [f32; 4]) -> [u8; 4] {
     others.iter().fold(largest as u32, |word, part| word << 10 | field(part)).to_le_bytes()
 }
 
-fn write(splats: &Splats, version: u32, out: &mut impl Write) -> Result<()> {
+fn write(splats: &Splats, options: WriteOptions, out: &mut impl Write) -> Result<()> {
+    let WriteOptions { spz_version: version, spz_y_up } = options;
     let (rows, terms) = (in_morton_order(&splats.rows), splats.higher_terms());
     let stream = |attribute: usize| {
         let mut bytes = Vec::new();
@@ -223,7 +246,9 @@ fn write(splats: &Splats, version: u32, out: &mut impl Write) -> Result<()> {
     let streams: Vec<_> =
         (0..6).into_par_iter().map(stream).filter(|bytes| !bytes.is_empty()).collect();
 
-    let flags = if splats.antialiased { ANTIALIASED } else { 0 };
+    // Version 3 is for readers that know no extensions.
+    let flags =
+        if splats.antialiased { ANTIALIASED } else { 0 } | if version < 4 { 0 } else { EXTENDED };
     let details = [
         splats.sh_degree as u8,
         FRACTION_BITS,
@@ -238,8 +263,10 @@ fn write(splats: &Splats, version: u32, out: &mut impl Write) -> Result<()> {
         return Ok(gzip.try_finish()?);
     }
     let packed: Vec<_> = streams.par_iter().map(|bytes| compress(bytes)).collect::<Result<_>>()?;
-    header.extend((ZSTD_HEADER as u32).to_le_bytes());
+    let extension = spz_axes::record(spz_y_up);
+    header.extend(((ZSTD_HEADER + extension.len()) as u32).to_le_bytes());
     header.resize(ZSTD_HEADER, 0);
+    header.extend(extension);
     header.extend(
         packed
             .iter()
@@ -254,5 +281,6 @@ fn write(splats: &Splats, version: u32, out: &mut impl Write) -> Result<()> {
 fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut compressor = zstd::bulk::Compressor::new(1)?;
     compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
+    compressor.include_checksum(true)?;
     Ok(compressor.compress(bytes)?)
 }

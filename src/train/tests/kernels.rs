@@ -13,6 +13,11 @@ fn the_loss_and_its_gradients_match_the_cpu() {
 }
 
 #[test]
+fn sixteen_bits_reach_the_loss() {
+    checks::deep_photos(&Gpu::for_tests()).unwrap();
+}
+
+#[test]
 fn two_fused_steps_match_plain_adam_on_finite_differences() {
     checks::adam(&Gpu::for_tests()).unwrap();
 }

@@ -28,7 +28,7 @@ fn photos_are_not_evicted_unless_there_is_room_to_stream_them() {
     let mut one = images(&gpu, 1);
     gpu.set_budget(gpu.peak_bytes());
     assert!(!one.evict().unwrap());
-    assert_eq!(one.get(7, 0).words(), 320 * 240);
+    assert_eq!(one.get(7, 0).words.words(), 320 * 240);
 
     let gpu = Gpu::for_tests();
     let mut many = images(&gpu, 5);

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use glam::{DMat3, DQuat, DVec3};
+use glam::DQuat;
 
+use crate::dataset::formats::project;
 use crate::dataset::lens::Lens;
 use crate::dataset::reconstruction::Image;
 
@@ -13,18 +14,7 @@ pub type Lenses = HashMap<u32, Lens>;
 pub fn image(name: &str, pose: [f64; 7], camera: u32, lenses: &Lenses) -> Image {
     let [w, x, y, z, translation @ ..] = pose;
     let quaternion = DQuat::from_xyzw(x, y, z, w);
-    let rotation = DMat3::from_quat(quaternion / quaternion.length());
-    let name = name.replace('\\', "/");
-    Image {
-        file: name.clone(),
-        name,
-        mask: None,
-        lens: lenses
-            .get(&camera)
-            .copied()
-            .ok_or_else(|| format!("the model has no camera {camera}")),
-        rotation,
-        position: -(rotation.transpose() * DVec3::from(translation)),
-        held_out: None,
-    }
+    let lens =
+        lenses.get(&camera).copied().ok_or_else(|| format!("the model has no camera {camera}"));
+    Image::new(name, lens, project::pose(quaternion / quaternion.length(), translation.into()))
 }

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::project::clouds_beside;
+use crate::dataset::options::Rules;
 use crate::dataset::points::{Point, read_point_cloud};
-use crate::dataset::reconstruction::{IMPORTERS, Importer, Reconstruction};
+use crate::dataset::reconstruction::{Cloud, IMPORTERS, Importer, Reconstruction};
 use crate::io;
 
 #[linkme::distributed_slice(IMPORTERS)]
@@ -20,13 +22,12 @@ static COLMAP: Importer = Importer {
     read,
 };
 
-fn find(path: &Path) -> Option<PathBuf> {
-    if path.is_file() {
-        let is_part = ["bin", "txt"].contains(&io::extension(path).as_str());
-        let folder = io::folder_of(path);
-        return (is_part && file(folder, "cameras").is_some()).then(|| folder.into());
-    }
-    file(path, "cameras").or_else(|| file(path, "images")).map(|_| path.into())
+fn find(files: &[PathBuf]) -> Vec<PathBuf> {
+    let parts = files.iter().filter(|path| ["bin", "txt"].contains(&io::extension(path).as_str()));
+    let mut folders: Vec<_> = parts.map(|path| io::folder_of(path).to_owned()).collect();
+    folders.dedup();
+    folders.retain(|folder| file(folder, "cameras").or_else(|| file(folder, "images")).is_some());
+    folders
 }
 
 /// One of a model's files. Binary wins over text, as in COLMAP.
@@ -39,7 +40,7 @@ fn is_binary(path: &Path) -> bool {
     io::extension(path) == "bin"
 }
 
-fn read(folder: &Path) -> Result<Reconstruction> {
+fn read(folder: &Path, _: Rules) -> Result<Reconstruction> {
     let needed = |stem| {
         file(folder, stem)
             .with_context(|| format!("{} has no {stem}.bin or {stem}.txt", folder.display()))
@@ -50,10 +51,12 @@ fn read(folder: &Path) -> Result<Reconstruction> {
     let read_images = if is_binary(&images) { binary::images } else { text::images };
     let cloud = || Some(folder.join("points3D.ply")).filter(|path| path.is_file());
     let points = file(folder, "points3D").or_else(|| file(folder, "points3d")).or_else(cloud);
+    let own = points.map(|path| Cloud::new(path, read_points));
     Ok(Reconstruction {
         path: folder.into(),
         images: io::reading(&images, |file| read_images(file, &lenses))?,
-        points: points.map(|path| (path, read_points as _)),
+        clouds: own.into_iter().chain(clouds_beside(&folder.join("points3D"))).collect(),
+        ..Reconstruction::default()
     })
 }
 

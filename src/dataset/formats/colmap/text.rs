@@ -26,15 +26,19 @@ impl<'a> Words<'a> {
         Ok(word)
     }
 
-    fn number<T: FromStr>(&mut self) -> Result<T> {
+    fn parsed<T>(&mut self, parse: fn(&str) -> Option<T>) -> Result<T> {
         let word = self.word()?;
-        word.parse().ok().with_context(|| format!("{word:.40} is not the kind of number expected"))
+        parse(word).with_context(|| format!("{word:.40} is not the kind of number expected"))
+    }
+
+    fn number<T: FromStr>(&mut self) -> Result<T> {
+        self.parsed(|word| word.parse().ok())
     }
 
     fn numbers<const N: usize>(&mut self) -> Result<[f64; N]> {
         let mut values = [0.0; N];
         for value in &mut values {
-            *value = self.number()?;
+            *value = self.parsed(io::number)?;
         }
         Ok(values)
     }
@@ -72,7 +76,7 @@ pub fn lenses(file: File) -> Result<Lenses> {
         let (id, model, size) = (line.number()?, LensModel::named(line.word()?)?, line.numbers()?);
         let mut parameters = Vec::new();
         while !line.0.is_empty() {
-            parameters.push(line.number()?);
+            parameters.push(line.parsed(io::number)?);
         }
         Ok(Some((id, model.lens(DVec2::from(size), &parameters)?)))
     })?;
@@ -95,7 +99,7 @@ pub fn images(file: File, lenses: &Lenses) -> Result<Vec<Image>> {
 /// Some exporters leave the observation lines out, so they are known by their triples of numbers.
 fn is_observations(line: &str) -> bool {
     let words = || line.split_ascii_whitespace();
-    words().take(60).all(|word| word.parse::<f64>().is_ok()) && words().count() % 3 == 0
+    words().take(60).all(|word| io::number(word).is_some()) && words().count() % 3 == 0
 }
 
 pub fn points(file: File) -> Result<Vec<Point>> {

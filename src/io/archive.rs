@@ -1,4 +1,4 @@
-//! Unpacking a zip of photos or videos.
+//! Unpacking a zip, within limits.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -6,26 +6,31 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::io;
-use crate::sfm::progress::{Stage, Watch};
+use super::files::writing;
+use super::names::extension;
 
 const MOST_FILES: usize = 100_000;
 /// Pictures hardly compress, so an archive that grows more than this is not a capture.
 const MOST_GROWTH: u64 = 100;
 
+pub fn is_zip(path: &Path) -> bool {
+    extension(path) == "zip" && path.is_file()
+}
+
 /// Writes the files that are `wanted` into `folder`. Archives inside it stay packed.
+/// `report` gets the files that are done, and their total.
 pub fn unpack(
     zip: &Path,
     folder: &Path,
     wanted: impl Fn(&Path) -> bool,
-    watch: &Watch,
+    mut report: impl FnMut(usize, usize) -> Result<()>,
 ) -> Result<()> {
     let file = File::open(zip)?;
     let mut room = MOST_GROWTH * file.metadata()?.len();
     let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
     ensure!(archive.len() <= MOST_FILES, "it has more than {MOST_FILES} files");
-    watch.begin(Stage::Reading, archive.len())?;
     for index in 0..archive.len() {
+        report(index, archive.len())?;
         let member = archive.by_index(index)?;
         if let Some(name) = member.enclosed_name().filter(|name| member.is_file() && wanted(name)) {
             let size = member.size();
@@ -37,11 +42,10 @@ pub fn unpack(
                 ensure!(std::io::copy(&mut bytes, out)? == size, "its size is wrong");
                 Ok(())
             };
-            let written = io::writing(&folder.join(&name), copy);
+            let written = writing(&folder.join(&name), copy);
             written
                 .map_err(|error| anyhow::anyhow!("{}: {}", name.display(), error.root_cause()))?;
         }
-        watch.advance(1)?;
     }
     Ok(())
 }

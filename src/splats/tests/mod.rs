@@ -1,13 +1,15 @@
+mod dialects;
+
 use std::path::Path;
 
-use glam::{DVec3, Vec3, Vec4};
+use glam::{DVec3, Quat, Vec3};
 use proptest::prelude::*;
 
 use super::{Format, Splat, Splats, WriteOptions};
 use crate::render::twins::random_splats;
 use crate::testing::{damage, in_repository, message, put, runner};
 
-const USUAL: WriteOptions = WriteOptions { spz_version: 4 };
+const USUAL: WriteOptions = WriteOptions { spz_version: 4, spz_y_up: false };
 
 fn model(count: usize, degree: usize) -> Splats {
     let mut splats = Splats { rows: random_splats(count, 1), sh_degree: 3, ..Splats::default() };
@@ -24,7 +26,7 @@ fn through(splats: &Splats, name: &str, options: WriteOptions) -> anyhow::Result
 const FORMATS: [(&str, WriteOptions); 6] = [
     ("a.ply", USUAL),
     ("a.compressed.ply", USUAL),
-    ("a.spz", WriteOptions { spz_version: 3 }),
+    ("a.spz", WriteOptions { spz_version: 3, ..USUAL }),
     ("a.spz", USUAL),
     ("a.sog", USUAL),
     ("a.splat", USUAL),
@@ -36,7 +38,12 @@ fn assert_alike(got: &Splats, expected: &Splats, name: &str) {
     for splat in &expected.rows {
         let gap = |other: &&Splat| Vec3::from(other.position).distance(splat.position.into());
         let twin = got.rows.iter().min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap();
-        let [a, b] = [splat, twin].map(|it| Vec4::from(it.rotation).normalize());
+        let [a, b] = [splat, twin].map(|it| {
+            let [w, x, y, z] = it.rotation;
+            Quat::from_xyzw(x, y, z, w).normalize()
+        });
+        // Mirroring may reverse an axis, which leaves the Gaussian as it is.
+        let is_parallel = |axis: Vec3| (a * axis).dot(b * axis).abs() > 0.996;
         let close =
             |a: &[f32], b: &[f32], within| a.iter().zip(b).all(|(a, b)| (a - b).abs() <= within);
         let shown = |it: &Splat| it.base_colour().map(|value| value.clamp(0.0, 1.0));
@@ -44,7 +51,7 @@ fn assert_alike(got: &Splats, expected: &Splats, name: &str) {
             (0..3).all(|it| close(&splat.sh[it][1..=got.higher_terms()], &twin.sh[it][1..], 0.07));
         assert!(
             gap(&twin) < 0.01
-                && a.dot(b).abs() > 0.999
+                && Vec3::AXES.into_iter().all(is_parallel)
                 && close(&splat.log_scale, &twin.log_scale, 0.04)
                 && close(&shown(splat), &shown(twin), 0.01)
                 && (splat.alpha() - twin.alpha()).abs() < 0.005
@@ -95,7 +102,7 @@ fn every_format_keeps_the_splats() {
 }
 
 #[test]
-fn reads_what_splat_transform_wrote() {
+fn reads_what_other_programs_wrote() {
     let read = |name: &str| Splats::read(&in_repository("tests/data/splats").join(name)).unwrap().0;
     for name in [
         "theirs.compressed.ply",
@@ -103,6 +110,8 @@ fn reads_what_splat_transform_wrote() {
         "theirs-v4.spz",
         "theirs-v2.sog",
         "theirs-v3.sog",
+        "adobe-lbu.spz",
+        "adobe-rfu.spz",
     ] {
         assert_eq!(read(name).sh_degree, 3);
         assert_alike(&read(name), &read("original.ply"), name);
