@@ -81,6 +81,8 @@ fn scene(args: &Args) -> Result<()> {
     rows.extend(info.geo.map(|geo| ("origin", place(geo))));
     rows.extend(info.warnings.into_iter().map(|warning| ("warning", warning)));
     rows.extend(info.skipped.iter().map(|it| ("skipped", format!("{}: {}", it.name, it.reason))));
+    let unlisted = |first| format!("{} not in the model, such as {first}", info.unlisted.len());
+    rows.extend(info.unlisted.first().map(|first| ("unlisted", unlisted(first))));
     rows.push((
         "training",
         format!("{steps} steps at {width}x{height}, up to {max_splats} splats"),

@@ -74,7 +74,11 @@ pub fn tell_of(scene: &Dataset, broken: &[Skipped]) {
             source.reason
         ));
     }
+    tell_of_masks(scene);
+    scene.warnings().iter().chain(&scene.skip_warning(broken)).for_each(warn);
+}
+
+pub fn tell_of_masks(scene: &Dataset) {
     let masked = scene.photos().filter(|view| view.mask.is_some()).count();
     note(format_args!("{masked} of {} photos have masks", scene.photos().count()));
-    scene.warnings().iter().chain(&scene.skip_warning(broken)).for_each(warn);
 }

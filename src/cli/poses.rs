@@ -7,7 +7,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::arguments::DeviceArg;
-use super::messages::{print, print_json, warn};
+use super::messages::{print, print_json, tell_of_masks, warn};
 use super::progress::Meter;
 use super::scene::MaskArgs;
 use crate::sfm::{self, Options, Progress, Report, Stage};
@@ -60,6 +60,7 @@ pub fn run(args: Args) -> Result<()> {
     let solved = args.device.open_during(|gpu| {
         sfm::solve_while_opening(gpu, &args.inputs, &args.output, &options, show)
     })?;
+    tell_of_masks(&solved.dataset);
     tell_of_trouble(&solved.report);
     if args.json {
         return print_json(&solved.report);

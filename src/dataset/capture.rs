@@ -1,10 +1,13 @@
 //! A capture: its views and its sparse points.
 
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::folders::entries;
+use super::names::{is_photo, key, unmarked};
 use super::points::Point;
 use super::view::View;
 use crate::camera::Extent;
@@ -100,6 +103,18 @@ impl Dataset {
     /// A view of each photo.
     pub(crate) fn photos(&self) -> impl Iterator<Item = &View> {
         self.views.chunk_by(View::shares_photo).map(|views| &views[0])
+    }
+
+    /// The pictures beside the photos that the model does not list.
+    pub(crate) fn unlisted(&self) -> Vec<PathBuf> {
+        let files =
+            self.views.iter().flat_map(|view| [view.path(), view.mask.as_deref()]).flatten();
+        let skipped = self.skipped.iter().map(|it| Path::new(&it.name));
+        let known: HashSet<_> = files.chain(skipped).map(key).collect();
+        let homes: BTreeSet<_> =
+            self.views.iter().filter_map(|view| view.path()?.parent()).collect();
+        let pictures = homes.into_iter().flat_map(entries).filter(|it| is_photo(it));
+        pictures.filter(|it| unmarked(it).is_none() && !known.contains(&key(it))).collect()
     }
 
     /// Fails, with the reasons for skipping photos, when none are left.

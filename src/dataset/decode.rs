@@ -7,6 +7,9 @@ use anyhow::{Result, ensure};
 use glam::UVec2;
 use image::metadata::Orientation;
 use image::{ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::colour;
 use crate::io::TRUNCATED;
@@ -78,15 +81,15 @@ pub fn decode_photo(file: &[u8]) -> Result<DynamicImage> {
     })
 }
 
-/// Where a JPEG's data runs out, the decoder goes on in grey. So may a photo, and only then is a
-/// strict decoder asked, which also objects to harmless faults.
+/// Where a JPEG's data runs out, the decoder goes on in grey. A photo may be grey too, so a strict
+/// decoder then decides.
 fn jpeg_fills(file: &[u8], picture: &DynamicImage) -> bool {
     let bytes = picture.as_bytes();
     let last_row = &bytes[bytes.len() - bytes.len() / picture.height() as usize..];
-    let options = zune_jpeg::zune_core::options::DecoderOptions::default().set_strict_mode(true);
+    let options = DecoderOptions::default().set_strict_mode(true);
     let options = options.set_max_width(MAX_SIDE as usize).set_max_height(MAX_SIDE as usize);
-    last_row.iter().any(|&it| it != 128)
-        || zune_jpeg::JpegDecoder::new_with_options(Cursor::new(file), options).decode().is_ok()
+    let strictly = || JpegDecoder::new_with_options(Cursor::new(file), options).decode();
+    last_row.iter().any(|&it| it != 128) || !matches!(strictly(), Err(DecodeErrors::ExhaustedData))
 }
 
 /// The decoder fills the rest of a cut-off JPEG with grey and reports nothing.

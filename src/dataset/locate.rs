@@ -95,7 +95,7 @@ fn holds_no_photos(folder: &Path) -> bool {
 fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
     let is_one_file = model.is_file();
     let home = if is_one_file { io::folder_of(model) } else { model };
-    let absolute = home.canonicalize().unwrap_or(home.into());
+    let absolute = dunce::canonicalize(home).unwrap_or(home.into());
     // The 3DGS convert script keeps the photos of its `distorted` model in `input`.
     let is_distorted = absolute.ancestors().take(DEPTH).any(|folder| folder.ends_with("distorted"));
     let likelihood = |folder: &PathBuf| {
@@ -118,7 +118,7 @@ fn photo_folders(scene: &Path, model: &Path) -> Vec<PathBuf> {
                 .iter()
                 .any(|it| name.contains(it))
     };
-    let top = scene.canonicalize().unwrap_or(scene.into());
+    let top = dunce::canonicalize(scene).unwrap_or(scene.into());
     let mut levels = vec![absolute.as_path()];
     while let Some(&level) = levels.last().filter(|_| levels.len() <= DEPTH) {
         let climbs = (level.starts_with(&top) && level != top) || is_model_folder(level);

@@ -173,7 +173,7 @@ impl Search<'_> {
 fn neighbours(scene: &Path, photo_folder: &Path, is_current: bool) -> Vec<PathBuf> {
     let (name, mut listed) = (lowercase_name(photo_folder), entries(photo_folder));
     let top = if scene.is_file() { io::folder_of(scene) } else { scene };
-    let top = top.canonicalize().unwrap_or(top.into());
+    let top = dunce::canonicalize(top).unwrap_or(top.into());
     let is_inside = is_current && photo_folder.starts_with(&top) && photo_folder != top;
     if is_inside || PHOTO_FOLDERS.iter().any(|kind| name.starts_with(kind)) {
         listed.extend(entries(io::folder_of(photo_folder)));

@@ -53,7 +53,7 @@ pub fn holds_a_model(path: &Path) -> bool {
 
 fn unpack(zip: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Unfinished> {
     let temporary = std::env::temp_dir();
-    let folder = temporary.canonicalize().and_then(|it| Unfinished::folder_in(&it));
+    let folder = dunce::canonicalize(&temporary).and_then(|it| Unfinished::folder_in(&it));
     let folder = folder.with_context(|| Error::writing(temporary))?;
     archive::unpack(zip, folder.path(), wanted, |_, _| Ok(()))
         .with_context(|| Error::reading(zip))?;

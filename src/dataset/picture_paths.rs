@@ -50,5 +50,5 @@ impl Dataset {
 
 fn real_folders<'a>(files: impl Iterator<Item = &'a Path>) -> HashSet<PathBuf> {
     let folders: HashSet<_> = files.map(io::folder_of).collect();
-    folders.into_iter().filter_map(|folder| folder.canonicalize().ok()).collect()
+    folders.into_iter().filter_map(|folder| dunce::canonicalize(folder).ok()).collect()
 }

@@ -11,7 +11,7 @@ use crate::camera::sphere::{Face, panorama_focal, ray_at};
 
 /// Splats project a little differently in each face, so the faces reach this slope and fade into
 /// each other.
-const REACH: f64 = 1.1;
+const REACH: f64 = 1.25;
 
 /// The cameras of the faces, at the panorama's finest resolution.
 pub fn faces(panorama: &Camera) -> [Camera; 6] {

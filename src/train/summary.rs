@@ -29,6 +29,8 @@ pub struct DatasetSummary {
     pub sizes: BTreeMap<String, usize>,
     pub lenses: BTreeMap<String, usize>,
     pub skipped: Vec<Skipped>,
+    /// The names of the pictures beside the photos that the model does not list.
+    pub unlisted: Vec<String>,
     pub warnings: Vec<String>,
     pub training: Plan,
 }
@@ -64,6 +66,11 @@ impl DatasetSummary {
             sizes: tally(|view| format!("{}x{}", view.stored_size.x, view.stored_size.y)),
             lenses: tally(|view| view.lens_model.into()),
             skipped: [dataset.skipped.clone(), broken].concat(),
+            unlisted: dataset
+                .unlisted()
+                .iter()
+                .filter_map(|it| Some(it.file_name()?.display().to_string()))
+                .collect(),
             warnings: dataset.warnings.clone(),
             training,
         })

@@ -98,7 +98,7 @@ fn find(files: &[PathBuf]) -> Vec<PathBuf> {
     let lists_views =
         |start: &str| start.contains("\"viewId\"") && start.contains("\"intrinsicId\"");
     let mut found =
-        ["sfm", "json"].map(|extension| files_like(files, extension, lists_views)).concat();
+        [files_like(files, "sfm", |_| true), files_like(files, "json", lists_views)].concat();
     found.retain(|path| {
         !["camerainit.sfm", "viewpoints.sfm"].contains(&lowercase_name(path).as_str())
     });

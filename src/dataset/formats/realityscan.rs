@@ -102,7 +102,7 @@ fn rows(text: &str) -> Result<Vec<Image>> {
     let lines = text.split_inclusive(['\n', '\r']);
     let start: usize =
         lines.clone().take_while(|line| !is_header(line.trim_end())).map(str::len).sum();
-    let (before, table) = text.split_at(start);
+    let table = &text[start..];
     let delimiter = table.bytes().find(|it| b",;\t".contains(it)).context("it has no header")?;
     let mut reader = csv::ReaderBuilder::new();
     let mut reader = reader
@@ -119,7 +119,10 @@ fn rows(text: &str) -> Result<Vec<Image>> {
         let Some(name) = row.get(name).filter(|it| !it.is_empty() && row.len() > 1) else {
             continue;
         };
-        let line = before.matches('\n').count() as u64 + row.position().map_or(0, |it| it.line());
+        let line = || {
+            let rest = &table[row.position().map_or(0, |it| it.byte() as usize)..];
+            text[..text.len() - rest.trim_start().len()].matches('\n').count() + 1
+        };
         let mut values = [0.0; COLUMNS.len()];
         for (index, (value, column)) in values.iter_mut().zip(columns).enumerate() {
             // A spreadsheet that parts columns by semicolons writes decimal commas.
@@ -128,7 +131,7 @@ fn rows(text: &str) -> Result<Vec<Image>> {
                 word if word.is_empty() && index >= 7 => 0.0,
                 word if word.is_empty() => f64::NAN,
                 word => io::number(&word).with_context(|| {
-                    format!("line {line}: {} is {field:.40}, not a number", COLUMNS[index][0])
+                    format!("line {}: {} is {field:.40}, not a number", line(), COLUMNS[index][0])
                 })?,
             };
         }
@@ -166,7 +169,9 @@ fn from_degrees(images: &mut [Image]) -> Option<GeoReference> {
 }
 
 fn read_xmps(folder: &Path, _: Rules) -> Result<Reconstruction> {
-    let files = files_like(&below(folder, DEPTH), "xmp", |start| start.contains("xcr:"));
+    let files = files_like(&below(folder, DEPTH), "xmp", |start| {
+        start.is_empty() || start.contains("xcr:")
+    });
     let name = |path: &PathBuf| {
         path.strip_prefix(folder)
             .unwrap_or(path)

@@ -53,7 +53,7 @@ fn realityscan_csv_in_old_and_new_versions_and_from_a_spreadsheet() {
     ] {
         assert_eq!(check(&project, "site.csv", &text).points.len(), 1);
     }
-    put(&project.path("site.csv"), "#name,x,y,alt,heading,pitch,roll,f\na.jpg,1,2,high,0,0,0,9");
+    put(&project.path("site.csv"), "#name,x,y,alt,heading,pitch,roll,f\r\na.jpg,1,2,high,0,0,0,9");
     assert!(message(project.open()).ends_with("site.csv: line 2: alt is high, not a number"));
 }
 

@@ -50,6 +50,7 @@ fn a_mask_of_no_photo_is_warned_of_and_a_photo_of_a_mask_is_a_photo() {
     project.save("masks/unposed.png", white(32, 24)).save("masks/silver.png", white(32, 24));
     let scene = project.open().unwrap();
     assert!(scene.views.iter().all(|view| view.mask.is_none()));
+    assert_eq!(project.local(&scene.unlisted()[0]), "images/unposed.png");
     assert!(
         scene.warnings[0].starts_with("1 mask file matching no photo")
             && scene.warnings[0].ends_with("silver.png")
