@@ -37,7 +37,7 @@ impl Models {
 pub fn find_models(start: &Path, rules: Rules) -> Vec<(&'static Importer, PathBuf)> {
     let mut importers: Vec<_> = IMPORTERS.iter().collect();
     importers.sort_by_key(|importer| importer.name);
-    importers.retain(|it| rules == Rules::Current || [COLMAP, TRANSFORMS].contains(&it.name));
+    importers.retain(|it| rules == Rules::Current || is_usual(it.name));
     let files = match start.is_file() {
         true => vec![start.to_owned()],
         false => below(start, DEPTH),

@@ -84,8 +84,8 @@ pub fn choose_points(
     Ok((Vec::new(), None))
 }
 
-/// For some of the points, how many photos have it in their frame and within `reach`; or would, were they turned
-/// round, if `side` is −1.
+/// For some of the points, how many photos have it in their frame and within `reach`; or would,
+/// were they turned round, if `side` is −1.
 fn sightings(points: &[Point], views: &[View], side: f64, reach: f64) -> Vec<usize> {
     let sees = |camera: &Camera, point: DVec3| {
         camera
@@ -98,7 +98,7 @@ fn sightings(points: &[Point], views: &[View], side: f64, reach: f64) -> Vec<usi
 
 /// From the frame of one model to that of another, if their photos agree on one.
 fn similarity(from: &[Image], to: &[Image]) -> Option<DAffine3> {
-    let is_posed = |image: &&Image| image.lens.is_ok() && image.position.is_finite();
+    let is_posed = |image: &&Image| image.is_posed();
     let known: HashMap<_, _> =
         from.iter().filter(is_posed).map(|it| (stem(&it.name), it)).collect();
     let pairs = to.iter().filter(is_posed).filter_map(|to| Some([*known.get(stem(&to.name))?, to]));

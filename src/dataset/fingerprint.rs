@@ -28,8 +28,8 @@ impl Fingerprint {
         let distorted = views[0].load_distorted(|path| {
             std::fs::read(path).inspect(|file| files.push(checksum(file)))
         })?;
-        let copies = views.iter().zip(std::iter::repeat_n(distorted, views.len()));
-        Ok(copies.map(|(view, it)| Self::of(view, view.undistorted(it), files.clone())).collect())
+        let photos = views.iter().zip(distorted.into_photos(views));
+        Ok(photos.map(|(view, photo)| Self::of(view, photo, files.clone())).collect())
     }
 
     fn of(view: &View, photo: Photo, files: Vec<u32>) -> (Photo, Self) {

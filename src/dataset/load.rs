@@ -16,7 +16,6 @@ use super::view::{Pixels, View};
 use super::wide::image_circle;
 
 /// A photo with its mask, at the size for training, and still as its lens saw it.
-#[derive(Clone)]
 pub struct Distorted {
     /// Premultiplied.
     texels: Vec<[u8; 4]>,
@@ -42,7 +41,8 @@ fn deep_colours(picture: &DynamicImage) -> Option<Vec<[u16; 4]>> {
 
 impl View {
     pub(crate) fn load(&self) -> Result<Photo> {
-        Ok(self.undistorted(self.load_distorted(|path| std::fs::read(path))?))
+        let distorted = self.load_distorted(|path| std::fs::read(path))?;
+        Ok(distorted.into_photos(std::slice::from_ref(self)).remove(0))
     }
 
     /// Gets the photo's file from `read`, and then its mask's.
@@ -116,27 +116,36 @@ impl View {
         (rim != UVec2::ZERO).then(|| pixels.map(|it| if keeps(it) { u8::MAX } else { 0 }).collect())
     }
 
-    pub(super) fn undistorted(
-        &self,
-        Distorted { mut texels, mut deep, mut counts }: Distorted,
-    ) -> Photo {
-        if !self.distortion.is_none() {
-            let turn = self.face.map(|(face, lens)| (face.turn().transpose(), lens));
-            let locate = |slope: glam::DVec2| match &turn {
-                Some((turn, lens)) => lens.pixel_in(&self.source, *turn * slope.extend(1.0)),
-                None => self.distortion.pixel_in(&self.source, slope),
-            };
-            let shape = (self.source.size, turn.is_some_and(|(_, lens)| lens.is_panorama()));
-            deep = deep.map(|it| undistort(&self.camera, locate, shape, &it, None).0);
-            let (undistorted, has_source) =
-                undistort(&self.camera, locate, shape, &texels, counts.as_deref());
-            (texels, counts) = (undistorted, Some(has_source));
+    fn undistorted(&self, photo: &Distorted) -> Photo {
+        let turn = self.face.map(|(face, lens)| (face.turn().transpose(), lens));
+        let locate = |slope: glam::DVec2| match &turn {
+            Some((turn, lens)) => lens.pixel_in(&self.source, *turn * slope.extend(1.0)),
+            None => self.distortion.pixel_in(&self.source, slope),
+        };
+        let shape = (self.source.size, turn.is_some_and(|(_, lens)| lens.is_panorama()));
+        let deep = photo.deep.as_ref().map(|it| undistort(&self.camera, locate, shape, it, None).0);
+        let (texels, has_source) =
+            undistort(&self.camera, locate, shape, &photo.texels, photo.counts.as_deref());
+        Distorted { texels, deep, counts: Some(has_source) }.into_photo(self.camera.size)
+    }
+}
+
+impl Distorted {
+    /// As each of its `views` sees it.
+    pub(super) fn into_photos(self, views: &[View]) -> Vec<Photo> {
+        match views {
+            [view] if view.distortion.is_none() => vec![self.into_photo(view.camera.size)],
+            _ => views.iter().map(|view| view.undistorted(&self)).collect(),
         }
+    }
+
+    fn into_photo(self, size: UVec2) -> Photo {
+        let Self { mut texels, deep, counts } = self;
         for (index, texel) in texels.iter_mut().enumerate() {
             let is_ignored = counts.as_ref().is_some_and(|counts| counts[index] < WHOLLY);
             texel[3] = if is_ignored { 0 } else { texel[3] + u8::from(texel[3] < 128) };
         }
-        let mut photo = Photo { size: self.camera.size, texels, remainders: Vec::new() };
+        let mut photo = Photo { size, texels, remainders: Vec::new() };
         deep.inspect(|colours| photo.deepen(colours));
         photo
     }

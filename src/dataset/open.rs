@@ -15,7 +15,7 @@ use super::lens::Lens;
 use super::locate::{self, Found};
 use super::mask_pixels::{DrawnOn, drawn_on};
 use super::masks::{Wanted, find_masks};
-use super::names::{is_photo, stem};
+use super::names::stem;
 use super::options::{DatasetOptions, Rules};
 use super::reconstruction::{Image, Reconstruction};
 use super::view::{Files, View};
@@ -62,9 +62,8 @@ fn unpack(zip: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Unfinished> {
 
 /// All that it says names the zip, and not the folder that it was unpacked to.
 fn open_zip(zip: &Path, options: &DatasetOptions) -> Result<Dataset> {
-    let is_needed = |name: &Path| {
-        is_photo(name) || !["db", "mp4", "mov", "obj"].contains(&io::extension(name).as_str())
-    };
+    let is_needed =
+        |name: &Path| !["db", "mp4", "mov", "obj"].contains(&io::extension(name).as_str());
     let folder = Arc::new(unpack(zip, is_needed)?);
     let reword =
         |text: &str| text.replace(&*folder.path().to_string_lossy(), &zip.to_string_lossy());

@@ -7,6 +7,9 @@ use glam::DVec3;
 
 use crate::io::{self, ply::Ply};
 
+/// The colour of points whose file gives none.
+pub const GREY: [u8; 3] = [128; 3];
+
 /// A point of a sparse reconstruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
@@ -32,7 +35,6 @@ impl Point {
 }
 
 pub fn read_point_cloud(path: &Path) -> Result<Vec<Point>> {
-    const GREY: [u8; 3] = [128; 3];
     io::reading(path, |file| {
         let mut ply = Ply::open(file)?;
         let (colours, mut names) = (ply.colours(), vec!["x", "y", "z"]);

@@ -102,6 +102,10 @@ impl Image {
         }
     }
 
+    pub fn is_posed(&self) -> bool {
+        self.lens.is_ok() && self.position.is_finite()
+    }
+
     pub fn unposed(file: &str, reason: &str) -> Self {
         Self::new(file, Err(reason.into()), (DMat3::IDENTITY, DVec3::ZERO))
     }

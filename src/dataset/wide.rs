@@ -29,11 +29,11 @@ impl WideLens {
         let radius =
             |angle: f64| distortion.apply_to_ray(DVec3::new(angle.sin(), 0.0, angle.cos())).x;
         // Past its fold, a polynomial puts other rays on the same pixels.
-        let last = (1..=WIDEST).take_while(|&it| radius(at(it)) > radius(at(it - 1))).last();
+        let last = || (1..=WIDEST).take_while(|&it| radius(at(it)) > radius(at(it - 1))).last();
         let least_z = match distortion.projection {
             Projection::Perspective => return None,
             Projection::Equirectangular => f64::NEG_INFINITY,
-            _ => at(last?).cos(),
+            _ => at(last()?).cos(),
         };
         Some(Self { distortion, least_z })
     }

@@ -77,6 +77,11 @@ impl Ply {
         })
     }
 
+    /// Whether it holds points or a mesh, and not splats.
+    pub fn is_cloud(&self) -> bool {
+        self.has("vertex", "x") && !self.has("vertex", "rot_0")
+    }
+
     /// How many of the properties `prefix`0, `prefix`1 and so on there are.
     pub fn count_numbered(&self, element: &str, prefix: &str) -> usize {
         (0..).take_while(|index| self.has(element, &format!("{prefix}{index}"))).count()

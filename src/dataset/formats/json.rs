@@ -1,6 +1,5 @@
 //! JSON as these programs write it: numbers may be quoted, or not finite.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,6 +7,7 @@ use serde::de::{DeserializeOwned, Error, Unexpected};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::dataset::points::{GREY, Point};
 use crate::io;
 
 /// Null is not a number.
@@ -36,10 +36,13 @@ pub fn plain<const N: usize>(numbers: [Number; N]) -> [f64; N] {
     numbers.map(|it| it.0)
 }
 
+pub fn point(position: [Number; 3], colour: Option<[Number; 3]>) -> Point {
+    Point::new(plain(position), colour.map_or(GREY, |it| it.map(|it| it.0 as u8)))
+}
+
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     io::reading(path, |file| {
-        let mut text = String::new();
-        io::text(file).read_to_string(&mut text)?;
+        let text = std::io::read_to_string(io::text(file))?;
         Ok(serde_json::from_str(&with_quoted_non_finites(&text))?)
     })
 }

@@ -138,9 +138,7 @@ fn read(path: &Path, _: Rules) -> Result<Reconstruction> {
 }
 
 fn read_points(path: &Path) -> Result<Vec<Point>> {
-    let point = |it: Landmark| {
-        Point::new(plain(it.position), it.color.map_or([128; 3], |it| it.map(|it| it.0 as u8)))
-    };
+    let point = |it: Landmark| json::point(it.position, it.color);
     Ok(json::read::<Structure>(path)?.structure.into_iter().map(point).collect())
 }
 

@@ -37,7 +37,7 @@ fn read(path: &Path, _: Rules) -> Result<Reconstruction> {
         chunks.into_iter().rev().max_by_key(aligned).context("it has no chunk")
     })?;
     let (mut clouds, mut geo) = (clouds_beside(path), None);
-    let posed = images.iter().filter(|it| it.lens.is_ok() && it.position.is_finite());
+    let posed = images.iter().filter(|it| it.is_posed());
     let middle = median_point(&posed.map(|it| it.position).collect::<Vec<_>>());
     if ON_EARTH.contains(&middle.length()) {
         let origin = Geodetic::from_geocentric(middle);
@@ -119,7 +119,7 @@ fn chunk(chunk: Node) -> Result<Vec<Image>> {
         let part = if ON_EARTH.contains(&pose.1.length()) { "Earth" } else { component };
         Ok((part.into(), Image::new(&name, lens, pose)))
     };
-    Ok(keep_largest_part(cameras.iter().map(|it| image(it.1)).collect::<Result<_>>()?).1)
+    Ok(keep_largest_part(cameras.iter().map(|it| image(it.1)).collect::<Result<_>>()?))
 }
 
 fn matrix(camera: Node) -> Result<Option<DAffine3>> {

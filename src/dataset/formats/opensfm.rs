@@ -101,9 +101,7 @@ fn read(path: &Path, _: Rules) -> Result<Reconstruction> {
 fn read_points(path: &Path) -> Result<Vec<Point>> {
     let points =
         parts::<BTreeMap<String, Landmark>>(path)?.into_iter().next().and_then(|it| it.points);
-    let point = |it: Landmark| {
-        Point::new(plain(it.coordinates), it.color.map_or([128; 3], |it| it.map(|it| it.0 as u8)))
-    };
+    let point = |it: Landmark| json::point(it.coordinates, it.color);
     Ok(points.unwrap_or_default().into_values().map(point).collect())
 }
 

@@ -41,10 +41,7 @@ pub fn drop_shared_folders(images: &mut [Image]) {
 /// The point clouds and meshes in the folder of `model`, any of its own name first.
 pub fn clouds_beside(model: &Path) -> Vec<Cloud> {
     let has_points = |path: &PathBuf| {
-        let ply = (io::extension(path) == "ply").then(|| io::reading(path, Ply::open));
-        ply.is_some_and(|ply| {
-            ply.is_ok_and(|it| it.has("vertex", "x") && !it.has("vertex", "rot_0"))
-        })
+        io::extension(path) == "ply" && io::reading(path, Ply::open).is_ok_and(|it| it.is_cloud())
     };
     let mut paths: Vec<_> = entries(io::folder_of(model)).into_iter().filter(has_points).collect();
     let stem = |path: &Path| lowercase_name(&path.with_extension(""));
@@ -71,15 +68,14 @@ pub fn pose(rotation: DQuat, translation: DVec3) -> (DMat3, DVec3) {
 }
 
 /// Leaves out the images that are not in the part with the most, of parts in different frames.
-pub fn keep_largest_part<P: Ord + Clone>(images: Vec<(P, Image)>) -> (Option<P>, Vec<Image>) {
+pub fn keep_largest_part(images: Vec<(String, Image)>) -> Vec<Image> {
     let mut parts: Vec<_> = images.iter().filter(|it| it.1.lens.is_ok()).map(|it| &it.0).collect();
     parts.sort();
     let largest =
         parts.chunk_by(PartialEq::eq).rev().max_by_key(|it| it.len()).map(|it| it[0].clone());
-    let kept = |(part, image): (P, Image)| match image.lens.is_err() || Some(part) == largest {
+    let kept = |(part, image): (String, Image)| match image.lens.is_err() || Some(part) == largest {
         true => image,
         false => Image::unposed(&image.name, APART),
     };
-    let images = images.into_iter().map(kept).collect();
-    (largest, images)
+    images.into_iter().map(kept).collect()
 }

@@ -156,7 +156,7 @@ fn rows(text: &str) -> Result<Vec<Image>> {
 /// The file does not name its coordinate system. Longitudes and latitudes are known by how little
 /// they vary beside the altitudes, and become metres.
 fn from_degrees(images: &mut [Image]) -> Option<GeoReference> {
-    let posed = images.iter().filter(|it| it.lens.is_ok() && it.position.is_finite());
+    let posed = images.iter().filter(|it| it.is_posed());
     let positions: Vec<_> = posed.map(|it| it.position).collect();
     let middle = median_point(&positions);
     let spread = positions.iter().map(|it| (it - middle).abs()).reduce(DVec3::max)?;
@@ -187,8 +187,7 @@ fn read_xmps(folder: &Path, _: Rules) -> Result<Reconstruction> {
         let image = xml::read(path, |root| sidecar(root, &name));
         image.unwrap_or_else(|error| (String::new(), Image::unposed(&name, &format!("{error:#}"))))
     };
-    let (_, images) =
-        keep_largest_part(files.par_iter().zip(names).zip(photos).map(read).collect());
+    let images = keep_largest_part(files.par_iter().zip(names).zip(photos).map(read).collect());
     let clouds =
         [folder.join("cloud"), folder.into()].iter().flat_map(|it| clouds_beside(it)).collect();
     Ok(Reconstruction {

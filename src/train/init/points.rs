@@ -32,10 +32,7 @@ pub enum Initial {
 
 impl Initial {
     pub fn read(path: &Path) -> Result<Self> {
-        let is_cloud = io::extension(path) == "ply" && {
-            let ply = io::reading(path, Ply::open)?;
-            ply.has("vertex", "x") && !ply.has("vertex", "rot_0")
-        };
+        let is_cloud = io::extension(path) == "ply" && io::reading(path, Ply::open)?.is_cloud();
         Ok(if is_cloud {
             Self::Points(read_point_cloud(path)?)
         } else {
