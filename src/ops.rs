@@ -9,7 +9,7 @@ use burn::tensor::Tensor;
 use glam::{DVec3, UVec2};
 
 use crate::camera::Camera;
-use crate::gpu::{Gpu, Operand};
+use crate::gpu::{Gpu, Graph, Operand};
 use crate::loss::{Comparison, PhotometricLoss};
 use crate::render::device::PROJECTED_WORDS;
 use crate::render::{BlendGradient, DepthOrder, GpuSplats, Rasterizer, RenderSettings, Table};
@@ -71,7 +71,8 @@ pub fn project(
     let geometry = vec![positions, opacities.reshape([len, 1]), pad(log_scales, 1, 4), rotations];
     let channel = |index| pad(harmonics.clone().narrow(1, index, 1).reshape([len, terms]), 1, 16);
     let [geometry, red, green, blue] =
-        [Tensor::cat(geometry, 1), channel(0), channel(1), channel(2)].map(as_table);
+        [Tensor::cat(geometry, 1), channel(0), channel(1), channel(2)]
+            .map(|rows| as_table(gpu, rows));
     let view = RenderSettings {
         origin: DVec3::ZERO,
         near: options.near.max(0.0),
@@ -100,10 +101,10 @@ pub fn rasterize(
         fits && Rasterizer::bands(size, usize::MAX).len() == 1,
         "cannot draw {size} pixels at once"
     );
-    let projected = Operand::new(projected)?;
+    let projected = Operand::new(gpu, projected)?;
     let mut rasterizer = Rasterizer::new(gpu, len, camera.pixels())?;
     let bins = rasterizer.draw_whole(&projected.values, len, size, DepthOrder::EXACT)?;
-    Ok(rasterizer.record(projected, len, bins, BlendGradient::new(gpu, len)?))
+    Ok(rasterizer.record(&Graph::Open, projected, len, bins, BlendGradient::new(gpu, len)?))
 }
 
 /// The loss 0.7·L1 + 3·L2 + 0.4·(1 − SSIM) between a picture from [`rasterize`], over
@@ -120,6 +121,7 @@ pub fn photometric_loss(gpu: &Gpu, picture: Tensor<3>, photo: &[[u8; 3]]) -> Res
     let how = Comparison::of(size, glam::Vec3::ZERO, LOSS_WEIGHTS);
     let gain = Tensor::ones([4], &gpu.device());
     PhotometricLoss::new(gpu, texels.len())?.record(
+        &Graph::Open,
         picture,
         gain,
         &gpu.upload(&texels)?.into(),
@@ -139,9 +141,9 @@ fn pad(tensor: Tensor<2>, axis: usize, size: usize) -> Tensor<2> {
 }
 
 /// Lays rows out as a [`Table`] does, by operations that autodiff can undo.
-fn as_table(rows: Tensor<2>) -> Result<Operand> {
+fn as_table(gpu: &Gpu, rows: Tensor<2>) -> Result<Operand> {
     let [len, words] = rows.dims();
     let clusters = len.div_ceil(Table::CLUSTER);
     let padded = pad(rows, 0, clusters * Table::CLUSTER);
-    Operand::new(padded.reshape([clusters, Table::CLUSTER, words / 4, 4]).swap_dims(1, 2))
+    Operand::new(gpu, padded.reshape([clusters, Table::CLUSTER, words / 4, 4]).swap_dims(1, 2))
 }

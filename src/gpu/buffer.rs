@@ -1,11 +1,8 @@
-//! GPU buffers: allocation within a budget, uploads and readbacks.
+//! GPU buffers, allocated within a budget.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::Result;
-use bytemuck::Pod;
-use cubecl::bytes::Bytes;
-use cubecl::future::block_on;
 use cubecl::server::Handle;
 use cubecl::wgpu::{AutoCompiler, WgpuServer};
 
@@ -17,34 +14,45 @@ use crate::error::Error;
 /// 32-bit words on the GPU. Clones share them.
 #[derive(Clone)]
 pub struct Buffer {
-    pub(super) handle: Handle,
-    _lease: Option<Arc<Lease>>,
+    whole: Arc<Allocation>,
+    start: usize,
+    words: usize,
+}
+
+/// The same memory as CubeCL and as wgpu know it.
+pub struct Allocation {
+    handle: Handle,
+    raw: wgpu::Buffer,
+    offset: u64,
+    _lease: Option<Lease>,
 }
 
 impl Buffer {
     /// A part that kernels bind must start at a multiple of this many words.
     pub const ALIGNMENT: usize = 64;
 
-    /// Memory that Burn allocated.
-    pub(super) fn borrowed(handle: Handle) -> Self {
-        Self { handle, _lease: None }
-    }
-
     pub fn words(&self) -> usize {
-        self.handle.size_in_used() as usize / 4
+        self.words
     }
 
     pub fn part(&self, start: usize, words: usize) -> Self {
-        let mut part = self.clone();
-        let after = self.words() - start - words;
-        part.handle = part.handle.offset_start(4 * start as u64);
-        part.handle = part.handle.offset_end(4 * after as u64);
-        part
+        assert!(start + words <= self.words, "a part passes the end of its buffer");
+        Self { whole: Arc::clone(&self.whole), start: self.start + start, words }
     }
 
-    pub fn arg(&self) -> BufferArg {
-        // SAFETY: the length is the handle's own.
-        unsafe { BufferArg::from_raw_parts(self.handle.clone(), self.words()) }
+    pub(super) fn handle(&self) -> Handle {
+        let handle = self.whole.handle.clone();
+        let after = handle.size_in_used() - 4 * (self.start + self.words) as u64;
+        handle.offset_start(4 * self.start as u64).offset_end(after)
+    }
+
+    pub(super) fn raw(&self) -> &wgpu::Buffer {
+        &self.whole.raw
+    }
+
+    /// In bytes, within [`Self::raw`].
+    pub(super) fn offset(&self) -> u64 {
+        self.whole.offset + 4 * self.start as u64
     }
 }
 
@@ -78,8 +86,35 @@ impl Gpu {
     }
 
     /// A buffer from Burn's pool, with any contents. Unlike [`Self::alloc`], it does not wait.
-    pub(crate) fn scratch(&self, words: usize) -> Buffer {
-        Buffer::borrowed(self.client.empty(4 * words))
+    pub(crate) fn scratch(&self, words: usize) -> Result<Buffer> {
+        self.borrow(self.client.empty(4 * words))
+    }
+
+    /// Memory that Burn allocated. Burn's kernels so far go ahead of all that use it.
+    pub(super) fn borrow(&self, handle: Handle) -> Result<Buffer> {
+        self.check(self.client.flush())?;
+        self.locate(handle, None)
+    }
+
+    /// The buffer behind a tensor that was made from one of [`Self::alloc`]'s.
+    pub(super) fn recognise(&self, handle: &Handle) -> Option<Buffer> {
+        let id = handle.memory.descriptor().id.value;
+        let allocations = self.allocations.lock().unwrap();
+        let whole = allocations.iter().find(|it| it.0 == id)?.1.upgrade()?;
+        let start = handle.offset_start.unwrap_or(0) as usize / 4;
+        Some(Buffer { whole, start, words: handle.size_in_used() as usize / 4 })
+    }
+
+    fn locate(&self, handle: Handle, lease: Option<Lease>) -> Result<Buffer> {
+        let found =
+            self.check(self.client.get_resource::<WgpuServer<AutoCompiler>>(handle.clone()))?;
+        let (raw, offset) = (found.resource().buffer.clone(), found.resource().offset);
+        let words = handle.size_in_used() as usize / 4;
+        Ok(Buffer {
+            whole: Arc::new(Allocation { handle, raw, offset, _lease: lease }),
+            start: 0,
+            words,
+        })
     }
 
     /// A zeroed buffer outside CubeCL's pools, whose slack would hide from the budget.
@@ -87,6 +122,9 @@ impl Gpu {
     pub(crate) fn alloc(&self, words: usize) -> Result<Buffer> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _guard = ONE_AT_A_TIME.lock().unwrap();
+        // Waiting kernels and their bindings would keep dropped buffers alive.
+        self.submit();
+        self.queue().forget_bindings();
         let bytes = 4 * words.max(4) as u64;
         let refused = |reason| {
             let megabytes = bytes as f64 / 1e6;
@@ -109,85 +147,35 @@ impl Gpu {
         }
         self.check(flushed)?;
 
-        Ok(Buffer { handle, _lease: Some(Arc::new(self.ledger.lease(bytes))) })
-    }
-
-    pub(crate) fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer> {
-        let buffer = self.alloc(size_of_val(data) / 4)?;
-        self.writer(&buffer)?.write(data);
-        self.submit_writes();
+        let id = handle.memory.descriptor().id.value;
+        let buffer = self.locate(handle, Some(self.ledger.lease(bytes)))?;
+        let mut allocations = self.allocations.lock().unwrap();
+        allocations.retain(|(_, it)| Weak::strong_count(it) > 0);
+        allocations.push((id, Arc::downgrade(&buffer.whole)));
         Ok(buffer)
-    }
-
-    /// Overwrites the start of `buffer`, in order with the kernels.
-    pub(crate) fn write<T: Pod>(&self, buffer: &Buffer, data: &[T]) {
-        let bytes = bytemuck::cast_slice::<T, u8>(data).to_vec();
-        let part = buffer.part(0, bytes.len() / 4);
-        self.client.write(&part.handle, Bytes::from_bytes_vec(bytes));
-    }
-
-    pub(crate) fn writer(&self, buffer: &Buffer) -> Result<Writer> {
-        let client = &self.client;
-        let found = client.get_resource::<WgpuServer<AutoCompiler>>(buffer.handle.clone());
-        let found = self.check(found)?;
-        Ok(Writer {
-            queue: self.setup.queue.clone(),
-            buffer: found.resource().buffer.clone(),
-            offset: found.resource().offset,
-        })
-    }
-
-    /// Starts the copies of [`Writer`]s, so that their staging memory is soon free again.
-    pub(crate) fn submit_writes(&self) {
-        self.setup.queue.submit([]);
-    }
-
-    /// Waits for the kernels queued so far, and reads what they wrote.
-    pub(crate) fn read_bytes(&self, buffers: &[&Buffer]) -> Result<Vec<Bytes>> {
-        let handles = buffers.iter().map(|it| it.handle.clone()).collect();
-        self.check(block_on(self.client.read_async(handles)))
-    }
-
-    pub(crate) fn read<T: Pod>(&self, buffer: &Buffer) -> Result<Vec<T>> {
-        Ok(bytemuck::pod_collect_to_vec(&self.read_bytes(&[buffer])?[0]))
     }
 
     /// Zeroes a buffer whose length is a multiple of four words.
     pub(crate) fn clear(&self, buffer: &Buffer) {
         let count = buffer.words() / 4;
-        clear::launch(&self.client, grid_for(count), GROUP_DIM, buffer.arg(), count);
+        launch!(self, clear, grid_for(count), GROUP_DIM, buffer, count);
     }
 
     /// Copies a buffer whose length is a multiple of four words to the start of another.
     pub(crate) fn copy(&self, from: &Buffer, to: &Buffer) {
         let count = from.words() / 4;
-        copy::launch(&self.client, grid_for(count), GROUP_DIM, from.arg(), to.arg(), count);
+        launch!(self, copy, grid_for(count), GROUP_DIM, from, to, count);
     }
 }
 
-/// Uploads from any thread without passing through the kernels' queue. A write may overtake
-/// queued kernels, so none of them may be using the buffer.
-pub struct Writer {
-    queue: wgpu::Queue,
-    buffer: wgpu::Buffer,
-    offset: u64,
-}
-
-impl Writer {
-    pub fn write<T: Pod>(&self, data: &[T]) {
-        let bytes = bytemuck::cast_slice(data);
-        self.queue.write_buffer(&self.buffer, self.offset, bytes);
-    }
-}
-
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn clear(buffer: &mut [UVec4], count: usize) {
     if ABSOLUTE_POS < count {
         buffer[ABSOLUTE_POS] = UVec4::new(0);
     }
 }
 
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn copy(from: &[UVec4], to: &mut [UVec4], count: usize) {
     if ABSOLUTE_POS < count {
         to[ABSOLUTE_POS] = from[ABSOLUTE_POS];

@@ -8,7 +8,7 @@ use super::scan::Scan;
 use super::sort::{DROPPED, Sorter};
 use crate::random::Random;
 
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn iterate(state: &mut [u32], count: u32) {
     let mut value = 1u32;
     for _ in 0..count {
@@ -21,7 +21,7 @@ fn iterate(state: &mut [u32], count: u32) {
 pub fn long_loop(gpu: &Gpu) -> Result<()> {
     const TURNS: u32 = 80_000;
     let state = gpu.alloc(1)?;
-    iterate::launch(gpu.client(), grid(1), CubeDim::new_1d(1), state.arg(), TURNS);
+    launch!(gpu, iterate, grid(1), CubeDim::new_1d(1), state, TURNS);
     let expected = (0..TURNS).fold(1u32, |value, _| value.wrapping_mul(5).wrapping_add(1));
     ensure!(gpu.read::<u32>(&state)?[0] == expected, "it cuts long loops short");
     Ok(())

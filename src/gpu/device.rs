@@ -1,21 +1,25 @@
 //! An open device, and the errors that it reports.
 
-use std::sync::{Arc, Mutex};
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use anyhow::Result;
 use burn::tensor::Device;
 use burn_wgpu::{RuntimeOptions, WgpuSetup};
+use cubecl::CubeKernel;
 use cubecl::prelude::Client;
-use cubecl::profile::ProfileDuration;
-use cubecl::server::ProfileError;
 use cubecl_environment::stream::{StreamPolicy, set_policy};
 
 use super::adapter::{self, Adapter};
+use super::buffer::Allocation;
+use super::launch::Launch;
 use super::ledger::Ledger;
+use super::queue::Queue;
+use super::shader_cache::ShaderCache;
 use crate::error::Error;
 
-/// A stage's name and the device's time for it.
-pub(super) type Timing = (&'static str, Result<ProfileDuration, ProfileError>);
+/// Our buffers by the number that CubeCL knows them by.
+type Allocations = Vec<(usize, Weak<Allocation>)>;
 
 /// An open graphics adapter. Clones share it.
 #[derive(Clone)]
@@ -27,8 +31,8 @@ pub struct Gpu {
     binding_limit: u64,
     pub(super) ledger: Arc<Ledger>,
     pub(super) fault: Arc<Mutex<Option<wgpu::Error>>>,
-    /// Holds a list while a profile is being taken.
-    pub(super) timings: Arc<Mutex<Option<Vec<Timing>>>>,
+    queue: Arc<Mutex<Queue>>,
+    pub(super) allocations: Arc<Mutex<Allocations>>,
 }
 
 impl Gpu {
@@ -54,7 +58,9 @@ impl Gpu {
         }));
         let limits = setup.device.limits();
         let binding_limit = limits.max_storage_buffer_binding_size;
+        let cache = ShaderCache::open((setup.adapter.get_info(), setup.device.features()));
         Ok(Self {
+            queue: Arc::new(Mutex::new(Queue::new(&setup.device, &setup.queue, cache))),
             client: device.client(),
             device,
             binding_limit: binding_limit.min(limits.max_buffer_size),
@@ -62,7 +68,7 @@ impl Gpu {
             setup,
             ledger: Arc::default(),
             fault,
-            timings: Arc::default(),
+            allocations: Arc::default(),
         })
     }
 
@@ -111,29 +117,47 @@ impl Gpu {
         self.setup.device.features().contains(wgpu::Features::SUBGROUP)
     }
 
+    pub(super) fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap()
+    }
+
+    pub(crate) fn launch(&self, launch: Launch<impl FnOnce() -> Box<dyn CubeKernel>>) {
+        self.queue().push(launch);
+    }
+
+    /// Sends off the kernels queued so far. Burn's, which have their own queue, may then use
+    /// what they write.
+    pub(crate) fn submit(&self) {
+        self.queue().submit();
+    }
+
     /// Sends off the kernels queued so far, if they work on very many `items`. Windows resets
     /// a GPU that spends two seconds on one submission.
     pub(crate) fn pace(&self, items: usize) {
         const MANY: usize = 16 << 20;
-        if items > MANY
-            && let Err(error) = self.client.flush()
-        {
-            let (description, source) = (error.to_string(), Box::new(error));
-            self.fault.lock().unwrap().get_or_insert(wgpu::Error::Internal { source, description });
+        if items > MANY {
+            self.submit();
         }
     }
 
     /// Waits for all queued work.
     pub(crate) fn finish(&self) -> Result<()> {
-        let finished = cubecl::future::block_on(self.client.sync());
-        self.check(finished)
+        self.submit();
+        self.wait_for(self.setup.queue.submit([]))
     }
 
-    /// Passes `result` on, unless the driver has reported an error, which is then the cause.
-    pub(super) fn check<T>(&self, result: Result<T, cubecl::server::ServerError>) -> Result<T> {
+    pub(super) fn wait_for(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
+        self.check(Ok::<_, String>(()))?;
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: None };
+        self.check(self.setup.device.poll(wait)).map(drop)
+    }
+
+    /// Passes `result` on, unless an error has been reported, which is then the cause.
+    pub(super) fn check<T>(&self, result: Result<T, impl Display>) -> Result<T> {
         let failed = |cause: String| Error::Gpu(format!("the GPU failed: {cause}")).into();
-        match &*self.fault.lock().unwrap() {
-            Some(error) => Err(failed(error.to_string())),
+        let reported = self.fault.lock().unwrap().as_ref().map(ToString::to_string);
+        match reported.or_else(|| self.queue().fault.clone()) {
+            Some(cause) => Err(failed(cause)),
             None => result.map_err(|error| failed(error.to_string())),
         }
     }

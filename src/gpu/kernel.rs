@@ -3,6 +3,9 @@
 pub use cubecl::prelude::*;
 use cubecl::unexpanded;
 
+pub use super::launch::{Argument, Arguments, Grid};
+pub(crate) use super::launch::{launch, launch_unchecked};
+
 pub type Vec2 = Vector<f32, Const<2>>;
 pub type Vec3 = Vector<f32, Const<3>>;
 pub type Vec4 = Vector<f32, Const<4>>;
@@ -14,16 +17,16 @@ pub const GROUP_DIM: CubeDim = CubeDim::new_1d(GROUP as u32);
 const MAX_GROUPS_AN_AXIS: usize = 65_535;
 
 /// At least `groups` groups; kernels must ignore the surplus.
-pub fn grid(groups: usize) -> CubeCount {
+pub fn grid(groups: usize) -> Grid {
     let rows = groups.div_ceil(MAX_GROUPS_AN_AXIS).max(1);
-    CubeCount::Static(groups.div_ceil(rows).max(1) as u32, rows as u32, 1)
+    [groups.div_ceil(rows).max(1) as u32, rows as u32]
 }
 
-pub fn grid_for(threads: usize) -> CubeCount {
+pub fn grid_for(threads: usize) -> Grid {
     grid(threads.div_ceil(GROUP))
 }
 
-/// Declares a struct of scalars that the host fills in and passes to a kernel with `.arg()`.
+/// Declares a struct of scalars that the host fills in and passes to a kernel.
 macro_rules! uniforms {
     ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ident,)* }) => {
         $(#[$doc])*
@@ -33,30 +36,20 @@ macro_rules! uniforms {
             $($(#[$field_doc])* pub $field: $ty,)*
         }
 
-        impl Uniform for $name {
-            type Arg = <Self as LaunchArg>::RuntimeArg;
+        impl Argument for $name {
+            type Declared = <Self as LaunchArg>::RuntimeArg;
 
-            fn arg(self) -> Self::Arg {
-                <Self::Arg>::new($(self.$field.arg()),*)
+            fn declare(&self) -> Self::Declared {
+                <Self::Declared>::new($(Argument::declare(&self.$field)),*)
+            }
+
+            fn pass(&self, to: &mut Arguments) {
+                $(self.$field.pass(to);)*
             }
         }
     };
 }
 pub(crate) use uniforms;
-
-pub trait Uniform {
-    type Arg;
-
-    fn arg(self) -> Self::Arg;
-}
-
-impl<T: Numeric> Uniform for T {
-    type Arg = T;
-
-    fn arg(self) -> T {
-        self
-    }
-}
 
 uniforms! {
     /// A [`Vec3`] on its way from the host.

@@ -21,19 +21,24 @@ pub struct Operand {
     node: NodeGuard,
 }
 
+/// Who takes part in a graph.
+#[derive(Clone)]
+pub enum Graph {
+    /// Burn's operations too, so the two queues of kernels must be kept in order.
+    Open,
+    /// Only our operations, which saves that. Holds a 1, the gradient of the graph's root.
+    Closed(Buffer),
+}
+
 impl Operand {
-    pub fn new<const D: usize>(tensor: Tensor<D>) -> Result<Self> {
+    pub fn new<const D: usize>(gpu: &Gpu, tensor: Tensor<D>) -> Result<Self> {
         let shape = tensor.shape();
         let primitive = tensor.cast(DType::F32).try_into_primitive::<Autodiff<Wgpu>>();
         let (values, node) = primitive
             .map_err(|error| anyhow!("a tensor is not on `Gpu::device()`: {error:?}"))?
             .into_parts();
-        Ok(Self { values: contiguous(values), shape, node })
+        Ok(Self { values: gpu.contiguous(values)?, shape, node })
     }
-}
-
-fn contiguous(tensor: CubeTensor) -> Buffer {
-    Buffer::borrowed(burn_cubecl::kernel::into_contiguous(tensor).handle)
 }
 
 type Pullback<const N: usize> = Box<dyn FnOnce(&Buffer) -> [Buffer; N] + Send>;
@@ -41,6 +46,7 @@ type Pullback<const N: usize> = Box<dyn FnOnce(&Buffer) -> [Buffer; N] + Send>;
 struct CustomBackward<const N: usize> {
     name: &'static str,
     gpu: Gpu,
+    graph: Graph,
     input_shapes: [Shape; N],
     pullback: Pullback<N>,
 }
@@ -55,7 +61,15 @@ impl<const N: usize> Backward<Wgpu, N> for CustomBackward<N> {
     type State = ();
 
     fn backward(self, ops: Ops<(), N>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let gradients = (self.pullback)(&contiguous(grads.consume::<Wgpu>(&ops.node)));
+        let (gpu, upstream) = (&self.gpu, grads.consume::<Wgpu>(&ops.node));
+        let upstream = match &self.graph {
+            Graph::Closed(one) => Ok(gpu.recognise(&upstream.handle).unwrap_or(one.clone())),
+            Graph::Open => gpu.contiguous(upstream),
+        };
+        // The device keeps its failure, for whoever next waits on it.
+        let Ok(upstream) = upstream else { return };
+        let gradients = (self.pullback)(&upstream);
+        gpu.hand_over(&self.graph);
         let inputs = ops.parents.into_iter().zip(self.input_shapes);
         for ((parent, shape), gradient) in inputs.zip(gradients) {
             if let Some(parent) = parent {
@@ -71,12 +85,15 @@ impl Gpu {
     pub(crate) fn record<const N: usize, const D: usize>(
         &self,
         name: &'static str,
+        graph: &Graph,
         inputs: [Operand; N],
         (output, shape): (&Buffer, [usize; D]),
         pullback: impl FnOnce(&Buffer) -> [Buffer; N] + Send + 'static,
     ) -> Tensor<D> {
+        self.hand_over(graph);
         let backward = CustomBackward {
             name,
+            graph: graph.clone(),
             gpu: self.clone(),
             input_shapes: inputs.each_ref().map(|input| input.shape.clone()),
             pullback: Box::new(pullback),
@@ -95,13 +112,29 @@ impl Gpu {
     }
 
     /// The memory behind a gradient, with no copy.
-    pub(crate) fn gradient_buffer<const D: usize>(gradient: Option<Tensor<D>>) -> Result<Buffer> {
-        let primitive = gradient.and_then(|it| it.try_into_primitive::<Wgpu>().ok());
-        primitive.map(contiguous).ok_or_else(|| anyhow!("a leaf received no gradient"))
+    pub(crate) fn gradient_buffer<const D: usize>(
+        &self,
+        gradient: Option<Tensor<D>>,
+    ) -> Result<Buffer> {
+        match gradient.and_then(|it| it.try_into_primitive::<Wgpu>().ok()) {
+            Some(gradient) => self.contiguous(gradient),
+            None => self.check(Err("a leaf received no gradient")),
+        }
+    }
+
+    fn hand_over(&self, graph: &Graph) {
+        if matches!(graph, Graph::Open) {
+            self.submit();
+        }
+    }
+
+    fn contiguous(&self, tensor: CubeTensor) -> Result<Buffer> {
+        let handle = burn_cubecl::kernel::into_contiguous(tensor).handle;
+        self.recognise(&handle).map_or_else(|| self.borrow(handle), Ok)
     }
 
     fn primitive(&self, buffer: &Buffer, shape: Shape) -> CubeTensor {
-        let handle = buffer.part(0, shape.num_elements()).handle;
+        let handle = buffer.part(0, shape.num_elements()).handle();
         let (client, device) = (self.client.clone(), self.device.clone());
         CubeTensor::new_contiguous(client, device, shape, handle, DType::F32)
     }

@@ -1,44 +1,57 @@
-//! Device time by named stage.
+//! Device time by stage and by kernel.
 
-use anyhow::{Result, anyhow};
-use cubecl::future::block_on;
+use anyhow::Result;
 
 use super::device::Gpu;
+use super::timer::Timer;
+
+/// Names with their seconds, in the order that they first ran.
+pub type Times = Vec<(&'static str, f64)>;
 
 impl Gpu {
     /// Queues the kernels of one stage.
     pub(crate) fn stage<T>(&self, name: &'static str, launch: impl FnOnce() -> T) -> T {
-        if self.timings.lock().unwrap().is_none() {
-            return launch();
-        }
-        let window = self.client.profile_start();
+        let outer = std::mem::replace(&mut self.queue().stage, name);
         let output = launch();
-        let duration = window.and_then(|window| self.client.profile_end(window));
-        if let Some(timings) = &mut *self.timings.lock().unwrap() {
-            timings.push((name, duration));
-        }
+        self.queue().stage = outer;
         output
     }
 
-    /// Runs `work` and returns the seconds that the device spent in each stage, in order.
-    pub(crate) fn profile(
-        &self,
-        work: impl FnOnce() -> Result<()>,
-    ) -> Result<Vec<(&'static str, f64)>> {
-        *self.timings.lock().unwrap() = Some(Vec::new());
+    /// Runs `work`, of up to 2,048 launches, and returns the device's time in each stage and in
+    /// each kernel. Both are empty if it has no clock.
+    pub(crate) fn profile(&self, work: impl FnOnce() -> Result<()>) -> Result<[Times; 2]> {
+        self.submit();
+        self.queue().timer = Timer::new(&self.setup.device);
         let outcome = work();
-        let timings = self.timings.lock().unwrap().take();
+        self.submit();
+        let timer = self.queue().timer.take();
         outcome?;
-        let mut stages: Vec<(&str, f64)> = Vec::new();
-        for (name, duration) in timings.into_iter().flatten() {
-            let duration = duration.map_err(|error| anyhow!("cannot time {name}: {error}"))?;
-            let ticks = block_on(duration.resolve());
-            let seconds = ticks.map_or(0.0, |ticks| ticks.duration().as_secs_f64());
-            match stages.iter_mut().find(|stage| stage.0 == name) {
-                Some(stage) => stage.1 += seconds,
-                None => stages.push((name, seconds)),
+        let mut profile = [Times::new(), Times::new()];
+        let Some(Timer { queries, kernels }) = timer else { return Ok(profile) };
+
+        let device = &self.setup.device;
+        let size = 16 * kernels.len() as u64;
+        let readings = device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage: wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC,
+            mapped_at_creation: false,
+        });
+        let mut encoder = device.create_command_encoder(&Default::default());
+        encoder.resolve_query_set(&queries, 0..2 * kernels.len() as u32, &readings, 0);
+        self.setup.queue.submit([encoder.finish()]);
+        let readings = self.start_copies(&[(&readings, 0, size)], None).wait()?;
+        let tick = f64::from(self.setup.queue.get_timestamp_period()) * 1e-9;
+        let readings: Vec<[u64; 2]> = bytemuck::pod_collect_to_vec(&readings[0]);
+        for (names, [start, end]) in kernels.into_iter().zip(readings) {
+            let seconds = end.saturating_sub(start) as f64 * tick;
+            for (times, name) in profile.iter_mut().zip(names) {
+                match times.iter_mut().find(|it| it.0 == name) {
+                    Some(time) => time.1 += seconds,
+                    None => times.push((name, seconds)),
+                }
             }
         }
-        Ok(stages)
+        Ok(profile)
     }
 }

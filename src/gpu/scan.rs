@@ -29,28 +29,30 @@ impl Scan {
 
     /// Scans the first `len[0]` values (at most `bound`), taken in `order` if there is one.
     pub fn run(&self, values: &Buffer, order: Option<&Buffer>, len: &Buffer, bound: usize) {
-        let client = self.gpu.client();
+        let gpu = &self.gpu;
         let blocks = grid(bound.div_ceil(BLOCK));
         // SAFETY: both kernels stay below `len[0]`, which the buffers were sized for.
         unsafe {
-            sum_blocks::launch_unchecked(
-                client,
-                blocks.clone(),
-                GROUP_DIM,
-                values.arg(),
-                order.unwrap_or(values).arg(),
-                len.arg(),
-                self.offsets.arg(),
-                self.block_sums.arg(),
-                order.is_some(),
-            );
-            scan_blocks::launch_unchecked(
-                client,
+            launch_unchecked!(
+                gpu,
+                sum_blocks,
                 blocks,
                 GROUP_DIM,
-                self.block_sums.arg(),
-                len.arg(),
-                self.offsets.arg(),
+                values,
+                order.unwrap_or(values),
+                len,
+                self.offsets,
+                self.block_sums,
+                order.is_some(),
+            );
+            launch_unchecked!(
+                gpu,
+                scan_blocks,
+                blocks,
+                GROUP_DIM,
+                self.block_sums,
+                len,
+                self.offsets,
             );
         }
     }
@@ -70,7 +72,7 @@ fn set_summary(offsets: &mut [u32], len: usize, total: u32) {
 }
 
 /// A thread owns `ITEMS` neighbours. Leaves offsets that count from the start of each block.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn sum_blocks(
     values: &[u32],
     order: &[u32],
@@ -110,7 +112,7 @@ fn sum_blocks(
 }
 
 /// A group adds the sum of all earlier blocks to its own.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn scan_blocks(block_sums: &[u32], len: &[u32], offsets: &mut [u32]) {
     let len = len[0] as usize;
     let start = CUBE_POS * BLOCK;

@@ -65,7 +65,7 @@ impl Sorter {
 
     /// Sorts the input, at most `bound` pairs, by the low `bits` (rounded up to bytes) of its keys.
     pub fn sort(&self, bits: u32, bound: usize) -> &List {
-        let client = self.gpu.client();
+        let gpu = &self.gpu;
         let blocks = grid(bound.div_ceil(BLOCK));
         // Idle threads are not free on a software adapter.
         let scanners = if bound > 256 * BLOCK { GROUP_DIM } else { CubeDim::new_1d(64) };
@@ -73,33 +73,29 @@ impl Sorter {
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {
             // SAFETY: the kernels stay below `len[0]`, which never passes the capacity.
             unsafe {
-                count_digits::launch_unchecked(
-                    client,
-                    blocks.clone(),
+                launch_unchecked!(
+                    gpu,
+                    count_digits,
+                    blocks,
                     GROUP_DIM,
-                    from.keys.arg(),
-                    from.len.arg(),
-                    self.counts.arg(),
+                    from.keys,
+                    from.len,
+                    self.counts,
                     shift,
                 );
-                scan_counts::launch_unchecked(
-                    client,
-                    grid(DIGITS),
-                    scanners,
-                    from.len.arg(),
-                    self.counts.arg(),
-                );
-                scatter::launch_unchecked(
-                    client,
-                    blocks.clone(),
+                launch_unchecked!(gpu, scan_counts, grid(DIGITS), scanners, from.len, self.counts);
+                launch_unchecked!(
+                    gpu,
+                    scatter,
+                    blocks,
                     GROUP_DIM,
-                    from.keys.arg(),
-                    from.values.arg(),
-                    from.len.arg(),
-                    self.counts.arg(),
-                    to.keys.arg(),
-                    to.values.arg(),
-                    to.len.arg(),
+                    from.keys,
+                    from.values,
+                    from.len,
+                    self.counts,
+                    to.keys,
+                    to.values,
+                    to.len,
                     shift,
                 );
             }
@@ -115,7 +111,7 @@ fn digit_of(key: u32, shift: u32) -> usize {
 }
 
 /// A group owns a block, and in the end a thread owns a digit.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
     let len = len[0] as usize;
     let thread = UNIT_POS as usize;
@@ -142,7 +138,7 @@ fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
 }
 
 /// A group owns a digit, and turns its counts into the number in earlier blocks.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 #[allow(clippy::needless_range_loop, reason = "kernels have no iterators")]
 fn scan_counts(len: &[u32], counts: &mut [u32]) {
     let blocks = (len[0] as usize).div_ceil(BLOCK);
@@ -167,7 +163,7 @@ fn scan_counts(len: &[u32], counts: &mut [u32]) {
 }
 
 /// A group sorts its block in shared memory, so that each digit leaves as one run of stores.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn scatter(
     keys: &[u32],
     values: &[u32],

@@ -9,13 +9,12 @@ impl Gpu {
     /// Adds up the first `rows` rows of `table`, each as long as `total` (a multiple of 4 words).
     pub(crate) fn sum_rows(&self, table: &Buffer, rows: usize, total: &Buffer) {
         let columns = total.words() / 4;
-        let (table, total) = (table.arg(), total.arg());
-        sum_rows::launch(&self.client, grid(columns), GROUP_DIM, table, total, rows, columns);
+        launch!(self, sum_rows, grid(columns), GROUP_DIM, table, total, rows, columns);
     }
 }
 
 /// A group owns a column.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn sum_rows(table: &[Vec4], total: &mut [Vec4], rows: usize, columns: usize) {
     let mut own = Vec4::new(0.0);
     for row in range_stepped(UNIT_POS as usize, rows, GROUP) {

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use anyhow::Result;
 use burn::tensor::Tensor;
 use glam::Vec3 as Colour;
 
@@ -63,32 +64,44 @@ impl Render {
     fn unpacked(&self) -> &[Tensor<3>; 2] {
         self.unpacked.get_or_init(|| {
             let ([height, width, _], gpu) = (self.image.dims(), &self.gpu);
-            let [photo, mask] = unpacked(gpu, &self.texels, height * width, self.background);
-            [gpu.tensor(&photo, [height, width, 3]), gpu.tensor(&mask, [height, width, 1])]
+            match unpacked(gpu, &self.texels, height * width, self.background) {
+                Ok([photo, mask]) => {
+                    [gpu.tensor(&photo, [height, width, 3]), gpu.tensor(&mask, [height, width, 1])]
+                }
+                // The device has failed, which the step reports.
+                Err(_) => [3, 1].map(|channels| self.image.clone().narrow(2, 0, channels)),
+            }
         })
     }
 }
 
 /// A photo's colours and its mask, as floats.
-pub fn unpacked(gpu: &Gpu, texels: &Texels, pixels: usize, background: Colour) -> [Buffer; 2] {
-    let (photo, mask) = (gpu.scratch(3 * pixels), gpu.scratch(pixels));
-    let (groups, background) = (grid_for(pixels), Triple::from(background).arg());
-    unpack::launch(
-        gpu.client(),
+pub fn unpacked(
+    gpu: &Gpu,
+    texels: &Texels,
+    pixels: usize,
+    background: Colour,
+) -> Result<[Buffer; 2]> {
+    let (photo, mask) = (gpu.scratch(3 * pixels)?, gpu.scratch(pixels)?);
+    let (groups, background) = (grid_for(pixels), Triple::from(background));
+    launch!(
+        gpu,
+        unpack,
         groups,
         GROUP_DIM,
-        texels.words.arg(),
-        photo.arg(),
-        mask.arg(),
+        texels.words,
+        photo,
+        mask,
         background,
         pixels,
         texels.is_deep,
     );
-    [photo, mask]
+    gpu.submit();
+    Ok([photo, mask])
 }
 
 /// A thread owns a pixel, laid out as [`crate::dataset::Photo`] describes.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn unpack(
     texels: &[u32],
     photo: &mut [f32],

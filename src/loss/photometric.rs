@@ -9,8 +9,8 @@ use super::ssim::{
 };
 use super::texels::Texels;
 use crate::camera::Camera;
-use crate::gpu::kernel::{Uniform, grid};
-use crate::gpu::{Buffer, Gpu, Operand};
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu, Graph, Operand};
 
 /// The four words that a comparison leaves. All but the loss are sums over the pixels and
 /// channels that the photo does not mask.
@@ -72,16 +72,17 @@ impl PhotometricLoss {
         self.gpu.stage("loss", || {
             // SAFETY: the buffers hold the comparison's pixels, and the kernel reads no others.
             unsafe {
-                compare::launch_unchecked(
-                    self.gpu.client(),
+                launch_unchecked!(
+                    self.gpu,
+                    compare,
                     grid(how.patches()),
                     PATCH_DIM,
-                    image.arg(),
-                    gain.arg(),
-                    photo.words.arg(),
-                    self.partials.arg(),
-                    self.patch_sums.arg(),
-                    how.arg(),
+                    image,
+                    gain,
+                    photo.words,
+                    self.partials,
+                    self.patch_sums,
+                    how,
                     photo.is_deep,
                 );
             }
@@ -92,6 +93,7 @@ impl PhotometricLoss {
     /// [`Self::measure`] as an autodiff operation, whose value is the loss.
     pub fn record(
         &self,
+        graph: &Graph,
         image: Tensor<3>,
         gain: Tensor<1>,
         photo: &Texels,
@@ -99,26 +101,27 @@ impl PhotometricLoss {
         totals: &Buffer,
     ) -> Result<Tensor<1>> {
         let fits_gain = gain.is_require_grad();
-        let inputs = [Operand::new(image)?, Operand::new(gain)?];
+        let inputs = [Operand::new(&self.gpu, image)?, Operand::new(&self.gpu, gain)?];
         let [image, gain] = inputs.each_ref().map(|input| input.values.clone());
         self.measure(&image, &gain, photo, how, totals);
         let (this, photo) = (self.clone(), photo.clone());
-        Ok(self.gpu.record("photometric loss", inputs, (totals, [1]), move |upstream| {
+        Ok(self.gpu.record("photometric loss", graph, inputs, (totals, [1]), move |upstream| {
             this.gpu.stage("loss backward", || {
                 // SAFETY: as for `compare`.
                 unsafe {
-                    compare_backward::launch_unchecked(
-                        this.gpu.client(),
+                    launch_unchecked!(
+                        this.gpu,
+                        compare_backward,
                         grid(how.patches()),
                         PATCH_DIM,
-                        image.arg(),
-                        gain.arg(),
-                        photo.words.arg(),
-                        this.partials.arg(),
-                        upstream.arg(),
-                        this.by_image.arg(),
-                        this.patch_sums.arg(),
-                        how.arg(),
+                        image,
+                        gain,
+                        photo.words,
+                        this.partials,
+                        upstream,
+                        this.by_image,
+                        this.patch_sums,
+                        how,
                         photo.is_deep,
                     );
                 }

@@ -198,7 +198,7 @@ impl Channel {
     }
 }
 
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 pub fn compare(
     image: &[Vec4],
     gain: &[Vec4],
@@ -257,7 +257,7 @@ pub fn compare(
     }
 }
 
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 pub fn compare_backward(
     image: &[Vec4],
     gain: &[Vec4],

@@ -174,24 +174,25 @@ impl Binner {
 
     /// Bins `len` projected splats.
     pub fn bin(&self, projected: &Buffer, len: usize, size: UVec2, order: DepthOrder) -> Bins {
-        let (gpu, client, tiling) = (&self.gpu, self.gpu.client(), Tiling::of(size));
+        let (gpu, tiling) = (&self.gpu, Tiling::of(size));
         let by_depth = gpu.stage("depth sort", || {
             let List { keys, values, len: count } = &self.splats.input;
             // SAFETY: every buffer holds `len` splats.
             unsafe {
-                survey::launch_unchecked(
-                    client,
+                launch_unchecked!(
+                    gpu,
+                    survey,
                     grid_for(len),
                     GROUP_DIM,
-                    projected.arg(),
-                    keys.arg(),
-                    values.arg(),
-                    count.arg(),
-                    self.boxes.arg(),
-                    self.box_areas.arg(),
-                    self.glare.arg(),
-                    tiling.arg(),
-                    order.arg(),
+                    projected,
+                    keys,
+                    values,
+                    count,
+                    self.boxes,
+                    self.box_areas,
+                    self.glare,
+                    tiling,
+                    order,
                     len,
                 );
             }
@@ -204,17 +205,18 @@ impl Binner {
             let List { keys, values, len: count } = &self.pairs.input;
             // SAFETY: the kernel writes no pair when there are more than `capacity`.
             unsafe {
-                emit_pairs::launch_unchecked(
-                    client,
+                launch_unchecked!(
+                    gpu,
+                    emit_pairs,
                     grid_for(capacity),
                     GROUP_DIM,
-                    projected.arg(),
-                    self.boxes.arg(),
-                    by_depth.values.arg(),
-                    self.scan.offsets.arg(),
-                    keys.arg(),
-                    values.arg(),
-                    count.arg(),
+                    projected,
+                    self.boxes,
+                    by_depth.values,
+                    self.scan.offsets,
+                    keys,
+                    values,
+                    count,
                     tiling.columns,
                     capacity as u32,
                 );
@@ -225,16 +227,17 @@ impl Binner {
             let groups = grid_for(tiling.tiles as usize + 1);
             let [starts, glare, status] =
                 [&self.starts, &self.glare, &self.status].map(Buffer::clone);
-            find_starts::launch(
-                client,
+            launch!(
+                gpu,
+                find_starts,
                 groups,
                 GROUP_DIM,
-                pairs.keys.arg(),
-                pairs.len.arg(),
-                self.scan.offsets.arg(),
-                starts.arg(),
-                glare.arg(),
-                status.arg(),
+                pairs.keys,
+                pairs.len,
+                self.scan.offsets,
+                starts,
+                glare,
+                status,
                 tiling.tiles,
                 capacity as u32,
             );
@@ -244,7 +247,7 @@ impl Binner {
 }
 
 /// A thread owns a splat, and finds its depth key and the box of tiles around it.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn survey(
     projected: &[Vec4],
     keys: &mut [u32],
@@ -291,7 +294,7 @@ fn survey(
 }
 
 /// A thread owns one tile of one splat's box, so a huge splat holds up no one.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn emit_pairs(
     projected: &[Vec4],
     boxes: &[u32],
@@ -359,7 +362,7 @@ fn touched_blocks(splat: &Projected, column: u32, row: u32) -> u32 {
 
 /// A thread owns a tile, and searches for its first pair. The first also does the picture's
 /// bookkeeping, which saves a launch.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn find_starts(
     keys: &[u32],
     count: &[u32],

@@ -15,16 +15,17 @@ impl Bins {
         gpu.pace(self.work());
         // SAFETY: the bins index `projected`, and `image` holds the tiling's pixels.
         gpu.stage("blend", || unsafe {
-            blend::launch_unchecked(
-                gpu.client(),
+            launch_unchecked!(
+                gpu,
+                blend,
                 self.tiling.block_grid(),
                 LANES_DIM,
-                projected.arg(),
-                self.pairs.keys.arg(),
-                self.pairs.values.arg(),
-                self.starts.arg(),
-                image.arg(),
-                self.tiling.arg(),
+                projected,
+                self.pairs.keys,
+                self.pairs.values,
+                self.starts,
+                image,
+                self.tiling,
                 gpu.has_subgroups(),
             )
         });
@@ -33,7 +34,7 @@ impl Bins {
 }
 
 /// A group owns a block and a thread a pixel.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn blend(
     projected: &[Vec4],
     keys: &[u32],

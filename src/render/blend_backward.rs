@@ -46,7 +46,6 @@ impl BlendGradient {
         image: &Buffer,
         upstream: &Buffer,
     ) {
-        let client = gpu.client();
         let pixels = bins.tiling.width as usize * bins.tiling.height as usize;
         let sums = &self.sums;
         // SAFETY: the bins index the splats' buffers, and the images hold the tiling's pixels.
@@ -54,45 +53,48 @@ impl BlendGradient {
             gpu.stage("fixed point", || {
                 gpu.clear(&sums.part(0, len * PROJECTED_WORDS));
                 let groups = grid_for(pixels.div_ceil(PIXELS_A_THREAD));
-                find_peak::launch_unchecked(
-                    client,
+                launch_unchecked!(
+                    gpu,
+                    find_peak,
                     groups,
                     GROUP_DIM,
-                    upstream.arg(),
-                    bins.glare.arg(),
-                    bins.starts.arg(),
+                    upstream,
+                    bins.glare,
+                    bins.starts,
                     pixels,
                 );
             });
             gpu.pace(bins.work());
             gpu.stage("blend backward", || {
-                blend_backward::launch_unchecked(
-                    client,
+                launch_unchecked!(
+                    gpu,
+                    blend_backward,
                     bins.tiling.block_grid(),
                     LANES_DIM,
-                    projected.arg(),
-                    bins.pairs.keys.arg(),
-                    bins.pairs.values.arg(),
-                    bins.starts.arg(),
-                    image.arg(),
-                    upstream.arg(),
-                    sums.arg(),
-                    bins.tiling.arg(),
+                    projected,
+                    bins.pairs.keys,
+                    bins.pairs.values,
+                    bins.starts,
+                    image,
+                    upstream,
+                    sums,
+                    bins.tiling,
                     self.scores,
                     gpu.has_subgroups(),
                 );
             });
             gpu.pace(bins.work());
             gpu.stage("fixed point", || {
-                finish_sums::launch_unchecked(
-                    client,
+                launch_unchecked!(
+                    gpu,
+                    finish_sums,
                     grid_for(len),
                     GROUP_DIM,
-                    projected.arg(),
-                    bins.starts.arg(),
-                    bins.status.arg(),
-                    sums.arg(),
-                    bins.tiling.arg(),
+                    projected,
+                    bins.starts,
+                    bins.status,
+                    sums,
+                    bins.tiling,
                     len,
                 );
             });
@@ -101,7 +103,7 @@ impl BlendGradient {
 }
 
 /// Finds the largest pixel gradient, times the picture's glare.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn find_peak(upstream: &[Vec4], glare: &[f32], starts: &mut [Atomic<u32>], pixels: usize) {
     let mut own = 1e-25f32;
     #[unroll]
@@ -189,7 +191,7 @@ fn sum_rows(
 /// A group owns a block and takes each run of hits in three phases, with no sum across lanes:
 /// a thread a pixel retraces the blend; a thread a hit sums over the pixels; a thread a word
 /// adds to memory, so that one splat's atomics travel together.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn blend_backward(
     projected: &[Vec4],
     keys: &[u32],
@@ -307,7 +309,7 @@ fn from_fixed_point(steps: UVec4, unit: f32) -> Vec4 {
 
 /// A thread owns a splat, and turns its sums into the gradient of a [`Projected`]. The first also
 /// counts the step, or marks it as void.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn finish_sums(
     projected: &[Vec4],
     starts: &[u32],

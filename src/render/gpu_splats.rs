@@ -76,12 +76,12 @@ impl GpuSplats {
         let message = format!("{} can hold {most} splats, and there are {len}", gpu.name());
         ensure!(len <= most, Error::OutOfMemory(message));
         let mut model = Self::empty(gpu, len)?;
-        model.fill(gpu, splats)?;
+        model.fill(gpu, splats);
         Ok(model)
     }
 
-    /// Replaces the splats. No kernel may be using them.
-    pub fn fill(&mut self, gpu: &Gpu, splats: &[Splat]) -> Result<()> {
+    /// Replaces the splats.
+    pub fn fill(&mut self, gpu: &Gpu, splats: &[Splat]) {
         for (index, table) in self.tables().into_iter().enumerate() {
             let mut cells = vec![[0f32; 4]; Table::words(splats.len(), table.columns) / 4];
             let clusters = cells.par_chunks_mut(CLUSTER * table.columns);
@@ -97,11 +97,10 @@ impl GpuSplats {
                     }
                 }
             });
-            gpu.writer(&table.buffer)?.write(&cells);
+            gpu.write(&table.buffer, &cells);
             gpu.submit_writes();
         }
         self.len = splats.len();
-        Ok(())
     }
 
     pub fn tables(&self) -> [&Table; 4] {

@@ -14,7 +14,7 @@ pub const LANES_DIM: CubeDim = CubeDim::new_1d(LANES as u32);
 const QUEUE: usize = 2 * LANES;
 
 impl Tiling {
-    pub fn block_grid(&self) -> CubeCount {
+    pub fn block_grid(&self) -> Grid {
         grid((self.tiles * BLOCKS) as usize)
     }
 }

@@ -20,19 +20,20 @@ pub enum Paint {
 
 impl GpuSplats {
     pub fn project(&self, gpu: &Gpu, camera: &CameraUniforms, paint: Paint, projected: &Buffer) {
-        let [geometry, red, green, blue] = self.tables().map(|table| table.buffer.arg());
+        let [geometry, red, green, blue] = self.tables().map(|table| &table.buffer);
         // SAFETY: the tables and `projected` hold `len` splats.
         gpu.stage("project", || unsafe {
-            project::launch_unchecked(
-                gpu.client(),
+            launch_unchecked!(
+                gpu,
+                project,
                 grid_for(self.len),
                 GROUP_DIM,
                 geometry,
                 red,
                 green,
                 blue,
-                projected.arg(),
-                camera.arg(),
+                projected,
+                camera,
                 self.len,
                 paint == Paint::Depth,
             )
@@ -110,7 +111,7 @@ impl Footprint {
 }
 
 /// A thread owns a splat, and reads its colours only when it is in sight.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn project(
     geometry: &[Vec4],
     red: &[Vec4],

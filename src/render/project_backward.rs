@@ -9,7 +9,7 @@ use super::project::{DILATION, Footprint, Paint};
 use super::projected::{PROJECTED_WORDS, Projected};
 use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;
-use crate::gpu::{Gpu, Operand};
+use crate::gpu::{Gpu, Graph, Operand};
 
 impl GpuSplats {
     /// Projection as an autodiff operation on `len` splats whose tables are tensors.
@@ -29,26 +29,33 @@ impl GpuSplats {
         model.project(gpu, &camera, Paint::Colour, &projected);
 
         let (device, output) = (gpu.clone(), projected.clone());
-        Ok(gpu.record("project", tables, (&output, [len, PROJECTED_WORDS]), move |upstream| {
-            for (from, to) in model.tables().into_iter().zip(gradient.tables()) {
-                device.copy(&from.head(len), &to.buffer);
-            }
-            let [geometry, red, green, blue] = gradient.tables().map(|it| it.buffer.arg());
-            store_gradients::launch(
-                device.client(),
-                grid_for(len),
-                GROUP_DIM,
-                geometry,
-                red,
-                green,
-                blue,
-                projected.arg(),
-                upstream.arg(),
-                camera.arg(),
-                len,
-            );
-            gradient.tables().map(|table| table.buffer.clone())
-        }))
+        Ok(gpu.record(
+            "project",
+            &Graph::Open,
+            tables,
+            (&output, [len, PROJECTED_WORDS]),
+            move |upstream| {
+                for (from, to) in model.tables().into_iter().zip(gradient.tables()) {
+                    device.copy(&from.head(len), &to.buffer);
+                }
+                let [geometry, red, green, blue] = gradient.tables().map(|it| &it.buffer);
+                launch!(
+                    device,
+                    store_gradients,
+                    grid_for(len),
+                    GROUP_DIM,
+                    geometry,
+                    red,
+                    green,
+                    blue,
+                    projected,
+                    upstream,
+                    camera,
+                    len,
+                );
+                gradient.tables().map(|table| table.buffer.clone())
+            },
+        ))
     }
 }
 
@@ -152,7 +159,7 @@ pub fn project_backward(
 }
 
 /// A thread owns a splat, and replaces a copy of its parameters with their gradient.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn store_gradients(
     geometry: &mut [Vec4],
     red: &mut [Vec4],

@@ -8,7 +8,7 @@ use glam::UVec2;
 
 use super::bin::{Binner, Bins, DepthOrder, Tiling};
 use super::blend_backward::BlendGradient;
-use crate::gpu::{Buffer, Gpu, Operand};
+use crate::gpu::{Buffer, Gpu, Graph, Operand};
 
 /// Buffers that turn projected splats into a picture. Each picture overwrites the last.
 pub struct Rasterizer {
@@ -74,6 +74,7 @@ impl Rasterizer {
     /// Enters the picture just drawn from `projected` into the autodiff graph.
     pub fn record(
         &self,
+        graph: &Graph,
         projected: Operand,
         len: usize,
         bins: Bins,
@@ -81,7 +82,7 @@ impl Rasterizer {
     ) -> Tensor<3> {
         let (gpu, image, splats) = (self.gpu.clone(), self.image.clone(), projected.values.clone());
         let shape = [bins.tiling.height as usize, bins.tiling.width as usize, 4];
-        self.gpu.record("rasterize", [projected], (&self.image, shape), move |upstream| {
+        self.gpu.record("rasterize", graph, [projected], (&self.image, shape), move |upstream| {
             gradient.compute(&gpu, &bins, (&splats, len), &image, upstream);
             [gradient.sums]
         })

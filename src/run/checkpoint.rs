@@ -5,7 +5,6 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use cubecl::bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;
@@ -74,7 +73,7 @@ impl Checkpoint {
 }
 
 /// The header, and the tables that follow it.
-fn open(mut file: File) -> Result<(Header, impl Iterator<Item = Result<Bytes>>)> {
+fn open(mut file: File) -> Result<(Header, impl Iterator<Item = Result<Vec<u8>>>)> {
     let len = file.metadata()?.len();
     ensure!(&next(&mut file)? == MAGIC, "it is not a gausplat checkpoint");
     let version = u32::from_le_bytes(next(&mut file)?);
@@ -89,7 +88,7 @@ fn open(mut file: File) -> Result<(Header, impl Iterator<Item = Result<Bytes>>)>
         let mut section = vec![0; size as usize];
         file.read_exact(&mut section).context(TRUNCATED)?;
         ensure!(checksum(&section) == sum, "it is damaged");
-        Ok(Bytes::from_bytes_vec(section))
+        Ok(section)
     });
     let header = serde_json::from_slice(&sections.next().context("it is empty")??)?;
     Ok((header, sections))

@@ -27,6 +27,9 @@ pub struct Bench {
     /// The device's own time for each stage of a step, in milliseconds.
     #[serde(serialize_with = "crate::io::as_map")]
     pub stages: Vec<(&'static str, f64)>,
+    /// The same time, by kernel.
+    #[serde(serialize_with = "crate::io::as_map")]
+    pub kernels: Vec<(&'static str, f64)>,
 }
 
 /// Means over `count` steps and `count` renders, cycling through the training views.
@@ -84,8 +87,16 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     };
 
     let profiled = PROFILED_STEPS.min(count);
-    let mut stages = gpu.profile(|| train(&mut trainer, profiled))?;
-    stages.iter_mut().for_each(|(_, time)| *time *= 1e3 / profiled as f64);
+    let [mut stages, mut kernels] = gpu.profile(|| train(&mut trainer, profiled))?;
+    stages.iter_mut().chain(&mut kernels).for_each(|(_, time)| *time *= 1e3 / profiled as f64);
     let gpu_bytes = gpu.peak_bytes() - trainer.images.resident_bytes();
-    Ok(Bench { device: gpu.name().into(), splats: len, step_ms, render_ms, gpu_bytes, stages })
+    Ok(Bench {
+        device: gpu.name().into(),
+        splats: len,
+        step_ms,
+        render_ms,
+        gpu_bytes,
+        stages,
+        kernels,
+    })
 }

@@ -9,7 +9,7 @@ use super::halve::halve_into;
 use super::optimiser::Update;
 use super::step::{StepInput, Stepper};
 use crate::camera::Camera;
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, Graph};
 use crate::loss::{Comparison, PhotometricLoss, Texels, Totals, unpacked};
 use crate::random::Random;
 use crate::render::GpuSplats;
@@ -89,6 +89,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
     let gains = Tensor::<1>::from_data(GAIN, &gpu.device()).require_grad();
     let (how, totals) = (Comparison::of(size, BACKGROUND, WEIGHTS), gpu.alloc(4)?);
     let loss = PhotometricLoss::new(gpu, photo.len())?.record(
+        &Graph::Open,
         image.clone(),
         gains.clone(),
         &gpu.upload(&photo)?.into(),
@@ -100,7 +101,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
     let totals: Totals = gpu.read(&totals)?[0];
     ensure!((f64::from(totals.loss) - plain_loss(size, &pixels, gain(), &photo)).abs() < 1e-5);
     ensure!(totals.samples as usize == 3 * photo.iter().filter(|texel| texel[3] > 0).count());
-    let by_image: Vec<f32> = gpu.read(&Gpu::gradient_buffer(image.grad(&gradients))?)?;
+    let by_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
     // The picture's corners, both sides of each seam between patches, and some others.
     let chosen = [0, 130, 117, 118, 7 * 131 + 60, 8 * 131 + 60, 8 * 131 + 118, 1440]
         .into_iter()
@@ -113,7 +114,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
         });
         ensure_close(by_image[4 * pixel + channel], expected, 1e-4, (pixel, channel))?;
     }
-    let by_gain: Vec<f32> = gpu.read(&Gpu::gradient_buffer(gains.grad(&gradients))?)?;
+    let by_gain: Vec<f32> = gpu.read(&gpu.gradient_buffer(gains.grad(&gradients))?)?;
     for (got, axis) in by_gain.into_iter().zip(DVec3::AXES) {
         ensure_close(
             got,
@@ -127,7 +128,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
 
 pub fn stepper(gpu: &Gpu, splats: &[Splat], capacity: usize) -> Result<Stepper> {
     let mut stepper = Stepper::new(gpu, capacity, awkward_camera().pixels())?;
-    stepper.parameters.model.fill(gpu, splats)?;
+    stepper.parameters.model.fill(gpu, splats);
     Ok(stepper)
 }
 
@@ -171,7 +172,7 @@ pub fn adam(gpu: &Gpu) -> Result<()> {
     let mut moments = vec![[(0.0, 0.0); 14]; splats.len()];
     for step in 0..2 {
         let (rows, input) = (twins::rows(&splats), input(gpu, step)?);
-        stepper.step(&input, |_| vec![])?;
+        stepper.step(&input, None)?;
         splats = download(gpu, &stepper)?;
         for (splat, mut after) in twins::rows(&splats).into_iter().enumerate() {
             let before = rows[splat];
@@ -228,7 +229,7 @@ pub fn pose_gradients(gpu: &Gpu) -> Result<()> {
     splats.iter_mut().flat_map(|splat| &mut splat.sh).for_each(|channel| channel[1..].fill(0.0));
     let by_pose = gpu.alloc(8)?;
     let input = StepInput { by_pose: Some(by_pose.clone()), ..input(gpu, 0)? };
-    stepper(gpu, &splats, 3000)?.step(&input, |_| vec![])?;
+    stepper(gpu, &splats, 3000)?.step(&input, None)?;
     let (got, rows): (Vec<f32>, _) = (gpu.read(&by_pose)?, twins::rows(&splats));
     for (index, axis) in DVec3::AXES.into_iter().enumerate() {
         let shifted = |step: f64| {
@@ -293,7 +294,7 @@ pub fn photos(gpu: &Gpu) -> Result<()> {
     let halved = gpu.alloc(2)?;
     halve_into(gpu, &gpu.upload(&texels)?.into(), UVec2::new(4, 2), &halved);
     ensure!(gpu.read::<[u8; 4]>(&halved)?[..2] == [[25, 1, 100, 255], [0; 4]]);
-    let [photo, mask] = unpacked(gpu, &halved.into(), 2, BACKGROUND);
+    let [photo, mask] = unpacked(gpu, &halved.into(), 2, BACKGROUND)?;
     for (&got, expected) in gpu.read::<f32>(&photo)?.iter().zip([25, 1, 100, 0, 0, 0]) {
         ensure_close(got, f64::from(expected) / 255.0, 0.0, "a colour")?;
     }
@@ -314,7 +315,7 @@ pub fn deep_photos(gpu: &Gpu) -> Result<()> {
         UVec2::splat(2),
         &halved.words,
     );
-    let [photo, _] = unpacked(gpu, &halved, 1, BACKGROUND);
+    let [photo, _] = unpacked(gpu, &halved, 1, BACKGROUND)?;
     ensure!(Vec3::from_slice(&gpu.read::<f32>(&photo)?).abs_diff_eq(expected.into(), 1e-6));
 
     // Squared error alone, of a picture that is off by the same amount in each channel.
@@ -323,9 +324,9 @@ pub fn deep_photos(gpu: &Gpu) -> Result<()> {
     let (how, totals) = (Comparison::of(UVec2::ONE, BACKGROUND, [0.0, 3.0, 0.0]), gpu.alloc(4)?);
     let gain = Tensor::<1>::from_data([1f32; 4], &gpu.device());
     let gradients = PhotometricLoss::new(gpu, 1)?
-        .record(image.clone(), gain, &halved, how, &totals)?
+        .record(&Graph::Open, image.clone(), gain, &halved, how, &totals)?
         .backward();
     ensure_close(gpu.read::<Totals>(&totals)?[0].loss, 3e-4, 0.0, "the loss")?;
-    let by_image: Vec<f32> = gpu.read(&Gpu::gradient_buffer(image.grad(&gradients))?)?;
+    let by_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
     by_image[..3].iter().try_for_each(|&slope| ensure_close(slope, 0.02, 0.0, "its gradient"))
 }

@@ -38,36 +38,38 @@ impl Stepper {
     /// Prunes, then splits until there are `target` splats or half of the scored ones are split.
     /// Returns how many were dropped for not being finite. Borrows buffers that steps overwrite.
     pub fn densify(&mut self, gpu: &Gpu, pruning: Pruning, target: usize) -> Result<usize> {
-        let (client, binner) = (gpu.client(), &self.pipeline.rasterizer.binner);
+        let binner = &self.pipeline.rasterizer.binner;
         let (parameters, len) = (&self.parameters, self.parameters.model.len);
         let (copies, tally) = (&binner.box_areas, &self.tally);
         let List { keys, values, len: listed } = &binner.splats.input;
         let [geometry, red, green, blue, moments, evidence] = parameters.tables();
         gpu.clear(tally);
         gpu.write(listed, &[len as u32]);
-        let [shapes, reds, greens, blues] = parameters.model.tables().map(|it| it.buffer.arg());
-        mark_finite::launch(
-            client,
+        let [shapes, reds, greens, blues] = parameters.model.tables().map(|it| &it.buffer);
+        launch!(
+            gpu,
+            mark_finite,
             grid_for(len),
             GROUP_DIM,
             shapes,
             reds,
             greens,
             blues,
-            copies.arg(),
+            copies,
             len,
         );
-        judge::launch(
-            client,
+        launch!(
+            gpu,
+            judge,
             grid_for(len),
             GROUP_DIM,
-            geometry.buffer.arg(),
-            evidence.buffer.arg(),
-            copies.arg(),
-            keys.arg(),
-            values.arg(),
-            tally.arg(),
-            pruning.arg(),
+            geometry.buffer,
+            evidence.buffer,
+            copies,
+            keys,
+            values,
+            tally,
+            pruning,
             len,
         );
         let best = binner.splats.sort(SCORE_BITS, len);
@@ -77,34 +79,19 @@ impl Stepper {
         };
         let (kept, non_finite, scored) = (word(0, 0), word(0, 1), word(1, 0));
         let splits = target.min(parameters.capacity).saturating_sub(kept).min(scored / 2);
-        choose::launch(
-            client,
-            grid_for(splits),
-            GROUP_DIM,
-            best.values.arg(),
-            copies.arg(),
-            splits,
-        );
+        launch!(gpu, choose, grid_for(splits), GROUP_DIM, best.values, copies, splits);
 
         gpu.write(listed, &[len as u32]);
         binner.scan.run(copies, None, listed, len);
         let (sources, grown) = (keys, kept + splits);
-        let offsets = binner.scan.offsets.arg();
-        list_sources::launch(
-            client,
-            grid_for(len),
-            GROUP_DIM,
-            copies.arg(),
-            offsets,
-            sources.arg(),
-            len,
-        );
+        let offsets = &binner.scan.offsets;
+        launch!(gpu, list_sources, grid_for(len), GROUP_DIM, copies, offsets, sources, len);
         for table in [geometry, red, green, blue, moments] {
             rearrange(gpu, table, sources, grown, &self.gradient.sums);
         }
         gpu.clear(&evidence.buffer);
-        let (geometry, moments) = (geometry.buffer.arg(), moments.buffer.arg());
-        split::launch(client, grid_for(grown), GROUP_DIM, sources.arg(), geometry, moments, grown);
+        let (geometry, moments) = (&geometry.buffer, &moments.buffer);
+        launch!(gpu, split, grid_for(grown), GROUP_DIM, sources, geometry, moments, grown);
         self.parameters.model.len = grown;
         Ok(non_finite)
     }
@@ -115,10 +102,10 @@ fn rearrange(gpu: &Gpu, table: &Table, sources: &Buffer, len: usize, scratch: &B
     for first in (0..table.columns).step_by(SCRATCH_COLUMNS) {
         let end = table.columns.min(first + SCRATCH_COLUMNS);
         for gathers in [true, false] {
-            let (sources, cells, scratch) = (sources.arg(), table.buffer.arg(), scratch.arg());
-            let groups = grid_for(len);
-            move_cells::launch(
-                gpu.client(),
+            let (groups, cells) = (grid_for(len), &table.buffer);
+            launch!(
+                gpu,
+                move_cells,
                 groups,
                 GROUP_DIM,
                 sources,
@@ -140,7 +127,7 @@ fn logit(opacity: f32) -> f32 {
 }
 
 /// A thread owns a splat, and gives it one copy if all of it is finite, and else none.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn mark_finite(
     geometry: &[Vec4],
     red: &[Vec4],
@@ -166,7 +153,7 @@ fn mark_finite(
 
 /// A thread owns a splat: fades it, decides whether it stays, and gives it a key, best first.
 /// The tally counts those kept and those not finite.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn judge(
     geometry: &mut [Vec4],
     evidence: &[Vec4],
@@ -207,7 +194,7 @@ fn judge(
     }
 }
 
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn choose(best: &[u32], copies: &mut [u32], splits: usize) {
     if ABSOLUTE_POS < splits {
         copies[best[ABSOLUTE_POS] as usize] = 2;
@@ -215,7 +202,7 @@ fn choose(best: &[u32], copies: &mut [u32], splits: usize) {
 }
 
 /// A thread owns an old splat, and names it as the source of its new rows.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn list_sources(copies: &[u32], offsets: &[u32], sources: &mut [u32], len: usize) {
     let splat = ABSOLUTE_POS;
     if splat < len {
@@ -230,7 +217,7 @@ fn list_sources(copies: &[u32], offsets: &[u32], sources: &mut [u32], len: usize
 }
 
 /// A thread owns a new row, and gathers it into the scratch buffer or copies it back.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn move_cells(
     sources: &[u32],
     table: &mut [UVec4],
@@ -255,7 +242,7 @@ fn move_cells(
 }
 
 /// A thread owns a new row, and turns a copy of a parent into a child.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn split(sources: &[u32], geometry: &mut [Vec4], moments: &mut [Vec4], len: usize) {
     let row = ABSOLUTE_POS;
     if row >= len || sources[row] & CHILD == 0 {

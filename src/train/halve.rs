@@ -8,13 +8,15 @@ use crate::loss::Texels;
 
 pub fn halve_into(gpu: &Gpu, photo: &Texels, size: UVec2, halved: &Buffer) {
     let (width, pixels) = (size.x as usize, (size / 2).element_product() as usize);
-    let (from, to) = (photo.words.arg(), halved.arg());
-    let launch = if photo.is_deep { halve_deep::launch } else { halve::launch };
-    launch(gpu.client(), grid_for(pixels), GROUP_DIM, from, to, width, pixels);
+    let (groups, words) = (grid_for(pixels), &photo.words);
+    match photo.is_deep {
+        true => launch!(gpu, halve_deep, groups, GROUP_DIM, words, halved, width, pixels),
+        false => launch!(gpu, halve, groups, GROUP_DIM, words, halved, width, pixels),
+    }
 }
 
 /// A thread owns a pixel of the result, which counts only if all four of its sources do.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn halve(photo: &[u32], halved: &mut [u32], width: usize, pixels: usize) {
     if ABSOLUTE_POS >= pixels {
         terminate!();
@@ -36,7 +38,7 @@ fn halve(photo: &[u32], halved: &mut [u32], width: usize, pixels: usize) {
 }
 
 /// As [`halve`], where each texel is followed by its remainders.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn halve_deep(photo: &[u32], halved: &mut [u32], width: usize, pixels: usize) {
     if ABSOLUTE_POS >= pixels {
         terminate!();

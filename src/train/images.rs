@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::halve::halve_into;
 use crate::dataset::ImageCache;
 use crate::error::is_out_of_memory;
-use crate::gpu::{Buffer, Gpu, Writer};
+use crate::gpu::{Buffer, Gpu};
 use crate::loss::Texels;
 use crate::render::Rasterizer;
 
@@ -58,7 +58,6 @@ struct Slab {
 
 struct Slot {
     buffer: Buffer,
-    writer: Writer,
     frame: Mutex<Option<usize>>,
 }
 
@@ -129,14 +128,12 @@ impl GpuImages {
     }
 
     fn upload_residents(&mut self) -> Result<()> {
-        let placed =
-            self.resident.iter().enumerate().filter_map(|(frame, it)| Some((frame, it.as_ref()?)));
-        let writers: Vec<_> =
-            placed.map(|(frame, it)| Ok((frame, self.gpu.writer(it)?))).collect::<Result<_>>()?;
         self.cache.decoders.install(|| {
-            writers.par_iter().try_for_each(|(frame, writer)| {
-                self.write(*frame, writer)?;
-                self.gpu.submit_writes();
+            self.resident.par_iter().enumerate().try_for_each(|(frame, place)| {
+                if let Some(place) = place {
+                    self.write(frame, place)?;
+                    self.gpu.submit_writes();
+                }
                 anyhow::Ok(())
             })
         })?;
@@ -155,20 +152,17 @@ impl GpuImages {
         let largest = self.largest();
         let slots = 2 * (words / largest / 2).clamp(1, MOST_STEPS_AHEAD);
         if self.ring.is_empty() {
-            let slot = |_| {
-                let buffer = self.gpu.alloc(largest)?;
-                Ok(Slot { writer: self.gpu.writer(&buffer)?, buffer, frame: Mutex::new(None) })
-            };
+            let slot = |_| Ok(Slot { buffer: self.gpu.alloc(largest)?, frame: Mutex::new(None) });
             self.ring = (0..slots).map(slot).collect::<Result<_>>()?;
         }
         Ok(self.ring.len() * largest)
     }
 
-    fn write(&self, frame: usize, to: &Writer) -> Result<()> {
+    fn write(&self, frame: usize, to: &Buffer) -> Result<()> {
         let frame = &self.frames[frame];
         let photo = self.cache.entries[frame.entry].photo()?;
         let first = (frame.rows.start * frame.width) as usize;
-        to.write(&photo.words(first..first + frame.pixels()));
+        self.gpu.write_ahead(to, &photo.words(first..first + frame.pixels()));
         Ok(())
     }
 
@@ -220,7 +214,7 @@ impl GpuImages {
             let slot = &self.ring[(first + index) % self.ring.len()];
             let mut held = slot.frame.lock().unwrap();
             if self.resident[frame].is_none() && *held != Some(frame) {
-                self.write(frame, &slot.writer)?;
+                self.write(frame, &slot.buffer)?;
                 *held = Some(frame);
             }
             Ok(())

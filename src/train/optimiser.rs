@@ -134,7 +134,7 @@ struct Restraints {
 }
 
 /// A thread owns a splat, and takes it through [`backpropagate`], [`regularise`] and [`descend`].
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 pub fn adam(
     geometry: &mut [Vec4],
     red: &mut [Vec4],

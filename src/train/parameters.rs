@@ -50,14 +50,14 @@ impl Parameters {
         update: Update,
         by_pose: Option<&Buffer>,
     ) {
-        let [geometry, red, green, blue, moments, evidence] =
-            self.tables().map(|it| it.buffer.arg());
+        let [geometry, red, green, blue, moments, evidence] = self.tables().map(|it| &it.buffer);
         let (len, pose_start) = (self.model.len, Table::words(self.capacity, 1));
         gpu.stage("project backward and Adam", || {
             // SAFETY: the tables and the gradient hold `len` splats.
             unsafe {
-                adam::launch_unchecked(
-                    gpu.client(),
+                launch_unchecked!(
+                    gpu,
+                    adam,
                     grid_for(len),
                     GROUP_DIM,
                     geometry,
@@ -66,9 +66,9 @@ impl Parameters {
                     blue,
                     moments,
                     evidence,
-                    gradient.arg(),
-                    camera.arg(),
-                    update.arg(),
+                    gradient,
+                    camera,
+                    update,
                     len,
                     pose_start / 4,
                     by_pose.is_some(),

@@ -85,10 +85,8 @@ impl Trainer {
                 let totals = self.losses.part(index * Buffer::ALIGNMENT, 4);
                 let (input, camera) = self.input(step, frame, totals);
                 let view = &images.cache.entries[images.frames[frame].entry].view;
-                self.stepper.step(&input, |image: &Tensor<3>| {
-                    if terms.is_empty() {
-                        return Vec::new();
-                    }
+                let has_terms = !terms.is_empty();
+                let mut further = |image: &Tensor<3>| {
                     let render = Render {
                         gpu: self.gpu.clone(),
                         step,
@@ -99,7 +97,8 @@ impl Trainer {
                         unpacked: Default::default(),
                     };
                     terms.iter_mut().map(|term| term(&render, view)).collect()
-                })?;
+                };
+                self.stepper.step(&input, has_terms.then_some(&mut further))?;
             }
             self.stepper.pipeline.rasterizer.binner.take_status()
         })

@@ -1,7 +1,6 @@
 //! A training's state on the host: all that it needs to go on, and the splats within that.
 
 use anyhow::{Result, ensure};
-use cubecl::bytes::Bytes;
 use glam::DVec3;
 
 use super::exposure_pose::Fitted;
@@ -22,7 +21,7 @@ pub struct State {
     pub extent: Extent,
     pub exposure_pose: Fitted,
     /// The model's four tables, the moments, the evidence, and the photos' gradients.
-    pub tables: Vec<Bytes>,
+    pub tables: Vec<Vec<u8>>,
 }
 
 /// Turns the GPU's tables into splats, on any thread.
@@ -35,7 +34,7 @@ pub struct Exporter {
 
 impl Exporter {
     /// Also returns how many it dropped for not being finite.
-    pub fn splats(&self, tables: &[Bytes], len: usize) -> (Splats, usize) {
+    pub fn splats(&self, tables: &[Vec<u8>], len: usize) -> (Splats, usize) {
         let rows = GpuSplats::decode([0, 1, 2, 3].map(|table| &tables[table][..]), len);
         let mut splats = Splats { rows, ..self.template.clone() };
         splats.move_origin(self.file_origin);
@@ -92,7 +91,7 @@ impl Trainer {
         let fits = buffers.iter().map(|it| 4 * it.words()).eq(sizes);
         ensure!(fits, "the checkpoint was made on an adapter that divides the photos differently");
         for (buffer, table) in buffers.iter().zip(state.tables) {
-            self.gpu.writer(buffer)?.write(&table);
+            self.gpu.write(buffer, &table);
             self.gpu.submit_writes();
         }
         self.exposure_pose.set(state.exposure_pose);

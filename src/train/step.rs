@@ -6,7 +6,7 @@ use glam::Vec3;
 
 use super::optimiser::Update;
 use super::parameters::Parameters;
-use crate::gpu::{Buffer, Gpu, Operand, Sorter};
+use crate::gpu::{Buffer, Gpu, Graph, Operand, Sorter};
 use crate::loss::{Comparison, PhotometricLoss, Texels};
 use crate::render::device::PROJECTED_WORDS;
 use crate::render::{BlendGradient, CameraUniforms, Pipeline, Rasterizer};
@@ -26,6 +26,9 @@ pub struct StepInput {
     pub by_pose: Option<Buffer>,
 }
 
+/// Makes terms to add to the loss, from the premultiplied picture.
+pub type Terms<'a> = &'a mut dyn FnMut(&Tensor<3>) -> Vec<Tensor<1>>;
+
 /// The model and every buffer that a step uses, sized ahead.
 pub struct Stepper {
     gpu: Gpu,
@@ -35,6 +38,7 @@ pub struct Stepper {
     pub gradient: BlendGradient,
     /// What densification counts.
     pub tally: Buffer,
+    one: Buffer,
 }
 
 impl Stepper {
@@ -53,35 +57,38 @@ impl Stepper {
             loss: PhotometricLoss::new(gpu, pixels)?,
             gradient: BlendGradient::new(gpu, splats)?,
             tally: gpu.alloc(4)?,
+            one: gpu.upload(&[1f32])?,
         })
     }
 
-    /// `further` gives any terms to add to the loss, from the premultiplied picture.
-    pub fn step(
-        &self,
-        input: &StepInput,
-        further: impl FnOnce(&Tensor<3>) -> Vec<Tensor<1>>,
-    ) -> Result<()> {
+    pub fn step(&self, input: &StepInput, further: Option<Terms>) -> Result<()> {
         let Self { gpu, parameters, pipeline, loss, gradient, .. } = self;
         let (len, camera) = (parameters.model.len, &input.camera);
         let bins = pipeline.draw(&parameters.model, camera);
 
+        let graph = if further.is_some() { Graph::Open } else { Graph::Closed(self.one.clone()) };
         // The projected splats are the leaf: the optimiser takes it from there.
         let projected = gpu.tensor(&pipeline.projected, [len, PROJECTED_WORDS]).require_grad();
         let gain = gpu.tensor(&input.gain, [4]).set_require_grad(input.by_gain.is_some());
         let mut gradient = gradient.clone();
         gradient.scores = input.update.scores != 0;
-        let image =
-            pipeline.rasterizer.record(Operand::new(projected.clone())?, len, bins, gradient);
+        let image = pipeline.rasterizer.record(
+            &graph,
+            Operand::new(gpu, projected.clone())?,
+            len,
+            bins,
+            gradient,
+        );
         let how = Comparison::of(camera.size(), input.background, input.weights);
-        let terms = further(&image);
-        let photometric = loss.record(image, gain.clone(), &input.photo, how, &input.totals)?;
+        let terms = further.map_or(Vec::new(), |further| further(&image));
+        let photometric =
+            loss.record(&graph, image, gain.clone(), &input.photo, how, &input.totals)?;
         let mut gradients = terms.into_iter().fold(photometric, |sum, term| sum + term).backward();
 
         if let Some(by_gain) = &input.by_gain {
-            gpu.sum_rows(&Gpu::gradient_buffer(gain.grad_remove(&mut gradients))?, 1, by_gain);
+            gpu.sum_rows(&gpu.gradient_buffer(gain.grad_remove(&mut gradients))?, 1, by_gain);
         }
-        let by_projected = Gpu::gradient_buffer(projected.grad_remove(&mut gradients))?;
+        let by_projected = gpu.gradient_buffer(projected.grad_remove(&mut gradients))?;
         parameters.step(gpu, camera, &by_projected, input.update, input.by_pose.as_ref());
         Ok(())
     }

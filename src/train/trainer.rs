@@ -109,7 +109,7 @@ impl Trainer {
             let images = GpuImages::new(gpu, cache, frames, room);
             (splats.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), images)
         });
-        stepper.parameters.model.fill(gpu, &splats)?;
+        stepper.parameters.model.fill(gpu, &splats);
         Ok(Self {
             gpu: gpu.clone(),
             schedule,

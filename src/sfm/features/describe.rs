@@ -41,26 +41,18 @@ pub fn describe(
     angles: &Buffer,
     descriptors: &Buffer,
 ) {
-    let client = gpu.client();
     // SAFETY: samples are clamped to their level, and the outputs hold two entries a site.
     unsafe {
-        orient::launch_unchecked(
-            client,
-            grid(count),
-            THREADS_DIM,
-            levels.arg(),
-            sites.arg(),
-            angles.arg(),
-            count,
-        );
-        histograms::launch_unchecked(
-            client,
+        launch_unchecked!(gpu, orient, grid(count), THREADS_DIM, levels, sites, angles, count);
+        launch_unchecked!(
+            gpu,
+            histograms,
             grid(2 * count),
             THREADS_DIM,
-            levels.arg(),
-            sites.arg(),
-            angles.arg(),
-            descriptors.arg(),
+            levels,
+            sites,
+            angles,
+            descriptors,
             2 * count,
         );
     }
@@ -119,7 +111,7 @@ fn share_of_bin(turns: f32, bin: usize, #[comptime] bins: usize) -> f32 {
 }
 
 /// A group owns a site, and finds the two highest peaks of its gradients' directions.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn orient(levels: &[f32], sites: &[UVec4], angles: &mut [f32], count: usize) {
     if CUBE_POS >= count {
         terminate!();
@@ -194,7 +186,7 @@ fn total(value: f32) -> f32 {
 }
 
 /// A group owns one orientation of a site, and a thread one of 8 directions in one of 4×4 cells.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn histograms(
     levels: &[f32],
     sites: &[UVec4],

@@ -24,14 +24,15 @@ pub fn detect(
     for (index, octave) in octaves.iter().enumerate() {
         // SAFETY: the kernel keeps a border inside the octave, and checks the room in `found`.
         unsafe {
-            find_extrema::launch_unchecked(
-                gpu.client(),
+            launch_unchecked!(
+                gpu,
+                find_extrema,
                 grid_for(STEPS * octave.pixels()),
                 GROUP_DIM,
-                levels.arg(),
-                found.arg(),
-                count.arg(),
-                octave.arg(),
+                levels,
+                found,
+                count,
+                octave,
                 index as f32 * OCTAVE_STRIDE,
                 threshold,
                 (found.words() / 4) as u32,
@@ -67,7 +68,7 @@ fn mixed(levels: &[f32], at: u32, plane: u32, a: u32, b: u32) -> f32 {
 }
 
 /// A thread owns a pixel of one difference of levels.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn find_extrema(
     levels: &[f32],
     found: &mut [Vec4],

@@ -80,28 +80,20 @@ impl Pyramid {
 
     /// Queues the scale space of a photo enlarged by `zoom`, which is 1 or 2.
     pub fn build(&self, photo: &GrayImage, zoom: u32) -> Vec<Octave> {
-        let (client, mut size) = (self.gpu.client(), zoom * UVec2::from(photo.dimensions()));
+        let (gpu, mut size) = (&self.gpu, zoom * UVec2::from(photo.dimensions()));
         let (mut octaves, mut start) = (Vec::<Octave>::new(), 0);
         while octaves.len() < MOST_OCTAVES && size.min_element() >= SMALLEST_SIDE {
             let octave = Octave { start, width: size.x, height: size.y };
-            let (groups, levels) = (grid_for(octave.pixels()), self.levels.arg());
+            let (groups, levels) = (grid_for(octave.pixels()), &self.levels);
             match octaves.last() {
                 Some(above) => {
-                    halve::launch(client, groups, GROUP_DIM, levels, above.arg(), octave.arg())
+                    launch!(gpu, halve, groups, GROUP_DIM, levels, above, octave)
                 }
                 None => {
                     let mut bytes = photo.to_vec();
                     bytes.resize(bytes.len().next_multiple_of(4), 0);
                     self.gpu.write(&self.photo, &bytes);
-                    enlarge::launch(
-                        client,
-                        groups,
-                        GROUP_DIM,
-                        self.photo.arg(),
-                        levels,
-                        octave.arg(),
-                        zoom,
-                    );
+                    launch!(gpu, enlarge, groups, GROUP_DIM, self.photo, levels, octave, zoom);
                     self.blur(octave, 0, 0, LEVELS - 2 + zoom as usize);
                 }
             }
@@ -120,22 +112,22 @@ impl Pyramid {
         for (source, source_start, target, target_start, goes_across) in passes {
             // SAFETY: the kernel stays within the octave's pixels, which both buffers hold.
             unsafe {
-                blur::launch_unchecked(
-                    self.gpu.client(),
+                launch_unchecked!(
+                    self.gpu,
+                    blur,
                     grid_for(octave.pixels()),
                     GROUP_DIM,
-                    source.arg(),
-                    target.arg(),
-                    self.taps.arg(),
-                    octave.arg(),
+                    source,
+                    target,
+                    self.taps,
+                    octave,
                     Pass {
                         source: source_start as u32,
                         target: target_start as u32,
                         taps: (kind * MOST_TAPS) as u32,
                         radius: radius(blurs()[kind]) as u32,
                         goes_across: goes_across.into(),
-                    }
-                    .arg(),
+                    },
                 );
             }
         }
@@ -159,7 +151,7 @@ fn byte(photo: &[u32], index: u32) -> f32 {
 }
 
 /// A thread owns a pixel of the first level.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn enlarge(photo: &[u32], levels: &mut [f32], octave: Octave, zoom: u32) {
     let pixel = ABSOLUTE_POS as u32;
     if pixel < octave.width * octave.height {
@@ -178,7 +170,7 @@ fn enlarge(photo: &[u32], levels: &mut [f32], octave: Octave, zoom: u32) {
 }
 
 /// A thread owns a pixel of an octave's first level, and takes every other one from the octave above.
-#[cube(launch)]
+#[cube(launch, create_dummy_kernel)]
 fn halve(levels: &mut [f32], above: Octave, octave: Octave) {
     let pixel = ABSOLUTE_POS as u32;
     if pixel < octave.width * octave.height {
@@ -189,7 +181,7 @@ fn halve(levels: &mut [f32], above: Octave, octave: Octave) {
 }
 
 /// A thread owns a pixel, and blurs along its row or its column. The edge repeats outward.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn blur(source: &[f32], target: &mut [f32], taps: &[f32], octave: Octave, pass: Pass) {
     let pixel = ABSOLUTE_POS as u32;
     if pixel < octave.width * octave.height {

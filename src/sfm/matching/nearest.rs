@@ -67,21 +67,22 @@ pub fn find_nearest(
 ) {
     // SAFETY: the jobs name tiles of the two buffers, and `results` holds a tile for each.
     unsafe {
-        nearest::launch_unchecked(
-            gpu.client(),
+        launch_unchecked!(
+            gpu,
+            nearest,
             grid(count),
             GROUP_DIM,
-            queries.arg(),
-            targets.arg(),
-            jobs.arg(),
-            results.arg(),
+            queries,
+            targets,
+            jobs,
+            results,
             count,
         );
     }
 }
 
 /// A group owns a job, and a thread the products of 8 queries with 8 of each tile of targets.
-#[cube(launch_unchecked)]
+#[cube(launch, create_dummy_kernel)]
 fn nearest(
     queries: &[UVec4],
     targets: &[UVec4],

@@ -44,7 +44,7 @@ fn the_densification_score_rises_with_a_splats_size_until_that_is_ample() {
         let stepper =
             stepper(&gpu, &[Splat::new(position, log_scale, [w, x, y, z], [0.9; 3], 0.7)], 100)
                 .unwrap();
-        stepper.step(&input(&gpu, 0).unwrap(), |_| vec![]).unwrap();
+        stepper.step(&input(&gpu, 0).unwrap(), None).unwrap();
         gpu.read::<f32>(&stepper.parameters.evidence.buffer).unwrap()[0]
     };
     for (length, counted) in [(4.0, 4.0f64), (8.0, 8.0), (20.0, 8.0)] {
@@ -58,7 +58,7 @@ fn a_step_that_overflows_changes_nothing() {
     splats.iter_mut().for_each(|splat| splat.log_scale = [0.0; 3]);
     let mut stepper = stepper(&gpu, &splats, 40).unwrap();
     for fits in [false, true] {
-        stepper.step(&input(&gpu, 0).unwrap(), |_| vec![]).unwrap();
+        stepper.step(&input(&gpu, 0).unwrap(), None).unwrap();
         let status = stepper.pipeline.rasterizer.binner.take_status().unwrap();
         assert_eq!((status.overflowed, status.completed_steps), (!fits, usize::from(fits)));
         assert_eq!(download(&gpu, &stepper).unwrap() == splats, !fits);

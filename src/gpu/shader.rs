@@ -1,0 +1,86 @@
+//! From a kernel to a pipeline: CubeCL writes WGSL, and wgpu and the driver compile that.
+
+use anyhow::{Result, anyhow};
+use cubecl::prelude::{ExecutionMode, Visibility};
+use cubecl::wgpu::WgslCompiler;
+use cubecl::{Compiler, CubeKernel};
+
+use super::launch::Variant;
+
+/// Bytes that each launch has for its scalars. Every adapter can bind at multiples of this.
+pub const SCALAR_BYTES: usize = 256;
+
+pub struct Shader {
+    /// Whether it writes to each of its buffers. The scalars are bound after those.
+    pub writes: Vec<bool>,
+    pub wgsl: String,
+}
+
+pub struct Pipeline {
+    pub raw: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+}
+
+impl Shader {
+    pub fn translate(kernel: &dyn CubeKernel) -> Result<Self> {
+        let mut definition = kernel.define();
+        // Checks are left to wgpu, which knows the buffers' sizes.
+        definition.settings.execution_mode = ExecutionMode::Unchecked;
+        let shader = WgslCompiler.compile(definition, &Default::default());
+        let shader =
+            shader.map_err(|error| anyhow!("cannot compile {}: {error}", kernel.name()))?;
+        let writes = shader.buffers.iter().map(|it| *it == Visibility::ReadWrite).collect();
+        Ok(Self { writes, wgsl: shader.to_string() })
+    }
+
+    pub fn compile(&self, device: &wgpu::Device, variant: Variant) -> Pipeline {
+        let label = Some(variant.name());
+        let checks = wgpu::ShaderRuntimeChecks {
+            bounds_checks: variant.is_checked,
+            force_loop_bounding: variant.is_checked,
+            ..wgpu::ShaderRuntimeChecks::unchecked()
+        };
+        let source = wgpu::ShaderSource::Wgsl(self.wgsl.as_str().into());
+        // SAFETY: only an unsafe launch goes without checks.
+        let module = unsafe {
+            device.create_shader_module_trusted(
+                wgpu::ShaderModuleDescriptor { label, source },
+                checks,
+            )
+        };
+
+        let entry = |binding: usize| wgpu::BindGroupLayoutEntry {
+            binding: binding as u32,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer {
+                ty: wgpu::BufferBindingType::Storage {
+                    read_only: self.writes.get(binding) != Some(&true),
+                },
+                has_dynamic_offset: binding == self.writes.len(),
+                min_binding_size: None,
+            },
+            count: None,
+        };
+        let entries: Vec<_> = (0..=self.writes.len()).map(entry).collect();
+        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label,
+            entries: &entries,
+        });
+        let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts: &[Some(&layout)],
+                immediate_size: 0,
+            })),
+            module: &module,
+            entry_point: None,
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
+            cache: None,
+        });
+        Pipeline { raw, layout }
+    }
+}
