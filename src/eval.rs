@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::dataset::{Dataset, Photo, Skipped, Split, View, decoders, picture_paths};
 use crate::error::Error;
-use crate::gpu::Gpu;
+use crate::gpu::{Buffer, Gpu};
 use crate::loss::{Comparison, PhotometricLoss, Totals};
 use crate::render::{GpuSplats, Paint, Pipeline, Rasterizer, RenderSettings, Renderer};
 use crate::splats::Splats;
@@ -110,12 +110,13 @@ pub struct Scorer<'a> {
 impl Scorer<'_> {
     pub fn score_all(&mut self, views: &[View]) -> Result<Scores> {
         let (mut scored, mut skipped) = (Vec::new(), Vec::new());
+        let buffers = [self.gpu.upload(&[1f32; 4])?, self.gpu.alloc(4)?];
         let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         for views in views.chunks(2 * decoders.current_num_threads()) {
             let photos: Vec<_> = decoders.install(|| views.par_iter().map(View::load).collect());
             for (view, photo) in views.iter().zip(photos) {
                 match photo {
-                    Ok(photo) => match self.score(view, &photo)? {
+                    Ok(photo) => match self.score(view, &photo, &buffers)? {
                         Some(score) => scored.push(score),
                         None => skipped.push(Skipped::new(
                             &view.name,
@@ -132,8 +133,12 @@ impl Scorer<'_> {
         Ok(Scores { psnr, ssim, splats: self.model.len, views: scored, skipped })
     }
 
-    fn score(&mut self, view: &View, photo: &Photo) -> Result<Option<ViewScore>> {
-        let (gain, totals) = (self.gpu.upload(&[1f32; 4])?, self.gpu.alloc(4)?);
+    fn score(
+        &mut self,
+        view: &View,
+        photo: &Photo,
+        [gain, totals]: &[Buffer; 2],
+    ) -> Result<Option<ViewScore>> {
         let (mut squared_error, mut ssim, mut samples) = (0.0, 0.0, 0.0);
         let width = photo.size.x as usize;
         for rows in Rasterizer::bands(photo.size, self.loss.pixels) {
@@ -148,12 +153,12 @@ impl Scorer<'_> {
             self.gpu.write(spare, texels);
             self.loss.measure(
                 &self.pipeline.rasterizer.image,
-                &gain,
+                gain,
                 &spare.clone().into(),
                 how,
-                &totals,
+                totals,
             );
-            let band: Totals = self.gpu.read(&totals)?[0];
+            let band: Totals = self.gpu.read(totals)?[0];
             squared_error += f64::from(band.squared_error);
             ssim += f64::from(band.ssim);
             samples += f64::from(band.samples);

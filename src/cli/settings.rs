@@ -74,17 +74,23 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// `saved` is a run's own config.toml, which stands in for the preset unless one is named.
+    /// `saved` is a run's own config.toml, which stands in for the preset unless another is named.
+    /// So a run goes on with the recipe that it began with, whatever the preset has since become.
     pub fn resolve(&self, saved: Option<&Path>) -> Result<Config> {
-        let mut config = Config::preset(match self.preset {
+        let config = Config::preset(match self.preset {
             Some(PresetArg::Fast) => Preset::Fast,
             Some(PresetArg::Balanced) | None => Preset::Balanced,
             Some(PresetArg::Quality) => Preset::Quality,
         });
-        let saved = saved.filter(|path| path.is_file() && self.preset.is_none());
-        for file in saved.into_iter().chain(self.config.as_deref()) {
-            config = config.with_file(file)?;
-        }
+        let with_own =
+            |config: Config| self.config.iter().try_fold(config, |it, file| it.with_file(file));
+        let fresh = with_own(config.clone())?;
+        let config = match saved.filter(|path| path.is_file()) {
+            Some(saved) => Some(with_own(config.with_file(saved)?)?),
+            None => None,
+        };
+        let config =
+            config.filter(|it| self.preset.is_none() || it.shares_preset(&fresh)).unwrap_or(fresh);
         let switch = |on: bool, off: bool| (on || off).then_some(on.into());
         let flags: [(&str, Option<toml::Value>); 13] = [
             ("steps", self.steps.map(Into::into)),

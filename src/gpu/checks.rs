@@ -28,10 +28,9 @@ pub fn long_loop(gpu: &Gpu) -> Result<()> {
 }
 
 pub fn scan(gpu: &Gpu) -> Result<()> {
-    let scan = |values: &[u32], order: Option<&[u32]>| {
+    let scan = |values: &[u32]| {
         let (scan, len) = (Scan::new(gpu, values.len())?, gpu.upload(&[values.len() as u32])?);
-        let order = order.map(|order| gpu.upload(order)).transpose()?;
-        scan.run(&gpu.upload(values)?, order.as_ref(), &len, values.len());
+        scan.run(&gpu.upload(values)?, &len, values.len());
         let words: Vec<u32> = gpu.read(&scan.offsets)?;
         anyhow::Ok((words[..values.len()].to_vec(), words[words.len() - 1]))
     };
@@ -39,10 +38,9 @@ pub fn scan(gpu: &Gpu) -> Result<()> {
         let mut random = Random::new(&[len as u64]);
         let values: Vec<u32> = (0..len).map(|_| random.below(100) as u32).collect();
         let running = values.iter().scan(0, |sum, it| Some(std::mem::replace(sum, *sum + it)));
-        ensure!(scan(&values, None)? == (running.collect(), values.iter().sum()), "{len} values");
+        ensure!(scan(&values)? == (running.collect(), values.iter().sum()), "{len} values");
     }
-    ensure!(scan(&[1, 10, 100], Some(&[2, 0, 1]))? == (vec![0, 100, 101], 111), "in an order");
-    ensure!(scan(&vec![60_000; 72_000], None)?.1 == u32::MAX, "a total wraps");
+    ensure!(scan(&vec![60_000; 72_000])?.1 == u32::MAX, "a total wraps");
     Ok(())
 }
 
@@ -55,6 +53,7 @@ pub fn sort(gpu: &Gpu) -> Result<()> {
         (2047, 24, 1 << 24),
         (2048, 8, 1 << 20),
         (2049, 16, 1),
+        (5000, 24, 1 << 22),
         (530_001, 16, 1 << 18),
     ] {
         let mut random = Random::new(&[len as u64]);
@@ -63,9 +62,13 @@ pub fn sort(gpu: &Gpu) -> Result<()> {
         let mut order: Vec<u32> = (0..len as u32).collect();
         let sorter = Sorter::new(gpu, len + 5)?;
         gpu.write(&sorter.input.keys, &keys);
-        gpu.write(&sorter.input.values, &order);
-        gpu.write(&sorter.input.len, &[len as u32]);
-        let sorted = sorter.sort(bits, len + 5);
+        let sorted = if len % 2 == 0 {
+            sorter.sort_indices(bits, len)
+        } else {
+            gpu.write(&sorter.input.values, &order);
+            gpu.write(&sorter.input.len, &[len as u32]);
+            sorter.sort(bits, len + 5)
+        };
 
         order.retain(|&i| keys[i as usize] != DROPPED);
         order.sort_by_key(|&i| keys[i as usize] << (32 - bits));

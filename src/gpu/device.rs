@@ -12,6 +12,7 @@ use cubecl_environment::stream::{StreamPolicy, set_policy};
 
 use super::adapter::{self, Adapter};
 use super::buffer::Allocation;
+use super::group::Subgroups;
 use super::launch::Launch;
 use super::ledger::Ledger;
 use super::queue::Queue;
@@ -29,6 +30,7 @@ pub struct Gpu {
     pub(super) setup: WgpuSetup,
     adapter: &'static Adapter,
     binding_limit: u64,
+    subgroups: Subgroups,
     pub(super) ledger: Arc<Ledger>,
     pub(super) fault: Arc<Mutex<Option<wgpu::Error>>>,
     queue: Arc<Mutex<Queue>>,
@@ -58,12 +60,19 @@ impl Gpu {
         }));
         let limits = setup.device.limits();
         let binding_limit = limits.max_storage_buffer_binding_size;
-        let cache = ShaderCache::open((setup.adapter.get_info(), setup.device.features()));
+        let (info, features) = (setup.adapter.get_info(), setup.device.features());
+        let subgroups = match features.contains(wgpu::Features::SUBGROUP) {
+            true if info.subgroup_min_size >= 32 => Subgroups::Wide,
+            true => Subgroups::Any,
+            false => Subgroups::None,
+        };
+        let cache = ShaderCache::open((info, features));
         Ok(Self {
             queue: Arc::new(Mutex::new(Queue::new(&setup.device, &setup.queue, cache))),
             client: device.client(),
             device,
             binding_limit: binding_limit.min(limits.max_buffer_size),
+            subgroups,
             adapter,
             setup,
             ledger: Arc::default(),
@@ -98,7 +107,7 @@ impl Gpu {
     /// What the kernels were given to work with, for a bug report.
     pub(crate) fn capabilities(&self) -> String {
         let (info, limits) = (self.setup.adapter.get_info(), self.setup.device.limits());
-        let subgroups = match self.has_subgroups() {
+        let subgroups = match self.subgroups != Subgroups::None {
             true => {
                 format!("subgroups of {} to {}", info.subgroup_min_size, info.subgroup_max_size)
             }
@@ -113,8 +122,8 @@ impl Gpu {
         )
     }
 
-    pub(crate) fn has_subgroups(&self) -> bool {
-        self.setup.device.features().contains(wgpu::Features::SUBGROUP)
+    pub(crate) fn subgroups(&self) -> Subgroups {
+        self.subgroups
     }
 
     pub(super) fn queue(&self) -> MutexGuard<'_, Queue> {

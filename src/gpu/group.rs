@@ -60,6 +60,29 @@ pub fn sum(value: Vec4, room: &mut Shared<[Vec4]>) -> Vec4 {
     total
 }
 
+/// What is known of an adapter's subgroups when a kernel is compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Subgroups {
+    None,
+    /// They may be narrower than 32 threads.
+    Any,
+    /// A group of 32 threads is one subgroup.
+    Wide,
+}
+
+impl Argument for Subgroups {
+    type Declared = Self;
+
+    fn declare(&self) -> Self {
+        *self
+    }
+
+    fn pass(&self, to: &mut Arguments) {
+        (*self != Self::None).pass(to);
+        (*self == Self::Wide).pass(to);
+    }
+}
+
 /// Votes among a group of 32 threads.
 #[derive(CubeType)]
 pub struct Ballot {
@@ -67,34 +90,37 @@ pub struct Ballot {
     is_one_subgroup: bool,
     votes: Shared<[Atomic<u32>]>,
     #[cube(comptime)]
-    has_subgroups: bool,
+    subgroups: Subgroups,
 }
 
 #[cube]
 impl Ballot {
-    pub fn new(#[comptime] has_subgroups: bool) -> Ballot {
+    pub fn new(#[comptime] subgroups: Subgroups) -> Ballot {
         let mut is_one_subgroup = false.runtime();
-        if has_subgroups {
+        if comptime!(subgroups == Subgroups::Any) {
             is_one_subgroup = plane_ballot(UNIT_POS_PLANE == UNIT_POS).extract(0usize) == u32::MAX;
         }
-        Ballot { is_one_subgroup, votes: Shared::<[Atomic<u32>]>::new_slice(1usize), has_subgroups }
+        Ballot { is_one_subgroup, votes: Shared::<[Atomic<u32>]>::new_slice(1usize), subgroups }
     }
 
     /// A bit for each thread for which `condition` holds.
     pub fn threads_where(&self, condition: bool) -> u32 {
         let mut threads = 0u32;
-        if self.has_subgroups {
+        let subgroups = comptime!(self.subgroups);
+        if comptime!(subgroups != Subgroups::None) {
             threads = plane_ballot(condition).extract(0usize);
         }
-        if !self.is_one_subgroup {
-            // Each thread keeps its own bit up to date, so the word is never cleared.
-            let own = 1u32 << UNIT_POS;
-            if (self.votes[0].load() & own != 0) != condition {
-                self.votes[0].fetch_xor(own);
+        if comptime!(subgroups != Subgroups::Wide) {
+            if !self.is_one_subgroup {
+                // Each thread keeps its own bit up to date, so the word is never cleared.
+                let own = 1u32 << UNIT_POS;
+                if (self.votes[0].load() & own != 0) != condition {
+                    self.votes[0].fetch_xor(own);
+                }
+                sync_cube();
+                threads = self.votes[0].load();
+                sync_cube();
             }
-            sync_cube();
-            threads = self.votes[0].load();
-            sync_cube();
         }
         threads
     }

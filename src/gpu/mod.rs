@@ -24,5 +24,7 @@ pub(crate) use adapter::adapters;
 pub(crate) use buffer::Buffer;
 pub use device::Gpu;
 pub(crate) use op::{Graph, Operand};
+pub(crate) use queue::rehearse;
 pub(crate) use scan::Scan;
 pub(crate) use sort::{DROPPED, List, Sorter};
+pub(crate) use transfer::{Reading, Staging};

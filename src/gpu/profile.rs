@@ -40,7 +40,7 @@ impl Gpu {
         let mut encoder = device.create_command_encoder(&Default::default());
         encoder.resolve_query_set(&queries, 0..2 * kernels.len() as u32, &readings, 0);
         self.setup.queue.submit([encoder.finish()]);
-        let readings = self.start_copies(&[(&readings, 0, size)], None).wait()?;
+        let readings = self.start_copies(&[(&readings, 0, size)], &Default::default()).wait()?;
         let tick = f64::from(self.setup.queue.get_timestamp_period()) * 1e-9;
         let readings: Vec<[u64; 2]> = bytemuck::pod_collect_to_vec(&readings[0]);
         for (names, [start, end]) in kernels.into_iter().zip(readings) {

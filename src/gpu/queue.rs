@@ -1,6 +1,7 @@
 //! Kernels waiting to be sent to the GPU. They go straight to wgpu, many to a pass and with their
 //! bindings reused, in a fraction of the CPU time that CubeCL's own launches take.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::num::NonZero;
 use std::sync::Arc;
@@ -19,6 +20,18 @@ use super::timer::Timer;
 /// About a training step: enough to keep the GPU busy while the next batch is gathered.
 const BATCH: usize = 32;
 const MOST_BIND_GROUPS: usize = 4096;
+
+thread_local! {
+    static IS_REHEARSING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Starts compiling the kernels that `work` launches, and runs none of them.
+pub fn rehearse<T>(work: impl FnOnce() -> T) -> T {
+    IS_REHEARSING.set(true);
+    let output = work();
+    IS_REHEARSING.set(false);
+    output
+}
 
 enum Kernel {
     /// Each on a thread of its own, so that a batch's new kernels compile side by side.
@@ -65,7 +78,7 @@ impl Queue {
             scalar_buffer: device.create_buffer(&wgpu::BufferDescriptor {
                 label: Some("scalars"),
                 size: (BATCH * SCALAR_BYTES) as u64,
-                usage: wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_DST,
+                usage: wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST,
                 mapped_at_creation: false,
             }),
             stage: "",
@@ -85,6 +98,9 @@ impl Queue {
                 Ok(shader.compile(&device, variant))
             }))
         });
+        if IS_REHEARSING.get() {
+            return;
+        }
         assert!(size_of_val(&*scalars) <= SCALAR_BYTES, "{} has too many scalars", variant.path);
         self.scalars.extend(bytemuck::cast_slice(&scalars));
         let (grid, buffers) = (launch.grid, launch.arguments.buffers);

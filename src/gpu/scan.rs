@@ -7,15 +7,16 @@ use super::device::Gpu;
 use super::group::{SUM_ROOM, prefix_sum};
 use super::kernel::*;
 
-const ITEMS: usize = 4;
-const BLOCK: usize = GROUP * ITEMS;
+/// A thread owns this many neighbours.
+pub const ITEMS: usize = 4;
+pub const BLOCK: usize = GROUP * ITEMS;
 
 #[derive(Clone)]
 pub struct Scan {
     gpu: Gpu,
     /// For each item, the sum of those before it. The last two words are its [`summary`].
     pub offsets: Buffer,
-    block_sums: Buffer,
+    pub block_sums: Buffer,
 }
 
 impl Scan {
@@ -27,33 +28,31 @@ impl Scan {
         })
     }
 
-    /// Scans the first `len[0]` values (at most `bound`), taken in `order` if there is one.
-    pub fn run(&self, values: &Buffer, order: Option<&Buffer>, len: &Buffer, bound: usize) {
-        let gpu = &self.gpu;
-        let blocks = grid(bound.div_ceil(BLOCK));
-        // SAFETY: both kernels stay below `len[0]`, which the buffers were sized for.
+    pub fn grid(bound: usize) -> Grid {
+        grid(bound.div_ceil(BLOCK))
+    }
+
+    /// Scans the first `len[0]` values, of which there are at most `bound`.
+    pub fn run(&self, values: &Buffer, len: &Buffer, bound: usize) {
+        let Self { gpu, offsets, block_sums } = self;
+        launch!(gpu, sum_blocks, Self::grid(bound), GROUP_DIM, values, len, offsets, block_sums);
+        self.finish(len, bound);
+    }
+
+    /// Follows a kernel that has called [`start`].
+    pub fn finish(&self, len: &Buffer, bound: usize) {
+        let Self { gpu, offsets, block_sums } = self;
+        // SAFETY: the kernel stays below `len[0]`, which the buffers were sized for.
         unsafe {
             launch_unchecked!(
                 gpu,
-                sum_blocks,
-                blocks,
-                GROUP_DIM,
-                values,
-                order.unwrap_or(values),
-                len,
-                self.offsets,
-                self.block_sums,
-                order.is_some(),
-            );
-            launch_unchecked!(
-                gpu,
                 scan_blocks,
-                blocks,
+                Self::grid(bound),
                 GROUP_DIM,
-                self.block_sums,
+                block_sums,
                 len,
-                self.offsets,
-            );
+                offsets
+            )
         }
     }
 }
@@ -71,33 +70,30 @@ fn set_summary(offsets: &mut [u32], len: usize, total: u32) {
     offsets[end - 1] = total;
 }
 
-/// A thread owns `ITEMS` neighbours. Leaves offsets that count from the start of each block.
 #[cube(launch, create_dummy_kernel)]
-fn sum_blocks(
-    values: &[u32],
-    order: &[u32],
-    len: &[u32],
-    offsets: &mut [u32],
-    block_sums: &mut [u32],
-    #[comptime] ordered: bool,
-) {
+fn sum_blocks(values: &[u32], len: &[u32], offsets: &mut [u32], block_sums: &mut [u32]) {
     let len = len[0] as usize;
     if CUBE_POS * BLOCK >= len {
         terminate!();
     }
+    let mut own = Array::<u32>::new(ITEMS);
+    #[unroll]
+    for item in 0..ITEMS {
+        own[item] = values[(ABSOLUTE_POS * ITEMS + item).min(len - 1)];
+    }
+    start(&own, len, offsets, block_sums);
+}
+
+/// Takes this thread's values, and leaves offsets that count from the start of each block.
+#[cube]
+pub fn start(values: &Array<u32>, len: usize, offsets: &mut [u32], block_sums: &mut [u32]) {
     let first = ABSOLUTE_POS * ITEMS;
     let mut before = Array::<u32>::new(ITEMS);
     let mut own = 0u32;
     #[unroll]
     for item in 0..ITEMS {
         before[item] = own;
-        if first + item < len {
-            if ordered {
-                own += values[order[first + item] as usize];
-            } else {
-                own += values[first + item];
-            }
-        }
+        own += select(first + item < len, values[item], 0);
     }
     let (prefix, sum) = prefix_sum(own, &mut Shared::<[u32]>::new_slice(SUM_ROOM));
     #[unroll]

@@ -1,9 +1,12 @@
 //! From a kernel to a pipeline: CubeCL writes WGSL, and wgpu and the driver compile that.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, anyhow};
 use cubecl::prelude::{ExecutionMode, Visibility};
 use cubecl::wgpu::WgslCompiler;
 use cubecl::{Compiler, CubeKernel};
+use regex_lite::{Captures, Regex};
 
 use super::launch::Variant;
 
@@ -30,7 +33,7 @@ impl Shader {
         let shader =
             shader.map_err(|error| anyhow!("cannot compile {}: {error}", kernel.name()))?;
         let writes = shader.buffers.iter().map(|it| *it == Visibility::ReadWrite).collect();
-        Ok(Self { writes, wgsl: shader.to_string() })
+        Ok(Self { writes, wgsl: with_uniform_scalars(&shader.to_string()) })
     }
 
     pub fn compile(&self, device: &wgpu::Device, variant: Variant) -> Pipeline {
@@ -53,8 +56,9 @@ impl Shader {
             binding: binding as u32,
             visibility: wgpu::ShaderStages::COMPUTE,
             ty: wgpu::BindingType::Buffer {
-                ty: wgpu::BufferBindingType::Storage {
-                    read_only: self.writes.get(binding) != Some(&true),
+                ty: match self.writes.get(binding) {
+                    Some(writes) => wgpu::BufferBindingType::Storage { read_only: !writes },
+                    None => wgpu::BufferBindingType::Uniform,
                 },
                 has_dynamic_offset: binding == self.writes.len(),
                 min_binding_size: None,
@@ -83,4 +87,28 @@ impl Shader {
         });
         Pipeline { raw, layout }
     }
+}
+
+/// Moves the scalars from a storage buffer, whose every value takes a load and a register, to a
+/// uniform one. That cannot hold arrays of words, so each element becomes a member.
+fn with_uniform_scalars(wgsl: &str) -> String {
+    static ARRAY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\w+): array<(\w+), (\d+)>").unwrap());
+    static ELEMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(info_var\.\w+)\[(\d+)\]").unwrap());
+    let members = |array: &Captures| {
+        let indices = 0..array[3].parse().unwrap_or(0);
+        indices
+            .map(|index| format!("{}_{index}: {}", &array[1], &array[2]))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let lines = wgsl.lines().map(|line| match line.starts_with("struct info_st") {
+        true => ARRAY.replace_all(line, members),
+        false => ELEMENT.replace_all(line, "${1}_$2"),
+    });
+    lines
+        .collect::<Vec<_>>()
+        .join("\n")
+        .replace("var<storage, read> info_var", "var<uniform> info_var")
 }

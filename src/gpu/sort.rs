@@ -65,12 +65,23 @@ impl Sorter {
 
     /// Sorts the input, at most `bound` pairs, by the low `bits` (rounded up to bytes) of its keys.
     pub fn sort(&self, bits: u32, bound: usize) -> &List {
+        self.run(bits, bound, false)
+    }
+
+    /// Sorts the first `len` keys of the input, with their indices for values.
+    pub fn sort_indices(&self, bits: u32, len: usize) -> &List {
+        self.run(bits, len, true)
+    }
+
+    fn run(&self, bits: u32, bound: usize, numbers: bool) -> &List {
         let gpu = &self.gpu;
         let blocks = grid(bound.div_ceil(BLOCK));
         // Idle threads are not free on a software adapter.
         let scanners = if bound > 256 * BLOCK { GROUP_DIM } else { CubeDim::new_1d(64) };
         let (mut from, mut to) = (&self.input, &self.spare);
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {
+            let pass =
+                Pass { shift, bound: bound as u32, numbers: u32::from(numbers && shift == 0) };
             // SAFETY: the kernels stay below `len[0]`, which never passes the capacity.
             unsafe {
                 launch_unchecked!(
@@ -81,9 +92,17 @@ impl Sorter {
                     from.keys,
                     from.len,
                     self.counts,
-                    shift,
+                    pass,
                 );
-                launch_unchecked!(gpu, scan_counts, grid(DIGITS), scanners, from.len, self.counts);
+                launch_unchecked!(
+                    gpu,
+                    scan_counts,
+                    grid(DIGITS),
+                    scanners,
+                    from.len,
+                    self.counts,
+                    pass
+                );
                 launch_unchecked!(
                     gpu,
                     scatter,
@@ -96,12 +115,28 @@ impl Sorter {
                     to.keys,
                     to.values,
                     to.len,
-                    shift,
+                    pass,
                 );
             }
             (from, to) = (to, from);
         }
         from
+    }
+}
+
+uniforms! {
+    Pass {
+        shift: u32,
+        bound: u32,
+        /// Whether there are exactly `bound` keys, whose values are their indices.
+        numbers: u32,
+    }
+}
+
+#[cube]
+impl Pass {
+    fn keys(&self, listed: &[u32]) -> usize {
+        select(self.numbers != 0, self.bound, listed[0]) as usize
     }
 }
 
@@ -112,8 +147,8 @@ fn digit_of(key: u32, shift: u32) -> usize {
 
 /// A group owns a block, and in the end a thread owns a digit.
 #[cube(launch, create_dummy_kernel)]
-fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
-    let len = len[0] as usize;
+fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], pass: Pass) {
+    let (len, shift) = (pass.keys(len), pass.shift);
     let thread = UNIT_POS as usize;
     if CUBE_POS * BLOCK >= len {
         terminate!();
@@ -140,8 +175,8 @@ fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], shift: u32) {
 /// A group owns a digit, and turns its counts into the number in earlier blocks.
 #[cube(launch, create_dummy_kernel)]
 #[allow(clippy::needless_range_loop, reason = "kernels have no iterators")]
-fn scan_counts(len: &[u32], counts: &mut [u32]) {
-    let blocks = (len[0] as usize).div_ceil(BLOCK);
+fn scan_counts(len: &[u32], counts: &mut [u32], pass: Pass) {
+    let blocks = pass.keys(len).div_ceil(BLOCK);
     let share = blocks.div_ceil(CUBE_DIM as usize);
     let row = DIGITS + CUBE_POS * blocks;
     let start = row + (UNIT_POS as usize * share).min(blocks);
@@ -172,9 +207,9 @@ fn scatter(
     sorted_keys: &mut [u32],
     sorted_values: &mut [u32],
     sorted_len: &mut [u32],
-    shift: u32,
+    pass: Pass,
 ) {
-    let len = len[0] as usize;
+    let (len, shift) = (pass.keys(len), pass.shift);
     let thread = UNIT_POS as usize;
     if CUBE_POS * BLOCK >= len {
         if ABSOLUTE_POS == 0 {
@@ -196,7 +231,10 @@ fn scatter(
     for item in 0..ITEMS {
         let index = CUBE_POS * BLOCK + (team * ITEMS + item) * TEAM + thread % TEAM;
         own_keys[item] = select(index < len, keys[index.min(len - 1)], DROPPED);
-        own_values[item] = values[index.min(len - 1)];
+        own_values[item] = index as u32;
+        if pass.numbers == 0 {
+            own_values[item] = values[index.min(len - 1)];
+        }
     }
     let in_earlier_blocks = counts[DIGITS + thread * len.div_ceil(BLOCK) + CUBE_POS];
     let (digit_start, kept) = prefix_sum(counts[thread], &mut seen);

@@ -1,10 +1,9 @@
 //! Copies between the host and the GPU.
 
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::Result;
 use bytemuck::Pod;
-use rayon::prelude::*;
 
 use super::buffer::Buffer;
 use super::device::Gpu;
@@ -37,7 +36,7 @@ impl Gpu {
 
     /// Waits for the kernels queued so far, and reads what they wrote.
     pub(crate) fn read_bytes(&self, buffers: &[&Buffer]) -> Result<Vec<Vec<u8>>> {
-        self.start_read(buffers, None).wait()
+        self.start_read(buffers, &Staging::default()).wait()
     }
 
     pub(crate) fn read<T: Pod>(&self, buffer: &Buffer) -> Result<Vec<T>> {
@@ -45,78 +44,91 @@ impl Gpu {
     }
 
     /// Queues a read of what the kernels so far will have written. Later ones may overwrite it.
-    pub(crate) fn start_read(&self, buffers: &[&Buffer], landing: Option<Landing>) -> Reading {
+    pub(crate) fn start_read(&self, buffers: &[&Buffer], staging: &Staging) -> Reading {
         self.submit();
         let parts = buffers.iter().map(|it| (it.raw(), it.offset(), 4 * it.words() as u64));
-        self.start_copies(&parts.collect::<Vec<_>>(), landing)
+        self.start_copies(&parts.collect::<Vec<_>>(), staging)
     }
 
-    /// Host memory for a read of buffers of up to these many words. Large ones take a while to
-    /// make, which need not be on the thread that queues kernels.
-    pub(crate) fn landing(&self, words: impl Iterator<Item = usize>) -> Landing {
-        let buffer = |words: usize| {
-            self.setup.device.create_buffer(&wgpu::BufferDescriptor {
-                label: Some("landing"),
-                size: 4 * words.max(1) as u64,
-                usage: wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST,
-                mapped_at_creation: false,
-            })
-        };
-        Landing(words.map(buffer).collect())
+    fn staging_buffer(&self, size: u64) -> wgpu::Buffer {
+        self.setup.device.create_buffer(&wgpu::BufferDescriptor {
+            label: Some("staging"),
+            size,
+            usage: wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST,
+            mapped_at_creation: false,
+        })
     }
 
     /// Each part is a buffer, an offset and a size.
     pub(super) fn start_copies(
         &self,
         parts: &[(&wgpu::Buffer, u64, u64)],
-        landing: Option<Landing>,
+        staging: &Staging,
     ) -> Reading {
-        let landing =
-            landing.unwrap_or_else(|| self.landing(parts.iter().map(|it| it.2 as usize / 4)));
+        let target = |size| staging.take(size).unwrap_or_else(|| self.staging_buffer(size));
+        let targets: Vec<_> = parts.iter().map(|it| (target(it.2.max(8)), it.2)).collect();
         let mut encoder = self.setup.device.create_command_encoder(&Default::default());
         let (sender, mapped) = mpsc::channel();
-        for (&(from, offset, size), to) in parts.iter().zip(&landing.0).filter(|it| it.0.2 > 0) {
+        for (&(from, offset, size), (to, _)) in parts.iter().zip(&targets) {
             encoder.copy_buffer_to_buffer(from, offset, to, 0, size);
             let sender = sender.clone();
-            encoder.map_buffer_on_submit(to, wgpu::MapMode::Read, ..size, move |outcome| {
+            encoder.map_buffer_on_submit(to, wgpu::MapMode::Read, ..size.max(8), move |outcome| {
                 sender.send(outcome).ok();
             });
         }
         let submission = self.setup.queue.submit([encoder.finish()]);
-        let sizes = parts.iter().map(|it| it.2).collect();
-        Reading { gpu: self.clone(), landing, sizes, submission, mapped }
+        Reading { gpu: self.clone(), staging: staging.clone(), targets, submission, mapped }
     }
 }
 
-#[derive(Clone)]
-pub struct Landing(Vec<wgpu::Buffer>);
+/// Host memory that reads pass through, kept between them: making it takes longer than a read.
+#[derive(Clone, Default)]
+pub struct Staging(Arc<Mutex<Vec<wgpu::Buffer>>>);
+
+impl Staging {
+    /// Makes room for the read of a buffer of up to `words`.
+    pub fn reserve(&self, gpu: &Gpu, words: usize) {
+        let buffer = gpu.staging_buffer(4 * words as u64);
+        self.0.lock().unwrap().push(buffer);
+    }
+
+    fn take(&self, size: u64) -> Option<wgpu::Buffer> {
+        let mut free = self.0.lock().unwrap();
+        let fitting = (0..free.len()).filter(|&index| free[index].size() >= size);
+        let smallest = fitting.min_by_key(|&index| free[index].size())?;
+        Some(free.swap_remove(smallest))
+    }
+}
 
 /// A read under way, which any thread can wait for.
 pub struct Reading {
     gpu: Gpu,
-    landing: Landing,
-    sizes: Vec<u64>,
+    staging: Staging,
+    /// Each with the bytes that it receives.
+    targets: Vec<(wgpu::Buffer, u64)>,
     submission: wgpu::SubmissionIndex,
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
 }
 
 impl Reading {
     pub fn wait(self) -> Result<Vec<Vec<u8>>> {
-        let Self { gpu, landing, sizes, submission, mapped } = self;
+        self.wait_with(|parts| parts.iter().map(|it| it.to_vec()).collect())
+    }
+
+    /// Lends each buffer's bytes to `read`, which saves a copy.
+    pub fn wait_with<T>(self, read: impl FnOnce(&[&[u8]]) -> T) -> Result<T> {
+        let Self { gpu, staging, targets, submission, mapped } = self;
         gpu.wait_for(submission)?;
         gpu.check(mapped.iter().collect::<Result<(), _>>())?;
-        let copy = |(buffer, &size): (&wgpu::Buffer, &u64)| {
-            if size == 0 {
-                return Ok(Vec::new());
-            }
-            let bytes = gpu.check(buffer.get_mapped_range(..size))?.to_vec();
-            buffer.unmap();
-            Ok(bytes)
+        let view = |(buffer, size): &(wgpu::Buffer, u64)| {
+            gpu.check(buffer.get_mapped_range(..*size.max(&8)))
         };
-        // Faulting in fresh pages is most of a large read.
-        match sizes.iter().sum::<u64>() > 1 << 24 {
-            true => landing.0.par_iter().zip(&sizes).map(copy).collect(),
-            false => landing.0.iter().zip(&sizes).map(copy).collect(),
-        }
+        let views = targets.iter().map(view).collect::<Result<Vec<_>>>()?;
+        let parts = views.iter().zip(&targets).map(|(view, (_, size))| &view[..*size as usize]);
+        let output = read(&parts.collect::<Vec<_>>());
+        drop(views);
+        targets.iter().for_each(|(buffer, _)| buffer.unmap());
+        staging.0.lock().unwrap().extend(targets.into_iter().map(|it| it.0));
+        Ok(output)
     }
 }

@@ -49,7 +49,7 @@ impl PhotometricLoss {
             gpu: gpu.clone(),
             pixels,
             partials: gpu.alloc(PARTIALS * pixels)?,
-            patch_sums: gpu.alloc(4 * patches)?,
+            patch_sums: gpu.alloc(3 * 4 * patches)?,
             by_image: gpu.alloc(4 * pixels)?,
             by_gain: gpu.alloc(4)?,
         })
@@ -75,7 +75,7 @@ impl PhotometricLoss {
                 launch_unchecked!(
                     self.gpu,
                     compare,
-                    grid(how.patches()),
+                    grid(3 * how.patches()),
                     PATCH_DIM,
                     image,
                     gain,
@@ -86,7 +86,7 @@ impl PhotometricLoss {
                     photo.is_deep,
                 );
             }
-            self.gpu.sum_rows(&self.patch_sums, how.patches(), totals);
+            self.gpu.sum_rows(&self.patch_sums, 3 * how.patches(), totals);
         });
     }
 

@@ -15,6 +15,11 @@ const TAPS: usize = 2 * RADIUS + 1;
 const COLUMNS: usize = 128;
 pub const INNER_COLUMNS: usize = COLUMNS - 2 * RADIUS;
 pub const ROWS: usize = 8;
+/// Shared memory limits how many groups run at once.
+const SHARED_ROWS: usize = 2;
+/// The rows, and enough for a sum over the group.
+const SHARED_CELLS: usize = group::SUM_ROOM;
+const _: () = assert!(SHARED_CELLS >= SHARED_ROWS * COLUMNS);
 pub const PATCH_DIM: CubeDim = CubeDim::new_1d(COLUMNS as u32);
 const C1: f32 = 0.01 * 0.01;
 const C2: f32 = 0.03 * 0.03;
@@ -83,12 +88,13 @@ fn zeroed_rows() -> Array<Vec4> {
     rows
 }
 
+/// Shares the rows from `first` on that there is room for.
 #[cube]
-fn share_rows(patch: &mut Shared<[Vec4]>, blurred: &Array<Vec4>) {
+fn share_rows(patch: &mut Shared<[Vec4]>, blurred: &Array<Vec4>, #[comptime] first: usize) {
     sync_cube();
     #[unroll]
-    for row in 0..ROWS {
-        patch[row * COLUMNS + UNIT_POS as usize] = blurred[row];
+    for row in 0..SHARED_ROWS {
+        patch[row * COLUMNS + UNIT_POS as usize] = blurred[first + row];
     }
     sync_cube();
 }
@@ -98,7 +104,8 @@ fn blur_across(patch: &Shared<[Vec4]>, row: usize) -> Vec4 {
     let mut sum = Vec4::new(0.0);
     #[unroll]
     for index in 0..TAPS {
-        sum += patch[row * COLUMNS + UNIT_POS as usize + index - RADIUS].times(tap(index));
+        sum += patch[row % SHARED_ROWS * COLUMNS + UNIT_POS as usize + index - RADIUS]
+            .times(tap(index));
     }
     sum
 }
@@ -118,9 +125,9 @@ struct Column {
 
 #[cube]
 impl Column {
-    fn here(how: &Comparison) -> Column {
+    fn here(how: &Comparison, patch: u32) -> Column {
         let patches_across = how.width.div_ceil(INNER_COLUMNS as u32);
-        let (patch, radius) = (CUBE_POS as u32, RADIUS as u32);
+        let radius = RADIUS as u32;
         Column {
             x: patch % patches_across * INNER_COLUMNS as u32 + UNIT_POS - radius,
             top: patch / patches_across * ROWS as u32,
@@ -198,6 +205,7 @@ impl Channel {
     }
 }
 
+/// A group owns one channel of a patch.
 #[cube(launch, create_dummy_kernel)]
 pub fn compare(
     image: &[Vec4],
@@ -208,46 +216,52 @@ pub fn compare(
     how: Comparison,
     #[comptime] is_deep: bool,
 ) {
-    let column = Column::here(&how);
+    let column = Column::here(&how, CUBE_POS as u32 / 3);
     if column.top >= how.height {
         terminate!();
     }
     let pixels = (how.width * how.height) as usize;
-    let mut patch = Shared::<[Vec4]>::new_slice(ROWS * COLUMNS);
+    let mut patch = Shared::<[Vec4]>::new_slice(SHARED_CELLS);
     // |error|, error², SSIM and the number of samples.
     let mut sums = Vec4::new(0.0);
-    for index in 0..3u32 {
-        let channel = Channel::new(index, gain[0], &how);
-        let mut blurred = zeroed_rows();
-        #[unroll]
-        for row in 0..ROWS + 2 * RADIUS {
-            let (exists, pixel) = column.pixel(row, RADIUS);
-            let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
-            let (x, y) = (sample.rendered, sample.photo);
-            spread(&mut blurred, vec4(x, y, x * x + y * y, x * y), row);
+    let index = CUBE_POS as u32 % 3;
+    let channel = Channel::new(index, gain[0], &how);
+    let mut blurred = zeroed_rows();
+    let mut counted = Array::<f32>::new(ROWS);
+    #[unroll]
+    for row in 0..ROWS + 2 * RADIUS {
+        let (exists, pixel) = column.pixel(row, RADIUS);
+        let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
+        let (x, y) = (sample.rendered, sample.photo);
+        spread(&mut blurred, vec4(x, y, x * x + y * y, x * y), row);
+        if comptime!((RADIUS..RADIUS + ROWS).contains(&row)) {
+            let error = select(column.is_inner, x - y, 0.0);
+            counted[row - RADIUS] = sample.counts;
+            sums += vec4(error.abs(), error * error, 0.0, 0.0);
         }
-        share_rows(&mut patch, &blurred);
-        for row in 0..ROWS {
-            let (exists, pixel) = column.pixel(row, 0);
-            if exists && column.is_inner {
-                let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
-                let means = blur_across(&patch, row);
-                let (cross, squares) =
-                    (means.x() * means.y(), means.x() * means.x() + means.y() * means.y());
-                let (luminance, structure) = (2.0 * cross + C1, 2.0 * (means.w() - cross) + C2);
-                let per_luminance = 1.0f32 / (squares + C1);
-                let per_structure = 1.0f32 / (means.z() - squares + C2);
-                let per_both = sample.counts * per_luminance * per_structure;
-                let ssim = luminance * structure * per_both;
-                let plane = 3 * index as usize * pixels + pixel;
-                partials[plane] = 2.0
-                    * (means.y() * (structure - luminance) * per_both
-                        + means.x() * ssim * (per_structure - per_luminance));
-                partials[plane + pixels] = -ssim * per_structure;
-                partials[plane + 2 * pixels] = 2.0 * luminance * per_both;
-                let error = sample.rendered - sample.photo;
-                sums += vec4(error.abs(), error * error, ssim, sample.counts);
-            }
+    }
+    #[unroll]
+    for row in 0..ROWS {
+        if comptime!(row % SHARED_ROWS == 0) {
+            share_rows(&mut patch, &blurred, row);
+        }
+        let (exists, pixel) = column.pixel(row, 0);
+        if exists && column.is_inner {
+            let means = blur_across(&patch, row);
+            let (cross, squares) =
+                (means.x() * means.y(), means.x() * means.x() + means.y() * means.y());
+            let (luminance, structure) = (2.0 * cross + C1, 2.0 * (means.w() - cross) + C2);
+            let per_luminance = 1.0f32 / (squares + C1);
+            let per_structure = 1.0f32 / (means.z() - squares + C2);
+            let per_both = counted[row] * per_luminance * per_structure;
+            let ssim = luminance * structure * per_both;
+            let plane = 3 * index as usize * pixels + pixel;
+            partials[plane] = 2.0
+                * (means.y() * (structure - luminance) * per_both
+                    + means.x() * ssim * (per_structure - per_luminance));
+            partials[plane + pixels] = -ssim * per_structure;
+            partials[plane + 2 * pixels] = 2.0 * luminance * per_both;
+            sums += vec4(0.0, 0.0, ssim, counted[row]);
         }
     }
     let loss = sums.dot(vec4(how.l1, how.l2, -how.ssim, how.ssim)) / (3 * pixels) as f32;
@@ -269,13 +283,13 @@ pub fn compare_backward(
     how: Comparison,
     #[comptime] is_deep: bool,
 ) {
-    let column = Column::here(&how);
+    let column = Column::here(&how, CUBE_POS as u32);
     if column.top >= how.height {
         terminate!();
     }
     let pixels = (how.width * how.height) as usize;
     let per_sample = upstream[0] / (3 * pixels) as f32;
-    let mut patch = Shared::<[Vec4]>::new_slice(ROWS * COLUMNS);
+    let mut patch = Shared::<[Vec4]>::new_slice(SHARED_CELLS);
     let mut by_rendered = zeroed_rows();
     for index in 0..3u32 {
         let channel = Channel::new(index, gain[0], &how);
@@ -288,17 +302,16 @@ pub fn compare_backward(
                 vec4(partials[plane], partials[plane + pixels], partials[plane + 2 * pixels], 0.0);
             spread(&mut blurred, select(exists, partial, Vec4::new(0.0)), row);
         }
-        share_rows(&mut patch, &blurred);
-        if column.is_inner {
-            #[unroll]
-            for row in 0..ROWS {
+        #[unroll]
+        for row in 0..ROWS {
+            if comptime!(row % SHARED_ROWS == 0) {
+                share_rows(&mut patch, &blurred, row);
+            }
+            if column.is_inner {
                 let (exists, pixel) = column.pixel(row, 0);
                 let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
-                let by_ssim = blur_across(&patch, row).xyz().dot(vec3(
-                    1.0,
-                    2.0 * sample.rendered,
-                    sample.photo,
-                ));
+                let factors = vec3(1.0, 2.0 * sample.rendered, sample.photo);
+                let by_ssim = blur_across(&patch, row).xyz().dot(factors);
                 let error = sample.rendered - sample.photo;
                 let sign = f32::cast_from(error > 0.0) - f32::cast_from(error < 0.0);
                 let slope = how.l1 * sign + 2.0 * how.l2 * error - how.ssim * by_ssim;

@@ -1,8 +1,11 @@
 //! Blending: each pixel composites its splats front to back, C = Σ cᵢ·αᵢ·Tᵢ, where T is
 //! the product of 1 − α over the splats in front (Kerbl et al. 2023, 3DGS).
 
-use super::bin::{Bins, Tiling};
-use super::hits::{Block, Hits, LANES, LANES_DIM};
+use super::bin::Bins;
+use super::hits::{Block, Hits, LANES, LANES_DIM, PIXELS_A_LANE, own_offset};
+use super::projected::TRANSMITTANCE_MIN;
+use super::tiling::Tiling;
+use crate::gpu::group::Subgroups;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
@@ -10,8 +13,9 @@ use crate::gpu::{Buffer, Gpu};
 const RUN: usize = 8;
 
 impl Bins {
-    /// Writes premultiplied red, green, blue and alpha for every pixel.
-    pub fn blend(&self, gpu: &Gpu, projected: &Buffer, image: &Buffer) {
+    /// Writes premultiplied red, green, blue and alpha for every pixel. A block is left once none
+    /// of its pixels lets `faintest` through.
+    pub fn blend(&self, gpu: &Gpu, projected: &Buffer, image: &Buffer, faintest: f32) {
         gpu.pace(self.work());
         // SAFETY: the bins index `projected`, and `image` holds the tiling's pixels.
         gpu.stage("blend", || unsafe {
@@ -26,14 +30,15 @@ impl Bins {
                 self.starts,
                 image,
                 self.tiling,
-                gpu.has_subgroups(),
+                faintest,
+                gpu.subgroups(),
             )
         });
         gpu.pace(self.work());
     }
 }
 
-/// A group owns a block and a thread a pixel.
+/// A group owns a block and a thread two pixels.
 #[cube(launch, create_dummy_kernel)]
 fn blend(
     projected: &[Vec4],
@@ -42,32 +47,54 @@ fn blend(
     starts: &[u32],
     image: &mut [Vec4],
     tiling: Tiling,
-    #[comptime] has_subgroups: bool,
+    faintest: f32,
+    #[comptime] subgroups: Subgroups,
 ) {
     let block = Block::here(&tiling);
     if !block.in_picture {
         terminate!();
     }
-    let mut hits = Hits::new(block, starts, has_subgroups);
-    let mut colour = Vec4::new(0.0);
-    let mut transmittance = f32::cast_from(block.pixel_in_picture);
+    let mut hits = Hits::new(block, starts, subgroups);
+    let (first_pixel, offset) = (UNIT_POS as usize * PIXELS_A_LANE, own_offset());
+    let mut colours = Array::<Vec4>::new(PIXELS_A_LANE);
+    let mut transmittances = Array::<f32>::new(PIXELS_A_LANE);
+    #[unroll]
+    for right in 0..PIXELS_A_LANE {
+        let (exists, _) = block.pixel(first_pixel + right, &tiling);
+        colours[right] = Vec4::new(0.0);
+        transmittances[right] = f32::cast_from(exists);
+    }
     loop {
         let (count, _) = hits.next_batch(keys, splats, projected);
+        let mut goes_on = count == LANES;
         for first in range_stepped(0, count, RUN) {
             #[unroll]
             for next in 0..RUN {
                 let hit = hits.get(first + next);
-                let blended = hit.blend(block.offset, transmittance);
-                colour += extend(hit.colour, 1.0).times(blended.alpha * transmittance);
-                transmittance = blended.transmittance;
+                #[unroll]
+                for right in 0..PIXELS_A_LANE {
+                    // Transmittance only falls, so a pixel that has finished stays so.
+                    let taken = hit.alpha(offset, right) * transmittances[right];
+                    transmittances[right] -= taken;
+                    let weight = select(transmittances[right] >= TRANSMITTANCE_MIN, taken, 0.0);
+                    colours[right] += extend(hit.colour, 1.0).times(weight);
+                }
+            }
+            let is_clear = transmittances[0].max(transmittances[1]) >= faintest;
+            if hits.ballot.threads_where(is_clear) == 0 {
+                goes_on = false;
+                break;
             }
         }
-        let unfinished = hits.ballot.threads_where(transmittance > 0.0);
-        if count < LANES || unfinished == 0 {
+        if !goes_on {
             break;
         }
     }
-    if block.pixel_in_picture {
-        image[block.pixel] = colour;
+    #[unroll]
+    for right in 0..PIXELS_A_LANE {
+        let (exists, pixel) = block.pixel(first_pixel + right, &tiling);
+        if exists {
+            image[pixel] = colours[right];
+        }
     }
 }

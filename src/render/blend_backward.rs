@@ -1,43 +1,39 @@
-//! Blending's backward pass.
-//!
-//! Sums over pixels are taken in fixed point with integer atomics, so that their order cannot
-//! change the result. Each splat has its own unit, from its area, the largest pixel gradient
-//! and the brightest colour.
+//! Blending's backward pass, which adds up [`super::sums`].
 
 use anyhow::Result;
 
-use super::bin::{BLOCK_HEIGHT, BLOCK_WIDTH, Bins, COMPLETED_STEPS, OVERFLOWED, PEAK, Tiling};
-use super::hits::{Block, Hit, Hits, LANES, LANES_DIM};
-use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected, USUAL_BRIGHTEST};
+use super::bin::{Bins, COMPLETED_STEPS, OVERFLOWED, PEAK};
+use super::hits::{Block, Hit, Hits, LANES, LANES_DIM, PIXELS_A_LANE, own_offset};
+use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected, TRANSMITTANCE_MIN};
+use super::regroup::{RUN, Regrouper, SIDE};
+use super::sums::{GRADIENT_WORDS, PEAK_WORD, SCORED_WORDS, Sums, VOID, steps_a_unit};
+use super::tiling::Tiling;
+use crate::gpu::group::Subgroups;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
-/// Hits that pass through shared memory together. Shared memory limits how many groups run at
-/// once, and 16 take a quarter longer.
-const RUN: usize = 8;
-/// Threads that share one hit's pixels when summing.
-const SHARERS: usize = LANES / RUN;
-const ROWS_A_SHARER: usize = BLOCK_HEIGHT as usize / SHARERS;
-const ROUNDS: usize = RUN * PROJECTED_WORDS / LANES;
-/// One more than a row, so that a column's entries fall in different banks.
-const STRIDE: usize = LANES + 1;
 const PIXELS_A_THREAD: usize = 8;
 
 /// The buffers of the backward pass.
 #[derive(Clone)]
 pub struct BlendGradient {
-    /// Fixed-point sums, which become the projected splats' gradient in place.
+    /// Zero before the pass. Whoever reads them leaves them so.
     pub sums: Buffer,
-    /// Whether to fill in the densification score (see [`Projected`]).
+    /// Whether to sum the pulls, for densification.
     pub scores: bool,
+    /// A block is left once none of its pixels lets more than this through.
+    pub faintest: f32,
+    /// Whether to turn the sums into a gradient in place, which the optimiser does for itself.
+    pub converts: bool,
 }
 
 impl BlendGradient {
     pub fn new(gpu: &Gpu, splats: usize) -> Result<Self> {
-        Ok(Self { sums: gpu.alloc(splats * PROJECTED_WORDS)?, scores: false })
+        let sums = gpu.alloc(splats.max(1) * PROJECTED_WORDS)?;
+        Ok(Self { sums, scores: false, faintest: TRANSMITTANCE_MIN, converts: true })
     }
 
-    /// Turns the gradient of `image` into that of the `len` splats that were blended into it.
+    /// Carries the gradient of `image` back to the `len` splats that were blended into it.
     pub fn compute(
         &self,
         gpu: &Gpu,
@@ -46,22 +42,14 @@ impl BlendGradient {
         image: &Buffer,
         upstream: &Buffer,
     ) {
-        let pixels = bins.tiling.width as usize * bins.tiling.height as usize;
-        let sums = &self.sums;
+        let Bins { pairs, starts, tiling, glare, status } = bins;
+        let (sums, pixels) = (&self.sums, tiling.pixels());
         // SAFETY: the bins index the splats' buffers, and the images hold the tiling's pixels.
         unsafe {
             gpu.stage("fixed point", || {
-                gpu.clear(&sums.part(0, len * PROJECTED_WORDS));
                 let groups = grid_for(pixels.div_ceil(PIXELS_A_THREAD));
                 launch_unchecked!(
-                    gpu,
-                    find_peak,
-                    groups,
-                    GROUP_DIM,
-                    upstream,
-                    bins.glare,
-                    bins.starts,
-                    pixels,
+                    gpu, find_peak, groups, GROUP_DIM, upstream, glare, starts, status, pixels
                 );
             });
             gpu.pace(bins.work());
@@ -69,42 +57,49 @@ impl BlendGradient {
                 launch_unchecked!(
                     gpu,
                     blend_backward,
-                    bins.tiling.block_grid(),
+                    tiling.block_grid(),
                     LANES_DIM,
                     projected,
-                    bins.pairs.keys,
-                    bins.pairs.values,
-                    bins.starts,
+                    pairs.keys,
+                    pairs.values,
+                    starts,
                     image,
                     upstream,
                     sums,
-                    bins.tiling,
+                    tiling,
+                    self.faintest,
                     self.scores,
-                    gpu.has_subgroups(),
+                    gpu.subgroups(),
                 );
             });
             gpu.pace(bins.work());
-            gpu.stage("fixed point", || {
-                launch_unchecked!(
-                    gpu,
-                    finish_sums,
-                    grid_for(len),
-                    GROUP_DIM,
-                    projected,
-                    bins.starts,
-                    bins.status,
-                    sums,
-                    bins.tiling,
-                    len,
-                );
-            });
+        }
+        if self.converts {
+            launch!(
+                gpu,
+                convert_sums,
+                grid_for(len),
+                GROUP_DIM,
+                projected,
+                starts,
+                sums,
+                tiling,
+                len
+            );
         }
     }
 }
 
-/// Finds the largest pixel gradient, times the picture's glare.
+/// Finds the largest pixel gradient, times the picture's glare. The first thread also counts the
+/// step, or marks it as void.
 #[cube(launch, create_dummy_kernel)]
-fn find_peak(upstream: &[Vec4], glare: &[f32], starts: &mut [Atomic<u32>], pixels: usize) {
+fn find_peak(
+    upstream: &[Vec4],
+    glare: &[f32],
+    starts: &mut [Atomic<u32>],
+    status: &mut [u32],
+    pixels: usize,
+) {
     let mut own = 1e-25f32;
     #[unroll]
     for item in 0..PIXELS_A_THREAD {
@@ -112,8 +107,15 @@ fn find_peak(upstream: &[Vec4], glare: &[f32], starts: &mut [Atomic<u32>], pixel
         own = own.max(upstream[pixel.min(pixels - 1)].abs().dot(Vec4::new(1.0)));
     }
     // Positive floats order as their bits do.
-    let (own, most) =
-        (u32::reinterpret(own * glare[1]), Shared::<[Atomic<u32>]>::new_slice(1usize));
+    let mut own = u32::reinterpret(own * glare[1]).min(VOID - 1);
+    if ABSOLUTE_POS == 0 {
+        if status[OVERFLOWED] == 0 {
+            status[COMPLETED_STEPS] += 1;
+        } else {
+            own = VOID;
+        }
+    }
+    let most = Shared::<[Atomic<u32>]>::new_slice(1usize);
     if UNIT_POS == 0 {
         most[0].store(own);
     }
@@ -127,70 +129,96 @@ fn find_peak(upstream: &[Vec4], glare: &[f32], starts: &mut [Atomic<u32>], pixel
     }
 }
 
-/// Fixed-point steps to one unit of gradient, for this splat.
-#[cube]
-fn steps_a_unit(splat: &Projected, starts: &[u32], tiling: &Tiling) -> f32 {
-    let area = core::f32::consts::PI * splat.opacity / (splat.shape.x() * splat.shape.z());
-    let summed_alpha = area.min((tiling.width * tiling.height) as f32) + 2.0;
-    (i32::MAX as f32 / USUAL_BRIGHTEST) / (summed_alpha * f32::reinterpret(starts[PEAK]))
+/// A pixel as the blend is retraced.
+#[derive(CubeType)]
+struct Retraced {
+    gradient: Vec4,
+    transmittance: f32,
+    /// The gradient times all that is still to be blended into the pixel.
+    remainder: f32,
 }
 
-/// A splat's sums over pixels, where w = αT is its weight, g the pixel's gradient and q the
-/// gradient by ln α. The pulls are the sums of |gradient by the centre| / 2.
-#[derive(CubeType, Clone, Copy)]
-#[expand(derive(Clone, Copy))]
-struct Sums {
-    /// q·u, q·v and q.
-    first: Vec3,
-    /// q·u², q·u·v, q·v² and the pull in x.
-    second: Vec4,
-    /// w·g and the pull in y.
-    colour: Vec4,
+#[cube]
+impl Retraced {
+    fn new(
+        block: &Block,
+        #[comptime] right: usize,
+        image: &[Vec4],
+        upstream: &[Vec4],
+        tiling: &Tiling,
+    ) -> Retraced {
+        let (exists, pixel) = block.pixel(UNIT_POS as usize * PIXELS_A_LANE + right, tiling);
+        let gradient = upstream[pixel];
+        Retraced {
+            gradient,
+            transmittance: f32::cast_from(exists),
+            remainder: gradient.dot(image[pixel]),
+        }
+    }
+
+    /// Blends one more hit, and returns its w and q.
+    fn blend(&mut self, hit: &Hit, offset: Vec2, #[comptime] right: usize) -> Vec2 {
+        let (alpha, g, colour) = (hit.alpha(offset, right), self.gradient, hit.colour);
+        let taken = alpha * self.transmittance;
+        self.transmittance -= taken;
+        let goes_on = self.transmittance >= TRANSMITTANCE_MIN;
+        let weight = select(goes_on, taken, 0.0);
+        let shade = fma(g.x(), colour.x(), fma(g.y(), colour.y(), fma(g.z(), colour.z(), g.w())));
+        self.remainder = fma(-weight, shade, self.remainder);
+        let by_log_alpha = taken * (shade - self.remainder / self.transmittance);
+        vec2(weight, select(goes_on && alpha < ALPHA_MAX, by_log_alpha, 0.0))
+    }
 }
 
-/// Sums some rows of the block for one hit, from the (w, q) that its pixels left in `shares`.
+/// Sums one row of the block for one hit, from each pixel's (w, q) and gradient.
 #[cube]
-fn sum_rows(
+fn sum_row(
     hit: &Hit,
-    shares: &Shared<[Vec2]>,
-    start: usize,
+    row: usize,
+    shares: &Array<Vec2>,
     gradients: &Array<Vec3>,
-    first_row: usize,
     #[comptime] scores: bool,
-) -> Sums {
-    let mut first = Vec3::new(0.0);
-    let mut second = Vec3::new(0.0);
-    let mut weighted = Vec3::new(0.0);
+) -> Array<f32> {
+    let u_left = fma(hit.b, row as f32, hit.u0);
+    let v = fma(hit.d, row as f32, hit.v0);
+    // Σq, Σq·x and Σq·x², whose factors are constants once this is unrolled.
+    let mut moments = vec3(shares[0].y(), 0.0, 0.0);
+    let mut weighted = gradients[0].times(shares[0].x());
     let mut pull = Vec2::new(0.0);
     #[unroll]
-    for next in 0..ROWS_A_SHARER {
-        let row = first_row + next;
-        let u_left = fma(hit.b, row as f32, hit.u0);
-        let v = fma(hit.d, row as f32, hit.v0);
-        // Σq, Σq·x and Σq·x², whose factors are constants once this is unrolled.
-        let mut moments = Vec3::new(0.0);
-        #[unroll]
-        for column in 0..BLOCK_WIDTH as usize {
-            let pixel = row * BLOCK_WIDTH as usize + column;
-            let (share, x) = (shares[start + pixel], column as f32);
-            weighted += gradients[next * BLOCK_WIDTH as usize + column].times(share.x());
-            moments += vec3(1.0, x, x * x).times(share.y());
-            if scores {
-                let u = fma(hit.a, x, u_left);
-                pull += vec2(u, fma(hit.b, u, hit.d * v)).abs().times(share.y().abs());
-            }
+    for column in 0..SIDE {
+        let (q, x) = (shares[column].y(), column as f32);
+        if comptime!(column > 0) {
+            moments += vec3(1.0, x, x * x).times(q);
+            weighted += gradients[column].times(shares[column].x());
         }
-        let q_u = hit.a * moments.y() + u_left * moments.x();
-        let q_u_x = hit.a * moments.z() + u_left * moments.y();
-        first += vec3(q_u, v * moments.x(), moments.x());
-        second += vec3(hit.a * q_u_x + u_left * q_u, v * q_u, v * v * moments.x());
+        if scores {
+            let u = fma(hit.a, x, u_left);
+            pull += vec2(u, fma(hit.b, u, hit.d * v)).abs().times(q.abs());
+        }
     }
-    Sums { first, second: extend(second, pull.x() * hit.a), colour: extend(weighted, pull.y()) }
+    let q_u = hit.a * moments.y() + u_left * moments.x();
+    let q_u_x = hit.a * moments.z() + u_left * moments.y();
+    let q_v = v * moments.x();
+    let mut sums = Array::<f32>::new(SCORED_WORDS);
+    sums[0] = q_u;
+    sums[1] = q_v;
+    sums[2] = moments.x();
+    sums[3] = hit.a * q_u_x + u_left * q_u;
+    sums[4] = v * q_u;
+    sums[5] = v * q_v;
+    sums[6] = weighted.x();
+    sums[7] = weighted.y();
+    sums[8] = weighted.z();
+    sums[9] = pull.x() * hit.a;
+    sums[10] = pull.y();
+    sums
 }
 
-/// A group owns a block and takes each run of hits in three phases, with no sum across lanes:
-/// a thread a pixel retraces the blend; a thread a hit sums over the pixels; a thread a word
-/// adds to memory, so that one splat's atomics travel together.
+/// A group owns a block and takes each run of hits in three phases: a thread two pixels retraces
+/// the blend; a thread a row of a hit sums over the pixels; a thread a word sums the rows and
+/// adds to memory, so that
+/// one splat's atomics travel together.
 #[cube(launch, create_dummy_kernel)]
 fn blend_backward(
     projected: &[Vec4],
@@ -201,150 +229,106 @@ fn blend_backward(
     upstream: &[Vec4],
     sums: &mut [Atomic<i32>],
     tiling: Tiling,
+    faintest: f32,
     #[comptime] scores: bool,
-    #[comptime] has_subgroups: bool,
+    #[comptime] subgroups: Subgroups,
 ) {
-    let block = Block::here(&tiling);
-    if !block.in_picture {
+    let words = comptime!(if scores { SCORED_WORDS } else { GRADIENT_WORDS });
+    let (block, peak) = (Block::here(&tiling), starts[PEAK]);
+    if ABSOLUTE_POS == 0 {
+        sums[PEAK_WORD].store(i32::reinterpret(peak));
+    }
+    if !block.in_picture || peak == VOID {
         terminate!();
     }
     let lane = UNIT_POS as usize;
-    let mut shares = Shared::<[Vec2]>::new_slice(RUN * STRIDE);
+    let mut regrouper = Regrouper::new(comptime!(subgroups == Subgroups::Wide));
     let mut owners = Shared::<[u32]>::new_slice(LANES);
     let mut units = Shared::<[f32]>::new_slice(LANES);
-
-    let mut gradient = Vec4::new(0.0);
-    // The gradient times all that is still to be blended into this pixel.
-    let mut remainder = 0.0f32;
-    if block.pixel_in_picture {
-        gradient = upstream[block.pixel];
-        remainder = gradient.dot(image[block.pixel]);
-    }
-    let (slot, first_row) = (lane % RUN, lane / RUN * ROWS_A_SHARER);
-    let mut gradients = Array::<Vec3>::new(RUN);
-    #[unroll]
-    for pixel in 0..RUN {
-        gradients[pixel] =
-            upstream[block.pixel_at(first_row * BLOCK_WIDTH as usize + pixel, &tiling)].xyz();
-    }
-    let mut transmittance = f32::cast_from(block.pixel_in_picture);
-    let mut hits = Hits::new(block, starts, has_subgroups);
+    let mut left = Retraced::new(&block, 0usize, image, upstream, &tiling);
+    let mut right = Retraced::new(&block, 1usize, image, upstream, &tiling);
+    let (slot, row, offset) = (lane % RUN, lane / RUN, own_offset());
+    let gradients = row_gradients(left.gradient, right.gradient, &mut regrouper);
+    let mut hits = Hits::new(block, starts, subgroups);
     loop {
         let (count, splat) = hits.next_batch(keys, splats, projected);
-        owners[lane] = splat;
-        units[lane] = steps_a_unit(&Projected::load(projected, splat as usize), starts, &tiling);
+        let it = Projected::load(projected, splat as usize);
+        let unit = steps_a_unit(it.opacity, it.shape, tiling.width * tiling.height, peak);
+        owners[lane] = splat * PROJECTED_WORDS as u32;
+        units[lane] = select(lane < count, unit, 0.0);
+        sync_cube();
+        let mut goes_on = count == LANES;
         for first in range_stepped(0, count, RUN) {
-            // Held in registers until the run ends: loads are not moved past a shared store.
-            let mut held = Array::<Vec2>::new(RUN);
+            let mut pixels = Array::<Vec4>::new(RUN);
             #[unroll]
             for next in 0..RUN {
                 let hit = hits.get(first + next);
-                let blended = hit.blend(block.offset, transmittance);
-                let (alpha, weight) = (blended.alpha, blended.alpha * transmittance);
-                let own = weight * (gradient.xyz().dot(hit.colour) + gradient.w());
-                remainder -= own;
-                let by_log_alpha = own - remainder * alpha / (1.0 - alpha);
-                held[next] = vec2(weight, select(alpha < ALPHA_MAX, by_log_alpha, 0.0));
-                transmittance = blended.transmittance;
+                let (one, other) =
+                    (left.blend(&hit, offset, 0usize), right.blend(&hit, offset, 1usize));
+                pixels[next] = vec4(one.x(), one.y(), other.x(), other.y());
             }
-            #[unroll]
-            for next in 0..RUN {
-                shares[next * STRIDE + lane] = held[next];
+            let shares = regrouper.rows(&mut pixels);
+            let own = sum_row(&hits.get(first + slot), row, &shares, &gradients, scores);
+            let steps = regrouper.totals(&own, words).times(units[first + slot]).round();
+            let word = owners[first + slot] as usize + row;
+            if steps.x() != 0.0 {
+                sums[word].fetch_add(i32::cast_from(steps.x()));
             }
-            sync_cube();
-            let own = sum_rows(
-                &hits.get(first + slot),
-                &shares,
-                slot * STRIDE,
-                &gradients,
-                first_row,
-                scores,
-            );
-            let unit = units[first + slot];
-            sync_cube();
-            stage(&mut shares, 3 * lane, extend(own.first.times(unit), 0.0));
-            stage(&mut shares, 3 * lane + 1, own.second.times(unit));
-            stage(&mut shares, 3 * lane + 2, own.colour.times(unit));
-            sync_cube();
-            let mut steps = Array::<i32>::new(ROUNDS);
-            let mut targets = Array::<usize>::new(ROUNDS);
-            #[unroll]
-            for round in 0..ROUNDS {
-                let word = round * LANES + lane;
-                let mut sum = 0.0f32;
-                #[unroll]
-                for sharer in 0..SHARERS {
-                    let pair = shares[(sharer * RUN * PROJECTED_WORDS + word) / 2];
-                    sum += select(lane & 1 == 0, pair.x(), pair.y());
-                }
-                let owner = owners[first + word / PROJECTED_WORDS] as usize;
-                steps[round] = i32::cast_from(sum.round());
-                targets[round] = owner * PROJECTED_WORDS + word % PROJECTED_WORDS;
+            if steps.y() != 0.0 && SIDE + row < words {
+                sums[word + SIDE].fetch_add(i32::cast_from(steps.y()));
             }
-            #[unroll]
-            for round in 0..ROUNDS {
-                if steps[round] != 0 {
-                    sums[targets[round]].fetch_add(steps[round]);
-                }
+            let is_clear = left.transmittance.max(right.transmittance) >= faintest;
+            if hits.ballot.threads_where(is_clear) == 0 {
+                goes_on = false;
+                break;
             }
-            sync_cube();
         }
-        let unfinished = hits.ballot.threads_where(transmittance > 0.0);
-        if count < LANES || unfinished == 0 {
+        if !goes_on {
             break;
         }
     }
 }
 
+/// The gradients of this thread's row, from those of each thread's own two pixels. Were they read
+/// from memory, a driver might read them again in every run.
 #[cube]
-fn stage(shares: &mut Shared<[Vec2]>, cell: usize, sums: Vec4) {
-    shares[2 * cell] = vec2(sums.x(), sums.y());
-    shares[2 * cell + 1] = vec2(sums.z(), sums.w());
+fn row_gradients(left: Vec4, right: Vec4, regrouper: &mut Regrouper) -> Array<Vec3> {
+    let mut red_green = Array::<Vec4>::new(RUN);
+    let mut blue = Array::<Vec4>::new(RUN);
+    #[unroll]
+    for hit in 0..RUN {
+        red_green[hit] = vec4(left.x(), left.y(), right.x(), right.y());
+        blue[hit] = vec4(left.z(), 0.0, right.z(), 0.0);
+    }
+    let (red_green, blue) = (regrouper.rows(&mut red_green), regrouper.rows(&mut blue));
+    let mut gradients = Array::<Vec3>::new(SIDE);
+    #[unroll]
+    for column in 0..SIDE {
+        gradients[column] = vec3(red_green[column].x(), red_green[column].y(), blue[column].x());
+    }
+    gradients
 }
 
-#[cube]
-fn from_fixed_point(steps: UVec4, unit: f32) -> Vec4 {
-    Vec4::cast_from(Vector::<i32, Const<4>>::reinterpret(steps)).times(unit)
-}
-
-/// A thread owns a splat, and turns its sums into the gradient of a [`Projected`]. The first also
-/// counts the step, or marks it as void.
+/// A thread owns a splat, and turns its sums into the gradient of a [`Projected`].
 #[cube(launch, create_dummy_kernel)]
-fn finish_sums(
+fn convert_sums(
     projected: &[Vec4],
     starts: &[u32],
-    status: &mut [u32],
     sums: &mut [UVec4],
     tiling: Tiling,
     len: usize,
 ) {
     let splat = ABSOLUTE_POS;
-    if splat == 0 {
-        if status[OVERFLOWED] != 0 {
-            sums[0] = UVec4::reinterpret(Vec4::new(1.0));
-            terminate!();
-        }
-        status[COMPLETED_STEPS] += 1;
-    }
-    if splat >= len || Projected::is_hidden(projected, splat) {
+    if splat >= len {
         terminate!();
     }
-    let it = Projected::load(projected, splat);
-    let unit = 1.0f32 / steps_a_unit(&it, starts, &tiling);
-    let first = from_fixed_point(sums[3 * splat], unit);
-    let second = from_fixed_point(sums[3 * splat + 1], unit);
-    let colour = from_fixed_point(sums[3 * splat + 2], unit);
-    let (a, b, d) = (it.shape.x(), it.shape.y(), it.shape.z());
-    let by_x = 2.0 * a * first.x();
-    let by_y = 2.0 * (b * first.x() + d * first.y());
-    let by_shape = vec3((second.x() - second.y() * b / d) / a, second.y() / d, second.z() / d);
-    sums[3 * splat] = UVec4::reinterpret(vec4(by_x, by_y, first.z() / it.opacity, 0.0));
-    sums[3 * splat + 1] = UVec4::reinterpret(extend(by_shape.times(-2.0), second.w()));
-    sums[3 * splat + 2] = UVec4::reinterpret(colour);
-}
-
-/// Whether this picture or an earlier one overflowed. A sound gradient has none by depth.
-#[cube]
-pub fn is_void(gradient: &[Vec4]) -> bool {
-    Projected::load(gradient, 0).depth != 0.0
+    let (it, own) = (Projected::load(projected, splat), Sums::take(sums, splat));
+    let by = own.gradient(it.opacity, it.shape, tiling.width * tiling.height, starts[PEAK]);
+    if Projected::is_hidden(projected, splat) || !own.is_touched() {
+        sums[3 * splat + 2] = UVec4::new(0);
+    } else {
+        sums[3 * splat] = UVec4::reinterpret(vec4(by.centre.x(), by.centre.y(), by.opacity, 0.0));
+        sums[3 * splat + 1] = UVec4::reinterpret(extend(by.shape, by.spare.x()));
+        sums[3 * splat + 2] = UVec4::reinterpret(extend(by.colour, by.spare.y()));
+    }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
+use super::colours::{COLOUR_COLUMNS, Precision};
 use crate::error::Error;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
@@ -12,8 +13,6 @@ use crate::splats::Splat;
 const CLUSTER: usize = 32;
 /// Position and opacity logit; log scale and its floor; rotation.
 pub const GEOMETRY_COLUMNS: usize = 3;
-/// The 16 harmonics of one colour channel.
-pub const COLOUR_COLUMNS: usize = 4;
 /// Stands for "no floor on the scale yet".
 const NO_FLOOR: f32 = 100.0;
 
@@ -53,6 +52,7 @@ impl Table {
 pub struct GpuSplats {
     pub geometry: Table,
     pub colour: [Table; 3],
+    pub precision: Precision,
     pub len: usize,
 }
 
@@ -62,11 +62,12 @@ impl GpuSplats {
         gpu.max_words() / Table::words(CLUSTER, COLOUR_COLUMNS) * CLUSTER
     }
 
-    pub fn empty(gpu: &Gpu, capacity: usize) -> Result<Self> {
-        let colour = || Table::new(gpu, capacity, COLOUR_COLUMNS);
+    pub fn empty(gpu: &Gpu, capacity: usize, precision: Precision) -> Result<Self> {
+        let colour = || Table::new(gpu, capacity, precision.columns());
         Ok(Self {
             geometry: Table::new(gpu, capacity, GEOMETRY_COLUMNS)?,
             colour: [colour()?, colour()?, colour()?],
+            precision,
             len: 0,
         })
     }
@@ -75,7 +76,8 @@ impl GpuSplats {
         let (len, most) = (splats.len(), Self::max_len(gpu));
         let message = format!("{} can hold {most} splats, and there are {len}", gpu.name());
         ensure!(len <= most, Error::OutOfMemory(message));
-        let mut model = Self::empty(gpu, len)?;
+        let mut model =
+            Self::empty(gpu, len, Precision::to_keep(splats.iter().flat_map(|it| &it.sh)))?;
         model.fill(gpu, splats);
         Ok(model)
     }
@@ -83,16 +85,15 @@ impl GpuSplats {
     /// Replaces the splats.
     pub fn fill(&mut self, gpu: &Gpu, splats: &[Splat]) {
         for (index, table) in self.tables().into_iter().enumerate() {
-            let mut cells = vec![[0f32; 4]; Table::words(splats.len(), table.columns) / 4];
+            let mut cells = vec![[0u32; 4]; Table::words(splats.len(), table.columns) / 4];
             let clusters = cells.par_chunks_mut(CLUSTER * table.columns);
             clusters.zip(splats.par_chunks(CLUSTER)).for_each(|(cells, splats)| {
                 for (row, splat) in splats.iter().enumerate() {
-                    let geometry = geometry_cells(splat);
                     let values = match index.checked_sub(1) {
-                        None => &geometry,
-                        Some(channel) => splat.sh[channel].as_chunks().0,
+                        None => bytemuck::cast(geometry_cells(splat)),
+                        Some(channel) => self.precision.encode(&splat.sh[channel]),
                     };
-                    for (column, value) in values.iter().enumerate() {
+                    for (column, value) in values[..table.columns].iter().enumerate() {
                         cells[cell(row, column, table.columns)] = *value;
                     }
                 }
@@ -109,29 +110,32 @@ impl GpuSplats {
     }
 
     /// Splats from the bytes of [`Self::tables`].
-    pub fn decode(tables: [&[u8]; 4], len: usize) -> Vec<Splat> {
-        let read = |table: &[u8], cell: usize| -> [f32; 4] {
-            bytemuck::pod_read_unaligned(&table[16 * cell..][..16])
-        };
+    pub fn decode(tables: [&[u8]; 4], len: usize, precision: Precision) -> Vec<Splat> {
         let splat = |row| {
-            let geometry = [0, 1, 2].map(|it| read(tables[0], cell(row, it, GEOMETRY_COLUMNS)));
-            let [[x, y, z, opacity], [a, b, c, _], rotation] = geometry;
-            let channel = |table| [0, 1, 2, 3].map(|it| read(table, cell(row, it, COLOUR_COLUMNS)));
+            let geometry = [0, 1, 2].map(|it| read_cell(tables[0], row, it, GEOMETRY_COLUMNS));
+            let [[x, y, z, opacity], [a, b, c, _], rotation]: [[f32; 4]; 3] =
+                bytemuck::cast(geometry);
+            let channel =
+                |table| precision.decode(|it| read_cell(table, row, it, precision.columns()));
             Splat {
                 position: [x, y, z],
                 opacity,
                 log_scale: [a, b, c],
                 rotation,
-                sh: bytemuck::cast([tables[1], tables[2], tables[3]].map(channel)),
+                sh: [tables[1], tables[2], tables[3]].map(channel),
             }
         };
         (0..len).into_par_iter().map(splat).collect()
     }
 }
 
-fn geometry_cells(splat: &Splat) -> [[f32; 4]; GEOMETRY_COLUMNS] {
+fn read_cell(table: &[u8], row: usize, column: usize, columns: usize) -> [u32; 4] {
+    bytemuck::pod_read_unaligned(&table[16 * cell(row, column, columns)..][..16])
+}
+
+fn geometry_cells(splat: &Splat) -> [[f32; 4]; COLOUR_COLUMNS] {
     let ([x, y, z], [a, b, c]) = (splat.position, splat.log_scale);
-    [[x, y, z, splat.opacity], [a, b, c, NO_FLOOR], splat.rotation]
+    [[x, y, z, splat.opacity], [a, b, c, NO_FLOOR], splat.rotation, [0.0; 4]]
 }
 
 /// One splat's row of the geometry table.

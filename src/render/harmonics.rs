@@ -1,7 +1,7 @@
 //! Real spherical harmonics to degree 3, four to a cell, with the Condon-Shortley phase, as
 //! 3DGS stores view-dependent colour (Kerbl et al. 2023).
 
-use super::gpu_splats::{COLOUR_COLUMNS, cell};
+use super::colours::COLOUR_COLUMNS;
 use crate::gpu::kernel::*;
 use crate::splats::SH_DC;
 
@@ -46,17 +46,6 @@ pub fn basis(direction: Vec3, degree: u32) -> Array<Vec4> {
         basis[column] *= norms(column, degree);
     }
     basis
-}
-
-/// One colour channel, before it is clamped at zero.
-#[cube]
-pub fn shade(table: &[Vec4], splat: usize, basis: &Array<Vec4>) -> f32 {
-    let mut value = 0.5f32;
-    #[unroll]
-    for column in 0..COLOUR_COLUMNS {
-        value += table[cell(splat, column, COLOUR_COLUMNS)].dot(basis[column]);
-    }
-    value
 }
 
 /// The gradient, along the sphere, of the harmonics summed with `weights`.

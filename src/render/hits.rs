@@ -1,17 +1,23 @@
-//! What both blending passes share: a group owns a block of pixels, a thread a pixel, and the
-//! group draws the splats that touch its block from the tile's list in full batches.
+//! What both blending passes share: a group owns a block of pixels, a thread two in one row, and
+//! the group draws the splats that touch its block from the tile's list in full batches.
 
-use super::bin::{
-    BLOCK_HEIGHT, BLOCK_WIDTH, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_HEIGHT, TILE_WIDTH, Tiling,
-};
-use super::projected::{ALPHA_MAX, ALPHA_MIN, Projected, TRANSMITTANCE_MIN};
-use crate::gpu::group::Ballot;
+use core::f32::consts::{LN_2, LOG2_E};
+
+use super::projected::{ALPHA_MAX, ALPHA_MIN, Projected};
+use super::tiling::{BLOCK_SIDE, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_SIDE, Tiling};
+use crate::gpu::group::{Ballot, Subgroups};
 use crate::gpu::kernel::*;
 
-/// Threads in a group, pixels in a block and splats in a batch.
-pub const LANES: usize = (BLOCK_WIDTH * BLOCK_HEIGHT) as usize;
+/// Threads in a group, and splats in a batch.
+pub const LANES: usize = 32;
 pub const LANES_DIM: CubeDim = CubeDim::new_1d(LANES as u32);
+pub const PIXELS: usize = (BLOCK_SIDE * BLOCK_SIDE) as usize;
+pub const PIXELS_A_LANE: usize = PIXELS / LANES;
 const QUEUE: usize = 2 * LANES;
+/// Keys that a thread reads at once, so that the group seldom waits for memory.
+const AHEAD: usize = 8;
+/// Turns u and v into units whose squares are powers of two, as the hardware's exponential takes.
+pub const STRETCH: f32 = 1.201_122_4;
 
 impl Tiling {
     pub fn block_grid(&self) -> Grid {
@@ -19,47 +25,49 @@ impl Tiling {
     }
 }
 
-/// This group's block and this thread's pixel in it.
+/// This group's block.
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 pub struct Block {
     tile: usize,
     key_bit: u32,
-    /// The centre of the block's first pixel, and this thread's offset from it.
-    origin: Vec2,
-    pub offset: Vec2,
+    left: u32,
+    top: u32,
     pub in_picture: bool,
-    pub pixel: usize,
-    pub pixel_in_picture: bool,
 }
 
 #[cube]
 impl Block {
     pub fn here(tiling: &Tiling) -> Block {
         let (tile, index) = (CUBE_POS as u32 / BLOCKS, CUBE_POS as u32 % BLOCKS);
-        let left = tile % tiling.columns * TILE_WIDTH + index % BLOCKS_ACROSS * BLOCK_WIDTH;
-        let top = tile / tiling.columns * TILE_HEIGHT + index / BLOCKS_ACROSS * BLOCK_HEIGHT;
-        let (x, y) = (UNIT_POS % BLOCK_WIDTH, UNIT_POS / BLOCK_WIDTH);
+        let left = tile % tiling.columns * TILE_SIDE + index % BLOCKS_ACROSS * BLOCK_SIDE;
+        let top = tile / tiling.columns * TILE_SIDE + index / BLOCKS_ACROSS * BLOCK_SIDE;
         Block {
             tile: tile as usize,
             key_bit: 1u32 << (TILE_BITS + index),
-            origin: vec2(left as f32 + 0.5, top as f32 + 0.5),
-            offset: vec2(x as f32, y as f32),
+            left,
+            top,
             in_picture: left < tiling.width && top < tiling.height,
-            pixel: ((top + y) * tiling.width + left + x) as usize,
-            pixel_in_picture: left + x < tiling.width && top + y < tiling.height,
         }
     }
 
-    /// Another thread's pixel, or the nearest one in the picture.
-    pub fn pixel_at(&self, lane: usize, tiling: &Tiling) -> usize {
-        let x = (self.origin.x() as u32 + lane as u32 % BLOCK_WIDTH).min(tiling.width - 1);
-        let y = (self.origin.y() as u32 + lane as u32 / BLOCK_WIDTH).min(tiling.height - 1);
-        (y * tiling.width + x) as usize
+    /// Whether the block's `index`th pixel is in the picture, and it or the nearest that is.
+    pub fn pixel(&self, index: usize, tiling: &Tiling) -> (bool, usize) {
+        let (x, y) = (self.left + index as u32 % BLOCK_SIDE, self.top + index as u32 / BLOCK_SIDE);
+        let nearest = y.min(tiling.height - 1) * tiling.width + x.min(tiling.width - 1);
+        (x < tiling.width && y < tiling.height, nearest as usize)
     }
 }
 
-/// One splat as a block sees it: u = a·x + b·y + u₀ and v = d·y + v₀ at pixel offset (x, y).
+/// Where this thread's first pixel lies in the block. The other is to its right.
+#[cube]
+pub fn own_offset() -> Vec2 {
+    let index = UNIT_POS * PIXELS_A_LANE as u32;
+    vec2((index % BLOCK_SIDE) as f32, (index / BLOCK_SIDE) as f32)
+}
+
+/// One splat as a block sees it: u = a·x + b·y + u₀ and v = d·y + v₀ at pixel offset (x, y), all
+/// times [`STRETCH`].
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 pub struct Hit {
@@ -68,30 +76,22 @@ pub struct Hit {
     pub u0: f32,
     pub d: f32,
     pub v0: f32,
+    /// To base 2.
     log_opacity: f32,
     pub colour: Vec3,
 }
 
-/// What a hit does to a pixel.
-#[derive(CubeType, Clone, Copy)]
-#[expand(derive(Clone, Copy))]
-pub struct Blended {
-    /// Zero when the splat is too faint here or the pixel has finished.
-    pub alpha: f32,
-    /// Zero once the pixel has finished.
-    pub transmittance: f32,
-}
-
 #[cube]
 impl Hit {
-    pub fn blend(&self, offset: Vec2, transmittance: f32) -> Blended {
-        let u = fma(self.a, offset.x(), fma(self.b, offset.y(), self.u0));
+    /// α at the pixel `right` of `offset`, which is zero where the splat is too faint.
+    pub fn alpha(&self, offset: Vec2, #[comptime] right: usize) -> f32 {
+        let mut u = fma(self.a, offset.x(), fma(self.b, offset.y(), self.u0));
+        if comptime!(right == 1) {
+            u += self.a;
+        }
         let v = fma(self.d, offset.y(), self.v0);
-        let raw = fma(-u, u, fma(-v, v, self.log_opacity)).exp();
-        let alpha = select(raw >= ALPHA_MIN, raw.min(ALPHA_MAX), 0.0);
-        let after = fma(-alpha, transmittance, transmittance);
-        let goes_on = after >= TRANSMITTANCE_MIN;
-        Blended { alpha: select(goes_on, alpha, 0.0), transmittance: select(goes_on, after, 0.0) }
+        let power = fma(-u, u, fma(-v, v, self.log_opacity));
+        select(power >= comptime!(ALPHA_MIN.log2()), (power * LN_2).exp().min(ALPHA_MAX), 0.0)
     }
 }
 
@@ -101,7 +101,10 @@ pub struct Hits {
     block: Block,
     cursor: usize,
     end: usize,
-    /// A ring of splats found and not yet drawn.
+    /// A bit for each key that this thread has read ahead, set for a hit, and the cursor's bit.
+    ahead: u32,
+    round: u32,
+    /// A ring of pairs found and not yet drawn.
     queue: Shared<[u32]>,
     found: usize,
     drawn: usize,
@@ -112,13 +115,15 @@ pub struct Hits {
 
 #[cube]
 impl Hits {
-    pub fn new(block: Block, starts: &[u32], #[comptime] has_subgroups: bool) -> Hits {
+    pub fn new(block: Block, starts: &[u32], #[comptime] subgroups: Subgroups) -> Hits {
         Hits {
-            ballot: Ballot::new(has_subgroups),
+            ballot: Ballot::new(subgroups),
             block,
             cursor: starts[block.tile] as usize,
             end: starts[block.tile + 1] as usize,
             queue: Shared::<[u32]>::new_slice(QUEUE),
+            ahead: 0u32,
+            round: 0u32,
             found: 0,
             drawn: 0,
             shapes: Shared::<[Vec4]>::new_slice(LANES),
@@ -132,13 +137,22 @@ impl Hits {
     pub fn next_batch(&mut self, keys: &[u32], splats: &[u32], projected: &[Vec4]) -> (usize, u32) {
         let lane = UNIT_POS as usize;
         while self.found - self.drawn < LANES && self.cursor < self.end {
-            let pair = (self.cursor + lane).min(self.end - 1);
-            let (key, splat) = (keys[pair], splats[pair]);
-            let is_hit = self.cursor + lane < self.end && key & self.block.key_bit != 0;
+            if self.round == 0 {
+                let mut ahead = 0u32;
+                #[unroll]
+                for round in 0..AHEAD {
+                    let pair = self.cursor + round * LANES + lane;
+                    let is_hit = keys[pair.min(self.end - 1)] & self.block.key_bit != 0;
+                    ahead |= u32::cast_from(is_hit && pair < self.end) << round as u32;
+                }
+                self.ahead = ahead;
+            }
+            let is_hit = (self.ahead >> self.round) & 1 != 0;
+            self.round = (self.round + 1) % AHEAD as u32;
             let hit_lanes = self.ballot.threads_where(is_hit);
             if is_hit {
                 let earlier = (hit_lanes & ((1u32 << UNIT_POS) - 1)).count_ones();
-                self.queue[(self.found + earlier as usize) % QUEUE] = splat;
+                self.queue[(self.found + earlier as usize) % QUEUE] = (self.cursor + lane) as u32;
             }
             self.found += hit_lanes.count_ones() as usize;
             self.cursor += LANES;
@@ -147,12 +161,15 @@ impl Hits {
         let count = (self.found - self.drawn).min(LANES);
         let mut splat = 0u32;
         if lane < count {
-            splat = self.queue[(self.drawn + lane) % QUEUE];
+            splat = splats[self.queue[(self.drawn + lane) % QUEUE] as usize];
             let it = Projected::load(projected, splat as usize);
-            let (a, b, d) = (it.shape.x(), it.shape.y(), it.shape.z());
-            let offset = self.block.origin - it.centre;
+            let shape = it.shape.times(STRETCH);
+            let (a, b, d) = (shape.x(), shape.y(), shape.z());
+            let first = vec2(self.block.left as f32 + 0.5, self.block.top as f32 + 0.5);
+            let offset = first - it.centre;
+            let log_opacity = it.opacity.ln() * LOG2_E;
             self.shapes[lane] = vec4(a, b, vec2(a, b).dot(offset), d);
-            self.looks[lane] = vec4(d * offset.y(), it.opacity.ln(), it.colour.x(), it.colour.y());
+            self.looks[lane] = vec4(d * offset.y(), log_opacity, it.colour.x(), it.colour.y());
             self.blues[lane] = it.colour.z();
         } else {
             self.shapes[lane] = Vec4::new(0.0);

@@ -4,6 +4,8 @@
 mod bin;
 mod blend;
 mod blend_backward;
+mod colours;
+mod depth;
 mod gpu_splats;
 mod harmonics;
 mod hits;
@@ -12,17 +14,22 @@ mod project;
 mod project_backward;
 mod projected;
 mod rasterize;
+mod regroup;
 mod renderer;
+mod sums;
+mod tiling;
 mod uniforms;
 
 #[cfg(test)]
 mod tests;
 pub(crate) mod twins;
 
-pub(crate) use bin::{DepthOrder, Status};
+pub(crate) use bin::Status;
 pub(crate) use blend_backward::BlendGradient;
+pub(crate) use colours::Precision;
+pub(crate) use depth::DepthOrder;
 pub(crate) use gpu_splats::{GpuSplats, Table};
-pub(crate) use pipeline::Pipeline;
+pub(crate) use pipeline::{PendingPicture, Pipeline};
 pub(crate) use project::Paint;
 pub(crate) use rasterize::Rasterizer;
 pub use renderer::Renderer;
@@ -30,8 +37,12 @@ pub(crate) use uniforms::{CameraUniforms, RenderSettings};
 
 /// The device functions that the training kernels share with the renderer.
 pub(crate) mod device {
-    pub use super::blend_backward::is_void;
-    pub use super::gpu_splats::{COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, cell};
-    pub use super::project_backward::project_backward;
-    pub use super::projected::{PROJECTED_WORDS, Projected};
+    pub use super::colours::{
+        COLOUR_COLUMNS, fetch_channel, load_channel, store_channel, unpack_channel,
+    };
+    pub use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian, cell};
+    pub use super::project::Footprint;
+    pub use super::project_backward::{Shading, project_backward};
+    pub use super::projected::PROJECTED_WORDS;
+    pub use super::sums::{Sums, VOID, peak_of};
 }

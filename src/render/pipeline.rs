@@ -1,9 +1,11 @@
 //! The stages in a row, and the buffers between them.
 
 use anyhow::Result;
+use glam::UVec2;
 use image::Rgba32FImage;
 
-use super::bin::{Bins, DepthOrder};
+use super::bin::Bins;
+use super::depth::DepthOrder;
 use super::gpu_splats::GpuSplats;
 use super::project::Paint;
 use super::projected::PROJECTED_WORDS;
@@ -11,22 +13,29 @@ use super::rasterize::Rasterizer;
 use super::uniforms::CameraUniforms;
 use crate::camera::Camera;
 use crate::error::is_out_of_memory;
-use crate::gpu::{Buffer, Gpu};
+use crate::gpu::{Buffer, Gpu, Reading, Staging};
+
+/// What lies behind a block that lets less than this through hardly shows in 8 bits.
+const HALF_A_LEVEL: f32 = 0.5 / 255.0;
 
 pub struct Pipeline {
     gpu: Gpu,
     pub projected: Buffer,
     pub rasterizer: Rasterizer,
+    pub staging: Staging,
 }
 
 impl Pipeline {
     /// A pipeline for up to `splats`, which draws larger pictures than `pixels` in bands.
     pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
         let pixels = pixels.min(gpu.max_words() / 4).max(Camera::MAX_SIDE as usize);
+        let mut rasterizer = Rasterizer::new(gpu, splats, pixels)?;
+        rasterizer.faintest = HALF_A_LEVEL;
         Ok(Self {
             gpu: gpu.clone(),
             projected: gpu.alloc(splats * PROJECTED_WORDS)?,
-            rasterizer: Rasterizer::new(gpu, splats, pixels)?,
+            rasterizer: rasterizer,
+            staging: Staging::default(),
         })
     }
 
@@ -37,13 +46,7 @@ impl Pipeline {
 
     /// Queues one band's worth of picture, as [`Rasterizer::draw`] does.
     pub fn draw(&self, model: &GpuSplats, camera: &CameraUniforms) -> Bins {
-        model.project(&self.gpu, camera, Paint::Colour, &self.projected);
-        self.rasterizer.draw(
-            &self.projected,
-            model.len,
-            camera.size(),
-            DepthOrder::beyond(camera.near),
-        )
+        model.draw(&self.gpu, camera, Paint::Colour, &self.projected, &self.rasterizer)
     }
 
     /// Leaves one band's worth of picture, whole, in the rasteriser's image.
@@ -53,13 +56,8 @@ impl Pipeline {
         camera: &CameraUniforms,
         paint: Paint,
     ) -> Result<()> {
-        model.project(&self.gpu, camera, paint, &self.projected);
-        self.rasterizer.draw_whole(
-            &self.projected,
-            model.len,
-            camera.size(),
-            DepthOrder::beyond(camera.near),
-        )?;
+        let Self { gpu, projected, rasterizer, .. } = self;
+        rasterizer.until_whole(|it| model.draw(gpu, camera, paint, projected, it))?;
         Ok(())
     }
 
@@ -70,24 +68,69 @@ impl Pipeline {
         camera: &CameraUniforms,
         paint: Paint,
     ) -> Result<Rgba32FImage> {
+        self.start_render(model, camera, paint)?.wait()
+    }
+
+    /// As [`Self::render`], leaving the last band's way to the host to any thread.
+    pub fn start_render(
+        &mut self,
+        model: &GpuSplats,
+        camera: &CameraUniforms,
+        paint: Paint,
+    ) -> Result<PendingPicture> {
         let size = camera.size();
-        let mut picture = Rgba32FImage::new(size.x, size.y);
-        let row_words = 4 * size.x as usize;
+        let mut picture = PendingPicture { size, arrived: Vec::new(), last: None };
         let mut bands = Rasterizer::bands(size, self.pixels());
+        bands.reverse();
         while let Some(rows) = bands.pop() {
             match self.draw_whole(model, &camera.band(&rows), paint) {
                 Err(error) if is_out_of_memory(&error) && rows.len() > 1 => {
                     let middle = rows.start.midpoint(rows.end);
-                    bands.extend([rows.start..middle, middle..rows.end]);
+                    bands.extend([middle..rows.end, rows.start..middle]);
                     continue;
                 }
                 drawn => drawn?,
             }
-            let words = rows.len() * row_words;
-            let band = self.gpu.read_bytes(&[&self.rasterizer.image.part(0, words)])?;
-            let target = &mut picture.as_mut()[rows.start as usize * row_words..][..words];
-            bytemuck::cast_slice_mut(target).copy_from_slice(&band[0]);
+            picture.receive()?;
+            let band = self.rasterizer.image.part(0, 4 * rows.len() * size.x as usize);
+            picture.last = Some(self.gpu.start_read(&[&band], &self.staging));
         }
         Ok(picture)
+    }
+}
+
+impl GpuSplats {
+    fn draw(
+        &self,
+        gpu: &Gpu,
+        camera: &CameraUniforms,
+        paint: Paint,
+        projected: &Buffer,
+        rasterizer: &Rasterizer,
+    ) -> Bins {
+        self.project(gpu, camera, paint, projected, Some(&rasterizer.binner));
+        rasterizer.draw(projected, self.len, camera.size(), DepthOrder::beyond(camera.near))
+    }
+}
+
+/// A picture on its way from the GPU.
+pub struct PendingPicture {
+    size: UVec2,
+    arrived: Vec<f32>,
+    last: Option<Reading>,
+}
+
+impl PendingPicture {
+    fn receive(&mut self) -> Result<()> {
+        let total = 4 * self.size.as_u64vec2().element_product() as usize;
+        self.last.take().map_or(Ok(()), |band| {
+            self.arrived.reserve_exact(total - self.arrived.len());
+            band.wait_with(|bytes| self.arrived.extend_from_slice(bytemuck::cast_slice(bytes[0])))
+        })
+    }
+
+    pub fn wait(mut self) -> Result<Rgba32FImage> {
+        self.receive()?;
+        Ok(Rgba32FImage::from_raw(self.size.x, self.size.y, self.arrived).expect("bands fill it"))
     }
 }

@@ -1,12 +1,15 @@
 //! Projection: from splats in the world to ellipses on the screen. The covariance there is
 //! J·W·Σ·Wᵀ·Jᵀ (Zwicker et al. 2001, EWA Volume Splatting; Kerbl et al. 2023, 3DGS).
 
+use super::bin::Binner;
+use super::colours::{load_channel, shade};
+use super::depth::{DepthOrder, depth_key};
 use super::gpu_splats::{Gaussian, GpuSplats};
-use super::harmonics::{basis, shade};
+use super::harmonics::basis;
 use super::projected::{ALPHA_MIN, Projected, covers_a_pixel, pixel_bounds};
 use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;
-use crate::gpu::{Buffer, Gpu};
+use crate::gpu::{Buffer, DROPPED, Gpu};
 
 /// Added to the variance on the screen, so that no splat slips between pixels.
 pub const DILATION: f32 = 0.3;
@@ -19,7 +22,18 @@ pub enum Paint {
 }
 
 impl GpuSplats {
-    pub fn project(&self, gpu: &Gpu, camera: &CameraUniforms, paint: Paint, projected: &Buffer) {
+    /// Also gives the splats' depth keys to `binner`, if there is one.
+    pub fn project(
+        &self,
+        gpu: &Gpu,
+        camera: &CameraUniforms,
+        paint: Paint,
+        projected: &Buffer,
+        binner: Option<&Binner>,
+    ) {
+        let (keys, glare) = binner.map_or((&self.geometry.buffer, &self.geometry.buffer), |it| {
+            (&it.splats.input.keys, &it.glare)
+        });
         let [geometry, red, green, blue] = self.tables().map(|table| &table.buffer);
         // SAFETY: the tables and `projected` hold `len` splats.
         gpu.stage("project", || unsafe {
@@ -33,9 +47,14 @@ impl GpuSplats {
                 green,
                 blue,
                 projected,
+                keys,
+                glare,
                 camera,
+                DepthOrder::beyond(camera.near),
                 self.len,
                 paint == Paint::Depth,
+                self.precision.is_compact(),
+                binner.is_some(),
             )
         });
     }
@@ -114,13 +133,18 @@ impl Footprint {
 #[cube(launch, create_dummy_kernel)]
 fn project(
     geometry: &[Vec4],
-    red: &[Vec4],
-    green: &[Vec4],
-    blue: &[Vec4],
+    red: &[UVec4],
+    green: &[UVec4],
+    blue: &[UVec4],
     projected: &mut [Vec4],
+    keys: &mut [u32],
+    glare: &mut [Atomic<u32>],
     camera: CameraUniforms,
+    order: DepthOrder,
     len: usize,
     #[comptime] paints_depth: bool,
+    #[comptime] is_compact: bool,
+    #[comptime] finds_keys: bool,
 ) {
     let splat = ABSOLUTE_POS;
     if splat >= len {
@@ -135,7 +159,11 @@ fn project(
             Vec3::new(depth)
         } else {
             let basis = basis(footprint.offset.normalize(), camera.sh_degree);
-            vec3(shade(red, splat, &basis), shade(green, splat, &basis), shade(blue, splat, &basis))
+            vec3(
+                shade(&load_channel(red, splat, is_compact), &basis),
+                shade(&load_channel(green, splat, is_compact), &basis),
+                shade(&load_channel(blue, splat, is_compact), &basis),
+            )
         };
         // One broken splat must not spoil every pixel that it touches.
         if is_finite((colour + shape).dot(Vec3::new(1.0)) + footprint.determinant + opacity) {
@@ -148,8 +176,14 @@ fn project(
                 spare: Vec2::new(0.0),
             };
             visible.store(projected, splat);
+            if finds_keys {
+                keys[splat] = depth_key(&visible, &order, glare);
+            }
             terminate!();
         }
     }
     Projected::store_hidden(projected, splat);
+    if finds_keys {
+        keys[splat] = DROPPED;
+    }
 }

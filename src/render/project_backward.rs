@@ -3,8 +3,9 @@
 use anyhow::Result;
 use burn::tensor::Tensor;
 
-use super::gpu_splats::{COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, GpuSplats, Table, cell};
-use super::harmonics::{basis, direction_gradient, shade};
+use super::colours::{COLOUR_COLUMNS, Precision, load_channel, shade, store_channel};
+use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian, GpuSplats, Table, cell};
+use super::harmonics::{basis, direction_gradient};
 use super::project::{DILATION, Footprint, Paint};
 use super::projected::{PROJECTED_WORDS, Projected};
 use super::uniforms::CameraUniforms;
@@ -19,14 +20,14 @@ impl GpuSplats {
         len: usize,
         camera: CameraUniforms,
     ) -> Result<Tensor<2>> {
-        let gradient = Self::empty(gpu, len)?;
+        let gradient = Self::empty(gpu, len, Precision::Full)?;
         let [geometry, red, green, blue] = [0, 1, 2, 3].map(|index| Table {
             buffer: tables[index].values.clone(),
             columns: gradient.tables()[index].columns,
         });
-        let model = Self { geometry, colour: [red, green, blue], len };
+        let model = Self { geometry, colour: [red, green, blue], precision: Precision::Full, len };
         let projected = gpu.alloc(len * PROJECTED_WORDS)?;
-        model.project(gpu, &camera, Paint::Colour, &projected);
+        model.project(gpu, &camera, Paint::Colour, &projected, None);
 
         let (device, output) = (gpu.clone(), projected.clone());
         Ok(gpu.record(
@@ -59,31 +60,56 @@ impl GpuSplats {
     }
 }
 
-/// The gradient of one splat's parameters, and its share of the camera's.
+/// The backward pass of a splat's colour, a channel at a time so as to need few registers.
+#[derive(CubeType)]
+pub struct Shading {
+    direction: Vec3,
+    pub basis: Array<Vec4>,
+    by_basis: Array<Vec4>,
+}
+
+#[cube]
+impl Shading {
+    pub fn new(it: &Footprint, camera: &CameraUniforms) -> Shading {
+        let direction = it.offset.normalize();
+        let mut by_basis = Array::<Vec4>::new(COLOUR_COLUMNS);
+        #[unroll]
+        for column in 0..COLOUR_COLUMNS {
+            by_basis[column] = Vec4::new(0.0);
+        }
+        Shading { direction, basis: basis(direction, camera.sh_degree), by_basis }
+    }
+
+    /// The gradient of the channel's harmonics is the basis times the result.
+    pub fn backward(&mut self, channel: &Array<Vec4>, upstream: f32) -> f32 {
+        let slope = select(shade(channel, &self.basis) > 0.0, upstream, 0.0);
+        #[unroll]
+        for column in 0..COLOUR_COLUMNS {
+            self.by_basis[column] += channel[column].times(slope);
+        }
+        slope
+    }
+}
+
+/// The gradient of one splat's geometry, and its share of the camera's.
 #[derive(CubeType)]
 pub struct SplatGradient {
     pub geometry: Gaussian,
-    /// A channel's harmonics have the gradient `colour[channel]` × `basis`.
-    pub colour: Vec3,
-    pub basis: Array<Vec4>,
     /// By a shift of the splat in the world, and by a turn of it about the camera.
     pub by_shift: Vec3,
     pub by_turn: Vec3,
 }
 
-/// Carries `upstream` back from a splat that was in sight. Its `depth` and `spare` are not used.
+/// Carries `upstream` back from a splat that was in sight, once `shading` has taken its colour.
+/// Its `depth` and `spare` are not used.
 #[cube]
 pub fn project_backward(
     gaussian: &Gaussian,
-    red: &[Vec4],
-    green: &[Vec4],
-    blue: &[Vec4],
-    splat: usize,
+    it: &Footprint,
+    shading: &Shading,
     camera: &CameraUniforms,
     upstream: &Projected,
 ) -> SplatGradient {
-    let it = Footprint::of(gaussian, camera);
-
     // To the covariance. Gradients by logarithms keep the power laws short.
     let by_log_shape = upstream.shape * it.shape;
     let by_log_opacity = upstream.opacity * it.opacity;
@@ -125,23 +151,8 @@ pub fn project_backward(
     let by_local = vec3(by_slope.x() * camera.x.focal, by_slope.y() * camera.y.focal, by_log_depth);
     let by_shift = to_world.apply(by_local.times(1.0 / it.depth));
 
-    // To the harmonics, and through them to the position once more.
+    let by_direction = direction_gradient(shading.direction, camera.sh_degree, &shading.by_basis);
     let inverse_distance = it.offset.dot(it.offset).inverse_sqrt();
-    let direction = it.offset.times(inverse_distance);
-    let basis = basis(direction, camera.sh_degree);
-    let colour = vec3(
-        select(shade(red, splat, &basis) > 0.0, upstream.colour.x(), 0.0),
-        select(shade(green, splat, &basis) > 0.0, upstream.colour.y(), 0.0),
-        select(shade(blue, splat, &basis) > 0.0, upstream.colour.z(), 0.0),
-    );
-    let mut by_basis = Array::<Vec4>::new(COLOUR_COLUMNS);
-    #[unroll]
-    for column in 0..COLOUR_COLUMNS {
-        let at = cell(splat, column, COLOUR_COLUMNS);
-        by_basis[column] =
-            red[at].times(colour.x()) + green[at].times(colour.y()) + blue[at].times(colour.z());
-    }
-    let by_direction = direction_gradient(direction, camera.sh_degree, &by_basis);
 
     SplatGradient {
         geometry: Gaussian {
@@ -151,20 +162,35 @@ pub fn project_backward(
             scale_floor: 0.0,
             rotation: by_q.times(2.0f32 / q.dot(q).max(1e-30)),
         },
-        colour,
-        basis,
         by_shift,
         by_turn: torque + cross(it.offset, by_shift),
     }
+}
+
+#[cube]
+fn store_channel_gradient(
+    table: &mut [UVec4],
+    splat: usize,
+    shading: &mut Shading,
+    upstream: f32,
+    is_hidden: bool,
+) {
+    let mut channel = load_channel(&*table, splat, false);
+    let slope = shading.backward(&channel, upstream);
+    #[unroll]
+    for column in 0..COLOUR_COLUMNS {
+        channel[column] = select(is_hidden, Vec4::new(0.0), shading.basis[column].times(slope));
+    }
+    store_channel(table, splat, &channel, 0.0, false);
 }
 
 /// A thread owns a splat, and replaces a copy of its parameters with their gradient.
 #[cube(launch, create_dummy_kernel)]
 fn store_gradients(
     geometry: &mut [Vec4],
-    red: &mut [Vec4],
-    green: &mut [Vec4],
-    blue: &mut [Vec4],
+    red: &mut [UVec4],
+    green: &mut [UVec4],
+    blue: &mut [UVec4],
     projected: &[Vec4],
     upstream: &[Vec4],
     camera: CameraUniforms,
@@ -176,22 +202,20 @@ fn store_gradients(
     }
     let (gaussian, upstream) =
         (Gaussian::load(&*geometry, splat), Projected::load(upstream, splat));
-    let gradient = project_backward(&gaussian, &*red, &*green, &*blue, splat, &camera, &upstream);
+    let (is_hidden, footprint) =
+        (Projected::is_hidden(projected, splat), Footprint::of(&gaussian, &camera));
+    let mut shading = Shading::new(&footprint, &camera);
+    store_channel_gradient(red, splat, &mut shading, upstream.colour.x(), is_hidden);
+    store_channel_gradient(green, splat, &mut shading, upstream.colour.y(), is_hidden);
+    store_channel_gradient(blue, splat, &mut shading, upstream.colour.z(), is_hidden);
+    let gradient = project_backward(&gaussian, &footprint, &shading, &camera, &upstream);
     let mut with_depth = gradient.geometry;
     with_depth.position += camera.forward.get().times(upstream.depth);
     with_depth.store(geometry, splat);
-    let (is_hidden, zero) = (Projected::is_hidden(projected, splat), Vec4::new(0.0));
     if is_hidden {
         #[unroll]
         for column in 0..GEOMETRY_COLUMNS {
-            geometry[cell(splat, column, GEOMETRY_COLUMNS)] = zero;
+            geometry[cell(splat, column, GEOMETRY_COLUMNS)] = Vec4::new(0.0);
         }
-    }
-    #[unroll]
-    for column in 0..COLOUR_COLUMNS {
-        let (at, basis) = (cell(splat, column, COLOUR_COLUMNS), gradient.basis[column]);
-        red[at] = select(is_hidden, zero, basis.times(gradient.colour.x()));
-        green[at] = select(is_hidden, zero, basis.times(gradient.colour.y()));
-        blue[at] = select(is_hidden, zero, basis.times(gradient.colour.z()));
     }
 }

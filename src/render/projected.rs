@@ -56,11 +56,6 @@ impl Projected {
     pub fn is_hidden(table: &[Vec4], splat: usize) -> bool {
         table[3 * splat].z() < ALPHA_MIN
     }
-
-    /// For a gradient: whether any pixel added to it.
-    pub fn is_touched(&self) -> bool {
-        self.opacity.abs() + self.colour.abs().dot(Vec3::new(1.0)) != 0.0
-    }
 }
 
 /// The value of √(u² + v²) at which α falls under its threshold, with room for rounding.

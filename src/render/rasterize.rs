@@ -6,8 +6,11 @@ use anyhow::Result;
 use burn::tensor::Tensor;
 use glam::UVec2;
 
-use super::bin::{Binner, Bins, DepthOrder, Tiling};
+use super::bin::{Binner, Bins};
 use super::blend_backward::BlendGradient;
+use super::depth::DepthOrder;
+use super::projected::TRANSMITTANCE_MIN;
+use super::tiling::Tiling;
 use crate::gpu::{Buffer, Gpu, Graph, Operand};
 
 /// Buffers that turn projected splats into a picture. Each picture overwrites the last.
@@ -16,6 +19,8 @@ pub struct Rasterizer {
     pub binner: Binner,
     /// Premultiplied red, green, blue and alpha.
     pub image: Buffer,
+    /// Blending leaves a block once none of its pixels lets this much through.
+    pub faintest: f32,
 }
 
 impl Rasterizer {
@@ -26,6 +31,7 @@ impl Rasterizer {
             gpu: gpu.clone(),
             binner: Binner::new(gpu, splats, splats)?,
             image: gpu.alloc(4 * pixels)?,
+            faintest: TRANSMITTANCE_MIN,
         })
     }
 
@@ -37,10 +43,11 @@ impl Rasterizer {
         (0..count).map(|band| edge(band)..edge(band + 1)).collect()
     }
 
-    /// Queues a picture. If it overflows the pair buffer it is blank, and the status says so.
+    /// Queues a picture of splats whose depth keys are in the binner. If it overflows the pair
+    /// buffer it is blank, and the status says so.
     pub fn draw(&self, projected: &Buffer, len: usize, size: UVec2, order: DepthOrder) -> Bins {
         let bins = self.binner.bin(projected, len, size, order);
-        bins.blend(&self.gpu, projected, &self.image);
+        bins.blend(&self.gpu, projected, &self.image, self.faintest);
         bins
     }
 
@@ -52,8 +59,15 @@ impl Rasterizer {
         size: UVec2,
         order: DepthOrder,
     ) -> Result<Bins> {
+        self.until_whole(|this| {
+            this.binner.find_keys(projected, len, size, order);
+            this.draw(projected, len, size, order)
+        })
+    }
+
+    pub fn until_whole(&mut self, draw: impl Fn(&Self) -> Bins) -> Result<Bins> {
         loop {
-            let bins = self.draw(projected, len, size, order);
+            let bins = draw(self);
             let status = self.binner.take_status()?;
             if !status.overflowed {
                 return Ok(bins);

@@ -1,19 +1,21 @@
-//! The file that resumes a run: a JSON header, the GPU's tables byte for byte, and a checksum.
+//! The file that resumes a run: a JSON header, and the GPU's tables byte for byte.
 
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;
 use crate::camera::Extent;
 use crate::io::{self, TRUNCATED, checksum};
+use crate::render::Precision;
 use crate::train::{Counters, Fitted, State};
 
 const MAGIC: &[u8; 8] = b"GAUSPLAT";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -24,11 +26,14 @@ pub struct Header {
     extent: Extent,
     #[serde(rename = "corrections")]
     exposure_pose: Fitted,
+    /// Of the colours. Version 1 has only floats.
+    #[serde(default)]
+    precision: Precision,
 }
 
-pub struct Checkpoint {
+pub struct Checkpoint<Table = Vec<u8>> {
     pub identity: Identity,
-    pub state: State,
+    pub state: State<Table>,
 }
 
 /// The file is whole, but of a later format.
@@ -36,34 +41,42 @@ pub struct Checkpoint {
 #[error("it has format version {0}, and this gausplat reads up to {VERSION}: upgrade gausplat")]
 pub struct TooNew(u32);
 
-impl Checkpoint {
+impl Checkpoint<&[u8]> {
     /// After the magic and the version come counted sections, each with its CRC-32.
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
-        let State { counters, splats, extent, exposure_pose, tables } = &self.state;
+        let State { counters, splats, extent, exposure_pose, tables, precision } = &self.state;
         let header = serde_json::to_vec(&Header {
             identity: self.identity.clone(),
             counters: *counters,
             splats: *splats,
             extent: *extent,
             exposure_pose: exposure_pose.clone(),
+            precision: *precision,
         })?;
         out.write_all(MAGIC)?;
         out.write_all(&VERSION.to_le_bytes())?;
         out.write_all(&(1 + tables.len() as u32).to_le_bytes())?;
-        for section in [&header[..]].into_iter().chain(tables.iter().map(|it| &it[..])) {
+        let sections: Vec<_> = [&header[..]].into_iter().chain(tables.iter().copied()).collect();
+        let checksums: Vec<_> = sections.par_iter().map(|it| checksum(it)).collect();
+        for (section, checksum) in sections.into_iter().zip(checksums) {
             out.write_all(&(section.len() as u64).to_le_bytes())?;
-            out.write_all(&checksum(section).to_le_bytes())?;
+            out.write_all(&checksum.to_le_bytes())?;
             out.write_all(section)?;
         }
         Ok(())
     }
+}
 
+impl Checkpoint {
     pub fn read(path: &Path) -> Result<Self> {
         io::reading(path, |file| {
-            let (Header { identity, counters, splats, extent, exposure_pose }, tables) =
+            let (Header { identity, counters, splats, extent, exposure_pose, precision }, tables) =
                 open(file)?;
             let tables = tables.collect::<Result<_>>()?;
-            Ok(Self { identity, state: State { counters, splats, extent, exposure_pose, tables } })
+            Ok(Self {
+                identity,
+                state: State { counters, splats, extent, exposure_pose, tables, precision },
+            })
         })
     }
 

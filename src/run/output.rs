@@ -8,11 +8,13 @@ use glam::Vec3;
 
 use super::checkpoint::Checkpoint;
 use super::folder::{self, Folder};
+use super::identity::Identity;
 use crate::camera::files;
 use crate::dataset::View;
 use crate::io;
-use crate::picture::{self, Picture};
-use crate::train::{Exporter, Trainer};
+use crate::picture;
+use crate::render::PendingPicture;
+use crate::train::{Exporter, PendingState, Trainer};
 
 pub struct Output {
     pub folder: Arc<Folder>,
@@ -36,7 +38,7 @@ impl Output {
         }
     }
 
-    fn spawn(&mut self, job: impl FnOnce(&Folder) -> Result<()> + Send + 'static) {
+    pub fn spawn(&mut self, job: impl FnOnce(&Folder) -> Result<()> + Send + 'static) {
         let (folder, failures) = (Arc::clone(&self.folder), Arc::clone(&self.failures));
         self.jobs.push(thread::spawn(move || {
             let failure = job(&folder).err();
@@ -60,13 +62,14 @@ impl Output {
         files::write_cameras(&self.folder.enter(folder::CAMERAS)?, cameras.into_iter())
     }
 
-    pub fn save_preview(&mut self, step: usize, index: usize, render: Picture, view: View) {
+    pub fn save_preview(&mut self, step: usize, index: usize, render: PendingPicture, view: View) {
         let background = self.background;
         self.spawn(move |folder| {
+            let render = render.wait()?;
             // A broken photo is reported where it is trained on or scored.
             let Ok(photo) = view.load() else { return Ok(()) };
             let pair = picture::side_by_side(&[
-                &picture::over(&render.0, background),
+                &picture::over(&render, background),
                 &photo.to_rgb(background),
             ]);
             io::write_image(&folder.enter(&Folder::preview_name(step, index))?, pair)
@@ -74,34 +77,48 @@ impl Output {
     }
 
     /// The state goes first, so that every PLY checkpoint can be resumed from.
-    pub fn save_checkpoint(&mut self, checkpoint: Checkpoint) {
+    pub fn save_checkpoint(&mut self, identity: Identity, state: PendingState) {
         let (exporter, sound) = (self.exporter.clone(), Arc::clone(&self.sound_state));
         self.spawn(move |folder| {
-            save_state(folder, &checkpoint, &sound, || {
-                let state = &checkpoint.state;
-                let path = folder.enter(&Folder::checkpoint_name(state.counters.step, "ply"))?;
-                exporter.splats(&state.tables, state.splats).0.save(path)?;
-                Ok(())
-            })
+            state.wait_with(|state| {
+                let checkpoint = Checkpoint { identity, state };
+                save_state(folder, &checkpoint, &sound, false, || {
+                    let state = &checkpoint.state;
+                    let path =
+                        folder.enter(&Folder::checkpoint_name(state.counters.step, "ply"))?;
+                    exporter.splats(&state.tables, state.splats).0.save(path)?;
+                    Ok(())
+                })
+            })?
         });
     }
 
     /// Writes the result, and beside it the state from which it can be trained further. The
     /// thread returns how many splats it wrote and how many it dropped.
-    pub fn save_result(&mut self, checkpoint: Checkpoint) -> JoinHandle<Result<(usize, usize)>> {
-        let checkpoint = Arc::new(checkpoint);
-        let (last, sound) = (Arc::clone(&checkpoint), Arc::clone(&self.sound_state));
-        self.spawn(move |folder| save_state(folder, &last, &sound, || Ok(())));
+    pub fn save_result(
+        &mut self,
+        identity: Identity,
+        state: PendingState,
+    ) -> JoinHandle<Result<(usize, usize)>> {
         let (exporter, folder) = (self.exporter.clone(), Arc::clone(&self.folder));
+        let (sound, failures) = (Arc::clone(&self.sound_state), Arc::clone(&self.failures));
         thread::spawn(move || {
-            let (splats, dropped) =
-                exporter.splats(&checkpoint.state.tables, checkpoint.state.splats);
-            ensure!(
-                !splats.is_empty(),
-                "no splat is finite: the driver may be faulty (try `gausplat devices --check`)"
-            );
-            splats.save(folder.enter(folder::RESULT)?)?;
-            Ok((splats.len(), dropped))
+            state.wait_with(|state| {
+                let last = Checkpoint { identity, state };
+                thread::scope(|scope| {
+                    scope.spawn(|| {
+                        let failure = save_state(&folder, &last, &sound, true, || Ok(())).err();
+                        failures.lock().unwrap().extend(failure);
+                    });
+                    let (splats, dropped) = exporter.splats(&last.state.tables, last.state.splats);
+                    ensure!(
+                        !splats.is_empty(),
+                        "no splat is finite: the driver may be faulty (try `gausplat devices --check`)"
+                    );
+                    splats.save(folder.enter(folder::RESULT)?)?;
+                    Ok((splats.len(), dropped))
+                })
+            })?
         })
     }
 }
@@ -113,16 +130,21 @@ impl Drop for Output {
     }
 }
 
-/// Forces a state to disk, writes what goes `with_it`, and only then deletes older ones.
+/// Forces a state to disk, writes what goes `with_it`, and only then deletes older ones. The
+/// last of a run need not wait for the disk if an earlier one, which stays, is already there.
 fn save_state(
     folder: &Folder,
-    checkpoint: &Checkpoint,
+    checkpoint: &Checkpoint<&[u8]>,
     sound: &Mutex<Option<usize>>,
+    is_last: bool,
     with_it: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let (step, mut sound) = (checkpoint.state.counters.step, sound.lock().unwrap());
     let path = folder.enter(&Folder::checkpoint_name(step, "state"))?;
-    io::writing_durably(&path, |out| checkpoint.write(out))?;
+    match is_last && sound.is_some_and(|it| it != step) {
+        true => io::writing(&path, |out| checkpoint.write(out))?,
+        false => io::writing_durably(&path, |out| checkpoint.write(out))?,
+    }
     let before = sound.replace(step);
     with_it()?;
     if before == Some(step) { Ok(()) } else { folder.prune_checkpoints(step, before) }

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::checkpoint::Checkpoint;
 use super::folder;
 use super::identity::Identity;
 use super::output::Output;
@@ -42,6 +41,7 @@ pub struct Run<'a> {
     pub(super) previewed: Vec<View>,
     pub(super) notify: &'a (dyn Fn(Event) + Sync),
     pub(super) started: Instant,
+    pub(super) has_prepared_reads: bool,
     pub(super) saved: Instant,
     pub(super) seconds: Seconds,
 }
@@ -75,6 +75,17 @@ impl Run<'_> {
         let (checkpoint, preview) =
             (next(self.plan.checkpoint_every), next(self.plan.steps.div_ceil(PREVIEW_TIMES)));
 
+        // This holds up the driver for a while, which a long round of steps has time for.
+        if !self.has_prepared_reads && before >= self.plan.steps / (2 * PREVIEW_TIMES) {
+            let cameras: Vec<_> = self.previewed.iter().map(|view| view.camera).collect();
+            let prepare = self.trainer.prepare_reads(&cameras);
+            self.output.spawn(|_| {
+                prepare();
+                Ok(())
+            });
+            self.has_prepared_reads = true;
+        }
+
         let clock = Instant::now();
         self.trainer.advance(checkpoint.min(preview).min(self.plan.steps), duration)?;
         let (step, seconds) = (self.progress().step, clock.elapsed().as_secs_f64());
@@ -85,11 +96,11 @@ impl Run<'_> {
         self.tell_of_limits(max_splats, resident);
 
         if step < self.plan.steps {
+            if step == checkpoint || self.saved.elapsed() > LONGEST_UNSAVED {
+                self.checkpoint();
+            }
             if step == preview {
                 self.preview()?;
-            }
-            if step == checkpoint || self.saved.elapsed() > LONGEST_UNSAVED {
-                self.checkpoint()?;
             }
         }
         self.warn_of(self.output.take_failures());
@@ -104,31 +115,26 @@ impl Run<'_> {
     fn preview(&mut self) -> Result<()> {
         let clock = Instant::now();
         for (index, view) in self.previewed.clone().into_iter().enumerate() {
-            let picture = self.trainer.render(&view.camera)?;
+            let picture = self.trainer.start_render(&view.camera)?;
             self.output.save_preview(self.progress().step, index, picture, view);
         }
         self.seconds.previews += clock.elapsed().as_secs_f64();
         Ok(())
     }
 
-    fn snapshot(&self) -> Result<Checkpoint> {
-        Ok(Checkpoint { identity: self.identity.clone(), state: self.trainer.state()? })
-    }
-
-    fn checkpoint(&mut self) -> Result<()> {
+    fn checkpoint(&mut self) {
         let clock = Instant::now();
         self.output.wait();
-        self.output.save_checkpoint(self.snapshot()?);
+        self.output.save_checkpoint(self.identity.clone(), self.trainer.state());
         self.saved = Instant::now();
         self.seconds.checkpoints += clock.elapsed().as_secs_f64();
-        Ok(())
     }
 
     /// Saves the run as it stands, for `--resume`.
     pub fn suspend(&mut self) -> Result<()> {
         self.output.wait();
         self.warn_of(self.output.take_failures());
-        self.checkpoint()?;
+        self.checkpoint();
         self.output.wait();
         self.output.take_failures().pop().map_or(Ok(()), Err)
     }
@@ -136,7 +142,7 @@ impl Run<'_> {
     pub fn finish(&mut self) -> Result<Report> {
         self.preview()?;
         let clock = Instant::now();
-        let writing = self.output.save_result(self.snapshot()?);
+        let writing = self.output.save_result(self.identity.clone(), self.trainer.state());
         let held_out = self.score();
         let (splats, dropped) = writing.join().expect("the writer does not panic")?;
         self.output.write_cameras(&self.trainer, &self.held_out)?;

@@ -99,6 +99,7 @@ impl<'a> Run<'a> {
             held_out,
             notify,
             started,
+            has_prepared_reads: false,
             saved: Instant::now(),
             seconds: Seconds {
                 poses,

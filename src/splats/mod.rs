@@ -13,5 +13,5 @@ mod summary;
 mod tests;
 
 pub use format::{Format, WriteOptions};
-pub use model::{SH_DC, Splat, Splats, morton_order};
+pub use model::{SH_DC, Splat, Splats, bounds, morton_order};
 pub use summary::SplatsSummary;

@@ -9,6 +9,7 @@ use super::config::Config;
 use super::trainer::Trainer;
 use crate::dataset::{Dataset, ImageCache, Split};
 use crate::gpu::Gpu;
+use crate::render::Precision;
 use crate::splats::Splats;
 
 /// The step of a run this long at which the model is taken to be: densification is over, every harmonic
@@ -48,7 +49,9 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     let len = splats.rows.len();
     splats.move_origin(extent.centre);
     let sizes = (LATE + 1_000_000, len, len);
-    let mut trainer = Trainer::allocate(gpu, cache, config, extent, sizes, |_| splats.rows)?;
+    let precision = Precision::to_hold(splats.rows.iter().flat_map(|it| &it.sh));
+    let mut trainer =
+        Trainer::allocate(gpu, cache, config, extent, sizes, precision, |_| splats.rows)?;
     trainer.counters.step = LATE;
     let train = |trainer: &mut Trainer, steps: usize| {
         let until = trainer.counters.step + steps;

@@ -12,8 +12,8 @@ use crate::camera::Camera;
 use crate::gpu::{Gpu, Graph};
 use crate::loss::{Comparison, PhotometricLoss, Texels, Totals, unpacked};
 use crate::random::Random;
-use crate::render::GpuSplats;
 use crate::render::twins::{self, Row, awkward_camera, random_splats, slope};
+use crate::render::{GpuSplats, Precision};
 use crate::splats::{SH_DC, Splat, harmonics};
 
 const WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
@@ -127,7 +127,8 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
 }
 
 pub fn stepper(gpu: &Gpu, splats: &[Splat], capacity: usize) -> Result<Stepper> {
-    let mut stepper = Stepper::new(gpu, capacity, awkward_camera().pixels())?;
+    let precision = Precision::to_hold(splats.iter().flat_map(|it| &it.sh));
+    let mut stepper = Stepper::new(gpu, capacity, awkward_camera().pixels(), precision)?;
     stepper.parameters.model.fill(gpu, splats);
     Ok(stepper)
 }
@@ -135,7 +136,7 @@ pub fn stepper(gpu: &Gpu, splats: &[Splat], capacity: usize) -> Result<Stepper> 
 pub fn download(gpu: &Gpu, stepper: &Stepper) -> Result<Vec<Splat>> {
     let model = &stepper.parameters.model;
     let bytes = gpu.read_bytes(&model.tables().map(|table| &table.buffer))?;
-    Ok(GpuSplats::decode([0, 1, 2, 3].map(|table| &bytes[table][..]), model.len))
+    Ok(GpuSplats::decode([0, 1, 2, 3].map(|table| &bytes[table][..]), model.len, model.precision))
 }
 
 pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
@@ -154,6 +155,7 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
         photo: gpu.upload(&random_photo(camera.size))?.into(),
         background: BACKGROUND,
         weights: WEIGHTS,
+        faintest: 0.0,
         update: Update { clearance: 1.0, scores: 1, ..rates },
         gain: gpu.upload(&GAIN)?,
         totals: gpu.alloc(4)?,
@@ -167,8 +169,17 @@ fn objective(rows: &[Row], camera: &Camera) -> f64 {
 }
 
 pub fn adam(gpu: &Gpu) -> Result<()> {
-    let (camera, mut splats) = (awkward_camera(), random_splats(6, 21));
-    let stepper = stepper(gpu, &splats, 100)?;
+    let mut splats = random_splats(6, 21);
+    adam_on(gpu, &splats)?;
+    // Too large for compact colours.
+    splats[2].sh[1][9] = 4.5;
+    adam_on(gpu, &splats)
+}
+
+fn adam_on(gpu: &Gpu, splats: &[Splat]) -> Result<()> {
+    let (camera, stepper) = (awkward_camera(), stepper(gpu, splats, 100)?);
+    let mut splats = download(gpu, &stepper)?;
+    let last_bit = if stepper.parameters.model.precision.is_compact() { 5e-4 } else { 0.0 };
     let mut moments = vec![[(0.0, 0.0); 14]; splats.len()];
     for step in 0..2 {
         let (rows, input) = (twins::rows(&splats), input(gpu, step)?);
@@ -210,9 +221,11 @@ pub fn adam(gpu: &Gpu) -> Result<()> {
                 );
                 for (index, expected) in (parameter..).zip(expected) {
                     let moved = before[index] - after[index];
+                    let rounding =
+                        if index == parameter && rate.is_none() { last_bit } else { 0.0 };
                     let is_noise = spread < 1e-6 && spread > 2e-15;
                     ensure!(
-                        is_noise || (moved - expected / spread).abs() < 4e-4,
+                        is_noise || (moved - expected / spread).abs() < 4e-4 + rounding,
                         "{splat}, {index}: {moved}, not {}",
                         expected / spread
                     );

@@ -78,7 +78,7 @@ sections! {
         thin_steps: usize, thin_pixels_a_splat: f64, thin_l2: f64,
         most_splats: usize, longest_side: u32,
     }
-    LossWeights { l1: f64, #[serde(with = "auto")] l2: Option<f64>, ssim: f64 }
+    LossWeights { l1: f64, #[serde(with = "auto")] l2: Option<f64>, ssim: f64, #[serde(default = "usual_faintest")] faintest: f64 }
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
     Rates {
         position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
@@ -87,6 +87,11 @@ sections! {
     Floaters { clearing: f64, clearance: f64, caution: f64 }
     InitialSplats { opacity: f64, fill: f64 }
     Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
+}
+
+/// For the runs of the first release, which had no such setting.
+fn usual_faintest() -> f64 {
+    Config::default().loss.faintest
 }
 
 /// A trade of time for quality.
@@ -163,6 +168,12 @@ impl Config {
             );
         }
         Ok(())
+    }
+
+    /// Presets are told apart by their limits, which stay the same from release to release.
+    pub(crate) fn shares_preset(&self, other: &Self) -> bool {
+        let limits = |it: &Self| (it.auto.most_splats, it.auto.longest_side);
+        limits(self) == limits(other)
     }
 
     pub(crate) fn training_split(&self) -> Split {

@@ -11,7 +11,9 @@ use crate::gpu::group::{SUM_ROOM, prefix_sum};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu, List};
 use crate::render::Table;
-use crate::render::device::{COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, PROJECTED_WORDS, cell};
+use crate::render::device::{
+    COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, PROJECTED_WORDS, cell, load_channel,
+};
 
 /// Children lie this many standard deviations along the longest axis, and shrink and fade by
 /// these factors, so that together they look like their parent.
@@ -40,11 +42,10 @@ impl Stepper {
     pub fn densify(&mut self, gpu: &Gpu, pruning: Pruning, target: usize) -> Result<usize> {
         let binner = &self.pipeline.rasterizer.binner;
         let (parameters, len) = (&self.parameters, self.parameters.model.len);
-        let (copies, tally) = (&binner.box_areas, &self.tally);
-        let List { keys, values, len: listed } = &binner.splats.input;
+        let (copies, tally) = (&binner.boxes, &self.tally);
+        let List { keys, len: listed, .. } = &binner.splats.input;
         let [geometry, red, green, blue, moments, evidence] = parameters.tables();
         gpu.clear(tally);
-        gpu.write(listed, &[len as u32]);
         let [shapes, reds, greens, blues] = parameters.model.tables().map(|it| &it.buffer);
         launch!(
             gpu,
@@ -57,6 +58,7 @@ impl Stepper {
             blues,
             copies,
             len,
+            parameters.model.precision.is_compact()
         );
         launch!(
             gpu,
@@ -67,12 +69,11 @@ impl Stepper {
             evidence.buffer,
             copies,
             keys,
-            values,
             tally,
             pruning,
             len,
         );
-        let best = binner.splats.sort(SCORE_BITS, len);
+        let best = binner.splats.sort_indices(SCORE_BITS, len);
         let counts = gpu.read_bytes(&[tally, &best.len])?;
         let word = |buffer: usize, index: usize| {
             bytemuck::pod_read_unaligned::<u32>(&counts[buffer][4 * index..][..4]) as usize
@@ -82,12 +83,12 @@ impl Stepper {
         launch!(gpu, choose, grid_for(splits), GROUP_DIM, best.values, copies, splits);
 
         gpu.write(listed, &[len as u32]);
-        binner.scan.run(copies, None, listed, len);
+        binner.scan.run(copies, listed, len);
         let (sources, grown) = (keys, kept + splits);
         let offsets = &binner.scan.offsets;
         launch!(gpu, list_sources, grid_for(len), GROUP_DIM, copies, offsets, sources, len);
         for table in [geometry, red, green, blue, moments] {
-            rearrange(gpu, table, sources, grown, &self.gradient.sums);
+            rearrange(gpu, table, sources, grown, &self.pipeline.projected);
         }
         gpu.clear(&evidence.buffer);
         let (geometry, moments) = (&geometry.buffer, &moments.buffer);
@@ -130,11 +131,12 @@ fn logit(opacity: f32) -> f32 {
 #[cube(launch, create_dummy_kernel)]
 fn mark_finite(
     geometry: &[Vec4],
-    red: &[Vec4],
-    green: &[Vec4],
-    blue: &[Vec4],
+    red: &[UVec4],
+    green: &[UVec4],
+    blue: &[UVec4],
     copies: &mut [u32],
     len: usize,
+    #[comptime] is_compact: bool,
 ) {
     let splat = ABSOLUTE_POS;
     if splat >= len {
@@ -143,10 +145,16 @@ fn mark_finite(
     let gaussian = Gaussian::load(geometry, splat);
     let mut all = extend(gaussian.position + gaussian.log_scale.exp(), gaussian.opacity_logit)
         + gaussian.rotation;
-    #[unroll]
-    for column in 0..COLOUR_COLUMNS {
-        let at = cell(splat, column, COLOUR_COLUMNS);
-        all += red[at] + green[at] + blue[at];
+    if !is_compact {
+        let (red, green, blue) = (
+            load_channel(red, splat, is_compact),
+            load_channel(green, splat, is_compact),
+            load_channel(blue, splat, is_compact),
+        );
+        #[unroll]
+        for column in 0..COLOUR_COLUMNS {
+            all += red[column] + green[column] + blue[column];
+        }
     }
     copies[splat] = u32::cast_from(is_finite(all.dot(Vec4::new(1.0))));
 }
@@ -159,7 +167,6 @@ fn judge(
     evidence: &[Vec4],
     copies: &mut [u32],
     keys: &mut [u32],
-    values: &mut [u32],
     tally: &mut [Atomic<u32>],
     pruning: Pruning,
     len: usize,
@@ -184,7 +191,6 @@ fn judge(
         }
         copies[splat] = u32::cast_from(stays);
         keys[splat] = key;
-        values[splat] = splat as u32;
         counts = u32::cast_from(stays) | u32::cast_from(!finite) << 16;
     }
     let (_, counts) = prefix_sum(counts, &mut Shared::<[u32]>::new_slice(SUM_ROOM));

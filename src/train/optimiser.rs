@@ -4,7 +4,8 @@ use crate::gpu::group::{self, SUM_ROOM};
 use crate::gpu::kernel::*;
 use crate::render::CameraUniforms;
 use crate::render::device::{
-    COLOUR_COLUMNS, GEOMETRY_COLUMNS, Gaussian, Projected, cell, is_void, project_backward,
+    COLOUR_COLUMNS, Footprint, GEOMETRY_COLUMNS, Gaussian, Shading, Sums, VOID, cell,
+    fetch_channel, peak_of, project_backward, store_channel, unpack_channel,
 };
 use crate::splats::SH_DC;
 
@@ -87,28 +88,33 @@ fn spread(second: Vec4, update: &Update) -> Vec4 {
     second.times(update.second_correction).sqrt() + Vec4::new(EPSILON)
 }
 
+/// Steps one channel's harmonics, and returns its new second moment.
 #[cube]
 fn step_channel(
-    table: &mut [Vec4],
+    table: &mut [UVec4],
+    cells: &Array<UVec4>,
     splat: usize,
-    basis: &Array<Vec4>,
-    slope: f32,
+    shading: &mut Shading,
+    upstream: f32,
+    moment: f32,
     update: &Update,
-) {
-    let mut values = Array::<Vec4>::new(COLOUR_COLUMNS);
-    #[unroll]
-    for column in 0..COLOUR_COLUMNS {
-        values[column] = table[cell(splat, column, COLOUR_COLUMNS)];
-    }
+    #[comptime] is_compact: bool,
+) -> f32 {
+    let mut channel = unpack_channel(cells, is_compact);
+    let gradient = shading.backward(&channel, upstream);
+    let moment = moment + gradient * gradient * (SH_DC * SH_DC * (1.0 - BETA_2));
+    let slope = gradient / spread(Vec4::new(moment), update).x();
     #[unroll]
     for column in 0..COLOUR_COLUMNS {
         let mut rates = Vec4::new(update.harmonics);
         if comptime!(column == 0) {
             rates.insert(0usize, update.colour);
         }
-        table[cell(splat, column, COLOUR_COLUMNS)] =
-            values[column] - rates * basis[column].times(slope);
+        channel[column] -= rates * shading.basis[column].times(slope);
     }
+    let noise = ((hash(splat as u32 ^ update.salt) & 255) as f32 - 127.5) * (1.0f32 / 256.0);
+    store_channel(table, splat, &channel, noise, is_compact);
+    moment
 }
 
 /// The gradient of a splat's geometry, by the cells that hold it.
@@ -137,32 +143,33 @@ struct Restraints {
 #[cube(launch, create_dummy_kernel)]
 pub fn adam(
     geometry: &mut [Vec4],
-    red: &mut [Vec4],
-    green: &mut [Vec4],
-    blue: &mut [Vec4],
+    red: &mut [UVec4],
+    green: &mut [UVec4],
+    blue: &mut [UVec4],
     moments: &mut [UVec4],
     evidence: &mut [Vec4],
-    gradient: &[Vec4],
+    sums: &mut [UVec4],
     camera: CameraUniforms,
     update: Update,
     len: usize,
     first_pose_sum: usize,
     #[comptime] sums_pose: bool,
+    #[comptime] is_compact: bool,
 ) {
-    let splat = ABSOLUTE_POS;
-    if is_void(gradient) {
+    let (splat, peak) = (ABSOLUTE_POS, peak_of(&*sums));
+    if peak == VOID {
         terminate!();
     }
     let mut by_shift = Vec3::new(0.0);
     let mut by_turn = Vec3::new(0.0);
     if splat < len {
-        let upstream = Projected::load(gradient, splat);
         let gaussian = Gaussian::load(&*geometry, splat);
         let mut packed = Array::<UVec4>::new(MOMENT_COLUMNS);
         #[unroll]
         for column in 0..MOMENT_COLUMNS {
             packed[column] = moments[cell(splat, column, MOMENT_COLUMNS)];
         }
+        let upstream = Sums::take(sums, splat);
         let unpacked = Vec4::reinterpret(packed[GEOMETRY_COLUMNS]);
         let seen_before = unpacked.w() + SEEN_AT_FIRST;
         let seen = seen_before + SEEN_RATE * (f32::cast_from(upstream.is_touched()) - seen_before);
@@ -174,11 +181,13 @@ pub fn adam(
             blue,
             splat,
             &upstream,
+            peak,
             unpacked.xyz(),
             &camera,
             &update,
+            is_compact,
         );
-        let restraints = regularise(&gaussian, evidence, splat, &upstream, seen, &camera, &update);
+        let restraints = regularise(&gaussian, evidence, splat, &back, seen, &camera, &update);
         moments[cell(splat, GEOMETRY_COLUMNS, MOMENT_COLUMNS)] =
             UVec4::reinterpret(extend(back.colour_moments, seen - SEEN_AT_FIRST));
         descend(&gaussian, &packed, moments, splat, &back.slopes, &restraints, &update)
@@ -200,6 +209,9 @@ pub fn adam(
 #[derive(CubeType)]
 struct Backpropagated {
     slopes: Slopes,
+    is_touched: bool,
+    /// How hard the pixels pull on the centre.
+    pull: f32,
     colour_moments: Vec3,
     by_shift: Vec3,
     by_turn: Vec3,
@@ -212,14 +224,16 @@ struct Backpropagated {
 #[allow(clippy::too_many_arguments, reason = "each table is a binding of its own")]
 fn backpropagate(
     gaussian: &Gaussian,
-    red: &mut [Vec4],
-    green: &mut [Vec4],
-    blue: &mut [Vec4],
+    red: &mut [UVec4],
+    green: &mut [UVec4],
+    blue: &mut [UVec4],
     splat: usize,
-    upstream: &Projected,
+    sums: &Sums,
+    peak: u32,
     colour_moments: Vec3,
     camera: &CameraUniforms,
     update: &Update,
+    #[comptime] is_compact: bool,
 ) -> Backpropagated {
     let mut colour_moments = colour_moments.times(BETA_2);
     let mut placement = Vec4::new(0.0);
@@ -229,22 +243,43 @@ fn backpropagate(
     let mut by_turn = Vec3::new(0.0);
     // Positions step in the splat's own frame, so that a flat splat slides along its surface.
     let frame = gaussian.frame();
-    if upstream.is_touched() {
-        let by = project_backward(gaussian, &*red, &*green, &*blue, splat, camera, upstream);
+    let mut pull = 0.0f32;
+    if sums.is_touched() {
+        let (reds, greens, blues) = (
+            fetch_channel(&*red, splat, is_compact),
+            fetch_channel(&*green, splat, is_compact),
+            fetch_channel(&*blue, splat, is_compact),
+        );
+        let it = Footprint::of(gaussian, camera);
+        let upstream = sums.gradient(it.opacity, it.shape, camera.x.size * camera.y.size, peak);
+        let (by, before) = (upstream.colour, colour_moments);
+        let mut shading = Shading::new(&it, camera);
+        colour_moments = vec3(
+            step_channel(red, &reds, splat, &mut shading, by.x(), before.x(), update, is_compact),
+            step_channel(
+                green,
+                &greens,
+                splat,
+                &mut shading,
+                by.y(),
+                before.y(),
+                update,
+                is_compact,
+            ),
+            step_channel(blue, &blues, splat, &mut shading, by.z(), before.z(), update, is_compact),
+        );
+        let by = project_backward(gaussian, &it, &shading, camera, &upstream);
+        pull = upstream.spare.magnitude();
         placement = extend(frame.apply_transposed(by.geometry.position), by.geometry.opacity_logit);
         size = extend(by.geometry.log_scale, 0.0);
         rotation = by.geometry.rotation;
         by_shift = by.by_shift;
         by_turn = by.by_turn;
-
-        colour_moments += (by.colour * by.colour).times(SH_DC * SH_DC * (1.0 - BETA_2));
-        let slopes = by.colour / spread(extend(colour_moments, 0.0), update).xyz();
-        step_channel(red, splat, &by.basis, slopes.x(), update);
-        step_channel(green, splat, &by.basis, slopes.y(), update);
-        step_channel(blue, splat, &by.basis, slopes.z(), update);
     }
     Backpropagated {
         slopes: Slopes { placement, size, rotation },
+        is_touched: sums.is_touched(),
+        pull,
         colour_moments,
         by_shift,
         by_turn,
@@ -257,14 +292,14 @@ fn regularise(
     gaussian: &Gaussian,
     evidence: &mut [Vec4],
     splat: usize,
-    upstream: &Projected,
+    back: &Backpropagated,
     seen: f32,
     camera: &CameraUniforms,
     update: &Update,
 ) -> Restraints {
     let mut clearing = 0.0f32;
     let mut scale_floor = gaussian.scale_floor;
-    if upstream.is_touched() {
+    if back.is_touched {
         let distance = (gaussian.position - camera.position.get()).magnitude();
         clearing = update.clearing * (1.0f32 - distance / update.clearance).max(0.0);
         let pixel = distance / camera.x.focal;
@@ -273,13 +308,13 @@ fn regularise(
             let lengths = gaussian.log_scale.exp();
             let pixels = lengths.x().max(lengths.y()).max(lengths.z()) / pixel;
             let weight = (pixels.min(AMPLE_SIZE).ln() * SIZE_POWER).exp();
-            evidence[splat] += vec4(weight * upstream.spare.magnitude(), 1.0, 0.0, 0.0);
+            evidence[splat] += vec4(weight * back.pull, 1.0, 0.0, 0.0);
         }
     }
     // Adam takes its longest steps on the splats that fewest photos see, and those are how
     // floaters begin.
     let trust = (((seen + 3e-4) / SEEN_OFTEN).min(1.0).ln() * update.caution).exp();
-    let keeps_floor = camera.antialias != 0 && upstream.is_touched();
+    let keeps_floor = camera.antialias != 0 && back.is_touched;
     Restraints { clearing, trust, scale_floor, keeps_floor }
 }
 

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::optimiser::{MOMENT_COLUMNS, Update, adam};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
-use crate::render::device::{COLOUR_COLUMNS, GEOMETRY_COLUMNS};
-use crate::render::{CameraUniforms, GpuSplats, Table};
+use crate::render::device::GEOMETRY_COLUMNS;
+use crate::render::{CameraUniforms, GpuSplats, Precision, Table};
 
 /// All that training keeps for each splat.
 pub struct Parameters {
@@ -19,12 +19,13 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    pub const BYTES_A_SPLAT: u64 =
-        16 * (GEOMETRY_COLUMNS + 3 * COLOUR_COLUMNS + MOMENT_COLUMNS + 1) as u64;
+    pub const fn bytes_a_splat(precision: Precision) -> u64 {
+        16 * (GEOMETRY_COLUMNS + 3 * precision.columns() + MOMENT_COLUMNS + 1) as u64
+    }
 
-    pub fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
+    pub fn new(gpu: &Gpu, capacity: usize, precision: Precision) -> Result<Self> {
         Ok(Self {
-            model: GpuSplats::empty(gpu, capacity)?,
+            model: GpuSplats::empty(gpu, capacity, precision)?,
             moments: Table::new(gpu, capacity, MOMENT_COLUMNS)?,
             evidence: Table::new(
                 gpu,
@@ -40,38 +41,41 @@ impl Parameters {
         [geometry, red, green, blue, &self.moments, &self.evidence]
     }
 
-    /// Takes a step down `gradient`, that of the splats as projected by `camera`, unless it is
-    /// void. `by_pose` receives the gradients by a shift and a turn of the world.
+    /// Takes a step down the gradient that `sums` give for the splats as `camera` sees them, unless
+    /// they are void. `by_pose` receives the gradients by a shift and a turn of the world.
     pub fn step(
         &self,
         gpu: &Gpu,
         camera: &CameraUniforms,
-        gradient: &Buffer,
+        sums: &Buffer,
         update: Update,
         by_pose: Option<&Buffer>,
     ) {
         let [geometry, red, green, blue, moments, evidence] = self.tables().map(|it| &it.buffer);
         let (len, pose_start) = (self.model.len, Table::words(self.capacity, 1));
+        // The kernel needs so many registers that small groups fill the GPU better.
+        let threads = if by_pose.is_some() { GROUP } else { 64 };
         gpu.stage("project backward and Adam", || {
-            // SAFETY: the tables and the gradient hold `len` splats.
+            // SAFETY: the tables and the sums hold `len` splats.
             unsafe {
                 launch_unchecked!(
                     gpu,
                     adam,
-                    grid_for(len),
-                    GROUP_DIM,
+                    grid(len.div_ceil(threads)),
+                    CubeDim::new_1d(threads as u32),
                     geometry,
                     red,
                     green,
                     blue,
                     moments,
                     evidence,
-                    gradient,
+                    sums,
                     camera,
                     update,
                     len,
                     pose_start / 4,
                     by_pose.is_some(),
+                    self.model.precision.is_compact(),
                 );
             }
             if let Some(by_pose) = by_pose {

@@ -68,7 +68,15 @@ impl Prepared {
         let mut trainer = match start {
             Start::Resumed(state) => {
                 let (extent, sizes) = (state.extent, sizes(state.splats));
-                let mut trainer = Trainer::allocate(gpu, cache, config, extent, sizes, |_| vec![])?;
+                let mut trainer = Trainer::allocate(
+                    gpu,
+                    cache,
+                    config,
+                    extent,
+                    sizes,
+                    state.precision,
+                    |_| vec![],
+                )?;
                 trainer.restore(state)?;
                 trainer
             }
@@ -77,8 +85,9 @@ impl Prepared {
                 let thumbnails: Vec<_> =
                     entries.map(|it| (it.view.camera, it.thumbnail.clone())).collect();
                 let views: Vec<_> = thumbnails.iter().map(|it| (it.0, &it.1)).collect();
+                let precision = initial.precision();
                 let splats = |room| initial.splats(&views, extent, room, &config);
-                Trainer::allocate(gpu, cache, config.clone(), extent, sizes(0), splats)?
+                Trainer::allocate(gpu, cache, config.clone(), extent, sizes(0), precision, splats)?
             }
         };
         ensure!(

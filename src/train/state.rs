@@ -5,23 +5,49 @@ use glam::DVec3;
 
 use super::exposure_pose::Fitted;
 use super::trainer::{Counters, Trainer};
-use crate::camera::{Extent, upward};
+use crate::camera::{Camera, Extent, upward};
 use crate::error::Error;
-use crate::gpu::Buffer;
-use crate::render::GpuSplats;
+use crate::gpu::{Buffer, Reading};
+use crate::render::{GpuSplats, Precision};
 use crate::splats::Splats;
 
 /// Within this many scene sizes of zero, a float still places a splat to a hundredth of a pixel.
 const FLOAT_REACH: f64 = 100.0;
 
-pub struct State {
+pub struct State<Table = Vec<u8>> {
     pub counters: Counters,
     pub splats: usize,
     /// Positions count from its centre, however a later release would measure the scene.
     pub extent: Extent,
     pub exposure_pose: Fitted,
     /// The model's four tables, the moments, the evidence, and the photos' gradients.
-    pub tables: Vec<Vec<u8>>,
+    pub tables: Vec<Table>,
+    pub precision: Precision,
+}
+
+/// A [`State`] whose tables are on their way from the GPU.
+pub struct PendingState {
+    state: State,
+    tables: Reading,
+}
+
+impl PendingState {
+    /// Lends the state where it arrives, as a copy would take longer than the journey.
+    pub fn wait_with<T>(self, read: impl FnOnce(State<&[u8]>) -> T) -> Result<T> {
+        self.tables.wait_with(|tables| read(self.state.with_tables(tables.to_vec())))
+    }
+
+    #[cfg(test)]
+    pub fn wait(self) -> Result<State> {
+        Ok(self.state.with_tables(self.tables.wait()?))
+    }
+}
+
+impl<Table> State<Table> {
+    fn with_tables<Other>(self, tables: Vec<Other>) -> State<Other> {
+        let Self { counters, splats, extent, exposure_pose, precision, .. } = self;
+        State { counters, splats, extent, exposure_pose, tables, precision }
+    }
 }
 
 /// Turns the GPU's tables into splats, on any thread.
@@ -30,12 +56,13 @@ pub struct Exporter {
     /// All that describes the splats but their rows.
     template: Splats,
     file_origin: DVec3,
+    precision: Precision,
 }
 
 impl Exporter {
     /// Also returns how many it dropped for not being finite.
-    pub fn splats(&self, tables: &[Vec<u8>], len: usize) -> (Splats, usize) {
-        let rows = GpuSplats::decode([0, 1, 2, 3].map(|table| &tables[table][..]), len);
+    pub fn splats(&self, tables: &[&[u8]], len: usize) -> (Splats, usize) {
+        let rows = GpuSplats::decode([0, 1, 2, 3].map(|table| tables[table]), len, self.precision);
         let mut splats = Splats { rows, ..self.template.clone() };
         splats.move_origin(self.file_origin);
         let dropped = splats.drop_non_finite();
@@ -46,9 +73,10 @@ impl Exporter {
 impl Trainer {
     /// The splats as they now are, in the dataset's frame.
     pub fn splats(&self) -> Result<Splats, Error> {
-        let tables =
-            self.gpu.read_bytes(&self.saved_buffers().iter().take(4).collect::<Vec<_>>())?;
-        Ok(self.exporter().splats(&tables, self.model().len).0)
+        let (tables, exporter, len) = (self.saved_buffers(), self.exporter(), self.model().len);
+        let reading =
+            self.gpu.start_read(&tables.iter().take(4).collect::<Vec<_>>(), &Default::default());
+        Ok(reading.wait_with(|tables| exporter.splats(tables, len).0)?)
     }
 
     pub(crate) fn exporter(&self) -> Exporter {
@@ -65,6 +93,7 @@ impl Trainer {
                 up: Some(self.up.unwrap_or_else(|| upward(&cameras))),
             },
             file_origin: if is_near_zero { DVec3::ZERO } else { origin },
+            precision: self.model().precision,
         }
     }
 
@@ -73,14 +102,32 @@ impl Trainer {
         tables.into_iter().chain([self.exposure_pose.log.clone()]).collect()
     }
 
-    pub(crate) fn state(&self) -> Result<State> {
-        Ok(State {
+    pub(crate) fn state(&self) -> PendingState {
+        let state = State {
             counters: self.counters,
             splats: self.model().len,
             extent: self.extent,
+            precision: self.model().precision,
             exposure_pose: self.exposure_pose.fitted.clone(),
-            tables: self.gpu.read_bytes(&self.saved_buffers().iter().collect::<Vec<_>>())?,
-        })
+            tables: Vec::new(),
+        };
+        let buffers = self.saved_buffers();
+        let tables = self
+            .gpu
+            .start_read(&buffers.iter().collect::<Vec<_>>(), &self.stepper.pipeline.staging);
+        PendingState { state, tables }
+    }
+
+    /// Work for another thread, after which reading a state and these pictures takes no time
+    /// from training.
+    pub(crate) fn prepare_reads(&self, cameras: &[Camera]) -> impl FnOnce() + Send + use<> {
+        let (gpu, pipeline) = (self.gpu.clone(), &self.stepper.pipeline);
+        let pictures = cameras.iter().map(|it| 4 * it.pixels().min(pipeline.pixels()));
+        let tables = self.stepper.parameters.tables().map(|it| it.buffer.words());
+        let sizes: Vec<_> =
+            pictures.chain(tables).chain([self.exposure_pose.log.words()]).collect();
+        let staging = pipeline.staging.clone();
+        move || sizes.into_iter().for_each(|words| staging.reserve(&gpu, words))
     }
 
     /// The trainer must have room for the state's splats.

@@ -9,7 +9,7 @@ use super::parameters::Parameters;
 use crate::gpu::{Buffer, Gpu, Graph, Operand, Sorter};
 use crate::loss::{Comparison, PhotometricLoss, Texels};
 use crate::render::device::PROJECTED_WORDS;
-use crate::render::{BlendGradient, CameraUniforms, Pipeline, Rasterizer};
+use crate::render::{BlendGradient, CameraUniforms, Pipeline, Precision, Rasterizer};
 
 /// What one step trains on.
 pub struct StepInput {
@@ -17,6 +17,8 @@ pub struct StepInput {
     pub photo: Texels,
     pub background: Vec3,
     pub weights: [f32; 3],
+    /// Splats get no gradient from a block where they show through less than this.
+    pub faintest: f32,
     pub update: Update,
     /// The photo's exposure, as a factor for each channel.
     pub gain: Buffer,
@@ -43,19 +45,22 @@ pub struct Stepper {
 
 impl Stepper {
     /// With an allowance for the pair buffer, which grows as the scene needs.
-    pub const BYTES_A_SPLAT: u64 = Parameters::BYTES_A_SPLAT
-        + Rasterizer::BYTES_A_SPLAT
-        + 8 * PROJECTED_WORDS as u64
-        + 3 * Sorter::BYTES_A_PAIR;
+    pub const fn bytes_a_splat(precision: Precision) -> u64 {
+        Parameters::bytes_a_splat(precision)
+            + Rasterizer::BYTES_A_SPLAT
+            + 8 * PROJECTED_WORDS as u64
+            + 3 * Sorter::BYTES_A_PAIR
+    }
+
     pub const BYTES_A_PIXEL: u64 = PhotometricLoss::BYTES_A_PIXEL + 16 + Sorter::BYTES_A_PAIR;
 
-    pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
+    pub fn new(gpu: &Gpu, splats: usize, pixels: usize, precision: Precision) -> Result<Self> {
         Ok(Self {
             gpu: gpu.clone(),
-            parameters: Parameters::new(gpu, splats)?,
+            parameters: Parameters::new(gpu, splats, precision)?,
             pipeline: Pipeline::new(gpu, splats, pixels)?,
             loss: PhotometricLoss::new(gpu, pixels)?,
-            gradient: BlendGradient::new(gpu, splats)?,
+            gradient: BlendGradient { converts: false, ..BlendGradient::new(gpu, splats)? },
             tally: gpu.alloc(4)?,
             one: gpu.upload(&[1f32])?,
         })
@@ -72,6 +77,7 @@ impl Stepper {
         let gain = gpu.tensor(&input.gain, [4]).set_require_grad(input.by_gain.is_some());
         let mut gradient = gradient.clone();
         gradient.scores = input.update.scores != 0;
+        gradient.faintest = input.faintest.max(pipeline.rasterizer.faintest);
         let image = pipeline.rasterizer.record(
             &graph,
             Operand::new(gpu, projected.clone())?,

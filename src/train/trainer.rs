@@ -19,7 +19,7 @@ use crate::eval::{Scorer, Scores};
 use crate::gpu::{Buffer, Gpu, Sorter};
 use crate::loss::{PhotometricLoss, Render, Term};
 use crate::picture::Picture;
-use crate::render::{GpuSplats, Paint, RenderSettings};
+use crate::render::{GpuSplats, Paint, PendingPicture, Precision, RenderSettings};
 use crate::splats::Splat;
 
 pub const MOST_STEPS_A_ROUND: usize = 128;
@@ -90,18 +90,20 @@ impl Trainer {
         config: Config,
         extent: Extent,
         (steps, budget, least): (usize, usize, usize),
+        precision: Precision,
         initial: impl FnOnce(usize) -> Vec<Splat> + Send,
     ) -> Result<Self> {
         gpu.ensure_memory_limit();
         let frames = Frame::of_cache(&cache, PhotometricLoss::max_pixels(gpu));
         let pixels = frames.iter().map(Frame::pixels).max().unwrap_or(0);
         let least = least.max(FEWEST_SPLATS.min(budget));
-        let mut stepper = allocate(gpu, budget, least, &frames)?;
+        let mut stepper = allocate(gpu, budget, least, &frames, precision)?;
         let capacity = stepper.parameters.capacity;
         let exposure_pose = ExposureAndPose::new(gpu, cache.entries.len(), frames.len())?;
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
 
+        stepper.rehearse(gpu, &schedule, frames.iter().any(|it| it.is_deep), &losses)?;
         let for_pairs = (2 * capacity + pixels) as u64 * Sorter::BYTES_A_PAIR;
         let room = gpu.bytes_free().saturating_sub(for_pairs + pixels as u64);
         let (splats, images) = std::thread::scope(|scope| {
@@ -167,10 +169,14 @@ impl Trainer {
 
     /// A picture of the splats as they now are. It has no effect on training.
     pub fn render(&mut self, camera: &Camera) -> Result<Picture, Error> {
+        Ok(Picture(self.start_render(camera)?.wait()?))
+    }
+
+    pub(crate) fn start_render(&mut self, camera: &Camera) -> Result<PendingPicture> {
         camera.ensure_sound()?;
         let camera = self.settings().uniforms(camera);
         let Stepper { pipeline, parameters, .. } = &mut self.stepper;
-        Ok(Picture(pipeline.render(&parameters.model, &camera, Paint::Colour)?))
+        pipeline.start_render(&parameters.model, &camera, Paint::Colour)
     }
 
     pub(crate) fn score(&mut self, views: &[View]) -> Result<Scores> {

@@ -7,9 +7,8 @@ use crate::camera::Camera;
 use crate::gpu::{Buffer, Gpu};
 use crate::ops::{self, Options};
 use crate::random::Random;
-use crate::render::bin::{
-    BLOCK_HEIGHT, BLOCK_WIDTH, BLOCKS, BLOCKS_ACROSS, Bins, TILE_BITS, TILE_HEIGHT, TILE_WIDTH,
-};
+use crate::render::bin::Bins;
+use crate::render::tiling::{BLOCK_SIDE, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_SIDE};
 use crate::render::twins::project::{Ellipse, Words, project};
 use crate::render::twins::{self, SETTINGS, awkward_camera, random_splats};
 use crate::render::{BlendGradient, DepthOrder, GpuSplats, Paint, Rasterizer, RenderSettings};
@@ -57,6 +56,7 @@ fn project_matches_its_twin() {
             &uniforms,
             Paint::Colour,
             &projected,
+            None,
         );
         let got: Vec<[f32; 12]> = gpu.read(&projected).unwrap();
         for (splat, (got, row)) in got.iter().zip(twins::rows(&splats)).enumerate() {
@@ -80,8 +80,8 @@ fn bin_matches_its_twin() {
         [&bins.pairs.keys, &bins.pairs.values, &bins.starts].map(|it| gpu.read::<u32>(it).unwrap());
     let (mut listed, mut needed) = (0, 0);
     for (tile, block) in (0..bins.tiling.tiles * BLOCKS).map(|it| (it / BLOCKS, it % BLOCKS)) {
-        let (columns, extent) = (bins.tiling.columns, UVec2::new(BLOCK_WIDTH, BLOCK_HEIGHT));
-        let low = UVec2::new(tile % columns * TILE_WIDTH, tile / columns * TILE_HEIGHT)
+        let (columns, extent) = (bins.tiling.columns, UVec2::splat(BLOCK_SIDE));
+        let low = UVec2::new(tile % columns * TILE_SIDE, tile / columns * TILE_SIDE)
             + UVec2::new(block % BLOCKS_ACROSS, block / BLOCKS_ACROSS) * extent;
         let expected = twins::bin::bin(&ellipses, low, low + extent);
         let pairs = starts[tile as usize] as usize..starts[tile as usize + 1] as usize;

@@ -5,19 +5,19 @@ use std::path::Path;
 use anyhow::Result;
 use glam::Vec3;
 use rayon::prelude::*;
-use rstar::RTree;
 
 use super::fill::fill;
+use super::neighbours::spacings;
 use crate::camera::{Camera, Extent};
 use crate::dataset::{Photo, Point, read_point_cloud};
 use crate::io::{self, ply::Ply};
 use crate::random::Random;
+use crate::render::Precision;
 use crate::splats::{Splat, Splats, morton_order};
 use crate::statistics::{median_point, quantile, sample};
 use crate::train::config::Config;
 use crate::train::schedule::Draw;
 
-const NEIGHBOURS: usize = 3;
 /// Points this many times further out than nine in ten are strays.
 const STRAY: f64 = 50.0;
 /// With fewer points than this share of the budget, the photos supply the rest.
@@ -38,6 +38,13 @@ impl Initial {
         } else {
             Self::Splats(Splats::read(path)?.0)
         })
+    }
+
+    pub fn precision(&self) -> Precision {
+        match self {
+            Self::Points(_) => Precision::Compact,
+            Self::Splats(splats) => Precision::to_hold(splats.rows.iter().flat_map(|it| &it.sh)),
+        }
     }
 
     /// At most `budget` splats in Morton order, counted from the extent's centre. `views` are the
@@ -72,7 +79,7 @@ impl Initial {
             }
         };
         let positions: Vec<Vec3> = splats.iter().map(|splat| splat.position.into()).collect();
-        morton_order(&positions).into_iter().map(|index| splats[index as usize]).collect()
+        morton_order(&positions).into_par_iter().map(|index| splats[index as usize]).collect()
     }
 }
 
@@ -100,19 +107,15 @@ fn thin<T>(items: &mut Vec<T>, most: usize, random: &mut Random) {
 /// 3DGS).
 fn round_splats(points: &[Point], extent: Extent, opacity: f32) -> Vec<Splat> {
     // In scene sizes, so that squared distances stay in range whatever the units.
-    let place =
-        |point: &Point| ((point.position - extent.centre) / extent.radius).as_vec3().to_array();
-    let tree = RTree::bulk_load(points.iter().map(place).collect());
-    let splat = |point: &Point| {
-        let nearest =
-            tree.nearest_neighbor_iter_with_distance_2(place(point)).skip(1).take(NEIGHBOURS);
-        let spacing = (nearest.map(|(_, squared)| squared).sum::<f32>() / NEIGHBOURS as f32).sqrt();
+    let place = |point: &Point| ((point.position - extent.centre) / extent.radius).as_vec3();
+    let spacings = spacings(&points.iter().map(place).collect::<Vec<_>>());
+    let splat = |(point, spacing): (&Point, f32)| {
         // A lone point must not start as a blob that fills the nearest photos.
-        let widest = 0.1 * Vec3::from(place(point)).length().max(1.0);
+        let widest = 0.1 * place(point).length().max(1.0);
         let position = (point.position - extent.centre).as_vec3().into();
         let log_scale = [(spacing.clamp(1e-5, widest) * extent.radius as f32).ln(); 3];
         let colour = point.colour.map(|value| f32::from(value) / 255.0);
         Splat::new(position, log_scale, [1.0, 0.0, 0.0, 0.0], colour, opacity)
     };
-    points.par_iter().map(splat).collect()
+    points.par_iter().zip(spacings).map(splat).collect()
 }

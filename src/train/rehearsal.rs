@@ -1,0 +1,50 @@
+//! Compiling a training's kernels while its photos are still on their way.
+
+use anyhow::Result;
+use glam::Vec3;
+
+use super::densify::Pruning;
+use super::halve::halve_into;
+use super::optimiser::Update;
+use super::schedule::Schedule;
+use super::step::{StepInput, Stepper};
+use crate::gpu::{self, Buffer, Gpu};
+use crate::loss::Texels;
+use crate::render::CameraUniforms;
+
+impl Stepper {
+    /// Goes through the motions with no splats. `any` stands in for each step's own buffers.
+    pub fn rehearse(
+        &mut self,
+        gpu: &Gpu,
+        schedule: &Schedule,
+        is_deep: bool,
+        any: &Buffer,
+    ) -> Result<()> {
+        let (config, densifies) = (&schedule.config, schedule.next_densify(0).is_some());
+        let mut camera = CameraUniforms::default();
+        (camera.x.size, camera.y.size) = (2, 2);
+        let mut input = StepInput {
+            camera,
+            photo: Texels { words: any.clone(), is_deep },
+            background: Vec3::ZERO,
+            weights: config.loss_weights(),
+            faintest: 0.0,
+            update: Update::default(),
+            gain: any.clone(),
+            totals: any.clone(),
+            by_gain: config.fit_exposure.then(|| any.clone()),
+            by_pose: config.refine_poses.then(|| any.clone()),
+        };
+        gpu::rehearse(|| {
+            halve_into(gpu, &input.photo, camera.size(), any);
+            self.step(&input, None)?;
+            if densifies {
+                input.update.scores = 1;
+                self.step(&input, None)?;
+                self.densify(gpu, Pruning::default(), 0)?;
+            }
+            Ok(())
+        })
+    }
+}
