@@ -18,7 +18,7 @@ pub struct Args {
     /// How many steps and renders to take the mean of
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     steps: u32,
-    /// Print JSON
+    /// Print JSON, which also has the time of each kernel
     #[arg(long)]
     json: bool,
     #[command(flatten)]

@@ -84,9 +84,9 @@ impl Settings {
         });
         let with_own =
             |config: Config| self.config.iter().try_fold(config, |it, file| it.with_file(file));
-        let fresh = with_own(config.clone())?;
+        let fresh = with_own(config)?;
         let config = match saved.filter(|path| path.is_file()) {
-            Some(saved) => Some(with_own(config.with_file(saved)?)?),
+            Some(saved) => Some(with_own(Config::default().with_file(saved)?)?),
             None => None,
         };
         let config =

@@ -1,5 +1,5 @@
 //! What the threads of a group work out together. Drivers differ in how wide subgroups are, which
-//! threads they hold and whether they are full, so nothing here depends on that.
+//! threads they hold and whether they are full, so only [`Subgroups::Wide`] depends on that.
 
 use super::kernel::*;
 
@@ -66,7 +66,7 @@ pub enum Subgroups {
     None,
     /// They may be narrower than 32 threads.
     Any,
-    /// A group of 32 threads is one subgroup.
+    /// A group of 32 threads is one subgroup, with its lanes in the order of the threads.
     Wide,
 }
 
@@ -111,16 +111,22 @@ impl Ballot {
             threads = plane_ballot(condition).extract(0usize);
         }
         if comptime!(subgroups != Subgroups::Wide) {
-            if !self.is_one_subgroup {
-                // Each thread keeps its own bit up to date, so the word is never cleared.
-                let own = 1u32 << UNIT_POS;
-                if (self.votes[0].load() & own != 0) != condition {
-                    self.votes[0].fetch_xor(own);
-                }
-                sync_cube();
-                threads = self.votes[0].load();
-                sync_cube();
+            threads = self.poll_unless_one_subgroup(condition, threads);
+        }
+        threads
+    }
+
+    fn poll_unless_one_subgroup(&self, condition: bool, ballot: u32) -> u32 {
+        let mut threads = ballot;
+        if !self.is_one_subgroup {
+            // Each thread keeps its own bit up to date, so the word is never cleared.
+            let own = 1u32 << UNIT_POS;
+            if (self.votes[0].load() & own != 0) != condition {
+                self.votes[0].fetch_xor(own);
             }
+            sync_cube();
+            threads = self.votes[0].load();
+            sync_cube();
         }
         threads
     }

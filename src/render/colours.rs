@@ -158,3 +158,26 @@ pub fn shade(channel: &Array<Vec4>, basis: &Array<Vec4>) -> f32 {
     }
     value
 }
+
+#[test]
+fn compact_harmonics_round_to_the_nearest_step_and_then_stay() {
+    let mut random = crate::random::Random::new(&[1]);
+    let through = |precision: Precision, channel: &Channel| {
+        let cells = precision.encode(channel);
+        precision.decode(|column| cells[column])
+    };
+    for _ in 0..200 {
+        let channel = steps().map(|step| random.between(-32_767.0, 32_767.0) as f32 * step);
+        let rounded = through(Precision::Compact, &channel);
+        assert!((0..16).all(|term| (rounded[term] - channel[term]).abs() <= steps()[term] / 2.0));
+        assert_eq!(through(Precision::Full, &channel), channel);
+        assert_eq!(Precision::to_hold([&channel].into_iter()), Precision::Compact);
+        assert_eq!(Precision::to_keep([&channel].into_iter()), Precision::Full);
+        assert_eq!(Precision::to_keep([&rounded].into_iter()), Precision::Compact);
+    }
+    for (term, value) in [(0, 16.1), (5, -4.1), (9, f32::NAN)] {
+        let mut channel = [0.0; 16];
+        channel[term] = value;
+        assert_eq!(Precision::to_hold([&channel].into_iter()), Precision::Full);
+    }
+}

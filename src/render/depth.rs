@@ -30,10 +30,8 @@ pub fn depth_key(splat: &Projected, order: &DepthOrder, glare: &mut [Atomic<u32>
     let colour = splat.colour.abs();
     let brightness = colour.x().max(colour.y()).max(colour.z());
     // Positive floats order as their bits do.
-    if brightness > USUAL_BRIGHTEST {
-        if u32::reinterpret(brightness) > glare[0].load() {
-            glare[0].fetch_max(u32::reinterpret(brightness));
-        }
+    if brightness > USUAL_BRIGHTEST && u32::reinterpret(brightness) > glare[0].load() {
+        glare[0].fetch_max(u32::reinterpret(brightness));
     }
     let beyond = u32::reinterpret(splat.depth.max(order.near)) - u32::reinterpret(order.near);
     let key = (beyond >> order.shift).min((1u32 << order.bits) - 1);

@@ -8,15 +8,12 @@ use super::bin::Bins;
 use super::depth::DepthOrder;
 use super::gpu_splats::GpuSplats;
 use super::project::Paint;
-use super::projected::PROJECTED_WORDS;
+use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use super::rasterize::Rasterizer;
 use super::uniforms::CameraUniforms;
 use crate::camera::Camera;
 use crate::error::is_out_of_memory;
 use crate::gpu::{Buffer, Gpu, Reading, Staging};
-
-/// What lies behind a block that lets less than this through hardly shows in 8 bits.
-const HALF_A_LEVEL: f32 = 0.5 / 255.0;
 
 pub struct Pipeline {
     gpu: Gpu,
@@ -29,12 +26,10 @@ impl Pipeline {
     /// A pipeline for up to `splats`, which draws larger pictures than `pixels` in bands.
     pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
         let pixels = pixels.min(gpu.max_words() / 4).max(Camera::MAX_SIDE as usize);
-        let mut rasterizer = Rasterizer::new(gpu, splats, pixels)?;
-        rasterizer.faintest = HALF_A_LEVEL;
         Ok(Self {
             gpu: gpu.clone(),
             projected: gpu.alloc(splats * PROJECTED_WORDS)?,
-            rasterizer: rasterizer,
+            rasterizer: Rasterizer::new(gpu, splats, pixels)?,
             staging: Staging::default(),
         })
     }
@@ -46,7 +41,20 @@ impl Pipeline {
 
     /// Queues one band's worth of picture, as [`Rasterizer::draw`] does.
     pub fn draw(&self, model: &GpuSplats, camera: &CameraUniforms) -> Bins {
-        model.draw(&self.gpu, camera, Paint::Colour, &self.projected, &self.rasterizer)
+        self.draw_roughly(model, camera, TRANSMITTANCE_MIN)
+    }
+
+    /// As [`Self::draw`], without what lies behind a block that lets less than `faintest` through.
+    pub fn draw_roughly(&self, model: &GpuSplats, camera: &CameraUniforms, faintest: f32) -> Bins {
+        let Self { gpu, projected, rasterizer, .. } = self;
+        model.project(gpu, camera, Paint::Colour, projected, Some(&rasterizer.binner));
+        let order = DepthOrder::beyond(camera.near);
+        rasterizer.draw(
+            (projected, model.len),
+            camera.size(),
+            order,
+            faintest.max(TRANSMITTANCE_MIN),
+        )
     }
 
     /// Leaves one band's worth of picture, whole, in the rasteriser's image.
@@ -57,7 +65,15 @@ impl Pipeline {
         paint: Paint,
     ) -> Result<()> {
         let Self { gpu, projected, rasterizer, .. } = self;
-        rasterizer.until_whole(|it| model.draw(gpu, camera, paint, projected, it))?;
+        rasterizer.until_whole(|it| {
+            model.project(gpu, camera, paint, projected, Some(&it.binner));
+            it.draw(
+                (projected, model.len),
+                camera.size(),
+                DepthOrder::beyond(camera.near),
+                TRANSMITTANCE_MIN,
+            )
+        })?;
         Ok(())
     }
 
@@ -96,20 +112,6 @@ impl Pipeline {
             picture.last = Some(self.gpu.start_read(&[&band], &self.staging));
         }
         Ok(picture)
-    }
-}
-
-impl GpuSplats {
-    fn draw(
-        &self,
-        gpu: &Gpu,
-        camera: &CameraUniforms,
-        paint: Paint,
-        projected: &Buffer,
-        rasterizer: &Rasterizer,
-    ) -> Bins {
-        self.project(gpu, camera, paint, projected, Some(&rasterizer.binner));
-        rasterizer.draw(projected, self.len, camera.size(), DepthOrder::beyond(camera.near))
     }
 }
 

@@ -19,8 +19,6 @@ pub struct Rasterizer {
     pub binner: Binner,
     /// Premultiplied red, green, blue and alpha.
     pub image: Buffer,
-    /// Blending leaves a block once none of its pixels lets this much through.
-    pub faintest: f32,
 }
 
 impl Rasterizer {
@@ -31,7 +29,6 @@ impl Rasterizer {
             gpu: gpu.clone(),
             binner: Binner::new(gpu, splats, splats)?,
             image: gpu.alloc(4 * pixels)?,
-            faintest: TRANSMITTANCE_MIN,
         })
     }
 
@@ -45,9 +42,15 @@ impl Rasterizer {
 
     /// Queues a picture of splats whose depth keys are in the binner. If it overflows the pair
     /// buffer it is blank, and the status says so.
-    pub fn draw(&self, projected: &Buffer, len: usize, size: UVec2, order: DepthOrder) -> Bins {
+    pub fn draw(
+        &self,
+        (projected, len): (&Buffer, usize),
+        size: UVec2,
+        order: DepthOrder,
+        faintest: f32,
+    ) -> Bins {
         let bins = self.binner.bin(projected, len, size, order);
-        bins.blend(&self.gpu, projected, &self.image, self.faintest);
+        bins.blend(&self.gpu, projected, &self.image, faintest);
         bins
     }
 
@@ -61,7 +64,7 @@ impl Rasterizer {
     ) -> Result<Bins> {
         self.until_whole(|this| {
             this.binner.find_keys(projected, len, size, order);
-            this.draw(projected, len, size, order)
+            this.draw((projected, len), size, order, TRANSMITTANCE_MIN)
         })
     }
 

@@ -132,6 +132,8 @@ fn last_checkpoint(folder: &Folder, notify: &dyn Fn(Event)) -> Result<Option<Che
 
 fn ensure_resumable(identity: &Identity, checkpoint: &Checkpoint, folder: &Path) -> Result<()> {
     let mut saved = checkpoint.identity.clone();
+    // The first release had no such setting.
+    saved.config.loss.faintest = saved.config.loss.faintest.or(identity.config.loss.faintest);
     let is_finished = saved.config.steps == Some(checkpoint.state.counters.step);
     if is_finished {
         saved.config.steps = saved.config.steps.max(identity.config.steps);

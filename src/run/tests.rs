@@ -303,13 +303,14 @@ fn a_run_starts_from_splats_and_tags_antialiasing() {
 const STORED_STATE: &str = "tests/data/run-v1/checkpoints/step_000004.state";
 
 #[test]
-fn a_run_stored_in_version_1_is_restored_whole_and_goes_on() {
-    let output = folder();
-    put(
-        &output.path().join("checkpoints/step_000004.state"),
-        fs::read(in_repository(STORED_STATE)).unwrap(),
-    );
-    let stored = |name: &str| in_repository("tests/data/run-v1").join(name);
+fn a_run_stored_in_any_version_is_restored_whole_and_goes_on() {
+    ["run-v1", "run-v2"].into_iter().for_each(restore_and_go_on);
+}
+
+fn restore_and_go_on(run: &str) {
+    let (output, state) = (folder(), "checkpoints/step_000004.state");
+    let stored = |name: &str| in_repository("tests/data").join(run).join(name);
+    put(&output.path().join(state), fs::read(stored(state)).unwrap());
     let config = Config::default().with_file(stored("config.toml")).unwrap();
     let resume = |steps| {
         let config = Config { steps: Some(steps), ..config.clone() };

@@ -17,6 +17,10 @@ const FEWEST_STEPS: f64 = 2000.0;
 const PIXELS_OF_ONE_A_SPLAT: f64 = 2.0;
 /// From the overlap of a thin capture to that of a dense one.
 const THIN: std::ops::Range<f64> = 25.0..50.0;
+/// For a thin capture and for a dense one. Where few photos see a surface, guessed points become
+/// floaters, and what is half hidden in one photo may show in no other.
+const FILL: [f64; 2] = [0.03, 0.12];
+const FAINTEST: [f64; 2] = [0.02, 0.2];
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
@@ -28,6 +32,9 @@ pub struct Plan {
     pub checkpoint_every: usize,
     /// The weight of squared error in the loss.
     pub l2: f64,
+    /// `seeds.fill` and `loss.faintest`.
+    pub fill: f64,
+    pub faintest: f64,
     /// The most common size of the photos as they are trained on.
     pub resolution: [u32; 2],
 }
@@ -42,7 +49,10 @@ impl Plan {
         let broken: HashSet<_> = broken.iter().map(|it| it.name.as_str()).collect();
         let mut views = dataset.split(config.training_split());
         views.retain(|view| !broken.contains(view.photo_name()));
-        let rule = supported(config.auto, dataset.overlap(&views));
+        let support =
+            ((dataset.overlap(&views) - THIN.start) / (THIN.end - THIN.start)).clamp(0.0, 1.0);
+        let held = |[thin, dense]: [f64; 2]| thin + (dense - thin) * support;
+        let rule = supported(config.auto, held);
         let longest = quantile(views.iter().map(|view| view.camera.size.max_element().into()), 0.5);
         let downscale =
             config.downscale.unwrap_or((longest / f64::from(rule.longest_side)).max(1.0));
@@ -53,7 +63,10 @@ impl Plan {
         let by_photos =
             (photos / USUAL_PHOTOS).powf(if photos > USUAL_PHOTOS { 0.75 } else { 0.25 });
         // Large photos have more detail to fit, and small ones make steps cheap.
-        let by_size = (pixels / USUAL_PIXELS).max(USUAL_PIXELS / pixels).powf(0.25).min(2.0);
+        let by_size = (pixels / USUAL_PIXELS)
+            .powf(0.25)
+            .max((USUAL_PIXELS / pixels).powf(rule.small_photos))
+            .min(2.0);
         let steps = rule.steps as f64 * by_photos * by_size;
         let steps = steps.min(MOST_EPOCHS * photos).max(FEWEST_STEPS.min(rule.steps as f64));
         let steps = config.steps.unwrap_or((steps / 100.0).round().max(1.0) as usize * 100);
@@ -68,6 +81,8 @@ impl Plan {
                 .checkpoint_every
                 .unwrap_or(steps.div_ceil(2).min(MOST_STEPS_UNSAVED)),
             l2: config.loss.l2.unwrap_or(rule.l2),
+            fill: config.initial.fill.unwrap_or(held(FILL)),
+            faintest: config.loss.faintest.unwrap_or(held(FAINTEST)),
             resolution: usual_size(&mut views),
         }
     }
@@ -79,20 +94,20 @@ impl Plan {
         config.downscale = Some(self.downscale);
         config.checkpoint_every = Some(self.checkpoint_every);
         config.loss.l2 = Some(self.l2);
+        config.initial.fill = Some(self.fill);
+        config.loss.faintest = Some(self.faintest);
     }
 }
 
 /// Holds a rule to its limits for thin captures, less and less as the overlap grows.
-fn supported(rule: AutoRule, overlap: f64) -> AutoRule {
-    let support = ((overlap - THIN.start) / (THIN.end - THIN.start)).clamp(0.0, 1.0);
-    let held = |thin: f64, full: f64| thin + (full - thin) * support;
+fn supported(rule: AutoRule, held: impl Fn([f64; 2]) -> f64) -> AutoRule {
     AutoRule {
-        steps: held(rule.steps.min(rule.thin_steps) as f64, rule.steps as f64) as usize,
-        pixels_a_splat: held(
+        steps: held([rule.steps.min(rule.thin_steps), rule.steps].map(|it| it as f64)) as usize,
+        pixels_a_splat: held([
             rule.pixels_a_splat.max(rule.thin_pixels_a_splat),
             rule.pixels_a_splat,
-        ),
-        l2: held(rule.l2.min(rule.thin_l2), rule.l2),
+        ]),
+        l2: held([rule.l2.min(rule.thin_l2), rule.l2]),
         ..rule
     }
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::auto::Plan;
 use super::config::Config;
 use super::trainer::Trainer;
 use crate::dataset::{Dataset, ImageCache, Split};
@@ -40,12 +41,13 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     let extent = dataset.extent(&views);
     let (cache, broken) = ImageCache::decode(views, 4_000_000_000)?;
     dataset.ensure_usable(cache.entries.len(), &broken)?;
-    let config = Config {
+    let mut config = Config {
         antialias: splats.antialiased,
         fit_exposure: false,
         refine_poses: false,
         ..Config::default()
     };
+    config.loss.faintest = Some(Plan::choose(&config, dataset).faintest);
     let len = splats.rows.len();
     splats.move_origin(extent.centre);
     let sizes = (LATE + 1_000_000, len, len);

@@ -76,22 +76,26 @@ sections! {
     AutoRule {
         steps: usize, pixels_a_splat: f64, l2: f64,
         thin_steps: usize, thin_pixels_a_splat: f64, thin_l2: f64,
+        #[serde(default = "usual_small_photos")] small_photos: f64,
         most_splats: usize, longest_side: u32,
     }
-    LossWeights { l1: f64, #[serde(with = "auto")] l2: Option<f64>, ssim: f64, #[serde(default = "usual_faintest")] faintest: f64 }
+    LossWeights {
+        l1: f64, #[serde(with = "auto")] l2: Option<f64>, ssim: f64,
+        #[serde(default, with = "auto")] faintest: Option<f64>,
+    }
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
     Rates {
         position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
         colour: f64, harmonics: f64, exposure: f64, pose: f64,
     }
     Floaters { clearing: f64, clearance: f64, caution: f64 }
-    InitialSplats { opacity: f64, fill: f64 }
+    InitialSplats { opacity: f64, #[serde(with = "auto")] fill: Option<f64> }
     Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }
 
 /// For the runs of the first release, which had no such setting.
-fn usual_faintest() -> f64 {
-    Config::default().loss.faintest
+fn usual_small_photos() -> f64 {
+    Config::default().auto.small_photos
 }
 
 /// A trade of time for quality.

@@ -124,7 +124,7 @@ impl Trainer {
             photo,
             background: self.schedule.background(step),
             weights: config.loss_weights(),
-            faintest: config.loss.faintest as f32,
+            faintest: config.loss.faintest.unwrap_or(0.0) as f32,
             update,
             gain: self.exposure_pose.gain(frame.entry),
             totals,

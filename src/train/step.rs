@@ -11,6 +11,9 @@ use crate::loss::{Comparison, PhotometricLoss, Texels};
 use crate::render::device::PROJECTED_WORDS;
 use crate::render::{BlendGradient, CameraUniforms, Pipeline, Precision, Rasterizer};
 
+/// Splats too hidden to learn must still be drawn, or those in front would make up for them.
+const DRAWN_FAINTER: f32 = 0.05;
+
 /// What one step trains on.
 pub struct StepInput {
     pub camera: CameraUniforms,
@@ -69,7 +72,7 @@ impl Stepper {
     pub fn step(&self, input: &StepInput, further: Option<Terms>) -> Result<()> {
         let Self { gpu, parameters, pipeline, loss, gradient, .. } = self;
         let (len, camera) = (parameters.model.len, &input.camera);
-        let bins = pipeline.draw(&parameters.model, camera);
+        let bins = pipeline.draw_roughly(&parameters.model, camera, input.faintest * DRAWN_FAINTER);
 
         let graph = if further.is_some() { Graph::Open } else { Graph::Closed(self.one.clone()) };
         // The projected splats are the leaf: the optimiser takes it from there.
@@ -77,7 +80,7 @@ impl Stepper {
         let gain = gpu.tensor(&input.gain, [4]).set_require_grad(input.by_gain.is_some());
         let mut gradient = gradient.clone();
         gradient.scores = input.update.scores != 0;
-        gradient.faintest = input.faintest.max(pipeline.rasterizer.faintest);
+        gradient.faintest = input.faintest.max(gradient.faintest);
         let image = pipeline.rasterizer.record(
             &graph,
             Operand::new(gpu, projected.clone())?,

@@ -127,3 +127,17 @@ fn every_released_json_key_is_still_written() {
     );
     assert_has(&desk.json("info run"), "scene:s gausplat:s finished:b step:n held_out/psnr:n");
 }
+
+#[test]
+fn a_released_run_resumes_by_its_own_command_though_the_preset_has_changed() {
+    let desk = Desk::new();
+    std::fs::create_dir_all(desk.path("run/checkpoints")).unwrap();
+    for name in ["config.toml", "checkpoints/step_000004.state"] {
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/run-v1").join(name);
+        std::fs::copy(stored, desk.path("run").join(name)).unwrap();
+    }
+    let resume = "train TINY -o run --resume --steps 6 --max-splats 16 --downscale 16 --eval";
+    let refused = desk.command(&format!("{resume} --preset fast")).output().unwrap();
+    assert!(stderr(&refused).contains("cannot resume"));
+    assert!(desk.run(&format!("{resume} --preset balanced")).contains("in 6 steps"));
+}

@@ -140,6 +140,26 @@ fn blend_backward_does_not_wrap_on_bright_colours() {
 }
 
 #[test]
+fn leaving_out_hidden_splats_changes_no_other_gradient() {
+    let (gpu, size) = (Gpu::for_tests(), awkward_camera().size);
+    let veil = |depth: usize| {
+        let words = [20.0, 13.0, 0.3, 1.0 + depth as f64, 0.01, 0.0, 0.01, 0.0, 0.2, 0.5, 0.9, 0.0];
+        Ellipse::from_words(words)
+    };
+    let ellipses: Vec<_> = (0..20).map(veil).collect();
+    let (projected, rasterizer, bins) = draw(&gpu, &ellipses, size);
+    let upstream = gpu.upload(&vec![Vec4::ONE; awkward_camera().pixels()]).unwrap();
+    let [all, front] = [1e-4, 0.15].map(|faintest| {
+        let gradient = BlendGradient { faintest, ..BlendGradient::new(&gpu, 20).unwrap() };
+        gradient.compute(&gpu, &bins, (&projected, 20), &rasterizer.image, &upstream);
+        gpu.read::<[f32; 12]>(&gradient.sums).unwrap()
+    });
+    // Four veils let over 0.24 through, and eight under 0.08.
+    assert_eq!(front[..8], all[..8]);
+    assert!(all.iter().all(|it| it[8] > 0.0) && front[8..] == [[0.0; 12]; 12]);
+}
+
+#[test]
 fn project_backward_matches_its_twin() {
     let (gpu, camera, splats) = (Gpu::for_tests(), awkward_camera(), random_splats(60, 33));
     let mut random = Random::new(&[34]);

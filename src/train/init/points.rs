@@ -73,7 +73,9 @@ impl Initial {
                 } else {
                     0
                 };
-                let count = share(config.initial.fill).max(lacking).min(budget - points.len());
+                let count = share(config.initial.fill.unwrap_or(0.0))
+                    .max(lacking)
+                    .min(budget - points.len());
                 points.extend(fill(&points, views, extent, count, config));
                 round_splats(&points, extent, config.initial.opacity as f32)
             }

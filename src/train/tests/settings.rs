@@ -65,6 +65,11 @@ fn one_rule_serves_16_photos_and_3000() {
         dense.map(|plan| (plan.steps, plan.max_splats, plan.l2)),
         [(5700, 1_200_000, 3.0), (8600, 1_847_000, 8.0)]
     );
+    let hidden = |plan: Plan| (plan.fill, plan.faintest);
+    assert!(
+        hidden(thin[0]) == (0.03, 0.02) && hidden(dense[0]).0 > 0.11 && hidden(dense[0]).1 > 0.19
+    );
+    assert_eq!(plan(160, UVec2::splat(500), Preset::Fast).steps, 3900);
     assert!((15 * 3000..25 * 3000).contains(&survey.steps));
 }
 
