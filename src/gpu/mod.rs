@@ -1,6 +1,7 @@
 //! The device, its memory, and the parallel primitives that the renderer builds on.
 
 mod adapter;
+mod allocate;
 mod buffer;
 pub(crate) mod checks;
 mod device;

@@ -1,6 +1,6 @@
 //! How a colour channel's 16 harmonics lie in its table.
 
-use super::gpu_splats::cell;
+use super::table::cell;
 use crate::gpu::kernel::*;
 
 /// Cells of four harmonics.

@@ -4,48 +4,16 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::colours::{COLOUR_COLUMNS, Precision};
+use super::table::{CLUSTER, Table, cell, read_cell};
 use crate::error::Error;
+use crate::gpu::Gpu;
 use crate::gpu::kernel::*;
-use crate::gpu::{Buffer, Gpu};
 use crate::splats::Splat;
 
-/// Splats whose cells of one column are neighbours, so that a subgroup's loads coalesce.
-const CLUSTER: usize = 32;
 /// Position and opacity logit; log scale and its floor; rotation.
 pub const GEOMETRY_COLUMNS: usize = 3;
 /// Stands for "no floor on the scale yet".
 const NO_FLOOR: f32 = 100.0;
-
-/// Where a splat's four words of `column` are, in a table of `columns`.
-#[cube]
-pub fn cell(splat: usize, column: usize, columns: usize) -> usize {
-    (splat / CLUSTER * columns + column) * CLUSTER + splat % CLUSTER
-}
-
-/// A row of four-word cells for each splat.
-#[derive(Clone)]
-pub struct Table {
-    pub buffer: Buffer,
-    pub columns: usize,
-}
-
-impl Table {
-    pub const CLUSTER: usize = CLUSTER;
-
-    pub fn new(gpu: &Gpu, capacity: usize, columns: usize) -> Result<Self> {
-        let buffer = gpu.alloc(Self::words(capacity, columns))?;
-        Ok(Self { buffer, columns })
-    }
-
-    pub fn words(rows: usize, columns: usize) -> usize {
-        rows.next_multiple_of(CLUSTER) * columns * 4
-    }
-
-    /// The part that holds the first `rows` rows.
-    pub fn head(&self, rows: usize) -> Buffer {
-        self.buffer.part(0, Self::words(rows, self.columns))
-    }
-}
 
 /// Splats on the GPU. A table a colour channel keeps every buffer at 64 bytes a splat or less.
 #[derive(Clone)]
@@ -127,10 +95,6 @@ impl GpuSplats {
         };
         (0..len).into_par_iter().map(splat).collect()
     }
-}
-
-fn read_cell(table: &[u8], row: usize, column: usize, columns: usize) -> [u32; 4] {
-    bytemuck::pod_read_unaligned(&table[16 * cell(row, column, columns)..][..16])
 }
 
 fn geometry_cells(splat: &Splat) -> [[f32; 4]; COLOUR_COLUMNS] {

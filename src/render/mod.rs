@@ -17,6 +17,7 @@ mod rasterize;
 mod regroup;
 mod renderer;
 mod sums;
+mod table;
 mod tiling;
 mod uniforms;
 
@@ -28,11 +29,12 @@ pub(crate) use bin::Status;
 pub(crate) use blend_backward::BlendGradient;
 pub(crate) use colours::Precision;
 pub(crate) use depth::DepthOrder;
-pub(crate) use gpu_splats::{GpuSplats, Table};
+pub(crate) use gpu_splats::GpuSplats;
 pub(crate) use pipeline::{PendingPicture, Pipeline};
 pub(crate) use project::Paint;
 pub(crate) use rasterize::Rasterizer;
 pub use renderer::Renderer;
+pub(crate) use table::Table;
 pub(crate) use uniforms::{CameraUniforms, RenderSettings};
 
 /// The device functions that the training kernels share with the renderer.
@@ -40,9 +42,10 @@ pub(crate) mod device {
     pub use super::colours::{
         COLOUR_COLUMNS, fetch_channel, load_channel, store_channel, unpack_channel,
     };
-    pub use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian, cell};
+    pub use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian};
     pub use super::project::Footprint;
     pub use super::project_backward::{Shading, project_backward};
     pub use super::projected::PROJECTED_WORDS;
     pub use super::sums::{Sums, VOID, peak_of};
+    pub use super::table::cell;
 }

@@ -4,10 +4,11 @@ use anyhow::Result;
 use burn::tensor::Tensor;
 
 use super::colours::{COLOUR_COLUMNS, Precision, load_channel, shade, store_channel};
-use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian, GpuSplats, Table, cell};
+use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian, GpuSplats};
 use super::harmonics::{basis, direction_gradient};
 use super::project::{DILATION, Footprint, Paint};
 use super::projected::{PROJECTED_WORDS, Projected};
+use super::table::{Table, cell};
 use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;
 use crate::gpu::{Gpu, Graph, Operand};

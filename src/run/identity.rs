@@ -29,18 +29,20 @@ impl Identity {
     /// The first thing that differs from the `saved` run, in words.
     pub fn difference(&self, saved: &Self) -> Option<String> {
         // How often a run is saved, and where its files lie, do not change what it learns.
-        let matters = |(key, _): &(String, _)| {
-            !["checkpoint_every", "scene.model", "scene.images", "scene.masks"]
-                .contains(&key.as_str())
+        const FREE: [&str; 4] = ["checkpoint_every", "scene.model", "scene.images", "scene.masks"];
+        // These follow from the photos, so a change in those is the better explanation.
+        const DERIVED: [&str; 2] = ["seeds.fill", "loss.faintest"];
+        let changed_setting = |ignored: &[&str]| {
+            let matters = |(key, _): &(String, _)| !FREE.iter().chain(ignored).any(|it| it == key);
+            let settings =
+                |it: &Self| it.config.settings().into_iter().filter(matters).collect::<Vec<_>>();
+            let (key, was, is) =
+                first_difference(&settings(saved), &settings(self), PartialEq::eq)?;
+            let show =
+                |value: Option<toml::Value>| value.map_or("unset".into(), |it| it.to_string());
+            Some(format!("{key} was {} and is now {}", show(was), show(is)))
         };
-        let settings =
-            |it: &Self| it.config.settings().into_iter().filter(matters).collect::<Vec<_>>();
-        first_difference(&settings(saved), &settings(self), PartialEq::eq)
-            .map(|(key, was, is)| {
-                let show =
-                    |value: Option<toml::Value>| value.map_or("unset".into(), |it| it.to_string());
-                format!("{key} was {} and is now {}", show(was), show(is))
-            })
+        changed_setting(&DERIVED)
             .or_else(|| {
                 first_difference(&saved.photos, &self.photos, Fingerprint::matches).map(|change| {
                     match change {
@@ -55,6 +57,7 @@ impl Identity {
             .or_else(|| {
                 (self.points != saved.points).then(|| "the scene's points have changed".into())
             })
+            .or_else(|| changed_setting(&[]))
     }
 }
 

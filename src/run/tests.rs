@@ -170,7 +170,7 @@ fn photos_past_the_binding_limit_are_trained_in_bands() {
     let output = folder();
     let gpu = Gpu::for_tests().with_binding_limit(300_000);
     let (_, said) = train_with(
-        request(output.path(), "downscale = 2\nmax_splats = 5000\nsteps = 4"),
+        request(output.path(), "downscale = 2\nmax_splats = 5000\nsteps = 4\nseeds.fill = 0.03"),
         gpu,
         |_| true,
     )

@@ -57,6 +57,7 @@ fn a_step_that_overflows_changes_nothing() {
     let (gpu, mut splats) = (Gpu::for_tests(), random_splats(40, 23));
     splats.iter_mut().for_each(|splat| splat.log_scale = [0.0; 3]);
     let mut stepper = stepper(&gpu, &splats, 40).unwrap();
+    let splats = download(&gpu, &stepper).unwrap();
     for fits in [false, true] {
         stepper.step(&input(&gpu, 0).unwrap(), None).unwrap();
         let status = stepper.pipeline.rasterizer.binner.take_status().unwrap();
