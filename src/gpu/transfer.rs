@@ -88,15 +88,23 @@ pub struct Staging(Arc<Mutex<Vec<wgpu::Buffer>>>);
 impl Staging {
     /// Makes room for the read of a buffer of up to `words`.
     pub fn reserve(&self, gpu: &Gpu, words: usize) {
-        let buffer = gpu.staging_buffer(4 * words as u64);
-        self.0.lock().unwrap().push(buffer);
+        self.keep([gpu.staging_buffer(4 * words as u64)]);
+    }
+
+    /// The oldest go, or a window that is dragged larger would leave one of every size.
+    fn keep(&self, buffers: impl IntoIterator<Item = wgpu::Buffer>) {
+        const MOST: usize = 12;
+        let mut free = self.0.lock().unwrap();
+        free.extend(buffers);
+        let surplus = free.len().saturating_sub(MOST);
+        free.drain(..surplus);
     }
 
     fn take(&self, size: u64) -> Option<wgpu::Buffer> {
         let mut free = self.0.lock().unwrap();
         let fitting = (0..free.len()).filter(|&index| free[index].size() >= size);
         let smallest = fitting.min_by_key(|&index| free[index].size())?;
-        Some(free.swap_remove(smallest))
+        Some(free.remove(smallest))
     }
 }
 
@@ -128,7 +136,7 @@ impl Reading {
         let output = read(&parts.collect::<Vec<_>>());
         drop(views);
         targets.iter().for_each(|(buffer, _)| buffer.unmap());
-        staging.0.lock().unwrap().extend(targets.into_iter().map(|it| it.0));
+        staging.keep(targets.into_iter().map(|it| it.0));
         Ok(output)
     }
 }
