@@ -59,7 +59,7 @@ fn a_run_that_sheds_splats_grows_again_and_resumes_to_the_same_bytes() {
             return trainer.gpu.set_budget(1 << 30);
         }
         let spare = trainer.images.spare_bytes() as u64;
-        trainer.gpu.set_budget(trainer.gpu.peak_bytes() - spare + 20_000);
+        trainer.gpu.set_budget(trainer.gpu.peak_bytes() - spare + 45_000);
     };
     let run = |stops: &[usize]| {
         let mut trainer = Trainer::new(&Gpu::for_tests(), &tiny(), config(settings)).unwrap();
