@@ -12,7 +12,8 @@ use cubecl_environment::stream::{StreamPolicy, set_policy};
 
 use super::adapter::{self, Adapter};
 use super::buffer::Allocation;
-use super::group::Subgroups;
+use super::group::{Subgroups, probe_subgroup};
+use super::kernel::{Argument, CubeCount, CubeDim, grid, launch};
 use super::launch::Launch;
 use super::ledger::Ledger;
 use super::queue::Queue;
@@ -62,12 +63,12 @@ impl Gpu {
         let binding_limit = limits.max_storage_buffer_binding_size;
         let (info, features) = (setup.adapter.get_info(), setup.device.features());
         let subgroups = match features.contains(wgpu::Features::SUBGROUP) {
-            true if info.subgroup_min_size >= 32 => Subgroups::Wide,
             true => Subgroups::Any,
             false => Subgroups::None,
         };
+        let claims_wide = subgroups == Subgroups::Any && info.subgroup_min_size >= 32;
         let cache = ShaderCache::open((info, features));
-        Ok(Self {
+        let mut gpu = Self {
             queue: Arc::new(Mutex::new(Queue::new(&setup.device, &setup.queue, cache))),
             client: device.client(),
             device,
@@ -78,7 +79,16 @@ impl Gpu {
             ledger: Arc::default(),
             fault,
             allocations: Arc::default(),
-        })
+        };
+        // Mesa's software driver claims wider subgroups than it runs.
+        if claims_wide {
+            let answer = gpu.alloc(1)?;
+            launch!(gpu, probe_subgroup, grid(1), CubeDim::new_1d(32), answer);
+            if gpu.read::<u32>(&answer)?[0] == u32::MAX {
+                gpu.subgroups = Subgroups::Wide;
+            }
+        }
+        Ok(gpu)
     }
 
     /// The Burn autodiff device on which to make tensors for [`crate::ops`].

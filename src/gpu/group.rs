@@ -83,6 +83,15 @@ impl Argument for Subgroups {
     }
 }
 
+/// Writes all ones if a group of 32 is one subgroup, with its lanes in the order of the threads.
+#[cube(launch, create_dummy_kernel)]
+pub fn probe_subgroup(answer: &mut [u32]) {
+    let in_order = plane_ballot(UNIT_POS_PLANE == UNIT_POS).extract(0usize);
+    if UNIT_POS == 0 {
+        answer[0] = in_order;
+    }
+}
+
 /// Votes among a group of 32 threads.
 #[derive(CubeType)]
 pub struct Ballot {
