@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use glam::{Vec3, Vec4};
-use image::{ImageBuffer, Luma, Pixel, Rgb, RgbImage, Rgba, Rgba32FImage, RgbaImage, imageops};
+use glam::{UVec2, Vec3, Vec4};
+use image::{ImageBuffer, Pixel, Rgb, RgbImage, Rgba, Rgba32FImage, RgbaImage, imageops};
 
 use crate::error::Result;
 use crate::io;
@@ -39,6 +39,48 @@ impl Picture {
     }
 }
 
+/// Rendered depths and normals. Depths are along the camera's axis, in the splats' units, and each
+/// method gives its pixels row by row.
+#[derive(Clone, Debug)]
+pub struct SurfacePicture {
+    pub(crate) size: UVec2,
+    /// Eight a pixel, as the GPU leaves them.
+    pub(crate) words: Vec<f32>,
+}
+
+impl SurfacePicture {
+    fn each<T>(&self, of: impl Fn(&[f32; 8]) -> T) -> Vec<T> {
+        self.words.as_chunks().0.iter().map(of).collect()
+    }
+
+    /// The width and height in pixels.
+    pub fn size(&self) -> [u32; 2] {
+        self.size.into()
+    }
+
+    /// How much of each pixel the splats cover.
+    pub fn alpha(&self) -> Vec<f32> {
+        self.each(|it| it[3])
+    }
+
+    /// The depth at which half of the light is stopped, which keeps edges sharp. Zero where alpha
+    /// is under a half.
+    pub fn median_depth(&self) -> Vec<f32> {
+        self.each(|it| it[5].max(0.0))
+    }
+
+    /// The splats' depths, weighted as their colours are. Zero where there is nothing.
+    pub fn mean_depth(&self) -> Vec<f32> {
+        self.each(|it| (it[4] / it[3].max(1e-6)).max(0.0))
+    }
+
+    /// Unit vectors that face the camera, with x right, y down and z forward. Zeros where there is
+    /// nothing.
+    pub fn normals(&self) -> Vec<[f32; 3]> {
+        self.each(|it| Vec3::from_slice(it).normalize_or_zero().into())
+    }
+}
+
 fn map<P: Pixel>(
     picture: &Rgba32FImage,
     convert: impl Fn(Vec4) -> P,
@@ -67,12 +109,6 @@ pub fn over(picture: &Rgba32FImage, background: Vec3) -> RgbImage {
 
 pub fn transparent(picture: &Rgba32FImage) -> RgbaImage {
     map(picture, |pixel| Rgba(unpremultiplied(pixel).extend(pixel.w).to_array().map(byte)))
-}
-
-/// From a picture painted with depth: white at `far`, and black where there is mostly nothing.
-pub fn depth(picture: &Rgba32FImage, far: f32) -> ImageBuffer<Luma<u16>, Vec<u16>> {
-    let level = |pixel: Vec4| ((unpremultiplied(pixel).x / far * 65_535.0).round() as u16).max(1);
-    map(picture, |pixel| Luma([if pixel.w < 0.5 { 0 } else { level(pixel) }]))
 }
 
 /// Where two pictures differ, brightened so that small errors show.

@@ -9,16 +9,19 @@ use crate::ops::{self, Options, SplatTensors};
 use crate::random::Random;
 use crate::render::twins::{self, Row};
 use crate::splats::Splat;
-use crate::{sfm, train};
+use crate::{loss, sfm, surface, train};
 
 type Check = fn(&Gpu) -> Result<()>;
 
 /// Between them, they launch every kernel.
-pub const CHECKS: [(&str, Check); 11] = [
+pub const CHECKS: [(&str, Check); 14] = [
     ("long loops", gpu::checks::long_loop),
     ("scan", gpu::checks::scan),
     ("sort", gpu::checks::sort),
     ("render and gradients", |gpu| check_gradients(gpu, &twins::random_splats(12, 1), false)),
+    ("depths and normals", |gpu| check_surface(gpu, &twins::random_splats(12, 1), false)),
+    ("surface losses", loss::checks::surface_terms),
+    ("fusion", surface::checks::fusion),
     ("loss", train::checks::loss),
     ("Adam", train::checks::adam),
     ("pose gradients", train::checks::pose_gradients),
@@ -81,10 +84,40 @@ pub fn check_gradients(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<(
             .map(|(pixel, weight)| pixel.dot(DVec4::from(weight.map(f64::from))))
             .sum()
     };
+    check_slopes(&gradients, &rows, objective)
+}
+
+/// As [`check_gradients`], for depths and normals.
+pub fn check_surface(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<()> {
+    let (camera, mut random) = (twins::awkward_camera(), Random::new(&[3]));
+    let weights: Vec<_> =
+        (0..6 * camera.pixels()).map(|_| random.between(-1.0, 2.0) as f32).collect();
+    let shape = [camera.size.y as usize, camera.size.x as usize, 6];
+
+    let (table, tensors) = as_tensors(gpu, splats);
+    let it = ops::surface(gpu, &tensors, &camera, Options { antialias, ..Options::default() })?;
+    let picture = Tensor::cat(vec![it.normals, it.alpha, it.depth, it.median_depth], 2);
+    let weighted =
+        picture.clone() * Tensor::from_data(TensorData::new(weights.clone(), shape), &gpu.device());
+    let gradients = values(table.grad(&weighted.backward()).context("no gradient arrived")?)?;
+
+    let (rows, render) = (twins::rows(splats), |rows: &[Row]| {
+        twins::render_surface(rows, &camera, antialias).concat()
+    });
+    for (word, (got, expected)) in values(picture)?.into_iter().zip(render(&rows)).enumerate() {
+        let is_close = (f64::from(got) - expected).abs() < 2e-3;
+        ensure!(is_close, "word {} of pixel {} is {got}, not {expected}", word % 6, word / 6);
+    }
+    check_slopes(&gradients, &rows, |rows| {
+        render(rows).iter().zip(&weights).map(|(it, &weight)| it * f64::from(weight)).sum()
+    })
+}
+
+fn check_slopes(gradients: &[f32], rows: &[Row], objective: impl Fn(&[Row]) -> f64) -> Result<()> {
     for (index, &got) in gradients.iter().enumerate() {
         let (splat, parameter) = (index / rows[0].len(), index % rows[0].len());
         let expected = twins::slope(|step| {
-            let mut moved = rows.clone();
+            let mut moved = rows.to_vec();
             moved[splat][parameter] += step;
             objective(&moved)
         });
@@ -102,4 +135,9 @@ fn this_driver_is_sound() {
     for (name, check) in CHECKS {
         check(&Gpu::for_tests()).expect(name);
     }
+}
+
+#[test]
+fn depths_and_normals_have_their_gradients_when_antialiased_and_crowded() {
+    check_surface(&Gpu::for_tests(), &twins::random_splats(45, 4), true).unwrap();
 }

@@ -44,8 +44,8 @@ pub fn write_cameras<'a>(
     io::write_json(path, &cameras.enumerate().map(entry).collect::<Vec<_>>())
 }
 
-/// In the order of their photos' names.
-pub fn read_cameras(path: &Path) -> Result<Vec<Camera>> {
+/// With their photos' names, and in that order.
+pub fn read_cameras(path: &Path) -> Result<Vec<(String, Camera)>> {
     let mut entries: Vec<Entry> = io::read_json(path)?;
     entries.sort_by(|a, b| a.img_name.cmp(&b.img_name));
     let camera = |it: &Entry| {
@@ -63,7 +63,7 @@ pub fn read_cameras(path: &Path) -> Result<Vec<Camera>> {
             path.display(),
             it.img_name
         );
-        Ok(camera)
+        Ok((it.img_name.clone(), camera))
     };
     entries.iter().map(camera).collect()
 }
@@ -134,7 +134,7 @@ mod tests {
         write_cameras(&path, [("a.jpg", camera)].into_iter()).unwrap();
         let entries: Vec<Entry> = io::read_json(&path).unwrap();
         assert_eq!(entries[0].rotation.map(|row| row[2]), [1.0, 0.0, 0.0]);
-        assert_eq!(read_cameras(&path).unwrap(), [camera]);
+        assert_eq!(read_cameras(&path).unwrap(), [("a.jpg".into(), camera)]);
         damage(&path, "cameras.json", || read_cameras(&path).map(drop));
     }
 

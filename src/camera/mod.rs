@@ -5,9 +5,11 @@ mod ground;
 mod layout;
 pub(crate) mod paths;
 mod pinhole;
+mod similarity;
 pub mod sphere;
 
 pub(crate) use ground::ground_normal;
 pub(crate) use layout::{Extent, point_of_attention, upward};
 pub use pinhole::Camera;
 pub(crate) use pinhole::pose_from_opengl;
+pub use similarity::{Similarity, best_rotation};

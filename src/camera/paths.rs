@@ -22,10 +22,23 @@ pub struct Orbit {
     /// The field of view across the picture's shorter side.
     pub fov: f64,
     /// The level direction in which the first frame looks, and how far down it looks.
-    heading: DVec3,
-    pitch: f64,
+    pub heading: DVec3,
+    pub pitch: f64,
     /// How far to swing to each side, when the photos do not go all the way round.
-    swing: Option<f64>,
+    pub swing: Option<f64>,
+}
+
+/// What is asked of an orbit. Whatever is `None` stays as it was chosen.
+#[derive(Clone, Copy, Default)]
+pub struct Direction {
+    pub centre: Option<DVec3>,
+    /// The circle's radius, and its height above the centre.
+    pub distance: Option<f64>,
+    pub height: Option<f64>,
+    /// In millimetres, for a picture 36 wide.
+    pub lens: Option<f64>,
+    /// In degrees. Less than a whole turn goes to and fro.
+    pub arc: Option<f64>,
 }
 
 impl Orbit {
@@ -83,6 +96,20 @@ impl Orbit {
             heading,
             pitch: DEFAULT_PITCH,
             swing: None,
+        }
+    }
+
+    pub fn directed(self, wish: &Direction, size: UVec2) -> Self {
+        let radius = wish.distance.unwrap_or(self.distance * self.pitch.cos());
+        let height = wish.height.unwrap_or(radius * self.pitch.tan());
+        let shorter_side = 36.0 * f64::from(size.min_element()) / f64::from(size.x);
+        Self {
+            target: wish.centre.unwrap_or(self.target),
+            distance: radius.hypot(height),
+            pitch: height.atan2(radius),
+            fov: wish.lens.map_or(self.fov, |lens| 2.0 * (0.5 * shorter_side / lens).atan()),
+            swing: wish.arc.map_or(self.swing, |arc| (arc < 360.0).then(|| 0.5 * arc.to_radians())),
+            ..self
         }
     }
 

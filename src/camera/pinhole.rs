@@ -97,6 +97,11 @@ impl Camera {
         Self { size, focal: self.focal * ratio, centre: self.centre * ratio, ..*self }
     }
 
+    /// The same field of view with sides `factor` times shorter, if that is over 1.
+    pub(crate) fn shrunk(&self, factor: f64) -> Self {
+        self.resized((self.size.as_dvec2() / factor.max(1.0)).as_uvec2().max(UVec2::ONE))
+    }
+
     /// The same vertical field of view in a picture of another size and shape.
     pub(crate) fn reframed(&self, size: UVec2) -> Self {
         let ratio = f64::from(size.y) / f64::from(self.size.y);

@@ -1,8 +1,9 @@
 //! Arguments that several commands take.
 
 use std::net::{IpAddr, TcpListener};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use glam::{DVec3, UVec2, Vec3};
 
 use super::messages::warn;
@@ -57,6 +58,10 @@ impl UpArg {
     pub fn applied_to(&self, splats: Splats) -> Splats {
         Splats { up: self.up.or(splats.up), ..splats }
     }
+
+    pub fn is_given(&self) -> bool {
+        self.up.is_some()
+    }
 }
 
 #[derive(clap::Args)]
@@ -100,6 +105,32 @@ pub fn parse_size(text: &str) -> Result<UVec2, String> {
 pub fn parse_downscale(text: &str) -> Result<f64, &'static str> {
     let is_sound = |factor: &f64| factor.is_finite() && *factor >= 1.0;
     text.parse().ok().filter(is_sound).ok_or("expected 1 or more, such as 2 for half the size")
+}
+
+pub fn parse_positive(text: &str) -> Result<f64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|it: &f64| it.is_normal() && *it > 0.0)
+        .ok_or("expected a number above zero")
+}
+
+pub fn parse_vector(text: &str) -> Result<DVec3, &'static str> {
+    numbers(text)
+        .map(DVec3::from)
+        .filter(|it| it.is_finite())
+        .ok_or("expected three numbers with commas between")
+}
+
+/// Refuses an output that would replace another file of the same command.
+pub fn ensure_distinct(other: &Path, output: &Path) -> Result<()> {
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    ensure!(
+        real(other) != real(output),
+        "{} would be overwritten: choose another name",
+        other.display()
+    );
+    Ok(())
 }
 
 pub fn parse_bytes(text: &str) -> Result<u64, String> {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{Camera, Dataset, Skipped, Splats, run};
+use crate::{Dataset, Skipped, Splats};
 
 /// Names from files may hold control characters, which a terminal would act on.
 fn printable(text: impl Display) -> String {
@@ -56,12 +56,6 @@ pub fn read_whole(path: &Path) -> Result<Splats> {
         warn(format_args!("dropped {dropped} splats of {} that are not finite", path.display()));
     }
     Ok(splats)
-}
-
-/// The cameras of the splats' run, if they have one. A broken file is only a warning.
-pub fn run_cameras(splats: &Path) -> Vec<Camera> {
-    let cameras = run::cameras_beside(splats);
-    cameras.inspect_err(|error| warn(format_args!("{error:#}"))).unwrap_or_default()
 }
 
 /// Says which model was taken if there was a choice, how many photos have masks, and what is amiss.

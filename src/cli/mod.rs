@@ -4,12 +4,17 @@
 
 mod arguments;
 mod bench;
+mod control;
 mod convert;
 mod devices;
+mod edits;
 mod eval;
 mod info;
 mod interrupt;
+mod mesh;
 mod messages;
+mod model;
+mod ortho;
 mod poses;
 mod progress;
 mod render;
@@ -32,6 +37,8 @@ Examples:
   gausplat train walk.mp4                 the same from a video
   gausplat view output/photos/splats.ply  look around in a browser
   gausplat render splats.ply -o film.mp4  film an orbit
+  gausplat mesh splats.ply -o mesh.glb    make a mesh
+  gausplat ortho splats.ply -o map.tif    draw a map
   gausplat convert splats.ply splats.sog  shrink for the web";
 
 /// Train 3D Gaussian splats from photos or a video
@@ -49,6 +56,8 @@ enum Command {
     View(view::Args),
     Render(render::Args),
     Convert(convert::Args),
+    Mesh(mesh::Args),
+    Ortho(ortho::Args),
     Eval(eval::Args),
     Info(info::Args),
     Bench(bench::Args),
@@ -75,6 +84,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Render(args) => render::run(args),
         Command::View(args) => view::run(args),
         Command::Convert(args) => convert::run(args),
+        Command::Mesh(args) => mesh::run(args),
+        Command::Ortho(args) => ortho::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Info(args) => info::run(args),
         Command::Bench(args) => bench::run(args),

@@ -63,6 +63,17 @@ impl Meter {
     }
 }
 
+/// A meter for each stage of some work in turn.
+#[derive(Default)]
+pub struct Stages(Option<(&'static str, Meter)>);
+
+impl Stages {
+    pub fn show(&mut self, stage: &'static str, unit: &'static str, done: usize, total: usize) {
+        self.0.take_if(|it| it.0 != stage);
+        self.0.get_or_insert_with(|| (stage, Meter::titled(stage, unit))).1.show(done, total, "");
+    }
+}
+
 /// Counts from the first report, since the time before it went on compiling kernels.
 #[derive(Default)]
 struct Pace(Option<(Instant, usize)>);

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::{Dataset, DatasetOptions, Meaning, Split};
+use crate::{Dataset, DatasetOptions, HoldOut, Meaning, Split};
 
 #[derive(clap::Args)]
 // A group is not made of flattened flags by itself.
-#[group(args = ["model", "images", "masks", "mask_means", "alpha_means"])]
+#[group(args = ["model", "images", "masks", "mask_means", "alpha_means", "hold_out"])]
 #[command(next_help_heading = "Scene")]
 pub struct SceneArgs {
     /// The model to use: a COLMAP folder, or another program's file [default: the largest]
@@ -19,6 +19,9 @@ pub struct SceneArgs {
     images: Option<PathBuf>,
     #[command(flatten)]
     masks: MaskArgs,
+    /// Which photos are held out for scoring; in `train` it implies --eval [default: eighth]
+    #[arg(long, value_name = "WHICH")]
+    hold_out: Option<HoldOutArg>,
 }
 
 #[derive(clap::Args)]
@@ -50,6 +53,10 @@ impl SceneArgs {
         DatasetOptions {
             model: self.model.clone(),
             images: self.images.clone(),
+            hold_out: self.hold_out.map(|it| match it {
+                HoldOutArg::Eighth => HoldOut::Eighth,
+                HoldOutArg::Sector => HoldOut::Sector,
+            }),
             ..self.masks.options()
         }
     }
@@ -57,6 +64,14 @@ impl SceneArgs {
     pub fn open(&self, scene: &Path) -> Result<Dataset> {
         Ok(Dataset::open_with(scene, &self.options())?)
     }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum HoldOutArg {
+    /// Every 8th by name, or the scene's own test split
+    Eighth,
+    /// An eighth that stand together, which tests views away from the photos
+    Sector,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

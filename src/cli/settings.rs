@@ -27,6 +27,9 @@ pub struct Settings {
     /// A TOML file of settings, laid over the preset
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Change one setting of config.toml, such as rates.scale=0.005; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    set: Vec<toml::Table>,
     /// [default: chosen from the scene]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000_000))]
     steps: Option<u32>,
@@ -42,6 +45,15 @@ pub struct Settings {
     /// Hold out every 8th photo, and score the result on those
     #[arg(long)]
     eval: bool,
+    /// Also score them every N steps, in the run's curve.csv; implies --eval
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000_000))]
+    eval_every: Option<u32>,
+    /// Make the splats lie on surfaces, for `mesh`, `ortho` and depth passes
+    #[arg(long)]
+    surface: bool,
+    /// Depth maps from a sensor or a network, named as the photos: 16-bit PNG, EXR or float TIFF
+    #[arg(long, value_name = "DIR")]
+    depths: Option<PathBuf>,
     /// The same seed gives the same bytes on the same device [default: 0]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
     seed: Option<i64>,
@@ -91,13 +103,18 @@ impl Settings {
         };
         let config =
             config.filter(|it| self.preset.is_none() || it.shares_preset(&fresh)).unwrap_or(fresh);
+        let is_scored =
+            self.eval || self.eval_every.is_some() || self.scene.options().hold_out.is_some();
         let switch = |on: bool, off: bool| (on || off).then_some(on.into());
-        let flags: [(&str, Option<toml::Value>); 13] = [
+        let flags: [(&str, Option<toml::Value>); 16] = [
             ("steps", self.steps.map(Into::into)),
             ("max_splats", self.max_splats.map(Into::into)),
             ("sh_degree", self.sh_degree.map(Into::into)),
             ("downscale", self.downscale.map(Into::into)),
-            ("eval", switch(self.eval, false)),
+            ("eval", switch(is_scored, false)),
+            ("eval_every", self.eval_every.map(Into::into)),
+            ("surface", switch(self.surface, false)),
+            ("depths", self.depths.as_ref().map(toml::Value::try_from).transpose()?),
             ("seed", self.seed.map(Into::into)),
             ("checkpoint_every", self.checkpoint_every.map(Into::into)),
             ("antialias", switch(self.antialias, false)),
@@ -107,7 +124,16 @@ impl Settings {
             ("refine_poses", switch(self.refine_poses, self.no_refine_poses)),
             ("scene", Some(toml::Value::try_from(self.scene.options())?)),
         ];
-        config
-            .with(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+        let flags = flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+        self.set.iter().try_fold(config.with(flags.collect())?, |it, layer| it.with(layer.clone()))
     }
+}
+
+/// A value that is no TOML is text, which spares the quotes around `auto` or a path.
+fn parse_setting(text: &str) -> Result<toml::Table, &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as loss.ssim=0.2")?;
+    let value = value.trim().parse().unwrap_or(toml::Value::from(value.trim()));
+    let mut parts = key.trim().rsplitn(2, '.');
+    let setting = toml::Table::from_iter([(parts.next().unwrap_or_default().into(), value)]);
+    Ok(parts.fold(setting, |it, section| toml::Table::from_iter([(section.into(), it.into())])))
 }

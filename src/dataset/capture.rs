@@ -51,6 +51,8 @@ pub struct Source {
     pub other_models: Vec<PathBuf>,
     pub photo_folder: PathBuf,
     pub points: Option<PathBuf>,
+    /// Whether the model says which photos are for testing.
+    pub has_own_split: bool,
 }
 
 /// Posed photos, and the sparse points that training starts from.
@@ -150,6 +152,13 @@ impl Dataset {
     }
 
     /// The views of a split, to be loaded `downscale` times smaller.
+    pub(crate) fn transform(&mut self, by: &crate::camera::Similarity) {
+        for camera in self.views.iter_mut().flat_map(|it| [&mut it.camera, &mut it.source]) {
+            *camera = by.apply_to_camera(camera);
+        }
+        self.points.iter_mut().for_each(|it| it.position = by.apply(it.position));
+    }
+
     pub(crate) fn split_at_scale(&self, split: Split, downscale: f64) -> Vec<View> {
         self.split(split).into_iter().map(|view| view.downscaled(downscale)).collect()
     }

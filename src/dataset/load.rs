@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use fast_image_resize::PixelType;
-use glam::UVec2;
+use glam::{DVec2, UVec2};
 use image::DynamicImage;
 
 use super::decode::{decode, decode_photo};
@@ -116,13 +116,38 @@ impl View {
         (rim != UVec2::ZERO).then(|| pixels.map(|it| if keeps(it) { u8::MAX } else { 0 }).collect())
     }
 
-    fn undistorted(&self, photo: &Distorted) -> Photo {
+    /// Finds a ray in the photo, by its slope in this view.
+    pub(super) fn locator(&self) -> impl Fn(DVec2) -> Option<DVec2> + Copy {
         let turn = self.face.map(|(face, lens)| (face.turn().transpose(), lens));
-        let locate = |slope: glam::DVec2| match &turn {
-            Some((turn, lens)) => lens.pixel_in(&self.source, *turn * slope.extend(1.0)),
+        move |slope| match turn {
+            Some((turn, lens)) => lens.pixel_in(&self.source, turn * slope.extend(1.0)),
             None => self.distortion.pixel_in(&self.source, slope),
+        }
+    }
+
+    /// The slope in this view of the ray through a pixel of the photo, if the view shows it.
+    pub(crate) fn slope_through(&self, pixel: DVec2) -> Option<DVec2> {
+        const STEPS: u32 = 32;
+        let (locate, camera) = (self.locator(), self.camera);
+        let start = |index: u32| {
+            let share =
+                (glam::uvec2(index % STEPS, index / STEPS).as_dvec2() + 0.5) / f64::from(STEPS);
+            let slope = (share * camera.size.as_dvec2() - camera.centre) / camera.focal;
+            Some((locate(slope)?.distance(pixel), slope))
         };
-        let shape = (self.source.size, turn.is_some_and(|(_, lens)| lens.is_panorama()));
+        let mut slope = (0..STEPS * STEPS).filter_map(start).min_by(|a, b| a.0.total_cmp(&b.0))?.1;
+        // Newton's method, with short steps so that it stays within the photo.
+        for _ in 0..30 {
+            let here = locate(slope)?;
+            let [x, y] = DVec2::AXES.map(|axis| Some((locate(slope + 1e-7 * axis)? - here) * 1e7));
+            slope += 0.5 * (glam::DMat2::from_cols(x?, y?).inverse() * (pixel - here));
+        }
+        (locate(slope)?.distance(pixel) < 0.01).then_some(slope)
+    }
+
+    fn undistorted(&self, photo: &Distorted) -> Photo {
+        let locate = self.locator();
+        let shape = (self.source.size, self.face.is_some_and(|(_, lens)| lens.is_panorama()));
         let deep = photo.deep.as_ref().map(|it| undistort(&self.camera, locate, shape, it, None).0);
         let (texels, has_source) =
             undistort(&self.camera, locate, shape, &photo.texels, photo.counts.as_deref());

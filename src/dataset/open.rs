@@ -16,8 +16,9 @@ use super::locate::{self, Found};
 use super::mask_pixels::{DrawnOn, drawn_on};
 use super::masks::{Wanted, find_masks};
 use super::names::stem;
-use super::options::{DatasetOptions, Rules};
+use super::options::{DatasetOptions, HoldOut, Rules};
 use super::reconstruction::{Image, Reconstruction};
+use super::sector::hold_out_sector;
 use super::view::{Files, View};
 use crate::error::Error;
 use crate::geo::GeoReference;
@@ -116,13 +117,25 @@ fn open(
         }
     });
     let (views, skipped): (Vec<_>, _) = opened.partition_map(|it| it);
-    let views: Vec<_> = views.into_iter().flatten().collect();
+    let mut views: Vec<_> = views.into_iter().flatten().collect();
+    let is_sector = options.hold_out == Some(HoldOut::Sector);
+    if is_sector {
+        hold_out_sector(&mut views);
+    }
+    let has_own_split = !is_sector && model.images.iter().any(|it| it.held_out == Some(true));
     let (points, cloud) =
         choose_points((&model, &others.read), &views, options.rules, &mut warnings)?;
     let geo = GeoReference::beside(&model.path)?.or(model.geo);
     let (format, other_models) = (model.format, others.paths);
-    let source =
-        Source { model: model.path, format, reason, other_models, photo_folder, points: cloud };
+    let source = Source {
+        model: model.path,
+        format,
+        reason,
+        other_models,
+        photo_folder,
+        points: cloud,
+        has_own_split,
+    };
     let dataset = Dataset { source, views, points, skipped, warnings, geo };
     dataset.ensure_usable(dataset.views.len(), &[])?;
     Ok(dataset)

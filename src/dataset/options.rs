@@ -17,6 +17,17 @@ pub enum Meaning {
     Off,
 }
 
+/// Which photos are held out for scoring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum HoldOut {
+    /// Every 8th by name, unless the model has its own split.
+    Eighth,
+    /// The eighth that are nearest to the middle photo, so that none has a training photo next door.
+    Sector,
+}
+
 /// A run that the first release began goes on with the scene as that release read it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,6 +52,25 @@ pub struct DatasetOptions {
     pub mask_means: Option<Meaning>,
     /// What a photo's alpha channel means. By default, [`Meaning::Transparent`].
     pub alpha_means: Option<Meaning>,
+    /// By default, [`HoldOut::Eighth`].
+    pub hold_out: Option<HoldOut>,
     #[serde(skip)]
     pub(crate) rules: Rules,
+}
+
+impl DatasetOptions {
+    /// With `other`'s choice wherever this has none.
+    pub(crate) fn or(&self, other: Self) -> Self {
+        // A run may have been given these from another working folder.
+        let found = |path: Option<PathBuf>| path.filter(|it| it.exists());
+        Self {
+            model: self.model.clone().or(found(other.model)),
+            images: self.images.clone().or(found(other.images)),
+            masks: self.masks.clone().or(found(other.masks)),
+            mask_means: self.mask_means.or(other.mask_means),
+            alpha_means: self.alpha_means.or(other.alpha_means),
+            hold_out: self.hold_out.or(other.hold_out),
+            rules: self.rules,
+        }
+    }
 }

@@ -1,5 +1,7 @@
-//! Changing splats on the host.
+//! Changing splats: cropping, moving, cleaning and thinning them.
 
-mod convert;
+mod edits;
+mod region;
 
-pub use convert::Conversion;
+pub use edits::Edits;
+pub use region::{Region, turn_of};

@@ -35,19 +35,19 @@ impl Film {
             "-i",
             "-",
         ]);
-        // Players want 4:2:0 in BT.709. That needs even sides, so an odd one repeats its edge.
-        let (UVec2 { x: right, y: bottom }, [width, height]) =
-            (size % 2, (size + size % 2).to_array());
-        let filters = format!(
-            "pad={width}:{height},fillborders=right={right}:bottom={bottom}:mode=smear,\
-             scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,\
-             setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc={SRGB}"
-        );
-        command.args(["-vf", &filters, "-colorspace", "bt709", "-color_primaries", "bt709"]);
-        command.args(["-color_trc", SRGB, "-color_range", "tv"]);
-        // ffmpeg's default depends on how it was built, and may be one that ignores the quality.
-        let encoder = if extension == "webm" { "libvpx-vp9" } else { "libx264" };
-        command.args(["-c:v", encoder, "-crf", "18", "-b:v", "0"]);
+        let encoder = match extension.as_str() {
+            // A palette for each frame, since one for all would keep them all in memory.
+            "gif" => {
+                command.args([
+                    "-vf",
+                    "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1",
+                ]);
+                "gif"
+            }
+            // ffmpeg's default depends on how it was built, and may be one that ignores the quality.
+            "webm" => as_video(&mut command, size, "libvpx-vp9"),
+            _ => as_video(&mut command, size, "libx264"),
+        };
         command.args(["-f", if extension == "mkv" { "matroska" } else { &extension }]);
         // With its index at the front, a film plays while it downloads.
         if ["mp4", "mov"].contains(&extension.as_str()) {
@@ -88,4 +88,18 @@ impl Film {
             .finish_as(&self.path)
             .with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+fn as_video(command: &mut Command, size: UVec2, encoder: &'static str) -> &'static str {
+    // Players want 4:2:0 in BT.709. That needs even sides, so an odd one repeats its edge.
+    let (UVec2 { x: right, y: bottom }, [width, height]) = (size % 2, (size + size % 2).to_array());
+    let filters = format!(
+        "pad={width}:{height},fillborders=right={right}:bottom={bottom}:mode=smear,\
+             scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,\
+             setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc={SRGB}"
+    );
+    command.args(["-vf", &filters, "-colorspace", "bt709", "-color_primaries", "bt709"]);
+    command.args(["-color_trc", SRGB, "-color_range", "tv"]);
+    command.args(["-c:v", encoder, "-crf", "18", "-b:v", "0"]);
+    encoder
 }

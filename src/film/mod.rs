@@ -1,9 +1,13 @@
 //! Rendering many cameras to stills, folders of frames and films.
 
+mod destination;
+mod export;
 mod ffmpeg;
-mod frames;
 mod panorama;
+mod passes;
 mod shoot;
+mod write;
 
-pub use frames::{Destination, Look, Medium};
+pub use destination::{Destination, Medium};
+pub use passes::{Look, Pass};
 pub use shoot::{CameraPath, Shoot};

@@ -111,6 +111,12 @@ pub fn cross(a: Vec3, b: Vec3) -> Vec3 {
     )
 }
 
+/// Finite even for a vector of zeros.
+#[cube]
+pub fn inverse_length(vector: Vec3) -> f32 {
+    vector.dot(vector).max(1e-30).inverse_sqrt()
+}
+
 /// Names for a vector's lanes. `#[cube]` code calls the twins in [`LanesExpand`].
 pub trait Lanes: Sized {
     fn x(self) -> f32 {

@@ -7,14 +7,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use etcetera::BaseStrategy;
 
 use super::launch::Variant;
 use super::shader::Shader;
-use crate::io::checksum;
+use crate::io::{cache, checksum};
 
-/// Names the folder to use in place of the system's. If empty, nothing is cached.
-const FOLDER: &str = "GAUSPLAT_CACHE";
 /// The most pairs of a build and an adapter whose shaders are kept.
 const MOST_SETS: usize = 8;
 const SET_PREFIX: &str = "shaders-";
@@ -27,12 +24,7 @@ pub struct ShaderCache {
 impl ShaderCache {
     /// None if there is no place for it, or if the linker gave this binary no identity.
     pub fn open(adapter: impl Hash) -> Option<Self> {
-        let root = match std::env::var_os(FOLDER) {
-            Some(folder) if folder.is_empty() => return None,
-            Some(folder) => folder.into(),
-            None => etcetera::choose_base_strategy().ok()?.cache_dir().join("gausplat"),
-        };
-        Some(Self::within(&root, (buildid::build_id()?, adapter)))
+        Some(Self::within(&cache::folder()?, (buildid::build_id()?, adapter)))
     }
 
     fn within(root: &Path, identity: impl Hash) -> Self {

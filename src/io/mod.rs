@@ -1,8 +1,10 @@
 //! File plumbing shared by datasets, splats and runs.
 
 pub mod archive;
+pub mod cache;
 mod child;
 mod files;
+pub mod gltf;
 mod names;
 pub mod ply;
 mod shell;

@@ -172,7 +172,7 @@ impl Retraced {
 
 /// Sums one row of the block for one hit, from each pixel's (w, q) and gradient.
 #[cube]
-fn sum_row(
+pub fn sum_row(
     hit: &Hit,
     row: usize,
     shares: &Array<Vec2>,
@@ -292,7 +292,7 @@ fn blend_backward(
 /// The gradients of this thread's row, from those of each thread's own two pixels. Were they read
 /// from memory, a driver might read them again in every run.
 #[cube]
-fn row_gradients(left: Vec4, right: Vec4, regrouper: &mut Regrouper) -> Array<Vec3> {
+pub fn row_gradients(left: Vec4, right: Vec4, regrouper: &mut Regrouper) -> Array<Vec3> {
     let mut red_green = Array::<Vec4>::new(RUN);
     let mut blue = Array::<Vec4>::new(RUN);
     #[unroll]

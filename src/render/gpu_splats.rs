@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use super::colours::{COLOUR_COLUMNS, Precision};
 use super::table::{CLUSTER, Table, cell, read_cell};
 use crate::error::Error;
-use crate::gpu::Gpu;
 use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
 use crate::splats::Splat;
 
 /// Position and opacity logit; log scale and its floor; rotation.
@@ -38,6 +38,13 @@ impl GpuSplats {
             precision,
             len: 0,
         })
+    }
+
+    /// Splats that can only be painted as a surface.
+    pub fn without_colours(geometry: &Buffer, len: usize) -> Self {
+        let geometry = Table { buffer: geometry.clone(), columns: GEOMETRY_COLUMNS };
+        let colour = std::array::from_fn(|_| geometry.clone());
+        Self { geometry, colour, precision: Precision::Compact, len }
     }
 
     pub fn upload(gpu: &Gpu, splats: &[Splat]) -> Result<Self> {
@@ -150,6 +157,15 @@ impl Gaussian {
             vec3(two * (x * y - w * z), 1.0 - two * (x * x + z * z), two * (y * z + w * x));
         let third = vec3(two * (x * z + w * y), two * (y * z - w * x), 1.0 - two * (x * x + y * y));
         Mat3 { x: first, y: second, z: third }
+    }
+
+    /// The quaternion's gradient, from that by a turn of the splat about the world's axes.
+    pub fn by_rotation(&self, torque: Vec3) -> Vec4 {
+        let q = self.rotation;
+        let axis = vec3(q.y(), q.z(), q.w());
+        let by_axis = torque.times(q.x()) + cross(torque, axis);
+        let by_q = vec4(-torque.dot(axis), by_axis.x(), by_axis.y(), by_axis.z());
+        by_q.times(2.0f32 / q.dot(q).max(1e-30))
     }
 
     /// The principal axes, each one standard deviation long: the R·S of Σ = R·S·Sᵀ·Rᵀ (Kerbl et

@@ -51,6 +51,11 @@ impl Block {
         }
     }
 
+    /// The centre of its first pixel.
+    pub fn first_centre(&self) -> Vec2 {
+        vec2(self.left as f32 + 0.5, self.top as f32 + 0.5)
+    }
+
     /// Whether the block's `index`th pixel is in the picture, and it or the nearest that is.
     pub fn pixel(&self, index: usize, tiling: &Tiling) -> (bool, usize) {
         let (x, y) = (self.left + index as u32 % BLOCK_SIDE, self.top + index as u32 / BLOCK_SIDE);
@@ -165,8 +170,7 @@ impl Hits {
             let it = Projected::load(projected, splat as usize);
             let shape = it.shape.times(STRETCH);
             let (a, b, d) = (shape.x(), shape.y(), shape.z());
-            let first = vec2(self.block.left as f32 + 0.5, self.block.top as f32 + 0.5);
-            let offset = first - it.centre;
+            let offset = self.block.first_centre() - it.centre;
             let log_opacity = it.opacity.ln() * LOG2_E;
             self.shapes[lane] = vec4(a, b, vec2(a, b).dot(offset), d);
             self.looks[lane] = vec4(d * offset.y(), log_opacity, it.colour.x(), it.colour.y());

@@ -4,8 +4,10 @@
 mod bin;
 mod blend;
 mod blend_backward;
+mod blend_surface;
 mod colours;
 mod depth;
+mod footprint;
 mod gpu_splats;
 mod harmonics;
 mod hits;
@@ -17,6 +19,8 @@ mod rasterize;
 mod regroup;
 mod renderer;
 mod sums;
+mod surface_backward;
+mod surfel;
 mod table;
 mod tiling;
 mod uniforms;
@@ -25,8 +29,9 @@ mod uniforms;
 mod tests;
 pub(crate) mod twins;
 
-pub(crate) use bin::Status;
+pub(crate) use bin::{Bins, Status};
 pub(crate) use blend_backward::BlendGradient;
+pub(crate) use blend_surface::SURFACE_WORDS;
 pub(crate) use colours::Precision;
 pub(crate) use depth::DepthOrder;
 pub(crate) use gpu_splats::GpuSplats;
@@ -34,18 +39,20 @@ pub(crate) use pipeline::{PendingPicture, Pipeline};
 pub(crate) use project::Paint;
 pub(crate) use rasterize::Rasterizer;
 pub use renderer::Renderer;
+pub(crate) use surface_backward::SurfaceGradient;
 pub(crate) use table::Table;
 pub(crate) use uniforms::{CameraUniforms, RenderSettings};
 
 /// The device functions that the training kernels share with the renderer.
 pub(crate) mod device {
+    pub use super::blend_surface::SurfaceTexel;
     pub use super::colours::{
         COLOUR_COLUMNS, fetch_channel, load_channel, store_channel, unpack_channel,
     };
+    pub use super::footprint::Footprint;
     pub use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian};
-    pub use super::project::Footprint;
     pub use super::project_backward::{Shading, project_backward};
-    pub use super::projected::PROJECTED_WORDS;
+    pub use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
     pub use super::sums::{Sums, VOID, peak_of};
     pub use super::table::cell;
 }

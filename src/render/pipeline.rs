@@ -5,7 +5,6 @@ use glam::UVec2;
 use image::Rgba32FImage;
 
 use super::bin::Bins;
-use super::depth::DepthOrder;
 use super::gpu_splats::GpuSplats;
 use super::project::Paint;
 use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
@@ -14,6 +13,7 @@ use super::uniforms::CameraUniforms;
 use crate::camera::Camera;
 use crate::error::is_out_of_memory;
 use crate::gpu::{Buffer, Gpu, Reading, Staging};
+use crate::picture::SurfacePicture;
 
 pub struct Pipeline {
     gpu: Gpu,
@@ -25,7 +25,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// A pipeline for up to `splats`, which draws larger pictures than `pixels` in bands.
     pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
-        let pixels = pixels.min(gpu.max_words() / 4).max(Camera::MAX_SIDE as usize);
+        let pixels = pixels.min(gpu.max_words() / 4).max(2 * Camera::MAX_SIDE as usize);
         Ok(Self {
             gpu: gpu.clone(),
             projected: gpu.alloc(splats * PROJECTED_WORDS)?,
@@ -35,26 +35,18 @@ impl Pipeline {
     }
 
     /// The most pixels in a band.
-    pub fn pixels(&self) -> usize {
-        self.rasterizer.image.words() / 4
+    pub fn pixels(&self, paint: Paint) -> usize {
+        self.rasterizer.image.words() / paint.words()
     }
 
-    /// Queues one band's worth of picture, as [`Rasterizer::draw`] does.
+    /// Queues one band's worth of picture, as [`Rasterizer::draw_model`] does.
     pub fn draw(&self, model: &GpuSplats, camera: &CameraUniforms) -> Bins {
         self.draw_roughly(model, camera, TRANSMITTANCE_MIN)
     }
 
     /// As [`Self::draw`], without what lies behind a block that lets less than `faintest` through.
     pub fn draw_roughly(&self, model: &GpuSplats, camera: &CameraUniforms, faintest: f32) -> Bins {
-        let Self { gpu, projected, rasterizer, .. } = self;
-        model.project(gpu, camera, Paint::Colour, projected, Some(&rasterizer.binner));
-        let order = DepthOrder::beyond(camera.near);
-        rasterizer.draw(
-            (projected, model.len),
-            camera.size(),
-            order,
-            faintest.max(TRANSMITTANCE_MIN),
-        )
+        self.rasterizer.draw_model((model, &self.projected), camera, Paint::Colour, faintest)
     }
 
     /// Leaves one band's worth of picture, whole, in the rasteriser's image.
@@ -63,18 +55,10 @@ impl Pipeline {
         model: &GpuSplats,
         camera: &CameraUniforms,
         paint: Paint,
-    ) -> Result<()> {
-        let Self { gpu, projected, rasterizer, .. } = self;
-        rasterizer.until_whole(|it| {
-            model.project(gpu, camera, paint, projected, Some(&it.binner));
-            it.draw(
-                (projected, model.len),
-                camera.size(),
-                DepthOrder::beyond(camera.near),
-                TRANSMITTANCE_MIN,
-            )
-        })?;
-        Ok(())
+    ) -> Result<Bins> {
+        let Self { projected, rasterizer, .. } = self;
+        rasterizer
+            .until_whole(|it| it.draw_model((model, projected), camera, paint, TRANSMITTANCE_MIN))
     }
 
     /// A premultiplied picture on the host.
@@ -95,8 +79,8 @@ impl Pipeline {
         paint: Paint,
     ) -> Result<PendingPicture> {
         let size = camera.size();
-        let mut picture = PendingPicture { size, arrived: Vec::new(), last: None };
-        let mut bands = Rasterizer::bands(size, self.pixels());
+        let mut picture = PendingPicture { size, paint, arrived: Vec::new(), last: None };
+        let mut bands = Rasterizer::bands(size, self.pixels(paint));
         bands.reverse();
         while let Some(rows) = bands.pop() {
             match self.draw_whole(model, &camera.band(&rows), paint) {
@@ -105,10 +89,10 @@ impl Pipeline {
                     bands.extend([middle..rows.end, rows.start..middle]);
                     continue;
                 }
-                drawn => drawn?,
+                drawn => drop(drawn?),
             }
             picture.receive()?;
-            let band = self.rasterizer.image.part(0, 4 * rows.len() * size.x as usize);
+            let band = self.rasterizer.image.part(0, paint.words() * rows.len() * size.x as usize);
             picture.last = Some(self.gpu.start_read(&[&band], &self.staging));
         }
         Ok(picture)
@@ -118,13 +102,14 @@ impl Pipeline {
 /// A picture on its way from the GPU.
 pub struct PendingPicture {
     size: UVec2,
+    paint: Paint,
     arrived: Vec<f32>,
     last: Option<Reading>,
 }
 
 impl PendingPicture {
     fn receive(&mut self) -> Result<()> {
-        let total = 4 * self.size.as_u64vec2().element_product() as usize;
+        let total = self.paint.words() * self.size.as_u64vec2().element_product() as usize;
         self.last.take().map_or(Ok(()), |band| {
             self.arrived.reserve_exact(total - self.arrived.len());
             band.wait_with(|bytes| self.arrived.extend_from_slice(bytemuck::cast_slice(bytes[0])))
@@ -134,5 +119,11 @@ impl PendingPicture {
     pub fn wait(mut self) -> Result<Rgba32FImage> {
         self.receive()?;
         Ok(Rgba32FImage::from_raw(self.size.x, self.size.y, self.arrived).expect("bands fill it"))
+    }
+
+    /// For a picture that was painted as a surface.
+    pub fn wait_for_surface(mut self) -> Result<SurfacePicture> {
+        self.receive()?;
+        Ok(SurfacePicture { size: self.size, words: self.arrived })
     }
 }

@@ -1,24 +1,32 @@
-//! Projection: from splats in the world to ellipses on the screen. The covariance there is
-//! J·W·Σ·Wᵀ·Jᵀ (Zwicker et al. 2001, EWA Volume Splatting; Kerbl et al. 2023, 3DGS).
+//! Projection: from splats in the world to painted ellipses on the screen.
 
 use super::bin::Binner;
+use super::blend_surface::SURFACE_WORDS;
 use super::colours::{load_channel, shade};
 use super::depth::{DepthOrder, depth_key};
+use super::footprint::Footprint;
 use super::gpu_splats::{Gaussian, GpuSplats};
 use super::harmonics::basis;
 use super::projected::{ALPHA_MIN, Projected, covers_a_pixel, pixel_bounds};
+use super::surfel::Surfel;
 use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu};
-
-/// Added to the variance on the screen, so that no splat slips between pixels.
-pub const DILATION: f32 = 0.3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Paint {
     Colour,
     /// Each splat's distance along the camera's axis, in place of its colour.
     Depth,
+    /// Each splat's plane, for depths and normals.
+    Surface,
+}
+
+impl Paint {
+    /// In a pixel of the picture.
+    pub fn words(self) -> usize {
+        if self == Self::Surface { SURFACE_WORDS } else { 4 }
+    }
 }
 
 impl GpuSplats {
@@ -53,79 +61,12 @@ impl GpuSplats {
                 DepthOrder::beyond(camera.near),
                 self.len,
                 paint == Paint::Depth,
+                paint == Paint::Surface,
+                camera.is_parallel != 0,
                 self.precision.is_compact(),
                 binner.is_some(),
             )
         });
-    }
-}
-
-/// The steps from a Gaussian to its ellipse, which the backward pass retraces.
-#[derive(CubeType, Clone, Copy)]
-#[expand(derive(Clone, Copy))]
-pub struct Footprint {
-    /// From the camera to the splat, in the world.
-    pub offset: Vec3,
-    pub depth: f32,
-    /// From the principal point to the splat, in pixels.
-    pub slope: Vec2,
-    /// The rows of the perspective Jacobian, in the camera's frame.
-    pub jacobian_x: Vec3,
-    pub jacobian_y: Vec3,
-    pub axes: Mat3,
-    /// How far each of the three axes reaches along the screen's x and y.
-    pub spread_x: Vec3,
-    pub spread_y: Vec3,
-    /// The covariance's determinant before and after dilation, and its dilated yy entry.
-    pub sharp_determinant: f32,
-    pub determinant: f32,
-    pub variance_y: f32,
-    pub shape: Vec3,
-    pub opacity: f32,
-}
-
-#[cube]
-impl Footprint {
-    pub fn of(gaussian: &Gaussian, camera: &CameraUniforms) -> Footprint {
-        let to_world = camera.axes();
-        let offset = gaussian.position - camera.position.get();
-        let local = to_world.apply_transposed(offset);
-        let inverse_depth = 1.0f32 / local.z();
-        let slope =
-            vec2(camera.x.focal * local.x(), camera.y.focal * local.y()).times(inverse_depth);
-        let held_x = slope.x().max(camera.x.low).min(camera.x.high);
-        let held_y = slope.y().max(camera.y.low).min(camera.y.high);
-        let jacobian_x = vec3(camera.x.focal, 0.0, -held_x).times(inverse_depth);
-        let jacobian_y = vec3(0.0, camera.y.focal, -held_y).times(inverse_depth);
-
-        let axes = gaussian.axes();
-        let spread_x = axes.apply_transposed(to_world.apply(jacobian_x));
-        let spread_y = axes.apply_transposed(to_world.apply(jacobian_y));
-        let (xx, yy) = (spread_x.dot(spread_x), spread_y.dot(spread_y));
-        // A cross product, because xx·yy − xy² cancels to noise for long thin splats.
-        let normal = cross(spread_x, spread_y);
-        let sharp_determinant = normal.dot(normal);
-        let determinant = sharp_determinant + DILATION * (xx + yy + DILATION);
-        let variance_y = yy + DILATION;
-        let a = (0.5f32 * variance_y / determinant).sqrt();
-        let b = -a * spread_x.dot(spread_y) / variance_y;
-        // Mip-Splatting's 2D filter (Yu et al. 2024) keeps the integral of a dilated splat.
-        let fade = select(camera.antialias != 0, (sharp_determinant / determinant).sqrt(), 1.0);
-        Footprint {
-            offset,
-            depth: local.z(),
-            slope,
-            jacobian_x,
-            jacobian_y,
-            axes,
-            spread_x,
-            spread_y,
-            sharp_determinant,
-            determinant,
-            variance_y,
-            shape: vec3(a, b, (0.5f32 / variance_y).sqrt()),
-            opacity: gaussian.opacity() * fade,
-        }
     }
 }
 
@@ -143,6 +84,8 @@ fn project(
     order: DepthOrder,
     len: usize,
     #[comptime] paints_depth: bool,
+    #[comptime] paints_surface: bool,
+    #[comptime] is_parallel: bool,
     #[comptime] is_compact: bool,
     #[comptime] finds_keys: bool,
 ) {
@@ -150,13 +93,23 @@ fn project(
     if splat >= len {
         terminate!();
     }
-    let footprint = Footprint::of(&Gaussian::load(geometry, splat), &camera);
+    let gaussian = Gaussian::load(geometry, splat);
+    let footprint = if is_parallel {
+        Footprint::parallel(&gaussian, &camera)
+    } else {
+        Footprint::of(&gaussian, &camera)
+    };
     let (shape, opacity, depth) = (footprint.shape, footprint.opacity, footprint.depth);
     let centre = footprint.slope + vec2(camera.x.centre, camera.y.centre);
     let bounds = pixel_bounds(centre, shape, opacity, camera.x.size, camera.y.size);
     if depth > camera.near && opacity >= ALPHA_MIN && covers_a_pixel(bounds) {
+        let mut spare = Vec2::new(0.0);
         let colour = if paints_depth {
             Vec3::new(depth)
+        } else if paints_surface {
+            let surfel = Surfel::of(&gaussian, &footprint, &camera);
+            spare = surfel.slopes;
+            surfel.normal
         } else {
             let basis = basis(footprint.offset.normalize(), camera.sh_degree);
             vec3(
@@ -166,14 +119,15 @@ fn project(
             )
         };
         // One broken splat must not spoil every pixel that it touches.
-        if is_finite((colour + shape).dot(Vec3::new(1.0)) + footprint.determinant + opacity) {
+        let sum = (colour + shape).dot(Vec3::new(1.0)) + spare.x() + spare.y();
+        if is_finite(sum + footprint.determinant + opacity) {
             let visible = Projected {
                 centre,
                 opacity,
                 depth,
                 shape,
-                colour: colour.max(Vec3::new(0.0)),
-                spare: Vec2::new(0.0),
+                colour: if paints_surface { colour } else { colour.max(Vec3::new(0.0)) },
+                spare,
             };
             visible.store(projected, splat);
             if finds_keys {

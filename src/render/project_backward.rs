@@ -4,9 +4,10 @@ use anyhow::Result;
 use burn::tensor::Tensor;
 
 use super::colours::{COLOUR_COLUMNS, Precision, load_channel, shade, store_channel};
+use super::footprint::{Footprint, SplatGradient};
 use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian, GpuSplats};
 use super::harmonics::{basis, direction_gradient};
-use super::project::{DILATION, Footprint, Paint};
+use super::project::Paint;
 use super::projected::{PROJECTED_WORDS, Projected};
 use super::table::{Table, cell};
 use super::uniforms::CameraUniforms;
@@ -92,15 +93,6 @@ impl Shading {
     }
 }
 
-/// The gradient of one splat's geometry, and its share of the camera's.
-#[derive(CubeType)]
-pub struct SplatGradient {
-    pub geometry: Gaussian,
-    /// By a shift of the splat in the world, and by a turn of it about the camera.
-    pub by_shift: Vec3,
-    pub by_turn: Vec3,
-}
-
 /// Carries `upstream` back from a splat that was in sight, once `shading` has taken its colour.
 /// Its `depth` and `spare` are not used.
 #[cube]
@@ -111,61 +103,11 @@ pub fn project_backward(
     camera: &CameraUniforms,
     upstream: &Projected,
 ) -> SplatGradient {
-    // To the covariance. Gradients by logarithms keep the power laws short.
-    let by_log_shape = upstream.shape * it.shape;
-    let by_log_opacity = upstream.opacity * it.opacity;
-    let by_log_fade = select(camera.antialias != 0, 0.5 * by_log_opacity, 0.0);
-    let by_determinant =
-        -(0.5 * (by_log_shape.x() + by_log_shape.y()) + by_log_fade) / it.determinant;
-    let by_sharp_determinant = by_determinant + by_log_fade / it.sharp_determinant.max(1e-30);
-    let by_xx = DILATION * by_determinant;
-    let by_xy = -upstream.shape.y() * it.shape.x() / it.variance_y;
-    let by_yy = by_xx + by_log_shape.dot(vec3(0.5, -0.5, -0.5)) / it.variance_y;
-    let by_normal = cross(it.spread_x, it.spread_y).times(2.0 * by_sharp_determinant);
-    let by_spread_x =
-        cross(it.spread_y, by_normal) + it.spread_x.times(2.0 * by_xx) + it.spread_y.times(by_xy);
-    let by_spread_y =
-        cross(by_normal, it.spread_x) + it.spread_y.times(2.0 * by_yy) + it.spread_x.times(by_xy);
-
-    // To the axes: stretching each, and turning all three.
-    let to_world = camera.axes();
-    let by_row_x = it.axes.apply(by_spread_x);
-    let by_row_y = it.axes.apply(by_spread_y);
-    let torque = cross(by_row_x, to_world.apply(it.jacobian_x))
-        + cross(by_row_y, to_world.apply(it.jacobian_y));
-    let q = gaussian.rotation;
-    let q_axis = vec3(q.y(), q.z(), q.w());
-    let by_q_axis = torque.times(q.x()) + cross(torque, q_axis);
-    let by_q = vec4(-torque.dot(q_axis), by_q_axis.x(), by_q_axis.y(), by_q_axis.z());
-
-    // To the position, through the centre and the Jacobian.
-    let by_jacobian_x = to_world.apply_transposed(by_row_x);
-    let by_jacobian_y = to_world.apply_transposed(by_row_y);
-    let follows_x = it.slope.x() > camera.x.low && it.slope.x() < camera.x.high;
-    let follows_y = it.slope.y() > camera.y.low && it.slope.y() < camera.y.high;
-    let by_held =
-        vec2(select(follows_x, by_jacobian_x.z(), 0.0), select(follows_y, by_jacobian_y.z(), 0.0));
-    let by_slope = upstream.centre - by_held.times(1.0 / it.depth);
-    let by_log_depth = -by_slope.dot(it.slope)
-        - by_jacobian_x.dot(it.jacobian_x)
-        - by_jacobian_y.dot(it.jacobian_y);
-    let by_local = vec3(by_slope.x() * camera.x.focal, by_slope.y() * camera.y.focal, by_log_depth);
-    let by_shift = to_world.apply(by_local.times(1.0 / it.depth));
-
+    let (by_spread_x, by_spread_y) = it.shape_backward(camera, upstream.shape, upstream.opacity);
+    let mut by = it.spread_backward(gaussian, camera, upstream, by_spread_x, by_spread_y);
     let by_direction = direction_gradient(shading.direction, camera.sh_degree, &shading.by_basis);
-    let inverse_distance = it.offset.dot(it.offset).inverse_sqrt();
-
-    SplatGradient {
-        geometry: Gaussian {
-            position: by_shift + by_direction.times(inverse_distance),
-            opacity_logit: by_log_opacity * (1.0 - gaussian.opacity()),
-            log_scale: by_spread_x * it.spread_x + by_spread_y * it.spread_y,
-            scale_floor: 0.0,
-            rotation: by_q.times(2.0f32 / q.dot(q).max(1e-30)),
-        },
-        by_shift,
-        by_turn: torque + cross(it.offset, by_shift),
-    }
+    by.geometry.position += by_direction.times(it.offset.dot(it.offset).inverse_sqrt());
+    by
 }
 
 #[cube]

@@ -9,8 +9,11 @@ use glam::UVec2;
 use super::bin::{Binner, Bins};
 use super::blend_backward::BlendGradient;
 use super::depth::DepthOrder;
+use super::gpu_splats::GpuSplats;
+use super::project::Paint;
 use super::projected::TRANSMITTANCE_MIN;
 use super::tiling::Tiling;
+use super::uniforms::CameraUniforms;
 use crate::gpu::{Buffer, Gpu, Graph, Operand};
 
 /// Buffers that turn projected splats into a picture. Each picture overwrites the last.
@@ -40,17 +43,22 @@ impl Rasterizer {
         (0..count).map(|band| edge(band)..edge(band + 1)).collect()
     }
 
-    /// Queues a picture of splats whose depth keys are in the binner. If it overflows the pair
-    /// buffer it is blank, and the status says so.
-    pub fn draw(
+    /// Queues a picture of a model, by way of `projected`. If it overflows the pair buffer it is
+    /// blank, and the status says so.
+    pub fn draw_model(
         &self,
-        (projected, len): (&Buffer, usize),
-        size: UVec2,
-        order: DepthOrder,
+        (model, projected): (&GpuSplats, &Buffer),
+        camera: &CameraUniforms,
+        paint: Paint,
         faintest: f32,
     ) -> Bins {
-        let bins = self.binner.bin(projected, len, size, order);
-        bins.blend(&self.gpu, projected, &self.image, faintest);
+        let Self { gpu, binner, image } = self;
+        model.project(gpu, camera, paint, projected, Some(binner));
+        let bins = binner.bin(projected, model.len, camera.size(), DepthOrder::beyond(camera.near));
+        match paint {
+            Paint::Surface => bins.blend_surface(gpu, projected, image, faintest),
+            _ => bins.blend(gpu, projected, image, faintest),
+        }
         bins
     }
 
@@ -64,7 +72,9 @@ impl Rasterizer {
     ) -> Result<Bins> {
         self.until_whole(|this| {
             this.binner.find_keys(projected, len, size, order);
-            this.draw((projected, len), size, order, TRANSMITTANCE_MIN)
+            let bins = this.binner.bin(projected, len, size, order);
+            bins.blend(&this.gpu, projected, &this.image, TRANSMITTANCE_MIN);
+            bins
         })
     }
 

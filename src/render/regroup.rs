@@ -13,7 +13,7 @@ pub const RUN: usize = LANES / SIDE;
 /// Words from one hit's pixels to the next's, from one hit's sums to the next's, and from one
 /// word's rows to the next's. They keep threads out of each other's banks.
 const PIXELS_STRIDE: usize = 2 * PIXELS + 4;
-const SUMS_STRIDE: usize = 136;
+const SUMS_STRIDE: usize = 152;
 const WORD_STRIDE: usize = 12;
 
 /// Thread `RUN`·row + hit owns that row of that hit, and in the end words row and 8 + row.
@@ -92,8 +92,10 @@ impl Regrouper {
             );
             let rest = if comptime!(words == SIDE + 1) {
                 both(both(sums[8], 4u32), 8u32)
-            } else {
+            } else if comptime!(words == SIDE + 3) {
                 exchange(exchange(sums[8], sums[9], 4u32), both(sums[10], 4u32), 8u32)
+            } else {
+                exchange(exchange(sums[8], sums[9], 4u32), exchange(sums[10], sums[11], 4u32), 8u32)
             };
             totals = vec2(exchange(even, odd, 4u32), both(rest, 16u32));
         } else {

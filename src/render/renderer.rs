@@ -12,7 +12,7 @@ use crate::camera::paths::Orbit;
 use crate::camera::{Camera, Extent};
 use crate::error::Error;
 use crate::gpu::Gpu;
-use crate::picture::{self, Picture};
+use crate::picture::{self, Picture, SurfacePicture};
 use crate::splats::Splats;
 
 /// Larger pictures are drawn in bands.
@@ -36,6 +36,13 @@ impl Renderer {
     pub fn render(&mut self, camera: &Camera) -> Result<Picture, Error> {
         camera.ensure_sound()?;
         Ok(Picture(self.paint(camera, Paint::Colour)?))
+    }
+
+    /// The depths and normals of what `camera` sees.
+    pub fn render_surface(&mut self, camera: &Camera) -> Result<SurfacePicture, Error> {
+        camera.ensure_sound()?;
+        let camera = self.settings.uniforms(camera);
+        Ok(self.pipeline.start_render(&self.model, &camera, Paint::Surface)?.wait_for_surface()?)
     }
 
     /// A renderer for a scene of this extent, and for pictures of about this many pixels.

@@ -65,6 +65,15 @@ impl Sums {
         Sums { first, second, third }
     }
 
+    /// Leaves them zeroed, for a row that holds no pulls and no peak.
+    pub fn take_last_three(sums: &mut [UVec4], splat: usize) -> Vec3 {
+        let (last, mut kept) = (sums[3 * splat + 2], UVec4::new(0u32));
+        kept.insert(0usize, last.extract(0usize));
+        sums[3 * splat + 2] = kept;
+        let steps = signed(last);
+        vec3(steps.y(), steps.z(), steps.w())
+    }
+
     /// Whether any pixel added to the gradient of the splat's opacity or colour.
     pub fn is_touched(&self) -> bool {
         let words = vec4(self.first.z(), self.second.z(), self.second.w(), self.third.x());

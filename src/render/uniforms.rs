@@ -33,6 +33,8 @@ uniforms! {
         near: f32,
         sh_degree: u32,
         antialias: u32,
+        /// Whether it is orthographic, and its focal lengths are in pixels a unit.
+        is_parallel: u32,
     }
 }
 
@@ -67,6 +69,7 @@ impl RenderSettings {
             near: self.near,
             sh_degree: 3,
             antialias: self.antialias.into(),
+            is_parallel: 0,
         }
     }
 }

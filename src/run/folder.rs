@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::{Checkpoint, TooNew};
-use crate::camera::{Camera, files};
 use crate::dataset::{RUN_LOCK as LOCK, RUN_POSES as POSES};
 use crate::io;
 use crate::io::unfinished::{self, Unfinished};
@@ -17,6 +16,7 @@ pub const RESULT: &str = "splats.ply";
 pub const CONFIG: &str = "config.toml";
 pub const CAMERAS: &str = "cameras.json";
 pub const REPORT: &str = "report.json";
+pub const CURVE: &str = "curve.csv";
 pub const RECORD: &str = "run.json";
 const CHECKPOINTS: &str = "checkpoints";
 const PREVIEWS: &str = "previews";
@@ -162,17 +162,17 @@ impl Folder {
     }
 }
 
-/// The cameras of the run that made `splats`, a result or a checkpoint; none if it has no run.
-pub fn cameras_beside(splats: &Path) -> Result<Vec<Camera>> {
+/// The folder of the run that made `splats`, a result or a checkpoint, if it has cameras.
+pub fn run_beside(splats: &Path) -> Option<PathBuf> {
     let folder = io::folder_of(splats);
-    let mut path = folder.join(CAMERAS);
+    let real = dunce::canonicalize(folder).ok()?;
     // The reference trainer keeps its results in point_cloud/iteration_N.
-    for level in folder.canonicalize().iter().flat_map(|it| it.ancestors()).take(2) {
-        if !path.is_file() && (level.ends_with(CHECKPOINTS) || level.ends_with("point_cloud")) {
-            path = level.with_file_name(CAMERAS);
-        }
-    }
-    if path.is_file() { files::read_cameras(&path) } else { Ok(Vec::new()) }
+    let inner = real
+        .ancestors()
+        .take(2)
+        .filter(|it| it.ends_with(CHECKPOINTS) || it.ends_with("point_cloud"));
+    let mut runs = [folder].into_iter().chain(inner.filter_map(Path::parent));
+    runs.find(|run| run.join(CAMERAS).is_file()).map(Into::into)
 }
 
 fn step_of(path: &Path) -> Option<usize> {
@@ -185,7 +185,7 @@ fn newest_first(mut paths: Vec<PathBuf>, extension: &str) -> Vec<PathBuf> {
     paths
 }
 
-fn remove(path: &Path) -> Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot delete {}", path.display())),

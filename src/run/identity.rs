@@ -13,6 +13,9 @@ pub struct Identity {
     pub photos: Vec<(String, Fingerprint)>,
     /// A checksum of the points' positions.
     pub points: u32,
+    /// A checksum of the depth maps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depths: Option<u32>,
 }
 
 impl Identity {
@@ -23,13 +26,21 @@ impl Identity {
             config: prepared.config.clone(),
             photos: photos.map(|it| (it.view.name.clone(), it.fingerprint.clone())).collect(),
             points: io::checksum(bytemuck::cast_slice(&positions)),
+            depths: prepared.depths.as_ref().map(|it| it.checksum()),
         }
     }
 
     /// The first thing that differs from the `saved` run, in words.
     pub fn difference(&self, saved: &Self) -> Option<String> {
         // How often a run is saved, and where its files lie, do not change what it learns.
-        const FREE: [&str; 4] = ["checkpoint_every", "scene.model", "scene.images", "scene.masks"];
+        const FREE: [&str; 6] = [
+            "checkpoint_every",
+            "eval_every",
+            "depths",
+            "scene.model",
+            "scene.images",
+            "scene.masks",
+        ];
         // These follow from the photos, so a change in those is the better explanation.
         const DERIVED: [&str; 2] = ["seeds.fill", "loss.faintest"];
         let changed_setting = |ignored: &[&str]| {
@@ -57,6 +68,7 @@ impl Identity {
             .or_else(|| {
                 (self.points != saved.points).then(|| "the scene's points have changed".into())
             })
+            .or_else(|| (self.depths != saved.depths).then(|| "the depth maps have changed".into()))
             .or_else(|| changed_setting(&[]))
     }
 }

@@ -1,9 +1,11 @@
 //! A run: a training with a folder, in which it keeps checkpoints, previews and its result.
 
 mod checkpoint;
+mod curve;
 mod folder;
 mod identity;
 mod output;
+mod provenance;
 mod record;
 mod report;
 mod request;
@@ -14,7 +16,8 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use folder::{CONFIG, Existing, Folder, RESULT, cameras_beside};
+pub use folder::{CONFIG, Existing, Folder, RESULT};
+pub use provenance::Provenance;
 pub use report::Report;
 pub use request::Request;
 pub use session::{Event, Run};

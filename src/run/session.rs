@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::curve::{self, Row};
 use super::folder;
 use super::identity::Identity;
 use super::output::Output;
@@ -14,6 +15,8 @@ use crate::train::{Counters, Plan, Progress, Trainer};
 use crate::{io, sfm};
 
 const PREVIEW_TIMES: usize = 4;
+/// The curve has about this many rows at most, besides those with scores.
+const CURVE_ROWS: usize = 500;
 /// On a slow adapter the steps between checkpoints could take hours.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(300);
 
@@ -44,6 +47,9 @@ pub struct Run<'a> {
     pub(super) has_prepared_reads: bool,
     pub(super) saved: Instant,
     pub(super) seconds: Seconds,
+    pub curve: Vec<Row>,
+    /// The curve's clock.
+    pub(super) trained: Duration,
 }
 
 impl Run<'_> {
@@ -86,8 +92,12 @@ impl Run<'_> {
             self.has_prepared_reads = true;
         }
 
-        let clock = Instant::now();
-        self.trainer.advance(checkpoint.min(preview).min(self.plan.steps), duration)?;
+        let scoring =
+            Some(self.identity.config.eval_every).filter(|&it| it > 0).map_or(usize::MAX, next);
+        let (clock, until) =
+            (Instant::now(), checkpoint.min(preview).min(scoring).min(self.plan.steps));
+        self.trainer.advance(until, duration)?;
+        self.extend_curve(clock.elapsed(), until);
         let (step, seconds) = (self.progress().step, clock.elapsed().as_secs_f64());
         let densify = std::mem::take(&mut self.trainer.densifying).as_secs_f64();
         let Seconds { compiling, steps, .. } = &mut self.seconds;
@@ -96,6 +106,9 @@ impl Run<'_> {
         self.tell_of_limits(max_splats, resident);
 
         if step < self.plan.steps {
+            if step == scoring {
+                self.score()?;
+            }
             if step == checkpoint || self.saved.elapsed() > LONGEST_UNSAVED {
                 self.checkpoint();
             }
@@ -105,6 +118,21 @@ impl Run<'_> {
         }
         self.warn_of(self.output.take_failures());
         Ok(())
+    }
+
+    fn extend_curve(&mut self, took: Duration, landmark: usize) {
+        self.trained += took;
+        let (Progress { step, splats, loss, .. }, last) = (self.progress(), self.curve.last());
+        if step > last.map_or(0, |row| row.step) + self.plan.steps / CURVE_ROWS || step == landmark
+        {
+            let (seconds, loss) = (self.trained.as_secs_f32(), loss.unwrap_or(0.0) as f32);
+            self.curve.push(Row { step, seconds, loss, splats, psnr: None, ssim: None });
+        }
+    }
+
+    fn save_curve(&mut self) {
+        let rows = self.curve.clone();
+        self.output.spawn(move |folder| curve::write(&folder.enter(folder::CURVE)?, &rows));
     }
 
     /// A checkpoint or preview that cannot be written is no reason to stop training.
@@ -126,6 +154,7 @@ impl Run<'_> {
         let clock = Instant::now();
         self.output.wait();
         self.output.save_checkpoint(self.identity.clone(), self.trainer.state());
+        self.save_curve();
         self.saved = Instant::now();
         self.seconds.checkpoints += clock.elapsed().as_secs_f64();
     }
@@ -146,6 +175,8 @@ impl Run<'_> {
         let held_out = self.score();
         let (splats, dropped) = writing.join().expect("the writer does not panic")?;
         self.output.write_cameras(&self.trainer, &self.held_out)?;
+        self.output.wait();
+        self.save_curve();
         self.output.wait();
         self.warn_of(self.output.take_failures());
 
@@ -185,6 +216,9 @@ impl Run<'_> {
                 "could not score {}: {}",
                 skip.name, skip.reason
             )));
+        }
+        if let Some(row) = self.curve.last_mut().filter(|_| !scores.views.is_empty()) {
+            (row.psnr, row.ssim) = (Some(scores.psnr as f32), Some(scores.ssim as f32));
         }
         Ok(Some(scores).filter(|scores| !scores.views.is_empty()))
     }

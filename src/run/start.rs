@@ -2,11 +2,12 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::Checkpoint;
+use super::curve;
 use super::folder::{self, Existing, Folder};
 use super::identity::Identity;
 use super::output::Output;
@@ -63,6 +64,13 @@ impl<'a> Run<'a> {
         let poses = if scene == request.scene { 0.0 } else { clock.elapsed().as_secs_f64() };
         let prepared = Prepared::new(&dataset, request.config.clone(), request.photo_cache)?;
         notify(Event::Dataset(&dataset, &prepared.broken));
+        prepared.depths.iter().for_each(|it| notify(Event::Note(it.summary.clone())));
+        if dataset.source.has_own_split && !request.config.eval {
+            let count = dataset.split(Split::Test).len();
+            notify(Event::Note(format!(
+                "training on the scene's {count} test views too (--eval holds them out)"
+            )));
+        }
         let (plan, identity) = (prepared.plan, Identity::of(&prepared, &dataset));
         let resumed_from = checkpoint.as_ref().map(|it| it.state.counters.step);
         let start = match checkpoint {
@@ -90,7 +98,11 @@ impl<'a> Run<'a> {
         let candidates: Vec<_> =
             if held_out.is_empty() { trainer.views().collect() } else { held_out.iter().collect() };
         let stride = candidates.len().div_ceil(PREVIEW_VIEWS);
+        let curve = curve::read(&folder.path.join(folder::CURVE), resumed_from.unwrap_or(0));
+        let trained = curve.last().and_then(|row| Duration::try_from_secs_f32(row.seconds).ok());
         let run = Self {
+            curve,
+            trained: trained.unwrap_or_default(),
             output: Output::new(folder, &trainer, resumed_from),
             previewed: candidates.into_iter().step_by(stride).cloned().collect(),
             trainer,

@@ -33,6 +33,7 @@ mod scene;
 mod solve;
 mod tilt;
 
+pub(crate) use geometry::{Ray, intersect};
 pub(crate) use input::holds_a_capture;
 pub use progress::{Progress, Stage};
 pub use solve::{Options, Report, Solved, solve};

@@ -7,6 +7,10 @@ use rayon::prelude::*;
 
 use super::model::Splats;
 use super::quantise::unit;
+use crate::camera::{Extent, Similarity};
+
+/// In radii of a model from zero.
+const FAR: f64 = 100.0;
 
 /// The real harmonics to degree 3 of a unit direction, with the Condon-Shortley phase.
 pub fn basis(DVec3 { x, y, z }: DVec3) -> [f64; 16] {
@@ -70,6 +74,24 @@ impl Splats {
             }
         });
         self.up = self.up.map(|up| rotation * up);
+    }
+
+    /// Turns and scales the model about zero, and shifts it.
+    pub(crate) fn transform(&mut self, by: &Similarity) {
+        if by.rotation != DMat3::IDENTITY {
+            self.turn(DQuat::from_mat3(&by.rotation).normalize());
+        }
+        let (scale, growth) = (by.scale as f32, by.scale.ln() as f32);
+        self.rows.par_iter_mut().for_each(|splat| {
+            splat.position = splat.position.map(|it| it * scale);
+            splat.log_scale = splat.log_scale.map(|it| it + growth);
+        });
+        self.origin = by.apply(self.origin);
+        // Other programs ignore the origin, so there is one only where floats need it.
+        let reach = Extent::of(&self.sample_positions());
+        if reach.centre.length() < FAR * reach.radius {
+            self.move_origin(DVec3::ZERO);
+        }
     }
 
     /// As [`Self::turn`], by a change of axes that may also mirror.

@@ -48,6 +48,11 @@ impl Splat {
         splat
     }
 
+    /// In the world.
+    pub(crate) fn place(&self, origin: DVec3) -> DVec3 {
+        origin + Vec3::from(self.position).as_dvec3()
+    }
+
     pub(crate) fn is_finite(&self) -> bool {
         let values: &[f32] = bytemuck::cast_slice(std::slice::from_ref(self));
         values.iter().fold(true, |all, value| all & value.is_finite())
@@ -167,7 +172,7 @@ impl Splats {
     /// Positions in the world of up to about 100,000 splats, spread over the model.
     pub(crate) fn sample_positions(&self) -> Vec<DVec3> {
         let sample = sample(&self.rows, 100_000);
-        sample.map(|splat| self.origin + Vec3::from(splat.position).as_dvec3()).collect()
+        sample.map(|splat| splat.place(self.origin)).collect()
     }
 }
 

@@ -156,6 +156,7 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
         background: BACKGROUND,
         weights: WEIGHTS,
         faintest: 0.0,
+        surface: Default::default(),
         update: Update { clearance: 1.0, scores: 1, ..rates },
         gain: gpu.upload(&GAIN)?,
         totals: gpu.alloc(4)?,

@@ -44,6 +44,14 @@ pub struct Config {
     pub fit_exposure: bool,
     /// Whether to correct each photo's pose.
     pub refine_poses: bool,
+    /// Whether to make the splats lie on surfaces, for meshes, maps and depth passes.
+    #[serde(default)]
+    pub surface: bool,
+    /// A folder of depth maps, named as the photos are.
+    pub depths: Option<PathBuf>,
+    /// Steps between scores of the held-out views, for the run's curve. Zero for none.
+    #[serde(default)]
+    pub(crate) eval_every: usize,
     /// What lies behind the splats.
     #[serde(with = "auto")]
     pub background: Option<Background>,
@@ -53,6 +61,8 @@ pub struct Config {
     pub(crate) dataset: DatasetOptions,
     pub(crate) auto: AutoRule,
     pub(crate) loss: LossWeights,
+    #[serde(default = "usual_geometry")]
+    pub(crate) geometry: Geometry,
     pub(crate) schedule: Shares,
     pub(crate) rates: Rates,
     pub(crate) floaters: Floaters,
@@ -83,6 +93,7 @@ sections! {
         l1: f64, #[serde(with = "auto")] l2: Option<f64>, ssim: f64,
         #[serde(default, with = "auto")] faintest: Option<f64>,
     }
+    Geometry { start: f64, normals: f64, multi_view: f64, depth: f64, depth_seeds: f64 }
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
     Rates {
         position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
@@ -93,9 +104,13 @@ sections! {
     Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }
 
-/// For the runs of the first release, which had no such setting.
+/// For the runs of the first release, which had neither this setting nor the next.
 fn usual_small_photos() -> f64 {
     Config::default().auto.small_photos
+}
+
+fn usual_geometry() -> Geometry {
+    Config::default().geometry
 }
 
 /// A trade of time for quality.
@@ -184,6 +199,11 @@ impl Config {
         if self.eval { Split::Train } else { Split::All }
     }
 
+    /// Whether steps draw depths and normals too.
+    pub(crate) fn draws_surface(&self) -> bool {
+        self.surface || self.depths.is_some()
+    }
+
     /// Of L1, L2 and SSIM.
     pub(crate) fn loss_weights(&self) -> [f32; 3] {
         [self.loss.l1, self.loss.l2.unwrap_or(self.auto.l2), self.loss.ssim].map(|it| it as f32)
@@ -222,6 +242,8 @@ fn allowed(key: &str) -> RangeInclusive<f64> {
         "loss.l1" | "loss.l2" | "loss.ssim" | "auto.l2" | "auto.thin_l2" | "rates.pose" => {
             0.0..=1000.0
         }
+        "geometry.normals" | "geometry.multi_view" | "geometry.depth" => 0.0..=1000.0,
+        "eval_every" => 0.0..=1e9,
         _ => 0.0..=1.0,
     }
 }

@@ -6,7 +6,9 @@ mod bench;
 pub(crate) mod checks;
 mod config;
 mod densify;
+mod depths;
 mod exposure_pose;
+mod guides;
 mod halve;
 mod images;
 mod init;
@@ -21,6 +23,7 @@ mod shed;
 mod state;
 mod step;
 mod summary;
+mod surface;
 mod trainer;
 
 #[cfg(test)]

@@ -149,11 +149,13 @@ pub fn adam(
     moments: &mut [UVec4],
     evidence: &mut [Vec4],
     sums: &mut [UVec4],
+    by_geometry: &[Vec4],
     camera: CameraUniforms,
     update: Update,
     len: usize,
     first_pose_sum: usize,
     #[comptime] sums_pose: bool,
+    #[comptime] adds_geometry: bool,
     #[comptime] is_compact: bool,
 ) {
     let (splat, peak) = (ABSOLUTE_POS, peak_of(&*sums));
@@ -190,7 +192,15 @@ pub fn adam(
         let restraints = regularise(&gaussian, evidence, splat, &back, seen, &camera, &update);
         moments[cell(splat, GEOMETRY_COLUMNS, MOMENT_COLUMNS)] =
             UVec4::reinterpret(extend(back.colour_moments, seen - SEEN_AT_FIRST));
-        descend(&gaussian, &packed, moments, splat, &back.slopes, &restraints, &update)
+        let mut slopes = back.slopes;
+        if adds_geometry {
+            let by = Gaussian::load(by_geometry, splat);
+            let along_axes = gaussian.frame().apply_transposed(by.position);
+            slopes.placement += extend(along_axes, by.opacity_logit);
+            slopes.size += extend(by.log_scale, 0.0);
+            slopes.rotation += by.rotation;
+        }
+        descend(&gaussian, &packed, moments, splat, &slopes, &restraints, &update)
             .store(geometry, splat);
         by_shift = back.by_shift;
         by_turn = back.by_turn;

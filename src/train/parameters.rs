@@ -16,6 +16,8 @@ pub struct Parameters {
     /// splats' rows come two for each group's share of the camera's gradient, which spares a binding.
     pub evidence: Table,
     pub capacity: usize,
+    /// Stands in for a buffer that a step does not have.
+    unread: Buffer,
 }
 
 impl Parameters {
@@ -33,6 +35,7 @@ impl Parameters {
                 1,
             )?,
             capacity,
+            unread: gpu.alloc(4)?,
         })
     }
 
@@ -42,12 +45,13 @@ impl Parameters {
     }
 
     /// Takes a step down the gradient that `sums` give for the splats as `camera` sees them, unless
-    /// they are void. `by_pose` receives the gradients by a shift and a turn of the world.
+    /// they are void, plus any `by_geometry`. `by_pose` receives the gradients by a shift and a
+    /// turn of the world.
     pub fn step(
         &self,
         gpu: &Gpu,
         camera: &CameraUniforms,
-        sums: &Buffer,
+        (sums, by_geometry): (&Buffer, Option<&Buffer>),
         update: Update,
         by_pose: Option<&Buffer>,
     ) {
@@ -70,11 +74,13 @@ impl Parameters {
                     moments,
                     evidence,
                     sums,
+                    by_geometry.unwrap_or(&self.unread),
                     camera,
                     update,
                     len,
                     pose_start / 4,
                     by_pose.is_some(),
+                    by_geometry.is_some(),
                     self.model.precision.is_compact(),
                 );
             }

@@ -6,6 +6,8 @@ use glam::DVec3;
 use super::auto::Plan;
 use super::background::Background;
 use super::config::Config;
+use super::depths::Depths;
+use super::guides::{Guides, neighbours};
 use super::init::Initial;
 use super::state::State;
 use super::trainer::Trainer;
@@ -28,6 +30,8 @@ pub struct Prepared {
     pub plan: Plan,
     pub cache: ImageCache,
     pub broken: Vec<Skipped>,
+    pub depths: Option<Depths>,
+    neighbours: Vec<Vec<usize>>,
     extent: Extent,
     up: Option<DVec3>,
 }
@@ -52,18 +56,27 @@ impl Prepared {
             Background::BLACK
         });
         let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
+        let (extent, points) = (dataset.extent(&views), &dataset.points);
+        let cameras: Vec<_> = views.iter().filter(|_| config.surface).map(|it| it.camera).collect();
         Ok(Self {
+            depths: config
+                .depths
+                .as_ref()
+                .map(|it| Depths::load(it, &cache, points))
+                .transpose()?,
+            neighbours: neighbours(&cameras, points, extent),
             config,
             plan,
             cache,
             broken,
-            extent: dataset.extent(&views),
+            extent,
             up: dataset.geo.map(|_| DVec3::Z),
         })
     }
 
     pub fn start(self, gpu: &Gpu, start: Start) -> Result<Trainer> {
-        let Self { config, plan, cache, broken, extent, up } = self;
+        let Self { config, plan, cache, broken, depths, neighbours, extent, up } = self;
+        let guides = Guides::new(gpu, &cache, depths.as_ref(), neighbours)?;
         let sizes = |least| (plan.steps, plan.max_splats, least);
         let mut trainer = match start {
             Start::Resumed(state) => {
@@ -80,7 +93,11 @@ impl Prepared {
                 trainer.restore(state)?;
                 trainer
             }
-            Start::Fresh(initial) => {
+            Start::Fresh(mut initial) => {
+                if let (Initial::Points(points), Some(depths)) = (&mut initial, depths) {
+                    let count = config.geometry.depth_seeds * plan.max_splats as f64;
+                    points.extend(depths.points(&cache, count as usize, &config));
+                }
                 let entries = cache.entries.iter();
                 let thumbnails: Vec<_> =
                     entries.map(|it| (it.view.camera, it.thumbnail.clone())).collect();
@@ -94,7 +111,7 @@ impl Prepared {
             trainer.model().len > 0,
             "there is nothing to start from: no points, and every photo is masked"
         );
-        (trainer.skipped, trainer.up) = (broken, up);
+        (trainer.skipped, trainer.up, trainer.guides) = (broken, up, guides);
         Ok(trainer)
     }
 }

@@ -30,6 +30,7 @@ impl Stepper {
             background: Vec3::ZERO,
             weights: config.loss_weights(),
             faintest: 0.0,
+            surface: Default::default(),
             update: Update::default(),
             gain: any.clone(),
             totals: any.clone(),

@@ -125,6 +125,12 @@ impl Trainer {
             background: self.schedule.background(step),
             weights: config.loss_weights(),
             faintest: config.loss.faintest.unwrap_or(0.0) as f32,
+            surface: self.guides.terms(
+                &self.schedule,
+                (step, frame.entry),
+                &camera.band(&rows),
+                |it| self.camera(it),
+            ),
             update,
             gain: self.exposure_pose.gain(frame.entry),
             totals,

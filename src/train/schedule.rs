@@ -20,6 +20,8 @@ pub enum Draw {
     Background,
     Rounding,
     Init,
+    Depths,
+    Neighbours,
 }
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use super::trainer::{Counters, Trainer};
 use crate::camera::{Camera, Extent, upward};
 use crate::error::Error;
 use crate::gpu::{Buffer, Reading};
-use crate::render::{GpuSplats, Precision};
+use crate::render::{GpuSplats, Paint, Precision};
 use crate::splats::Splats;
 
 /// Within this many scene sizes of zero, a float still places a splat to a hundredth of a pixel.
@@ -122,7 +122,7 @@ impl Trainer {
     /// from training.
     pub(crate) fn prepare_reads(&self, cameras: &[Camera]) -> impl FnOnce() + Send + use<> {
         let (gpu, pipeline) = (self.gpu.clone(), &self.stepper.pipeline);
-        let pictures = cameras.iter().map(|it| 4 * it.pixels().min(pipeline.pixels()));
+        let pictures = cameras.iter().map(|it| 4 * it.pixels().min(pipeline.pixels(Paint::Colour)));
         let tables = self.stepper.parameters.tables().map(|it| it.buffer.words());
         let sizes: Vec<_> =
             pictures.chain(tables).chain([self.exposure_pose.log.words()]).collect();

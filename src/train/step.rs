@@ -6,9 +6,10 @@ use glam::Vec3;
 
 use super::optimiser::Update;
 use super::parameters::Parameters;
+use super::surface::SurfaceStage;
 use crate::gpu::{Buffer, Gpu, Graph, Operand, Sorter};
-use crate::loss::{Comparison, PhotometricLoss, Texels};
-use crate::render::device::PROJECTED_WORDS;
+use crate::loss::{Comparison, PhotometricLoss, SurfaceTerms, Texels};
+use crate::render::device::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use crate::render::{BlendGradient, CameraUniforms, Pipeline, Precision, Rasterizer};
 
 /// Splats too hidden to learn must still be drawn, or those in front would make up for them.
@@ -22,6 +23,7 @@ pub struct StepInput {
     pub weights: [f32; 3],
     /// Splats get no gradient from a block where they show through less than this.
     pub faintest: f32,
+    pub surface: SurfaceTerms,
     pub update: Update,
     /// The photo's exposure, as a factor for each channel.
     pub gain: Buffer,
@@ -41,6 +43,8 @@ pub struct Stepper {
     pub pipeline: Pipeline,
     pub loss: PhotometricLoss,
     pub gradient: BlendGradient,
+    /// Only if steps will have such terms.
+    pub surface: Option<SurfaceStage>,
     /// What densification counts.
     pub tally: Buffer,
     one: Buffer,
@@ -64,6 +68,7 @@ impl Stepper {
             pipeline: Pipeline::new(gpu, splats, pixels)?,
             loss: PhotometricLoss::new(gpu, pixels)?,
             gradient: BlendGradient { converts: false, ..BlendGradient::new(gpu, splats)? },
+            surface: None,
             tally: gpu.alloc(4)?,
             one: gpu.upload(&[1f32])?,
         })
@@ -72,7 +77,13 @@ impl Stepper {
     pub fn step(&self, input: &StepInput, further: Option<Terms>) -> Result<()> {
         let Self { gpu, parameters, pipeline, loss, gradient, .. } = self;
         let (len, camera) = (parameters.model.len, &input.camera);
-        let bins = pipeline.draw_roughly(&parameters.model, camera, input.faintest * DRAWN_FAINTER);
+        let faintest =
+            [input.faintest * DRAWN_FAINTER, input.faintest].map(|it| it.max(TRANSMITTANCE_MIN));
+        let bins = pipeline.draw_roughly(&parameters.model, camera, faintest[0]);
+        let surface = self.surface.as_ref().filter(|_| !input.surface.is_empty());
+        let by_geometry = surface.map(|it| {
+            it.gradient(gpu, (&parameters.model, camera), &bins, &input.surface, faintest)
+        });
 
         let graph = if further.is_some() { Graph::Open } else { Graph::Closed(self.one.clone()) };
         // The projected splats are the leaf: the optimiser takes it from there.
@@ -80,7 +91,7 @@ impl Stepper {
         let gain = gpu.tensor(&input.gain, [4]).set_require_grad(input.by_gain.is_some());
         let mut gradient = gradient.clone();
         gradient.scores = input.update.scores != 0;
-        gradient.faintest = input.faintest.max(gradient.faintest);
+        gradient.faintest = faintest[1];
         let image = pipeline.rasterizer.record(
             &graph,
             Operand::new(gpu, projected.clone())?,
@@ -98,7 +109,13 @@ impl Stepper {
             gpu.sum_rows(&gpu.gradient_buffer(gain.grad_remove(&mut gradients))?, 1, by_gain);
         }
         let by_projected = gpu.gradient_buffer(projected.grad_remove(&mut gradients))?;
-        parameters.step(gpu, camera, &by_projected, input.update, input.by_pose.as_ref());
+        parameters.step(
+            gpu,
+            camera,
+            (&by_projected, by_geometry),
+            input.update,
+            input.by_pose.as_ref(),
+        );
         Ok(())
     }
 }

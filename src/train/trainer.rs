@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::exposure_pose::ExposureAndPose;
+use super::guides::Guides;
 use super::images::{Frame, GpuImages};
 use super::memory::allocate;
 use super::schedule::Schedule;
@@ -68,6 +69,7 @@ pub struct Trainer {
     pub(super) extent: Extent,
     pub(super) stepper: Stepper,
     pub(crate) images: GpuImages,
+    pub(super) guides: Guides,
     pub(super) exposure_pose: ExposureAndPose,
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
@@ -97,7 +99,7 @@ impl Trainer {
         let frames = Frame::of_cache(&cache, PhotometricLoss::max_pixels(gpu));
         let pixels = frames.iter().map(Frame::pixels).max().unwrap_or(0);
         let least = least.max(FEWEST_SPLATS.min(budget));
-        let mut stepper = allocate(gpu, budget, least, &frames, precision)?;
+        let mut stepper = allocate(gpu, budget, least, &frames, precision, config.draws_surface())?;
         let capacity = stepper.parameters.capacity;
         let exposure_pose = ExposureAndPose::new(gpu, cache.entries.len(), frames.len())?;
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
@@ -118,6 +120,7 @@ impl Trainer {
             extent,
             stepper,
             images: images?,
+            guides: Guides::default(),
             exposure_pose,
             counters: Counters {
                 initial_splats: splats.len(),

@@ -10,3 +10,5 @@ mod project;
 mod realityscan;
 mod transforms;
 mod xml;
+
+pub use transforms::read_poses;

@@ -10,8 +10,10 @@ pub mod project;
 #[cfg(test)]
 pub mod project_backward;
 mod scenery;
+mod surface;
 
 pub use blend::render;
 pub use difference::slope;
 pub use project::{Row, SETTINGS, rows};
 pub use scenery::{awkward_camera, random_splats};
+pub use surface::{Texel, render_surface};

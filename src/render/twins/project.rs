@@ -20,7 +20,7 @@ pub fn rows(splats: &[Splat]) -> Vec<Row> {
 #[derive(Clone, Copy)]
 pub struct Ellipse {
     pub depth: f64,
-    centre: DVec2,
+    pub centre: DVec2,
     conic: DMat2,
     opacity: f64,
     pub colour: DVec3,
@@ -56,22 +56,28 @@ impl Ellipse {
     }
 }
 
+/// The principal axes in the world, each one standard deviation long.
+pub fn axes(row: &Row) -> DMat3 {
+    DMat3::from_quat(DQuat::from_xyzw(row[8], row[9], row[10], row[7]).normalize())
+        * DMat3::from_diagonal(DVec3::from_slice(&row[4..]).exp())
+}
+
+/// Of the pixel position, by a point in the camera's frame.
+pub fn jacobian(local: DVec3, camera: &Camera) -> DMat3 {
+    let (slope, size) = (local.truncate() / local.z * camera.focal, camera.size.as_dvec2());
+    let held = slope.clamp(-0.15 * size - camera.centre, 1.15 * size - camera.centre);
+    DMat3::from_cols(DVec3::X * camera.focal.x, DVec3::Y * camera.focal.y, -held.extend(0.0))
+        / local.z
+}
+
 pub fn project(row: &Row, camera: &Camera, antialias: bool) -> Option<Ellipse> {
     let offset = DVec3::from_slice(row) - camera.position;
     let local = camera.rotation * offset;
     if local.z <= NEAR {
         return None;
     }
-    let (slope, size) = (local.truncate() / local.z * camera.focal, camera.size.as_dvec2());
-    let held = slope.clamp(-0.15 * size - camera.centre, 1.15 * size - camera.centre);
-    let jacobian =
-        DMat3::from_cols(DVec3::X * camera.focal.x, DVec3::Y * camera.focal.y, -held.extend(0.0))
-            / local.z;
-    let rotation = DMat3::from_quat(DQuat::from_xyzw(row[8], row[9], row[10], row[7]).normalize());
-    let axes = jacobian
-        * camera.rotation
-        * rotation
-        * DMat3::from_diagonal(DVec3::from_slice(&row[4..]).exp());
+    let slope = local.truncate() / local.z * camera.focal;
+    let axes = jacobian(local, camera) * camera.rotation * axes(row);
     let sharp = DMat2::from_mat3(axes * axes.transpose());
     let covariance = sharp + DMat2::IDENTITY * 0.3;
     let fade =

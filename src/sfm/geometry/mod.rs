@@ -18,5 +18,6 @@ pub use absolute::absolute_pose;
 pub use lens::{Lens, LensKind, equidistant};
 pub use pose::{Pose, angle_of, rotation_from, rotation_vector};
 pub use relative::{RelativePose, relative_pose, rotation_alone};
-pub use similarity::Similarity;
+
+pub use crate::camera::Similarity;
 pub use triangulate::{Ray, intersect};

@@ -5,7 +5,7 @@ use glam::{DMat3, DVec3};
 use super::five_point::five_point;
 use super::pose::{Pose, rigid, rotation_from};
 use super::ransac::{Problem, gauss_newton};
-use super::similarity::best_rotation;
+use crate::camera::best_rotation;
 use crate::random::Random;
 use crate::statistics::sample;
 

@@ -1,38 +1,13 @@
-//! The rotation, scale and shift that take one set of points to another (Umeyama 1991,
-//! Least-Squares Estimation of Transformation Parameters Between Two Point Patterns).
+//! Fitting a similarity to pairs of points, of which some are wrong.
 
-use glam::{DMat3, DVec3};
-use nalgebra::Matrix3;
+use glam::DVec3;
 
-use super::pose::{Pose, outer};
+use super::pose::Pose;
 use super::ransac::Problem;
+use crate::camera::Similarity;
 use crate::random::Random;
 
-/// The rotation that brings the first of each pair closest to the second.
-pub fn best_rotation(pairs: impl Iterator<Item = [DVec3; 2]>) -> DMat3 {
-    let correlation: DMat3 = pairs.map(|[from, to]| outer(to, from)).sum();
-    let matrix = Matrix3::from_column_slice(&correlation.to_cols_array());
-    // Bounded, since the iteration never ends on numbers that are not finite.
-    let factors = correlation.is_finite().then(|| matrix.try_svd(true, true, 1e-15, 200));
-    let Some((u, v_t)) = factors.flatten().and_then(|it| it.u.zip(it.v_t)) else {
-        return DMat3::IDENTITY;
-    };
-    let [u, v_t] = [u, v_t].map(|it| DMat3::from_cols_slice(it.as_slice()));
-    u * DMat3::from_diagonal(DVec3::new(1.0, 1.0, (u * v_t).determinant().signum())) * v_t
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Similarity {
-    pub rotation: DMat3,
-    pub scale: f64,
-    pub shift: DVec3,
-}
-
 impl Similarity {
-    pub fn apply(&self, point: DVec3) -> DVec3 {
-        self.scale * (self.rotation * point) + self.shift
-    }
-
     pub fn apply_to_pose(&self, pose: &Pose) -> Pose {
         Pose {
             rotation: pose.rotation * self.rotation.transpose(),
@@ -65,20 +40,7 @@ impl Alignment<'_> {
     }
 
     fn least_squares(&self, items: &[usize]) -> Similarity {
-        let pairs = || items.iter().map(|&item| self.pairs[item]);
-        let [from, to] =
-            [0, 1].map(|side| pairs().map(|it| it[side]).sum::<DVec3>() / items.len() as f64);
-        let offsets = || pairs().map(|[a, b]| [a - from, b - to].map(|it| self.counted(it)));
-        let total =
-            |of: &dyn Fn(DVec3, DVec3) -> f64| offsets().map(|[a, b]| of(a, b)).sum::<f64>();
-        let rotation = match self.keeps_up {
-            true => {
-                DMat3::from_rotation_z(total(&|a, b| a.cross(b).z).atan2(total(&|a, b| a.dot(b))))
-            }
-            false => best_rotation(offsets()),
-        };
-        let scale = total(&|a, b| b.dot(rotation * a)) / total(&|a, _| a.length_squared());
-        Similarity { rotation, scale, shift: to - scale * (rotation * from) }
+        Similarity::between(items.iter().map(|&item| self.pairs[item]), self.keeps_up)
     }
 }
 

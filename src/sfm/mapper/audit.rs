@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::graph::{Edge, TOLERANCE};
 use super::model::{Capture, Model};
-use super::sets::Sets;
+use crate::sets::Sets;
 use crate::sfm::geometry::RelativePose;
 use crate::statistics::{quantile, sample};
 

@@ -7,7 +7,7 @@
 use glam::DVec3;
 
 use super::laplacian::Laplacian;
-use super::sets::Sets;
+use crate::sets::Sets;
 
 /// An edge is strong if it has this share of the strength of the best route's weakest link.
 const STRONG: f64 = 0.7;

@@ -5,7 +5,7 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::model::{Cameras, Capture};
-use super::sets::Sets;
+use crate::sets::Sets;
 use crate::sfm::geometry::{RelativePose, relative_pose, rotation_alone};
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::Watch;

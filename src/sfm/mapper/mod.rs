@@ -16,7 +16,6 @@ mod refine;
 mod residual;
 mod rotations;
 mod schur;
-mod sets;
 mod sparse;
 mod tracks;
 

@@ -9,7 +9,7 @@ use super::graph::{Edge, verify};
 use super::grow::grow;
 use super::model::{Cameras, Capture, Model};
 use super::refine::{finish, refine};
-use super::sets::Sets;
+use crate::sets::Sets;
 use crate::sfm::geometry::Pose;
 use crate::sfm::progress::{Stage, Watch};
 

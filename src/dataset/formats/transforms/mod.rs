@@ -11,7 +11,7 @@ use serde::Deserialize;
 use self::intrinsics::{Fields, Intrinsics};
 use super::json::{self, Number};
 use super::project::{drop_shared_folders, files_like};
-use crate::camera::pose_from_opengl;
+use crate::camera::{Camera, pose_from_opengl};
 use crate::dataset::folders::lowercase_name;
 use crate::dataset::names::Finder;
 use crate::dataset::options::Rules;
@@ -36,6 +36,7 @@ struct Transforms {
 
 #[derive(Deserialize)]
 struct Frame {
+    #[serde(default)]
     file_path: String,
     mask_path: Option<String>,
     transform_matrix: Option<Vec<Vec<Number>>>,
@@ -93,6 +94,27 @@ fn read(path: &Path, rules: Rules) -> Result<Reconstruction> {
     }
     drop_shared_folders(&mut model.images);
     Ok(model)
+}
+
+/// A file's cameras in its own order, with no photos and no distortion. Those that give no size
+/// of their own get `size`.
+pub fn read_poses(path: &Path, size: glam::UVec2) -> Result<Vec<(String, Camera)>> {
+    let camera = |Image { name, lens, rotation, position, .. }: Image| {
+        let lens = lens.ok().map(|it| it.sized_by(size.as_dvec2()));
+        let camera = lens.map(|it| Camera {
+            rotation,
+            position,
+            size: it.size.as_uvec2(),
+            focal: it.focal,
+            centre: it.centre,
+        });
+        let impossible = || {
+            format!("{}: the camera of {} is impossible", path.display(), io::excerpt(&name, 100))
+        };
+        let camera = camera.filter(Camera::is_sound).with_context(impossible)?;
+        Ok((name, camera))
+    };
+    read_one(path, Rules::Current)?.images.into_iter().map(camera).collect()
 }
 
 fn read_one(path: &Path, rules: Rules) -> Result<Reconstruction> {

@@ -1,4 +1,4 @@
-//! Scoring a model against photos, on 8-bit renders, with the loss's own kernel.
+//! PSNR and SSIM on 8-bit renders, with the loss's own kernel.
 
 use std::path::PathBuf;
 
@@ -7,6 +7,8 @@ use glam::Vec3;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::colour_fit::corrected_error;
+use super::lpips::Lpips;
 use crate::dataset::{Dataset, Photo, Skipped, Split, View, decoders, picture_paths};
 use crate::error::Error;
 use crate::gpu::{Buffer, Gpu};
@@ -28,6 +30,12 @@ pub struct ViewScore {
     pub psnr: f64,
     /// The structural similarity, which is 1 for the same picture.
     pub ssim: f64,
+    /// The PSNR after the render's colours are fitted to the photo's by an affine map. Only
+    /// [`evaluate`] gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub colour_corrected_psnr: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lpips: Option<f64>,
 }
 
 /// How well splats match photos.
@@ -38,6 +46,12 @@ pub struct Scores {
     pub psnr: f64,
     /// The mean of the views' SSIM.
     pub ssim: f64,
+    /// The mean PSNR after the render's colours are fitted to the photo's by an affine map. Only
+    /// [`evaluate`] gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub colour_corrected_psnr: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lpips: Option<f64>,
     /// The number of splats.
     pub splats: usize,
     /// Each view's own.
@@ -74,6 +88,18 @@ pub fn evaluate(
     dataset: &Dataset,
     options: &EvalOptions,
 ) -> Result<Scores, Error> {
+    Ok(evaluate_with(gpu, splats, dataset, options, None, |_, _| ())?)
+}
+
+/// `report` gets the photos done and their total.
+pub fn evaluate_with(
+    gpu: &Gpu,
+    splats: &Splats,
+    dataset: &Dataset,
+    options: &EvalOptions,
+    lpips: Option<&Lpips>,
+    mut report: impl FnMut(usize, usize),
+) -> Result<Scores> {
     let views = dataset.split_at_scale(options.split, options.downscale);
     let names = views.iter().map(View::name);
     let pictures = options.save.as_ref().map_or(Vec::new(), |it| picture_paths(it, names, "png"));
@@ -81,20 +107,40 @@ pub fn evaluate(
     let largest = views.iter().map(|view| view.camera.pixels()).max().unwrap_or(0);
     let mut renderer = Renderer::sized(gpu, splats, dataset.extent(&dataset.views), largest)?;
     let Renderer { model, pipeline, settings } = &mut renderer;
-    let pixels = largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels());
+    let pixels = largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels(Paint::Colour));
     let (loss, background) = (&PhotometricLoss::new(gpu, pixels)?, options.background.into());
     let mut scorer = Scorer { gpu, model, pipeline, loss, settings: *settings, background };
-    let scores = scorer.score_all(&views)?;
+    let mut scores = scorer.score_all(&views)?;
     dataset.ensure_usable(scores.views.len(), &scores.skipped)?;
 
     let is_scored = |view: &View| scores.skipped.iter().all(|it| it.name != view.name);
-    for (view, path) in views.iter().zip(pictures).filter(|(view, _)| is_scored(view)) {
-        let render = picture::over(&renderer.paint(&view.camera, Paint::Colour)?, background);
-        let photo = view.load().with_context(|| view.name.clone())?.to_rgb(background);
-        let difference = picture::difference(&render, &photo);
-        io::write_image(&path, picture::side_by_side(&[&render, &photo, &difference]))?;
+    let (scored, total) =
+        (views.iter().enumerate().filter(|it| is_scored(it.1)), scores.views.len());
+    for (done, ((index, view), score)) in scored.zip(&mut scores.views).enumerate() {
+        let mut render = picture::over(&renderer.paint(&view.camera, Paint::Colour)?, background);
+        let texels = view.load().with_context(|| view.name.clone())?;
+        let (photo, counts) = (texels.to_rgb(background), texels.texels.iter().map(|it| it[3] > 0));
+        if let Some(path) = pictures.get(index) {
+            let difference = picture::difference(&render, &photo);
+            io::write_image(path, picture::side_by_side(&[&render, &photo, &difference]))?;
+        }
+        let pairs = render.as_chunks().0.iter().zip(photo.as_chunks().0).zip(counts.clone());
+        let error = corrected_error(pairs.filter(|it| it.1).map(|((a, b), _)| [*a, *b]));
+        score.colour_corrected_psnr = Some(decibels(error));
+        render.pixels_mut().zip(counts).filter(|it| !it.1).for_each(|it| it.0.0 = [0; 3]);
+        score.lpips = lpips.map(|it| it.distance([&render, &photo])).transpose()?;
+        report(done + 1, total);
     }
+    let mean = |of: fn(&ViewScore) -> Option<f64>| {
+        Some(scores.views.iter().map(of).sum::<Option<f64>>()? / total as f64)
+    };
+    (scores.colour_corrected_psnr, scores.lpips) =
+        (mean(|it| it.colour_corrected_psnr), mean(|it| it.lpips));
     Ok(scores)
+}
+
+fn decibels(squared_error: f64) -> f64 {
+    -10.0 * squared_error.max(LEAST_SQUARED_ERROR).log10()
 }
 
 /// Scores with buffers that a renderer or a trainer lends.
@@ -130,7 +176,15 @@ impl Scorer<'_> {
         let mean =
             |of: fn(&ViewScore) -> f64| scored.iter().map(of).sum::<f64>() / scored.len() as f64;
         let (psnr, ssim) = (mean(|view| view.psnr), mean(|view| view.ssim));
-        Ok(Scores { psnr, ssim, splats: self.model.len, views: scored, skipped })
+        Ok(Scores {
+            psnr,
+            ssim,
+            colour_corrected_psnr: None,
+            lpips: None,
+            splats: self.model.len,
+            views: scored,
+            skipped,
+        })
     }
 
     fn score(
@@ -163,11 +217,13 @@ impl Scorer<'_> {
             ssim += f64::from(band.ssim);
             samples += f64::from(band.samples);
         }
-        let psnr = -10.0 * (squared_error / samples).max(LEAST_SQUARED_ERROR).log10();
+        let psnr = decibels(squared_error / samples);
         Ok((samples > 0.0).then(|| ViewScore {
             name: view.name.clone(),
             psnr,
             ssim: ssim / samples,
+            colour_corrected_psnr: None,
+            lpips: None,
         }))
     }
 }

@@ -1,0 +1,145 @@
+//! The flags that `convert` and `clean` share, and the writing of their result.
+
+use std::f64::consts::PI;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use glam::{DQuat, DVec3};
+use indicatif::{DecimalBytes, HumanCount};
+
+use super::arguments::{parse_positive, parse_vector};
+use super::messages::{note, print, read_whole, tell_of_axes, warn};
+use super::model::{Model, ModelArgs};
+use crate::camera::Similarity;
+use crate::edit::{Edits, Region, turn_of};
+use crate::io::{self, numbers};
+use crate::splats::WriteOptions;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Edits, in this order")]
+pub struct EditArgs {
+    /// Keep the splats in this box, in the input's coordinates (`gausplat info` shows them)
+    #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = parse_bounds, allow_hyphen_values = true)]
+    crop: Option<Region>,
+    /// The same for a box with a centre, a size, and a turn as for --rotate. The viewer gives it
+    #[arg(long, value_name = "X,Y,Z,W,H,D[,RX,RY,RZ]", value_parser = parse_box, allow_hyphen_values = true)]
+    crop_box: Option<Region>,
+    /// The same for a sphere
+    #[arg(long, value_name = "X,Y,Z,RADIUS", value_parser = parse_sphere, allow_hyphen_values = true)]
+    crop_sphere: Option<Region>,
+    /// Cut out those boxes and spheres, and keep the rest
+    #[arg(long)]
+    invert: bool,
+    /// Drop splats that are fainter than this, from 0 to 1
+    #[arg(long, value_name = "ALPHA", value_parser = parse_share)]
+    min_opacity: Option<f32>,
+    /// Drop view-dependent colour above this degree
+    #[arg(long, value_name = "D", value_parser = clap::value_parser!(u8).range(0..=3))]
+    sh_degree: Option<u8>,
+    /// Move the middle of the model to zero
+    #[arg(long)]
+    recentre: bool,
+    /// Turn the model so that -y is up, as viewers expect
+    #[arg(long)]
+    upright: bool,
+    /// Scale about zero
+    #[arg(long, value_name = "FACTOR", value_parser = parse_positive)]
+    scale: Option<f64>,
+    /// Turn about the x, then the y, then the z axis, in degrees
+    #[arg(long, value_name = "RX,RY,RZ", value_parser = parse_vector, allow_hyphen_values = true)]
+    rotate: Option<DVec3>,
+    /// Move by this much
+    #[arg(long, value_name = "X,Y,Z", value_parser = parse_vector, allow_hyphen_values = true)]
+    translate: Option<DVec3>,
+    /// The SPZ version to write; older viewers need 3
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(3..=4), help_heading = "SPZ")]
+    spz_version: u32,
+    /// Write SPZ with y up and z backward, not the axes of a PLY; and read it so, if it names none
+    #[arg(long, help_heading = "SPZ")]
+    spz_y_up: bool,
+}
+
+fn parse_bounds(text: &str) -> Result<Region, &'static str> {
+    let numbers: [f64; 6] = numbers(text).ok_or("expected six numbers with commas between")?;
+    let (a, b) = (DVec3::from_slice(&numbers), DVec3::from_slice(&numbers[3..]));
+    Ok(Region::Bounds([a.min(b), a.max(b)]))
+}
+
+fn parse_box(text: &str) -> Result<Region, &'static str> {
+    let all = numbers::<9>(text).or_else(|| numbers(&format!("{text},0,0,0")));
+    let all = all
+        .filter(|it| it.iter().all(|it| it.is_finite()))
+        .ok_or("expected six or nine numbers with commas between")?;
+    let [centre, size, degrees] = [0, 3, 6].map(|first| DVec3::from_slice(&all[first..]));
+    Ok(Region::Box { centre, size: size.abs(), turn: turn_of(degrees) })
+}
+
+fn parse_sphere(text: &str) -> Result<Region, &'static str> {
+    let sphere = numbers::<4>(text).filter(|[.., radius]| *radius > 0.0);
+    let [x, y, z, radius] =
+        sphere.ok_or("expected a centre and a radius above zero, with commas between")?;
+    Ok(Region::Sphere { centre: DVec3::new(x, y, z), radius })
+}
+
+fn parse_share(text: &str) -> Result<f32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("expected a number from 0 to 1")
+}
+
+fn flip() -> DQuat {
+    DQuat::from_rotation_x(PI)
+}
+
+impl EditArgs {
+    fn edits(&self) -> Edits {
+        let turn = self.rotate.map_or(Similarity::IDENTITY, |it| Similarity::turn(turn_of(it)));
+        Edits {
+            crops: [self.crop, self.crop_box, self.crop_sphere].into_iter().flatten().collect(),
+            invert: self.invert,
+            min_opacity: self.min_opacity,
+            sh_degree: self.sh_degree.map(Into::into),
+            recentre: self.recentre,
+            upright: self.upright,
+            then: Similarity {
+                scale: self.scale.unwrap_or(1.0),
+                shift: self.translate.unwrap_or_default(),
+                ..turn
+            },
+        }
+    }
+
+    pub fn read(&self, args: &ModelArgs) -> Result<Model> {
+        let mut splats = read_whole(&args.splats)?;
+        tell_of_axes(&splats, &args.splats, self.spz_y_up);
+        if self.spz_y_up && splats.has_assumed_axes {
+            splats.turn(flip());
+        }
+        args.with(splats)
+    }
+
+    pub fn crop(&self, model: &mut Model, input: &Path) -> Result<()> {
+        self.edits()
+            .crop(&mut model.splats)
+            .with_context(|| format!("cannot crop {}", input.display()))
+    }
+
+    pub fn write(&self, mut model: Model, output: &Path) -> Result<()> {
+        let (mut moved, middle) = self.edits().place(&mut model.splats, &model.cameras);
+        middle.inspect(|it| note(format_args!("moving {it} to zero")));
+        if self.spz_y_up && io::extension(output) == "spz" {
+            model.splats.turn(flip());
+            // Version 4 names its axes, and so is read back as it was.
+            if self.spz_version < 4 {
+                moved = moved.then(&Similarity::turn(flip()));
+            }
+        }
+        let options = WriteOptions { spz_version: self.spz_version, spz_y_up: self.spz_y_up };
+        model.splats.write(output, options)?.iter().for_each(warn);
+        model.provenance.moved_by(&moved).attach(output)?;
+        let (count, size) =
+            (HumanCount(model.splats.len() as u64), DecimalBytes(output.metadata()?.len()));
+        print(format_args!("Wrote {count} splats to {} ({size})", output.display()))
+    }
+}

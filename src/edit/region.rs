@@ -1,0 +1,36 @@
+//! Boxes and spheres to crop to.
+
+use glam::{DQuat, DVec3, EulerRot};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Region {
+    /// The lowest and the highest corner.
+    Bounds([DVec3; 2]),
+    Box {
+        centre: DVec3,
+        size: DVec3,
+        turn: DQuat,
+    },
+    Sphere {
+        centre: DVec3,
+        radius: f64,
+    },
+}
+
+impl Region {
+    pub fn holds(&self, point: DVec3) -> bool {
+        match *self {
+            Self::Bounds([low, high]) => point.cmpge(low).all() && point.cmple(high).all(),
+            Self::Box { centre, size, turn } => {
+                (turn.inverse() * (point - centre)).abs().cmple(size / 2.0).all()
+            }
+            Self::Sphere { centre, radius } => point.distance(centre) <= radius,
+        }
+    }
+}
+
+/// About x, then y, then z, which stay where they are.
+pub fn turn_of(degrees: DVec3) -> DQuat {
+    let [x, y, z] = degrees.to_array().map(f64::to_radians);
+    DQuat::from_euler(EulerRot::ZYX, z, y, x)
+}

@@ -1,0 +1,8 @@
+//! Scoring a model against photos.
+
+mod colour_fit;
+mod lpips;
+mod scores;
+
+pub use lpips::Lpips;
+pub use scores::{EvalOptions, Scorer, Scores, ViewScore, evaluate, evaluate_with};

@@ -1,0 +1,143 @@
+//! The parts of a binary glTF that meshes, splats and cameras share.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use bytemuck::Pod;
+use serde_json::{Value, json};
+
+const MAGIC: [u8; 4] = *b"glTF";
+pub const FLOAT: u32 = 5126;
+pub const UNSIGNED_SHORT: u32 = 5123;
+const UNSIGNED_INT: u32 = 5125;
+const VERTICES: u32 = 34962;
+const INDICES: u32 = 34963;
+
+#[derive(Default)]
+pub struct Glb {
+    bytes: Vec<u8>,
+    views: Vec<Value>,
+    accessors: Vec<Value>,
+}
+
+fn kind(width: usize) -> String {
+    if width == 1 { "SCALAR".into() } else { format!("VEC{width}") }
+}
+
+impl Glb {
+    /// Returns the accessor's number, as the others do.
+    fn add<T: Pod>(&mut self, items: &[T], mut accessor: Value, target: Option<u32>) -> usize {
+        let mut view =
+            json!({"buffer": 0, "byteOffset": self.bytes.len(), "byteLength": size_of_val(items)});
+        if let Some(target) = target {
+            view["target"] = target.into();
+        }
+        self.bytes.extend_from_slice(bytemuck::cast_slice(items));
+        accessor["bufferView"] = self.views.len().into();
+        accessor["count"] = items.len().into();
+        self.views.push(view);
+        self.accessors.push(accessor);
+        self.accessors.len() - 1
+    }
+
+    fn floats<const N: usize>(&mut self, items: &[[f32; N]], target: Option<u32>) -> usize
+    where
+        [f32; N]: Pod,
+    {
+        let end = |pick: fn(f32, f32) -> f32| -> Vec<_> {
+            (0..N).map(|axis| items.iter().map(|it| it[axis]).reduce(pick)).collect()
+        };
+        let accessor = json!({"componentType": FLOAT, "type": kind(N), "min": end(f32::min), "max": end(f32::max)});
+        self.add(items, accessor, target)
+    }
+
+    pub fn attribute<const N: usize>(&mut self, items: &[[f32; N]]) -> usize
+    where
+        [f32; N]: Pod,
+    {
+        self.floats(items, Some(VERTICES))
+    }
+
+    /// Times or values of an animation.
+    pub fn keyframes<const N: usize>(&mut self, items: &[[f32; N]]) -> usize
+    where
+        [f32; N]: Pod,
+    {
+        self.floats(items, None)
+    }
+
+    /// From sRGB and alpha to the linear light that glTF wants.
+    pub fn colours(&mut self, colours: impl Iterator<Item = [f32; 4]>) -> usize {
+        let level = |it: f32| (it * 65_535.0 + 0.5) as u16;
+        let linear =
+            |it: f32| level(moxcms::TransferCharacteristics::Srgb.linearize(it.into()) as f32);
+        let colours: Vec<_> =
+            colours.map(|[r, g, b, a]| [linear(r), linear(g), linear(b), level(a)]).collect();
+        let accessor =
+            json!({"componentType": UNSIGNED_SHORT, "normalized": true, "type": kind(4)});
+        self.add(&colours, accessor, Some(VERTICES))
+    }
+
+    pub fn indices(&mut self, indices: &[u32]) -> usize {
+        self.add(indices, json!({"componentType": UNSIGNED_INT, "type": kind(1)}), Some(INDICES))
+    }
+
+    /// `document` has the nodes, which make one scene, and all that they refer to.
+    fn complete(&self, mut document: Value) -> Value {
+        let nodes: Vec<_> = (0..document["nodes"].as_array().map_or(0, Vec::len)).collect();
+        document["asset"] = json!({"version": "2.0", "generator": "gausplat"});
+        document["scene"] = 0.into();
+        document["scenes"] = json!([{"nodes": nodes}]);
+        if !self.bytes.is_empty() {
+            document["buffers"] = json!([{"byteLength": self.bytes.len()}]);
+            document["bufferViews"] = self.views.clone().into();
+            document["accessors"] = self.accessors.clone().into();
+        }
+        document
+    }
+
+    /// As a .gltf, with the numbers inside it.
+    pub fn write_text(self, document: Value, out: &mut impl Write) -> Result<()> {
+        let mut document = self.complete(document);
+        if !self.bytes.is_empty() {
+            document["buffers"][0]["uri"] = data_uri(&self.bytes).into();
+        }
+        Ok(serde_json::to_writer(out, &document)?)
+    }
+
+    pub fn write(self, document: Value, out: &mut impl Write) -> Result<()> {
+        let document = self.complete(document);
+        let mut text = serde_json::to_vec(&document)?;
+        text.resize(text.len().next_multiple_of(4), b' ');
+        let mut chunks = vec![(*b"JSON", text), (*b"BIN\0", self.bytes)];
+        chunks.retain(|it| !it.1.is_empty());
+        let size = 12 + chunks.iter().map(|it| 8 + it.1.len()).sum::<usize>();
+        ensure!(u32::try_from(size).is_ok(), "a .glb holds 4 GB at most");
+        out.write_all([MAGIC, 2u32.to_le_bytes(), (size as u32).to_le_bytes()].as_flattened())?;
+        for (name, bytes) in chunks {
+            out.write_all([(bytes.len() as u32).to_le_bytes(), name].as_flattened())?;
+            out.write_all(&bytes)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn data_uri(bytes: &[u8]) -> String {
+    format!(
+        "data:application/octet-stream;base64,{}",
+        base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
+    )
+}
+
+/// The JSON and the binary chunk of a file.
+pub fn chunks(file: &[u8]) -> Result<[&[u8]; 2]> {
+    ensure!(file.starts_with(&MAGIC), "it is not a binary glTF");
+    let (mut rest, mut chunks) = (file.get(12..).unwrap_or_default(), [&[][..]; 2]);
+    for chunk in &mut chunks {
+        let Some((&[a, b, c, d, ..], body)) = rest.split_first_chunk::<8>() else { break };
+        let size = u32::from_le_bytes([a, b, c, d]) as usize;
+        ensure!(size <= body.len(), super::files::TRUNCATED);
+        (*chunk, rest) = body.split_at(size);
+    }
+    Ok(chunks)
+}

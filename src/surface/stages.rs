@@ -1,0 +1,132 @@
+//! Meshing from start to end, in batches that fit the memory budget.
+
+use anyhow::{Result, ensure};
+use glam::IVec3;
+
+use super::extract::Extractor;
+use super::fuse::Volume;
+use super::grid::Voxels;
+use super::mesh::Mesh;
+use super::survey::Survey;
+use super::tint::Tints;
+use crate::camera::Camera;
+use crate::gpu::{Gpu, Staging};
+use crate::render::{Paint, Renderer, SURFACE_WORDS};
+
+/// Voxels grow until this many blocks hold the surface, which gives a few million faces.
+const USUAL_BLOCKS: usize = 16_000;
+/// With a voxel size that was asked for.
+const MOST_BLOCKS: usize = 400_000;
+const BLOCKS_A_READ: usize = 1024;
+/// One launch over more would outlast the watchdog of a slow adapter.
+const MOST_WORDS: usize = 1 << 28;
+
+pub struct Meshing<'a> {
+    pub gpu: &'a Gpu,
+    pub renderer: &'a mut Renderer,
+    pub cameras: Vec<Camera>,
+    /// In the splats' units. By default, the width of a pixel on the surface.
+    pub voxel: Option<f32>,
+    /// Gets a stage's name, and its views done and in all.
+    pub report: &'a mut dyn FnMut(&'static str, usize, usize),
+}
+
+pub struct Meshed {
+    pub mesh: Mesh,
+    pub voxel: f32,
+    pub strays: usize,
+}
+
+impl Meshing<'_> {
+    /// Views are drawn no larger, and the renderer needs room for twice as many pixels.
+    pub const MOST_PIXELS: usize = 1 << 21;
+
+    pub fn run(mut self) -> Result<Meshed> {
+        let most = self.renderer.pipeline.pixels(Paint::Surface).min(Self::MOST_PIXELS) as f64;
+        self.cameras.iter_mut().for_each(|it| *it = it.shrunk((it.pixels() as f64 / most).sqrt()));
+        let (voxels, blocks) = self.plan()?;
+        let mut mesh = self.fuse(voxels, &blocks)?;
+        let strays = mesh.drop_strays();
+        ensure!(!mesh.faces.is_empty(), "no surface was found at a voxel size of {}", voxels.size);
+        mesh.origin = self.renderer.settings.origin;
+        self.tint(voxels, &mut mesh)?;
+        Ok(Meshed { mesh, voxel: voxels.size, strays })
+    }
+
+    fn plan(&mut self) -> Result<(Voxels, Vec<IVec3>)> {
+        let report = |done| (self.report)("surveying", done, self.cameras.len());
+        let Survey { points, footprint } = Survey::new(self.renderer, &self.cameras, report)?;
+        ensure!(!points.is_empty(), "the cameras see no surface");
+        let mut voxels = Voxels::around(&points, self.voxel.unwrap_or(footprint));
+        // Finer blocks than this would fall between the survey's points.
+        let finest = footprint / 2.0;
+        ensure!(
+            voxels.size >= finest,
+            "the photos hold no detail for voxels under {finest:.2e} units"
+        );
+        loop {
+            let blocks = voxels.blocks(&points);
+            let most = if self.voxel.is_some() { MOST_BLOCKS } else { USUAL_BLOCKS };
+            if blocks.len() <= most {
+                return Ok((voxels, blocks));
+            }
+            voxels.size *= 1.05 * (blocks.len() as f32 / most as f32).sqrt();
+            ensure!(
+                self.voxel.is_none(),
+                "the mesh would be too large: try voxels of {:.2e} units",
+                voxels.size
+            );
+        }
+    }
+
+    /// How many items fit at once, with room left for the renderer to grow.
+    fn batch(&self, words_an_item: usize) -> usize {
+        let words = (self.gpu.bytes_free() / 8).min(self.gpu.max_words().min(MOST_WORDS) as u64);
+        (words as usize / words_an_item).max(1)
+    }
+
+    fn fuse(&mut self, voxels: Voxels, blocks: &[IVec3]) -> Result<Mesh> {
+        let batches = blocks.chunks(self.batch(Volume::WORDS_A_BLOCK));
+        let (Renderer { model, pipeline, settings }, gpu) = (&mut *self.renderer, self.gpu);
+        let (mut extractor, staging) = (Extractor::default(), Staging::default());
+        let (mut done, total) = (0, batches.len() * self.cameras.len());
+        for blocks in batches {
+            let volume = Volume::new(gpu, blocks)?;
+            for camera in self.cameras.iter().map(|it| settings.uniforms(it)) {
+                pipeline.draw_whole(model, &camera, Paint::Surface)?;
+                volume.add(gpu, voxels, &camera, &pipeline.rasterizer.image);
+                done += 1;
+                (self.report)("fusing", done, total);
+            }
+            for (index, blocks) in blocks.chunks(BLOCKS_A_READ).enumerate() {
+                let [start, words] =
+                    [index * BLOCKS_A_READ, blocks.len()].map(|it| it * Volume::WORDS_A_BLOCK);
+                let reading = gpu.start_read(&[&volume.samples.part(start, words)], &staging);
+                reading
+                    .wait_with(|it| extractor.add(blocks, bytemuck::cast_slice(it[0]), &voxels))?;
+            }
+        }
+        Ok(extractor.mesh)
+    }
+
+    fn tint(&mut self, voxels: Voxels, mesh: &mut Mesh) -> Result<()> {
+        let pixels = self.cameras.iter().map(Camera::pixels).max().unwrap_or(0);
+        let colours = self.gpu.alloc(SURFACE_WORDS / 2 * pixels)?;
+        let batches = mesh.vertices.chunks(self.batch(Tints::WORDS_A_VERTEX));
+        let (Renderer { model, pipeline, settings }, gpu) = (&mut *self.renderer, self.gpu);
+        let (mut done, total) = (0, batches.len() * self.cameras.len());
+        for vertices in batches {
+            let tints = Tints::new(gpu, vertices)?;
+            for camera in self.cameras.iter().map(|it| settings.uniforms(it)) {
+                pipeline.draw_whole(model, &camera, Paint::Colour)?;
+                gpu.copy(&pipeline.rasterizer.image.part(0, colours.words()), &colours);
+                pipeline.draw_whole(model, &camera, Paint::Surface)?;
+                tints.add(gpu, voxels, &camera, [&pipeline.rasterizer.image, &colours]);
+                done += 1;
+                (self.report)("colouring", done, total);
+            }
+            mesh.colours.extend(tints.read(gpu)?);
+        }
+        Ok(())
+    }
+}
