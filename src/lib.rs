@@ -22,6 +22,7 @@
 #![warn(missing_docs)]
 
 mod camera;
+mod clean;
 #[doc(hidden)]
 pub mod cli;
 mod dataset;
@@ -34,7 +35,9 @@ mod gpu;
 mod io;
 mod loss;
 mod map;
+mod neighbours;
 pub mod ops;
+mod page;
 mod picture;
 mod random;
 mod render;

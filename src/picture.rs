@@ -119,6 +119,12 @@ pub fn difference(a: &RgbImage, b: &RgbImage) -> RgbImage {
     difference
 }
 
+/// The mean over all channels, each from 0 to 1.
+pub fn squared_error(a: &RgbImage, b: &RgbImage) -> f64 {
+    let sum: u64 = a.iter().zip(b.iter()).map(|(a, b)| u64::from(a.abs_diff(*b)).pow(2)).sum();
+    sum as f64 / (255.0 * 255.0 * a.len() as f64)
+}
+
 /// The mean change in colour from one pixel to the next, where the picture is not empty.
 pub fn sharpness(picture: &Rgba32FImage) -> f32 {
     let (mut change, mut cover) = (0.0, 1.0);

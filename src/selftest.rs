@@ -9,12 +9,12 @@ use crate::ops::{self, Options, SplatTensors};
 use crate::random::Random;
 use crate::render::twins::{self, Row};
 use crate::splats::Splat;
-use crate::{loss, sfm, surface, train};
+use crate::{clean, loss, sfm, surface, train};
 
 type Check = fn(&Gpu) -> Result<()>;
 
 /// Between them, they launch every kernel.
-pub const CHECKS: [(&str, Check); 14] = [
+pub const CHECKS: [(&str, Check); 15] = [
     ("long loops", gpu::checks::long_loop),
     ("scan", gpu::checks::scan),
     ("sort", gpu::checks::sort),
@@ -22,6 +22,7 @@ pub const CHECKS: [(&str, Check); 14] = [
     ("depths and normals", |gpu| check_surface(gpu, &twins::random_splats(12, 1), false)),
     ("surface losses", loss::checks::surface_terms),
     ("fusion", surface::checks::fusion),
+    ("influence", clean::checks::influence),
     ("loss", train::checks::loss),
     ("Adam", train::checks::adam),
     ("pose gradients", train::checks::pose_gradients),

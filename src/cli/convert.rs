@@ -4,32 +4,40 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::arguments::DeviceArg;
 use super::edits::EditArgs;
 use super::model::ModelArgs;
-use crate::splats::Format;
+use super::output::{Output, OutputArgs};
 
 const EXAMPLES: &str = "\
 Examples:
   gausplat convert splats.ply web.sog --upright
+  gausplat convert splats.ply page.html --max-size 20MB
   gausplat convert sideways.ply fixed.ply --up z --upright
   gausplat convert splats.ply small.spz --sh-degree 1 --min-opacity 0.05
   gausplat convert splats.ply table.ply --crop -2,-2,-2,2,2,2";
 
-/// Convert between .ply, .compressed.ply, .spz, .sog and .splat. Needs no GPU
+/// Convert between .ply, .compressed.ply, .spz, .sog, .splat and .glb, or to a web page. Needs no GPU
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("splats", |it| it.value_name("IN").index(1)))]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    #[arg(value_name = "OUT", help_heading = None)]
+    #[arg(value_name = "OUT", index = 2, help_heading = None)]
     output: PathBuf,
     #[command(flatten)]
     edits: EditArgs,
+    #[command(flatten)]
+    writing: OutputArgs,
+    #[command(flatten)]
+    device: DeviceArg,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    Format::of(&args.output)?;
-    let mut model = args.edits.read(&args.model)?;
-    args.edits.crop(&mut model, &args.model.splats)?;
-    args.edits.write(model, &args.output)
+    let output = Output::new(&args.output, &args.writing, &args.edits, &args.device)?;
+    let mut model = args.writing.read(&args.model)?;
+    if args.writing.has_limit() {
+        args.model.find_scene(&mut model);
+    }
+    output.write(model, &args.model.splats, None)
 }

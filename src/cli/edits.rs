@@ -1,19 +1,11 @@
-//! The flags that `convert` and `clean` share, and the writing of their result.
+//! The edits that `convert` and `clean` share.
 
-use std::f64::consts::PI;
-use std::path::Path;
-
-use anyhow::{Context, Result};
-use glam::{DQuat, DVec3};
-use indicatif::{DecimalBytes, HumanCount};
+use glam::DVec3;
 
 use super::arguments::{parse_positive, parse_vector};
-use super::messages::{note, print, read_whole, tell_of_axes, warn};
-use super::model::{Model, ModelArgs};
 use crate::camera::Similarity;
 use crate::edit::{Edits, Region, turn_of};
-use crate::io::{self, numbers};
-use crate::splats::WriteOptions;
+use crate::io::numbers;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Edits, in this order")]
@@ -51,12 +43,6 @@ pub struct EditArgs {
     /// Move by this much
     #[arg(long, value_name = "X,Y,Z", value_parser = parse_vector, allow_hyphen_values = true)]
     translate: Option<DVec3>,
-    /// The SPZ version to write; older viewers need 3
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(3..=4), help_heading = "SPZ")]
-    spz_version: u32,
-    /// Write SPZ with y up and z backward, not the axes of a PLY; and read it so, if it names none
-    #[arg(long, help_heading = "SPZ")]
-    spz_y_up: bool,
 }
 
 fn parse_bounds(text: &str) -> Result<Region, &'static str> {
@@ -66,12 +52,7 @@ fn parse_bounds(text: &str) -> Result<Region, &'static str> {
 }
 
 fn parse_box(text: &str) -> Result<Region, &'static str> {
-    let all = numbers::<9>(text).or_else(|| numbers(&format!("{text},0,0,0")));
-    let all = all
-        .filter(|it| it.iter().all(|it| it.is_finite()))
-        .ok_or("expected six or nine numbers with commas between")?;
-    let [centre, size, degrees] = [0, 3, 6].map(|first| DVec3::from_slice(&all[first..]));
-    Ok(Region::Box { centre, size: size.abs(), turn: turn_of(degrees) })
+    Region::turned_box(text).ok_or("expected six or nine numbers with commas between")
 }
 
 fn parse_sphere(text: &str) -> Result<Region, &'static str> {
@@ -88,12 +69,8 @@ fn parse_share(text: &str) -> Result<f32, &'static str> {
         .ok_or("expected a number from 0 to 1")
 }
 
-fn flip() -> DQuat {
-    DQuat::from_rotation_x(PI)
-}
-
 impl EditArgs {
-    fn edits(&self) -> Edits {
+    pub fn edits(&self) -> Edits {
         let turn = self.rotate.map_or(Similarity::IDENTITY, |it| Similarity::turn(turn_of(it)));
         Edits {
             crops: [self.crop, self.crop_box, self.crop_sphere].into_iter().flatten().collect(),
@@ -108,38 +85,5 @@ impl EditArgs {
                 ..turn
             },
         }
-    }
-
-    pub fn read(&self, args: &ModelArgs) -> Result<Model> {
-        let mut splats = read_whole(&args.splats)?;
-        tell_of_axes(&splats, &args.splats, self.spz_y_up);
-        if self.spz_y_up && splats.has_assumed_axes {
-            splats.turn(flip());
-        }
-        args.with(splats)
-    }
-
-    pub fn crop(&self, model: &mut Model, input: &Path) -> Result<()> {
-        self.edits()
-            .crop(&mut model.splats)
-            .with_context(|| format!("cannot crop {}", input.display()))
-    }
-
-    pub fn write(&self, mut model: Model, output: &Path) -> Result<()> {
-        let (mut moved, middle) = self.edits().place(&mut model.splats, &model.cameras);
-        middle.inspect(|it| note(format_args!("moving {it} to zero")));
-        if self.spz_y_up && io::extension(output) == "spz" {
-            model.splats.turn(flip());
-            // Version 4 names its axes, and so is read back as it was.
-            if self.spz_version < 4 {
-                moved = moved.then(&Similarity::turn(flip()));
-            }
-        }
-        let options = WriteOptions { spz_version: self.spz_version, spz_y_up: self.spz_y_up };
-        model.splats.write(output, options)?.iter().for_each(warn);
-        model.provenance.moved_by(&moved).attach(output)?;
-        let (count, size) =
-            (HumanCount(model.splats.len() as u64), DecimalBytes(output.metadata()?.len()));
-        print(format_args!("Wrote {count} splats to {} ({size})", output.display()))
     }
 }

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod bench;
+mod clean;
 mod control;
 mod convert;
 mod devices;
@@ -15,6 +16,7 @@ mod mesh;
 mod messages;
 mod model;
 mod ortho;
+mod output;
 mod poses;
 mod progress;
 mod render;
@@ -39,7 +41,8 @@ Examples:
   gausplat render splats.ply -o film.mp4  film an orbit
   gausplat mesh splats.ply -o mesh.glb    make a mesh
   gausplat ortho splats.ply -o map.tif    draw a map
-  gausplat convert splats.ply splats.sog  shrink for the web";
+  gausplat clean splats.ply -o clean.ply  remove floaters
+  gausplat convert splats.ply page.html   make a page to share";
 
 /// Train 3D Gaussian splats from photos or a video
 #[derive(Parser)]
@@ -55,6 +58,7 @@ enum Command {
     Poses(poses::Args),
     View(view::Args),
     Render(render::Args),
+    Clean(clean::Args),
     Convert(convert::Args),
     Mesh(mesh::Args),
     Ortho(ortho::Args),
@@ -84,6 +88,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Render(args) => render::run(args),
         Command::View(args) => view::run(args),
         Command::Convert(args) => convert::run(args),
+        Command::Clean(args) => clean::run(args),
         Command::Mesh(args) => mesh::run(args),
         Command::Ortho(args) => ortho::run(args),
         Command::Eval(args) => eval::run(args),

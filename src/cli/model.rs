@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::arguments::UpArg;
 use super::messages::{read_splats, tell_of, warn};
 use super::scene::SceneArgs;
+use crate::clean::Evidence;
 use crate::run::Provenance;
-use crate::{Camera, Dataset, Splats};
+use crate::{Background, Camera, Dataset, Splats};
 
 #[derive(clap::Args)]
 pub struct ModelArgs {
@@ -50,6 +51,22 @@ impl Model {
         };
         Self { splats, provenance, cameras, names, scene }
     }
+
+    /// The cameras, and any photos that the run trained on, at the size at which it did.
+    pub fn evidence(&self) -> Result<Evidence> {
+        let config = self.provenance.config().unwrap_or_default();
+        let views = self
+            .scene
+            .as_ref()
+            .map(|it| it.split_at_scale(config.training_split(), config.downscale.unwrap_or(1.0)));
+        let views = views.unwrap_or_default();
+        let size = views.first().map(|it| f64::from(it.camera.size.max_element()));
+        let shrunk = |it: &Camera| {
+            it.shrunk(size.map_or(1.0, |size| f64::from(it.size.max_element()) / size))
+        };
+        let background = (config.background != Some(Background::Random)).then(|| config.backdrop());
+        Evidence::new(&self.cameras.iter().map(shrunk).collect::<Vec<_>>(), &views, background)
+    }
 }
 
 impl ModelArgs {
@@ -77,6 +94,16 @@ impl ModelArgs {
             }
         }
         Ok(scene)
+    }
+
+    /// Gives the model its run's scene, if it has none and that is still there.
+    pub fn find_scene(&self, model: &mut Model) {
+        if model.scene.is_some() || model.provenance.scene().is_ok_and(|it| it.is_some()) {
+            model.scene = self
+                .scene_of(model)
+                .inspect_err(|error| warn(format_args!("going on with no photos: {error:#}")))
+                .ok();
+        }
     }
 
     pub fn says_up(&self) -> bool {

@@ -16,7 +16,7 @@ use super::progress::Meter;
 use super::settings::Settings;
 use crate::camera::paths::Orbit;
 use crate::run::{self, Event, Existing, Folder, Report, Request, Run};
-use crate::viewer::{Setting, Viewer};
+use crate::viewer::{Setting, Station, Viewer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -84,9 +84,13 @@ pub fn run(args: Args) -> Result<()> {
     // Until now there was nothing to save.
     interrupt::defer("saving and stopping");
     let viewer = listener.map(|listener| {
-        let cameras = run.trainer.cameras();
+        let station = |(view, camera, held_out): (&crate::View, _, _)| {
+            Station::new(view.name(), camera, held_out, Some(view))
+        };
+        let (orbit, stations) =
+            (Orbit::among(&run.trainer.cameras()), run.stations().into_iter().map(station));
         let setting =
-            Setting::new(args.scene.display().to_string(), &Orbit::among(&cameras), &cameras);
+            Setting::new(&args.scene, &output.join(run::RESULT), &orbit, stations.collect());
         Viewer::start(listener, setting, run.progress().splats, background)
     });
     let viewer =
@@ -100,15 +104,9 @@ pub fn run(args: Args) -> Result<()> {
     let resume = || resume_command(&args, &output);
     match trained {
         Ok(Some(report)) => {
-            print(summary(&report, &output))?;
-            // Someone at a terminal wants to go on looking; a script wants its prompt back.
-            if let Some(viewer) = viewer.filter(|_| std::io::stdin().is_terminal()) {
-                note(format_args!("still showing it at {} (Ctrl-C stops)", viewer.url));
-                while !interrupt::asked() {
-                    viewer.serve(ROUND, |camera| run.trainer.render(camera))?;
-                }
-            }
-            Ok(())
+            let summary = summary(&report, &output);
+            print(&summary)?;
+            viewer.map_or(Ok(()), |viewer| linger(&mut run, &viewer, &summary))
         }
         Ok(None) => {
             run.suspend()?;
@@ -122,6 +120,19 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
+/// Someone at a terminal wants to go on looking. A script wants its prompt back, as soon as any
+/// page has heard of the end.
+fn linger(run: &mut Run, viewer: &Viewer, summary: &str) -> Result<()> {
+    let (end, stays) = (Instant::now() + viewer.finish(summary), std::io::stdin().is_terminal());
+    if stays {
+        note(format_args!("still showing it at {} (Ctrl-C stops)", viewer.url));
+    }
+    while (stays || Instant::now() < end) && !interrupt::asked() {
+        viewer.serve(ROUND, |camera, paint| run.trainer.start_render(camera, paint))?;
+    }
+    Ok(())
+}
+
 fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()> {
     let mut watched: Option<Instant> = None;
     while !run.progress().is_finished() && !interrupt::asked() {
@@ -129,8 +140,10 @@ fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()
         run.advance(if is_watched { WATCHED_ROUND } else { ROUND })?;
         let progress = run.progress();
         if let Some(viewer) = viewer {
-            viewer.report(progress);
-            if viewer.serve(Duration::ZERO, |camera| run.trainer.render(camera))? {
+            viewer.report(progress, run.curve.iter().map(|row| (row.step, row.loss)));
+            if viewer
+                .serve(Duration::ZERO, |camera, paint| run.trainer.start_render(camera, paint))?
+            {
                 watched = Some(Instant::now());
             }
         }

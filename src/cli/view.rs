@@ -1,5 +1,6 @@
 //! `gausplat view`.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,7 +10,7 @@ use super::arguments::{Address, DeviceArg, parse_colour};
 use super::messages::print;
 use super::model::{Model, ModelArgs};
 use crate::Renderer;
-use crate::viewer::{MAX_PIXELS, Setting, Viewer};
+use crate::viewer::{MAX_PIXELS, Setting, Station, Viewer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,18 +34,31 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let listener = args.address.listen()?;
-    let (Model { splats, cameras, .. }, gpu) = args.device.open_with(|| args.model.read())?;
-    let orbit = splats.orbit(&cameras);
-    let mut renderer = Renderer::sized(&gpu, &splats, orbit.extent(), MAX_PIXELS / 2)?;
-    drop(splats);
-    let setting = Setting::new(
-        args.model.splats.display().to_string(),
-        &renderer.unblocked(orbit)?,
-        &cameras,
-    );
+    let (model, gpu) = args.device.open_with(|| {
+        let mut model = args.model.read()?;
+        args.model.find_scene(&mut model);
+        Ok(model)
+    })?;
+    let (orbit, stations) = (model.splats.orbit(&model.cameras), stations(&model));
+    let mut renderer = Renderer::sized(&gpu, &model.splats, orbit.extent(), MAX_PIXELS / 2)?;
+    drop(model);
+    let setting =
+        Setting::new(&args.model.splats, &args.model.splats, &renderer.unblocked(orbit)?, stations);
     let viewer = Viewer::start(listener, setting, renderer.model.len, args.background)?;
     print(format_args!("Open {} (Ctrl-C stops)", viewer.url))?;
     loop {
-        viewer.serve(Duration::from_secs(3600), |camera| renderer.render(camera))?;
+        viewer.serve(Duration::from_secs(3600), |camera, paint| {
+            renderer.start_render(camera, paint)
+        })?;
     }
+}
+
+fn stations(model: &Model) -> Vec<Station> {
+    let views = model.scene.iter().flat_map(|scene| &scene.views);
+    let photos: HashMap<_, _> = views.map(|view| (view.name(), view)).collect();
+    let held_out = model.provenance.held_out();
+    let station = |(name, &camera): (&String, _)| {
+        Station::new(name, camera, held_out.contains(name), photos.get(name.as_str()).copied())
+    };
+    model.names.iter().zip(&model.cameras).map(station).collect()
 }

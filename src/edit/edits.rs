@@ -32,8 +32,8 @@ impl Edits {
         Ok(())
     }
 
-    /// `cameras` may tell which way is up. Returns what was done, and the point that was moved to zero.
-    pub fn place(&self, splats: &mut Splats, cameras: &[Camera]) -> (Similarity, Option<DVec3>) {
+    /// `cameras` may tell which way is up. Returns what was done.
+    pub fn place(&self, splats: &mut Splats, cameras: &[Camera]) -> Similarity {
         let middle = self.recentre.then(|| median_point(&splats.sample_positions()));
         let mut moved = Similarity::shift(-middle.unwrap_or_default());
         if self.upright {
@@ -48,6 +48,6 @@ impl Edits {
         if moved != Similarity::IDENTITY {
             splats.transform(&moved);
         }
-        (moved, middle)
+        moved
     }
 }

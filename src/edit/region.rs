@@ -2,6 +2,8 @@
 
 use glam::{DQuat, DVec3, EulerRot};
 
+use crate::io::numbers;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Region {
     /// The lowest and the highest corner.
@@ -18,6 +20,17 @@ pub enum Region {
 }
 
 impl Region {
+    /// From a centre, a size and, if it is turned, three angles, with commas between.
+    pub fn turned_box(text: &str) -> Option<Self> {
+        let all = numbers::<9>(text).or_else(|| numbers(&format!("{text},0,0,0")))?;
+        let [centre, size, degrees] = [0, 3, 6].map(|first| DVec3::from_slice(&all[first..]));
+        (centre + size + degrees).is_finite().then(|| Self::Box {
+            centre,
+            size: size.abs(),
+            turn: turn_of(degrees),
+        })
+    }
+
     pub fn holds(&self, point: DVec3) -> bool {
         match *self {
             Self::Bounds([low, high]) => point.cmpge(low).all() && point.cmple(high).all(),

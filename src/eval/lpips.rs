@@ -187,7 +187,7 @@ fn it_equals_the_authors_package_whole_and_in_tiles() {
         })
     });
     let whole = lpips.distance([&a, &b]).unwrap();
-    assert!((whole - 0.0).abs() < 1e-4, "{whole}");
+    assert!((whole - 0.327_933).abs() < 1e-4, "{whole}");
     lpips.tile = 7 * CELL;
     assert!((lpips.distance([&a, &b]).unwrap() - whole).abs() < 1e-5);
 }

@@ -4,11 +4,12 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 const MAGIC: [u8; 4] = *b"glTF";
-pub const FLOAT: u32 = 5126;
-pub const UNSIGNED_SHORT: u32 = 5123;
+const FLOAT: u32 = 5126;
+const UNSIGNED_SHORT: u32 = 5123;
 const UNSIGNED_INT: u32 = 5125;
 const VERTICES: u32 = 34962;
 const INDICES: u32 = 34963;
@@ -140,4 +141,62 @@ pub fn chunks(file: &[u8]) -> Result<[&[u8]; 2]> {
         (*chunk, rest) = body.split_at(size);
     }
     Ok(chunks)
+}
+
+/// Where a file's numbers lie.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Accessors {
+    #[serde(default)]
+    accessors: Vec<Accessor>,
+    #[serde(default)]
+    buffer_views: Vec<View>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Accessor {
+    buffer_view: Option<usize>,
+    byte_offset: usize,
+    component_type: u32,
+    normalized: bool,
+    count: usize,
+    r#type: String,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct View {
+    buffer: usize,
+    byte_offset: usize,
+    byte_length: usize,
+    byte_stride: Option<usize>,
+}
+
+impl Accessors {
+    /// `width` numbers an item, from the file's own binary chunk.
+    pub fn read(&self, number: usize, width: usize, binary: &[u8]) -> Option<Vec<f32>> {
+        let accessor = self.accessors.get(number).filter(|it| it.r#type == kind(width))?;
+        let view = self.buffer_views.get(accessor.buffer_view?).filter(|it| it.buffer == 0)?;
+        let bytes =
+            binary.get(view.byte_offset..)?.get(..view.byte_length)?.get(accessor.byte_offset..)?;
+        let (size, most, decode): (usize, f32, fn(&[u8]) -> f32) = match accessor.component_type {
+            5120 => (1, 127.0, |it| (it[0] as i8).into()),
+            5121 => (1, 255.0, |it| it[0].into()),
+            5122 => (2, 32_767.0, |it| bytemuck::pod_read_unaligned::<i16>(it).into()),
+            UNSIGNED_SHORT => (2, 65_535.0, |it| bytemuck::pod_read_unaligned::<u16>(it).into()),
+            FLOAT => (4, 1.0, bytemuck::pod_read_unaligned),
+            _ => return None,
+        };
+        let items =
+            bytes.chunks(view.byte_stride.unwrap_or(0).max(size * width)).take(accessor.count);
+        let numbers = items
+            .filter_map(|it| it.get(..size * width))
+            .flat_map(|it| it.chunks(size))
+            .map(decode);
+        let numbers: Vec<_> = numbers
+            .map(|it| if accessor.normalized { (it / most).max(-1.0) } else { it })
+            .collect();
+        (numbers.len() / width == accessor.count).then_some(numbers)
+    }
 }

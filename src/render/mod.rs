@@ -52,7 +52,7 @@ pub(crate) mod device {
     pub use super::footprint::Footprint;
     pub use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian};
     pub use super::project_backward::{Shading, project_backward};
-    pub use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
+    pub use super::projected::{PROJECTED_WORDS, Projected, TRANSMITTANCE_MIN};
     pub use super::sums::{Sums, VOID, peak_of};
     pub use super::table::cell;
 }

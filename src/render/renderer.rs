@@ -5,7 +5,7 @@ use glam::UVec2;
 use image::Rgba32FImage;
 
 use super::gpu_splats::GpuSplats;
-use super::pipeline::Pipeline;
+use super::pipeline::{PendingPicture, Pipeline};
 use super::project::Paint;
 use super::uniforms::RenderSettings;
 use crate::camera::paths::Orbit;
@@ -41,8 +41,11 @@ impl Renderer {
     /// The depths and normals of what `camera` sees.
     pub fn render_surface(&mut self, camera: &Camera) -> Result<SurfacePicture, Error> {
         camera.ensure_sound()?;
-        let camera = self.settings.uniforms(camera);
-        Ok(self.pipeline.start_render(&self.model, &camera, Paint::Surface)?.wait_for_surface()?)
+        Ok(self.start_render(camera, Paint::Surface)?.wait_for_surface()?)
+    }
+
+    pub(crate) fn start_render(&mut self, camera: &Camera, paint: Paint) -> Result<PendingPicture> {
+        self.pipeline.start_render(&self.model, &self.settings.uniforms(camera), paint)
     }
 
     /// A renderer for a scene of this extent, and for pictures of about this many pixels.

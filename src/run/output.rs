@@ -9,7 +9,6 @@ use glam::Vec3;
 use super::checkpoint::Checkpoint;
 use super::folder::{self, Folder};
 use super::identity::Identity;
-use crate::camera::files;
 use crate::dataset::View;
 use crate::io;
 use crate::picture;
@@ -52,14 +51,6 @@ impl Output {
 
     pub fn take_failures(&self) -> Vec<anyhow::Error> {
         std::mem::take(&mut self.failures.lock().unwrap())
-    }
-
-    pub fn write_cameras(&self, trainer: &Trainer, held_out: &[View]) -> Result<()> {
-        let names = trainer.views().map(View::name);
-        let held_out = held_out.iter().map(|view| (view.name.as_str(), view.camera));
-        let mut cameras: Vec<_> = names.zip(trainer.cameras()).chain(held_out).collect();
-        cameras.sort_by_key(|(name, _)| *name);
-        files::write_cameras(&self.folder.enter(folder::CAMERAS)?, cameras.into_iter())
     }
 
     pub fn save_preview(&mut self, step: usize, index: usize, render: PendingPicture, view: View) {

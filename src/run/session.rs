@@ -9,8 +9,10 @@ use super::folder;
 use super::identity::Identity;
 use super::output::Output;
 use super::report::{Report, Seconds};
+use crate::camera::{Camera, files};
 use crate::dataset::{Dataset, Skipped, View};
 use crate::eval::Scores;
+use crate::render::Paint;
 use crate::train::{Counters, Plan, Progress, Trainer};
 use crate::{io, sfm};
 
@@ -67,6 +69,21 @@ impl Run<'_> {
             let message = format!("{} of {all} views are streamed to the GPU", all - resident);
             (self.notify)(Event::Note(message));
         }
+    }
+
+    /// In name order: each view, its camera as it now is, and whether it is held out.
+    pub fn stations(&self) -> Vec<(&View, Camera, bool)> {
+        let trained =
+            self.trainer.views().zip(self.trainer.cameras()).map(|(view, it)| (view, it, false));
+        let mut all: Vec<_> =
+            trained.chain(self.held_out.iter().map(|it| (it, it.camera, true))).collect();
+        all.sort_by_key(|it| it.0.name());
+        all
+    }
+
+    pub(super) fn write_cameras(&self) -> Result<()> {
+        let cameras = self.stations().into_iter().map(|(view, camera, _)| (view.name(), camera));
+        files::write_cameras(&self.output.folder.enter(folder::CAMERAS)?, cameras)
     }
 
     pub fn progress(&self) -> Progress {
@@ -143,7 +160,7 @@ impl Run<'_> {
     fn preview(&mut self) -> Result<()> {
         let clock = Instant::now();
         for (index, view) in self.previewed.clone().into_iter().enumerate() {
-            let picture = self.trainer.start_render(&view.camera)?;
+            let picture = self.trainer.start_render(&view.camera, Paint::Colour)?;
             self.output.save_preview(self.progress().step, index, picture, view);
         }
         self.seconds.previews += clock.elapsed().as_secs_f64();
@@ -174,7 +191,7 @@ impl Run<'_> {
         let writing = self.output.save_result(self.identity.clone(), self.trainer.state());
         let held_out = self.score();
         let (splats, dropped) = writing.join().expect("the writer does not panic")?;
-        self.output.write_cameras(&self.trainer, &self.held_out)?;
+        self.write_cameras()?;
         self.output.wait();
         self.save_curve();
         self.output.wait();

@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
                 ..Seconds::default()
             },
         };
-        run.output.write_cameras(&run.trainer, &run.held_out)?;
+        run.write_cameras()?;
         run.tell_of_limits(plan.max_splats, run.trainer.images.frames.len());
         Ok(run)
     }

@@ -1,7 +1,7 @@
 //! Splats on the host.
 
 use anyhow::{Result, bail};
-use glam::{DVec3, Vec3};
+use glam::{DVec3, Mat3, Quat, Vec3, Vec4};
 use rayon::prelude::*;
 
 use crate::camera::{Camera, paths::Orbit};
@@ -51,6 +51,13 @@ impl Splat {
     /// In the world.
     pub(crate) fn place(&self, origin: DVec3) -> DVec3 {
         origin + Vec3::from(self.position).as_dvec3()
+    }
+
+    /// The principal axes, each one standard deviation long.
+    pub(crate) fn axes(&self) -> Mat3 {
+        let [w, x, y, z] = Vec4::from(self.rotation).normalize_or(Vec4::X).into();
+        Mat3::from_quat(Quat::from_xyzw(x, y, z, w))
+            * Mat3::from_diagonal(Vec3::from(self.log_scale).exp())
     }
 
     pub(crate) fn is_finite(&self) -> bool {
@@ -140,6 +147,17 @@ impl Splats {
         let orbit = (!cameras.is_empty()).then(|| Orbit::among(cameras));
         let agrees = |orbit: &Orbit| self.up.is_none_or(|up| up.dot(orbit.up) > 0.99);
         orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&self.sample_positions(), self.up))
+    }
+
+    pub(crate) fn without(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+        let mut stays = vec![true; self.len()];
+        indices.into_iter().for_each(|index| stays[index] = false);
+        let kept: Vec<_> = (0..self.len()).filter(|&index| stays[index]).collect();
+        Self { rows: kept.into_par_iter().map(|index| self.rows[index]).collect(), ..*self }
+    }
+
+    pub(crate) fn remove(&mut self, indices: impl IntoIterator<Item = usize>) {
+        *self = self.without(indices);
     }
 
     pub(crate) fn drop_non_finite(&mut self) -> usize {

@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::gpu::Gpu;
 
 /// RAM for photos that do not fit on the GPU.
-const CACHE_BYTES: u64 = 4_000_000_000;
+pub const CACHE_BYTES: u64 = 4_000_000_000;
 
 pub enum Start {
     Fresh(Initial),

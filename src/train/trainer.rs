@@ -172,14 +172,14 @@ impl Trainer {
 
     /// A picture of the splats as they now are. It has no effect on training.
     pub fn render(&mut self, camera: &Camera) -> Result<Picture, Error> {
-        Ok(Picture(self.start_render(camera)?.wait()?))
+        Ok(Picture(self.start_render(camera, Paint::Colour)?.wait()?))
     }
 
-    pub(crate) fn start_render(&mut self, camera: &Camera) -> Result<PendingPicture> {
+    pub(crate) fn start_render(&mut self, camera: &Camera, paint: Paint) -> Result<PendingPicture> {
         camera.ensure_sound()?;
         let camera = self.settings().uniforms(camera);
         let Stepper { pipeline, parameters, .. } = &mut self.stepper;
-        pipeline.start_render(&parameters.model, &camera, Paint::Colour)
+        pipeline.start_render(&parameters.model, &camera, paint)
     }
 
     pub(crate) fn score(&mut self, views: &[View]) -> Result<Scores> {

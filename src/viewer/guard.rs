@@ -8,7 +8,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 /// The page may load nothing but its own frames and state.
-const POLICY: &str = "default-src 'none'; connect-src 'self'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; connect-src 'self'; script-src 'self'; style-src 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'";
 
 /// Another site can reach this server through a name that it controls, or embed its frames.
 fn is_from_our_page(headers: &HeaderMap) -> bool {

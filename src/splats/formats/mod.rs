@@ -2,6 +2,7 @@
 
 mod compressed_ply;
 mod dot_splat;
+mod glb;
 mod ply;
 mod ply_comments;
 pub mod sog;

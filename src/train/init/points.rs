@@ -7,10 +7,10 @@ use glam::Vec3;
 use rayon::prelude::*;
 
 use super::fill::fill;
-use super::neighbours::spacings;
 use crate::camera::{Camera, Extent};
 use crate::dataset::{Photo, Point, read_point_cloud};
 use crate::io::{self, ply::Ply};
+use crate::neighbours::spacings;
 use crate::random::Random;
 use crate::render::Precision;
 use crate::splats::{Splat, Splats, morton_order};

@@ -1,4 +1,4 @@
-//! How far points are from their nearest neighbours.
+//! Points' nearest neighbours.
 
 use glam::Vec3;
 use rayon::prelude::*;
@@ -11,19 +11,29 @@ const LEAF: usize = 12;
 
 /// For each point, the root mean square of the distances to its three nearest neighbours.
 pub fn spacings(points: &[Vec3]) -> Vec<f32> {
+    let spacing = |near: [(f32, u32); NEIGHBOURS + 1]| {
+        (near.iter().map(|it| it.0).filter(|it| it.is_finite()).sum::<f32>() / NEIGHBOURS as f32)
+            .sqrt()
+    };
+    nearest(points).into_iter().map(spacing).collect()
+}
+
+/// For each point, the squared distances and the indices of the nearest, itself among them. Where
+/// there are too few, the rest are infinitely far and past the last.
+pub fn nearest<const N: usize>(points: &[Vec3]) -> Vec<[(f32, u32); N]> {
+    let none = [(f32::INFINITY, u32::MAX); N];
     let mut tree: Vec<_> =
         points.iter().enumerate().map(|(index, &at)| Node { at, index, axis: 0 }).collect();
     grow(&mut tree);
-    let spacing = |node: &Node| {
-        // Squared, and starting with the point itself.
-        let mut nearest = [f32::INFINITY; NEIGHBOURS + 1];
+    let around = |node: &Node| {
+        let mut nearest = none;
         search(&tree, node.at, &mut nearest);
-        (nearest.iter().filter(|it| it.is_finite()).sum::<f32>() / NEIGHBOURS as f32).sqrt()
+        nearest
     };
-    let found: Vec<_> = tree.par_iter().map(spacing).collect();
-    let mut spacings = vec![0.0; points.len()];
-    tree.iter().zip(found).for_each(|(node, spacing)| spacings[node.index] = spacing);
-    spacings
+    let (found, mut ordered): (Vec<_>, _) =
+        (tree.par_iter().map(around).collect(), vec![none; points.len()]);
+    tree.iter().zip(found).for_each(|(node, nearest)| ordered[node.index] = nearest);
+    ordered
 }
 
 struct Node {
@@ -44,11 +54,13 @@ fn grow(tree: &mut [Node]) {
     }
 }
 
-fn search(tree: &[Node], point: Vec3, nearest: &mut [f32; NEIGHBOURS + 1]) {
+fn search<const N: usize>(tree: &[Node], point: Vec3, nearest: &mut [(f32, u32); N]) {
     let mut consider = |node: &Node| {
-        let mut squared = node.at.distance_squared(point);
-        for kept in nearest.iter_mut() {
-            (*kept, squared) = (kept.min(squared), kept.max(squared));
+        let mut new = (node.at.distance_squared(point), node.index as u32);
+        if new.0 < nearest[N - 1].0 {
+            for kept in nearest.iter_mut() {
+                (*kept, new) = if new.0 < kept.0 { (new, *kept) } else { (*kept, new) };
+            }
         }
     };
     if tree.len() <= LEAF {
@@ -60,7 +72,7 @@ fn search(tree: &[Node], point: Vec3, nearest: &mut [f32; NEIGHBOURS + 1]) {
     let beyond = point[middle.axis] - middle.at[middle.axis];
     let (near, far) = if beyond < 0.0 { (before, after) } else { (after, before) };
     search(near, point, nearest);
-    if beyond * beyond < nearest[NEIGHBOURS] {
+    if beyond * beyond < nearest[N - 1].0 {
         search(far, point, nearest);
     }
 }

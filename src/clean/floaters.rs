@@ -1,0 +1,91 @@
+//! Floaters: splats that hang in the air, and those that the photos are better without.
+
+use anyhow::Result;
+use glam::DVec3;
+use rayon::prelude::*;
+
+use super::influence::Influence;
+use super::islands::islands;
+use super::judge::Judge;
+use crate::camera::Camera;
+use crate::splats::Splats;
+use crate::statistics::{quantile, sample};
+
+/// In usual distances from the cameras: the gap that makes an island, and how far out they are
+/// looked for. Further out, a true backdrop is as sparse.
+const GAP: f64 = 0.03;
+const RANGE: f64 = 2.5;
+/// An island with more than this share of the splats is a thing.
+const LARGEST: f64 = 0.002;
+/// Blame for each pixel covered. A trained splat's is near zero.
+const GUILTY: f32 = 0.03;
+/// Fewer cameras than this cannot tell where an island is.
+const WITNESSES: usize = 3;
+/// One floater may hide another.
+const ROUNDS: usize = 3;
+
+/// With no judge, islands go on their shape alone. Returns how many splats went.
+pub fn remove_floaters(splats: &mut Splats, mut judge: Option<&mut Judge>) -> Result<usize> {
+    let (before, cameras) =
+        (splats.len(), judge.as_ref().map_or(&[][..], |it| &it.evidence.cameras));
+    let mut islands = small_islands(splats, cameras);
+    let Some(judge) = judge.take_if(|it| !it.evidence.photos.is_empty()) else {
+        splats.remove(islands.concat());
+        judge.into_iter().for_each(|it| it.show(&splats.rows));
+        return Ok(before - splats.len());
+    };
+    for _ in 0..ROUNDS {
+        let influence = judge.influence_on_photos()?;
+        let is_afloat = |island: &Vec<usize>| {
+            let total = |of: fn(&Influence) -> f32| {
+                island.iter().map(|&it| of(&influence[it])).sum::<f32>()
+            };
+            let witnesses = cameras
+                .iter()
+                .filter(|it| it.sees(splats.rows[island[0]].place(splats.origin)).is_some());
+            witnesses.count() < WITNESSES
+                || total(|it| it.blame) > 0.1 * GUILTY * total(|it| it.cover)
+        };
+        let is_guilty = |&splat: &usize| {
+            let Influence { change, blame, cover, .. } = influence[splat];
+            blame > change && blame > GUILTY * cover
+        };
+        let floaters: Vec<_> = islands
+            .drain(..)
+            .filter(is_afloat)
+            .flatten()
+            .chain((0..splats.len()).filter(is_guilty))
+            .collect();
+        let share = floaters.iter().map(|&it| influence[it].cover).sum::<f32>()
+            / influence.iter().map(|it| it.cover).sum::<f32>();
+        splats.remove(floaters);
+        judge.show(&splats.rows);
+        if share < 0.002 {
+            break;
+        }
+    }
+    Ok(before - splats.len())
+}
+
+fn small_islands(splats: &Splats, cameras: &[Camera]) -> Vec<Vec<usize>> {
+    let orbit = splats.orbit(cameras);
+    let eyes: Vec<_> = match cameras {
+        [] => vec![orbit.target],
+        _ => sample(cameras, 200).map(|it| it.position).collect(),
+    };
+    let distance = |point: DVec3| {
+        eyes.iter().map(|it| it.distance_squared(point)).fold(f64::MAX, f64::min).sqrt()
+    };
+    let usual = match cameras {
+        [] => orbit.distance / 2.0,
+        _ => quantile(sample(&splats.sample_positions(), 5000).map(|&it| distance(it)), 0.5),
+    };
+    let all: Vec<_> = (0..splats.len()).collect();
+    let is_small = |it: &Vec<usize>| it.len() as f64 <= LARGEST * all.len() as f64;
+    let is_near =
+        |it: &Vec<usize>| distance(splats.rows[it[0]].place(splats.origin)) < RANGE * usual;
+    islands(&splats.rows, &all, (GAP * usual) as f32)
+        .into_par_iter()
+        .filter(|it| is_small(it) && is_near(it))
+        .collect()
+}

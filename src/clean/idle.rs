@@ -1,0 +1,64 @@
+//! Splats that add next to nothing to any picture.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::judge::Judge;
+use crate::picture::squared_error;
+use crate::splats::Splats;
+
+/// The squared error may grow by this share, which is a tenth of a decibel.
+const GROWTH: f64 = 0.023;
+/// That of 30 dB, for when there are no photos to measure it by.
+const USUAL_ERROR: f64 = 1e-3;
+/// Of two splats that stand in for each other, either seems idle, so they go in stages.
+const STAGES: [f64; 2] = [0.3, 1.0];
+const TRIES: usize = 3;
+
+/// Those too faint for a renderer to draw. Returns how many went.
+pub fn remove_invisible(splats: &mut Splats) -> usize {
+    let before = splats.len();
+    splats.rows.retain(|it| it.alpha() >= 1.0 / 255.0);
+    before - splats.len()
+}
+
+/// Takes the least missed first, until a few views have changed by as much as is allowed.
+pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
+    let (before, allowed) = (splats.len(), GROWTH * judge.error()?.unwrap_or(USUAL_ERROR));
+    let samples = 3.0 * judge.evidence.cameras.iter().map(|it| it.pixels() as f64).sum::<f64>();
+    let (originals, mut spent) = (judge.trial_pictures()?, 0.0);
+    for goal in STAGES.map(|share| share * allowed) {
+        let mut ranked: Vec<_> =
+            judge.influence()?.iter().map(|it| f64::from(it.change) / samples).zip(0..).collect();
+        ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
+        // Changes add up to more than their sum, by a factor that the tries find.
+        let (mut allowance, mut best) = (0.6 * (goal - spent), None);
+        for _ in 0..TRIES {
+            let mut left = allowance;
+            let idle = ranked.iter().take_while(|(change, _)| {
+                left -= change;
+                left >= 0.0
+            });
+            let trial = splats.without(idle.map(|it| it.1));
+            judge.show(&trial.rows);
+            let errors = judge
+                .trial_pictures()?
+                .into_par_iter()
+                .zip(&originals)
+                .map(|(a, b)| squared_error(&a, b));
+            let error = errors.collect::<Vec<_>>().iter().sum::<f64>() / originals.len() as f64;
+            allowance *= (0.9 * (goal - spent) / (error - spent).max(1e-12)).min(4.0);
+            if error <= goal && !trial.is_empty() {
+                best = Some((trial, error));
+                if error > 0.7 * goal {
+                    break;
+                }
+            }
+        }
+        if let Some(best) = best {
+            (*splats, spent) = best;
+        }
+        judge.show(&splats.rows);
+    }
+    Ok(before - splats.len())
+}

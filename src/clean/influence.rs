@@ -1,0 +1,181 @@
+//! What each splat does for a picture, from blending's backward pass.
+//!
+//! The gradient by a splat's ln α is what the picture would lose with it. Against a pixel gradient
+//! of random signs, its square is on average the squared size of that loss (Hutchinson 1989).
+
+use anyhow::Result;
+
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
+use crate::render::device::Projected;
+use crate::render::{Bins, BlendGradient, Pipeline};
+
+/// Sums over pixels and views.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Influence {
+    /// The squared change that its removal would make.
+    pub change: f32,
+    /// How much the squared error against the photos would fall, to first order.
+    pub blame: f32,
+    /// Its weight in all pixels, and in those that the photos' masks and alpha keep.
+    pub cover: f32,
+    pub masked: f32,
+}
+
+uniforms! {
+    /// What a picture is seen against.
+    Backdrop {
+        colour: Triple,
+        /// 1 if alpha counts as a fourth channel, and otherwise 0.
+        alpha: f32,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Probe {
+    Change,
+    Blame,
+    Cover,
+}
+
+pub struct Prober {
+    gpu: Gpu,
+    gradient: BlendGradient,
+    upstream: Buffer,
+    /// The texels of the photo that the picture is compared with.
+    pub photo: Buffer,
+    totals: Buffer,
+    pub backdrop: Backdrop,
+}
+
+impl Prober {
+    pub fn new(gpu: &Gpu, splats: usize, pixels: usize, backdrop: Backdrop) -> Result<Self> {
+        Ok(Self {
+            gpu: gpu.clone(),
+            gradient: BlendGradient::new(gpu, splats)?,
+            upstream: gpu.alloc(4 * pixels)?,
+            photo: gpu.alloc(pixels)?,
+            totals: gpu.alloc(4 * splats)?,
+            backdrop,
+        })
+    }
+
+    /// Adds the picture of `len` splats that the pipeline has just drawn.
+    pub fn add(&self, probe: Probe, pipeline: &Pipeline, bins: &Bins, len: usize, salt: u32) {
+        let (gpu, image, pixels) = (&self.gpu, &pipeline.rasterizer.image, bins.tiling.pixels());
+        let (is_blame, is_cover) = (probe == Probe::Blame, probe == Probe::Cover);
+        launch!(
+            gpu,
+            fill_probe,
+            grid_for(pixels),
+            GROUP_DIM,
+            image,
+            self.photo,
+            self.upstream,
+            self.backdrop,
+            salt,
+            pixels,
+            is_blame,
+            is_cover
+        );
+        self.gradient.compute(gpu, bins, (&pipeline.projected, len), image, &self.upstream);
+        launch!(
+            gpu,
+            add_influence,
+            grid_for(len),
+            GROUP_DIM,
+            pipeline.projected,
+            self.gradient.sums,
+            self.totals,
+            len,
+            is_blame,
+            is_cover
+        );
+    }
+
+    /// Starts the sums afresh.
+    pub fn take(&self, len: usize) -> Result<Vec<Influence>> {
+        let mut totals = self.gpu.read(&self.totals)?;
+        self.gpu.clear(&self.totals);
+        totals.truncate(len);
+        Ok(totals)
+    }
+}
+
+/// A thread owns a pixel.
+#[cube(launch, create_dummy_kernel)]
+fn fill_probe(
+    image: &[Vec4],
+    photo: &[u32],
+    upstream: &mut [Vec4],
+    backdrop: Backdrop,
+    salt: u32,
+    pixels: usize,
+    #[comptime] is_blame: bool,
+    #[comptime] is_cover: bool,
+) {
+    let pixel = ABSOLUTE_POS;
+    if pixel >= pixels {
+        terminate!();
+    }
+    let texel = photo[pixel];
+    let (counts, alpha) =
+        (f32::cast_from(texel >> 24 > 0), ((texel >> 24) as f32 - 1.0).max(0.0) / 254.0);
+    if is_cover {
+        upstream[pixel] = vec4(1.0, alpha, 0.0, 0.0);
+    } else {
+        let behind = backdrop.colour.get();
+        let by_shown = if is_blame {
+            let levels = vec3(
+                (texel & 255) as f32,
+                ((texel >> 8) & 255) as f32,
+                ((texel >> 16) & 255) as f32,
+            );
+            let gap = image[pixel] - extend(levels.times(1.0f32 / 255.0), alpha);
+            extend(gap.xyz() - behind.times(gap.w()), gap.w()).times(2.0 * counts)
+        } else {
+            let mut bits = (pixel as u32 ^ salt) * 0x9e37_79b1u32;
+            bits = (bits ^ (bits >> 15)) * 0x85eb_ca6bu32;
+            bits = ((bits ^ (bits >> 13)) * 0xc2b2_ae35u32) >> 28;
+            vec4(
+                (bits & 1) as f32,
+                ((bits >> 1) & 1) as f32,
+                ((bits >> 2) & 1) as f32,
+                (bits >> 3) as f32,
+            )
+            .times(2.0)
+                - Vec4::new(1.0)
+        };
+        upstream[pixel] =
+            extend(by_shown.xyz(), backdrop.alpha * by_shown.w() - behind.dot(by_shown.xyz()));
+    }
+}
+
+/// A thread owns a splat, and leaves its gradient zeroed.
+#[cube(launch, create_dummy_kernel)]
+fn add_influence(
+    projected: &[Vec4],
+    gradients: &mut [Vec4],
+    totals: &mut [Vec4],
+    len: usize,
+    #[comptime] is_blame: bool,
+    #[comptime] is_cover: bool,
+) {
+    let splat = ABSOLUTE_POS;
+    if splat < len {
+        let (by_place, by_colour) = (gradients[3 * splat], gradients[3 * splat + 2]);
+        let by_log_alpha = by_place.z() * Projected::load(projected, splat).opacity;
+        totals[splat] += if is_cover {
+            vec4(0.0, 0.0, by_colour.x(), by_colour.y())
+        } else if is_blame {
+            vec4(0.0, by_log_alpha, 0.0, 0.0)
+        } else {
+            vec4(by_log_alpha * by_log_alpha, 0.0, 0.0, 0.0)
+        };
+        #[unroll]
+        for part in 0..3usize {
+            gradients[3 * splat + part] = Vec4::new(0.0);
+        }
+    }
+}
