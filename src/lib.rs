@@ -16,11 +16,13 @@
 //! # Ok::<(), gausplat::Error>(())
 //! ```
 //!
-//! [`sfm::solve`] finds the poses of photos that have none. [`Trainer::add_loss`] adds a term in ordinary Burn tensors. For an optimiser of your own,
-//! [`ops`] offers the renderer and the loss as Burn autodiff operations.
+//! [`sfm::solve`] finds the poses of photos that have none. [`Trainer::add_loss`] adds a term in
+//! ordinary Burn tensors. For an optimiser of your own, [`ops`] offers the renderer and the loss as
+//! Burn autodiff operations.
 
 #![warn(missing_docs)]
 
+mod blocks;
 mod camera;
 mod clean;
 #[doc(hidden)]

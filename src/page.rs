@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::camera::paths::Orbit;
 use crate::io::cache::Pinned;
 use crate::io::{self, gltf::data_uri};
+use crate::splats::streamed;
 
 /// MIT. The page carries its notices.
 const VIEWER: Pinned = Pinned {
@@ -29,9 +30,16 @@ const PARTS: [&str; 5] = [
 /// The viewer's page, with its script and its style inside it.
 pub struct Page(String);
 
+pub enum Content<'a> {
+    /// A SOG's bytes.
+    Inside(&'a [u8]),
+    /// The lod-meta.json in the page's folder.
+    Streamed,
+}
+
 pub struct Scene<'a> {
     pub title: &'a str,
-    pub sog: &'a [u8],
+    pub content: Content<'a>,
     pub orbit: Orbit,
     pub background: Vec3,
     pub antialiased: bool,
@@ -93,9 +101,13 @@ fn bootstrap(scene: &Scene) -> Value {
         "vignette": off(&[("intensity", 0.into()), ("inner", 0.into()), ("outer", 1.into()), ("curvature", 1.into())]),
         "fringing": off(&[("intensity", 0.into())]),
     });
+    let (url, name) = match scene.content {
+        Content::Inside(sog) => (data_uri(sog), "scene.sog"),
+        Content::Streamed => (format!("./{}", streamed::NAME), streamed::NAME),
+    };
     json!({
-        "contentUrl": data_uri(scene.sog),
-        "contentFilename": "scene.sog",
+        "contentUrl": url,
+        "contentFilename": name,
         "flags": {"aa": scene.antialiased, "noanim": true},
         "settings": {
             "version": 2, "tonemapping": "none", "highPrecisionRendering": false,

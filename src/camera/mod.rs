@@ -5,6 +5,7 @@ mod ground;
 mod layout;
 pub(crate) mod paths;
 mod pinhole;
+mod plot;
 mod similarity;
 pub mod sphere;
 
@@ -12,4 +13,5 @@ pub(crate) use ground::ground_normal;
 pub(crate) use layout::{Extent, point_of_attention, upward};
 pub use pinhole::Camera;
 pub(crate) use pinhole::pose_from_opengl;
+pub(crate) use plot::Plot;
 pub use similarity::{Similarity, best_rotation};

@@ -7,7 +7,7 @@ use super::influence::{Backdrop, Probe, Prober};
 use crate::gpu::Gpu;
 use crate::random::Random;
 use crate::render::twins::{self, SETTINGS};
-use crate::render::{GpuSplats, Paint, Pipeline};
+use crate::render::{Pages, Paging, Paint, Pipeline};
 
 pub fn influence(gpu: &Gpu) -> Result<()> {
     const TRIES: u32 = 60;
@@ -17,8 +17,10 @@ pub fn influence(gpu: &Gpu) -> Result<()> {
     splats.iter_mut().for_each(|it| it.opacity = it.opacity.min(2.0));
     let photo: Vec<_> =
         (0..camera.pixels()).map(|_| [(); 4].map(|()| random.below(255) as u8 + 1)).collect();
-    let (model, mut pipeline) =
-        (GpuSplats::upload(gpu, &splats)?, Pipeline::new(gpu, splats.len(), camera.pixels())?);
+    let (model, mut pipeline) = (
+        Pages::upload(gpu, &splats)?,
+        Pipeline::new(gpu, Paging::of(gpu, splats.len()), camera.pixels())?,
+    );
     let prober = Prober::new(
         gpu,
         splats.len(),

@@ -1,6 +1,6 @@
 //! A model on the GPU, before the cameras and photos that it is judged by.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use glam::Vec3;
 use image::RgbImage;
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use crate::camera::Camera;
 use crate::dataset::{Photo, View, decoders};
 use crate::gpu::Gpu;
 use crate::picture;
-use crate::render::{Paint, Renderer};
+use crate::render::{GpuSplats, Paint, Renderer};
 use crate::splats::{Splat, Splats};
 use crate::statistics::sample;
 
@@ -75,6 +75,8 @@ impl<'a> Judge<'a> {
         evidence: &'a Evidence,
         report: impl FnMut(usize, usize) + 'a,
     ) -> Result<Self> {
+        let most = GpuSplats::max_len(gpu);
+        ensure!(splats.len() <= most, "{} can judge {most} splats at most", gpu.name());
         let cameras = evidence.cameras.iter().chain(evidence.photos.iter().map(|it| &it.0));
         let pixels = cameras.map(Camera::pixels).max().unwrap_or(1);
         let renderer =
@@ -87,7 +89,7 @@ impl<'a> Judge<'a> {
 
     /// Judges these from now on, which are no more than the first.
     pub fn show(&mut self, splats: &[Splat]) {
-        self.renderer.model.fill(self.gpu, splats);
+        self.renderer.model.0[0].fill(self.gpu, splats);
     }
 
     /// Its `change` and `cover` in every camera.
@@ -111,17 +113,17 @@ impl<'a> Judge<'a> {
         views: impl ExactSizeIterator<Item = (&'a Camera, Option<&'a Photo>)>,
         probes: &[Probe],
     ) -> Result<Vec<Influence>> {
-        let (Renderer { model, pipeline, settings }, total) = (&mut self.renderer, views.len());
+        let (Renderer { model, pipeline, settings, .. }, total) = (&mut self.renderer, views.len());
         for (index, (camera, photo)) in views.enumerate() {
             photo.inspect(|it| self.gpu.write(&self.prober.photo, &it.texels));
             let bins = pipeline.draw_whole(model, &settings.uniforms(camera), Paint::Colour)?;
             let salt = (index as u32).wrapping_mul(0x0101_3579);
             probes
                 .iter()
-                .for_each(|&probe| self.prober.add(probe, pipeline, &bins, model.len, salt));
+                .for_each(|&probe| self.prober.add(probe, pipeline, &bins, model.splats(), salt));
             (self.report)(index + 1, total);
         }
-        self.prober.take(model.len)
+        self.prober.take(model.splats())
     }
 
     fn draw(&mut self, camera: &Camera) -> Result<RgbImage> {

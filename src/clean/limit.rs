@@ -5,10 +5,9 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 
 use super::judge::Judge;
-use super::merge::merge;
 use crate::dataset::Dataset;
 use crate::gpu::Gpu;
-use crate::splats::Splats;
+use crate::splats::{Splats, merge};
 use crate::train::{CACHE_BYTES, Config, Initial, Prepared, Start};
 
 /// This share of the surplus is dropped, as the least missed, and the rest is merged.

@@ -7,15 +7,10 @@ mod influence;
 mod islands;
 mod judge;
 mod limit;
-mod merge;
 mod subject;
-
-#[cfg(test)]
-mod tests;
 
 pub use floaters::remove_floaters;
 pub use idle::{remove_idle, remove_invisible};
 pub use judge::{Evidence, Judge};
 pub use limit::{reduce, refit};
-pub use merge::merge;
 pub use subject::keep_subject;

@@ -24,6 +24,18 @@ pub struct DeviceArg {
 }
 
 impl DeviceArg {
+    pub fn name(&self) -> Option<&str> {
+        self.device.as_deref()
+    }
+
+    pub fn memory(&self) -> Option<u64> {
+        self.memory
+    }
+
+    pub fn or_memory(self, memory: Option<u64>) -> Self {
+        Self { memory: self.memory.or(memory), ..self }
+    }
+
     /// Runs `work` while the device opens, which takes a second. It gets a function that waits.
     pub fn open_during<T>(
         &self,

@@ -13,11 +13,13 @@ const EXAMPLES: &str = "\
 Examples:
   gausplat convert splats.ply web.sog --upright
   gausplat convert splats.ply page.html --max-size 20MB
+  gausplat convert splats.ply web/lod-meta.json --page
   gausplat convert sideways.ply fixed.ply --up z --upright
   gausplat convert splats.ply small.spz --sh-degree 1 --min-opacity 0.05
   gausplat convert splats.ply table.ply --crop -2,-2,-2,2,2,2";
 
-/// Convert between .ply, .compressed.ply, .spz, .sog, .splat and .glb, or to a web page. Needs no GPU
+/// Convert between .ply, .compressed.ply, .spz, .sog, .splat, .glb and streamed SOG
+/// (lod-meta.json), or to a web page. Needs no GPU
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("splats", |it| it.value_name("IN").index(1)))]
 pub struct Args {

@@ -8,13 +8,14 @@ use glam::DVec3;
 
 use super::messages::{print, print_json};
 use super::settings::Settings;
+use crate::blocks::{Job, Site};
 use crate::geo::GeoReference;
-use crate::run::RunSummary;
+use crate::run::{RESULT, RunSummary};
 use crate::splats::SplatsSummary;
 use crate::train::{DatasetSummary, Plan};
 use crate::{Dataset, Splats, io};
 
-/// Describe a scene and how it would be trained, a run's folder, or a file of splats. Needs no GPU
+/// Describe a scene and how it would be trained, a folder of a run or of blocks, or a file of splats. Needs no GPU
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  gausplat info scene/ --preset quality\n  gausplat info output/scene/\n  gausplat info splats.ply --json"
@@ -32,7 +33,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     const SCENES: [&str; 8] = ["json", "bin", "txt", "xml", "xmp", "csv", "sfm", "zip"];
     let is_scene = args.path.is_dir() || SCENES.contains(&io::extension(&args.path).as_str());
-    if RunSummary::applies_to(&args.path) {
+    if Site::is_at(&args.path) {
+        blocks(&Site::open(&args.path)?, args.json)
+    } else if RunSummary::applies_to(&args.path) {
         training_run(&args.path, args.json)
     } else if is_scene && !Splats::is_unpacked_sog(&args.path) {
         scene(&args)
@@ -120,6 +123,31 @@ fn training_run(path: &Path, json: bool) -> Result<()> {
         ("result", info.result),
     ];
     print_rows(&rows.into_iter().filter_map(|(name, it)| Some((name, it?))).collect::<Vec<_>>())
+}
+
+fn blocks(site: &Site, json: bool) -> Result<()> {
+    let job = |job: Job| {
+        let run = RunSummary::read(&site.folder(job)).ok();
+        (job.name(), site.is_done(job), run.map(|it| [it.step, it.steps]))
+    };
+    let jobs: Vec<_> = [Job::Coarse].into_iter().chain(site.blocks()).map(job).collect();
+    let result = site.is_merged().then(|| site.path.join(RESULT).display().to_string());
+    if json {
+        let job = |(name, done, steps): &(_, _, Option<[usize; 2]>)| serde_json::json!({"name": name, "finished": done, "step": steps.map(|it| it[0]), "steps": steps.map(|it| it[1])});
+        let jobs: Vec<_> = jobs.iter().map(job).collect();
+        return print_json(
+            &serde_json::json!({"scene": site.order.scene, "jobs": jobs, "result": result}),
+        );
+    }
+    let state = |done: bool, steps: Option<[usize; 2]>| match steps {
+        _ if done => "finished".into(),
+        Some([step, steps]) => format!("saved at step {step} of {steps}"),
+        None => "not begun".into(),
+    };
+    let mut rows = vec![("scene", site.order.scene.display().to_string())];
+    rows.extend(jobs.iter().map(|(name, done, steps)| (name.as_str(), state(*done, *steps))));
+    rows.push(("result", result.unwrap_or("not merged".into())));
+    print_rows(&rows)
 }
 
 fn splats(path: &Path, json: bool) -> Result<()> {

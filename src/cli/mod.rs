@@ -4,7 +4,10 @@
 
 mod arguments;
 mod bench;
+mod block;
+mod blocks;
 mod clean;
+mod console;
 mod control;
 mod convert;
 mod devices;
@@ -12,6 +15,7 @@ mod edits;
 mod eval;
 mod info;
 mod interrupt;
+mod merge;
 mod mesh;
 mod messages;
 mod model;
@@ -62,6 +66,9 @@ enum Command {
     Convert(convert::Args),
     Mesh(mesh::Args),
     Ortho(ortho::Args),
+    Blocks(blocks::Args),
+    Block(block::Args),
+    Merge(merge::Args),
     Eval(eval::Args),
     Info(info::Args),
     Bench(bench::Args),
@@ -91,6 +98,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Clean(args) => clean::run(args),
         Command::Mesh(args) => mesh::run(args),
         Command::Ortho(args) => ortho::run(args),
+        Command::Blocks(args) => blocks::run(args),
+        Command::Block(args) => block::run(args),
+        Command::Merge(args) => merge::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Info(args) => info::run(args),
         Command::Bench(args) => bench::run(args),

@@ -91,7 +91,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     note(format_args!("{}×{} pixels of {} {system}", size.x, size.y, pixel_size as f32));
 
-    let renderer = Renderer::sized(
+    let renderer = Renderer::of_any_size(
         &gpu,
         &model.splats,
         model.splats.orbit(&model.cameras).extent(),

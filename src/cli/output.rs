@@ -1,9 +1,9 @@
-//! How `convert` and `clean` end: the edits, the limits and the file.
+//! How `convert`, `clean` and `merge` end: the edits, the limits and the file.
 
 use std::f64::consts::PI;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use glam::DQuat;
 use indicatif::{DecimalBytes, HumanCount};
 
@@ -13,16 +13,17 @@ use super::messages::{note, print, read_whole, tell_of_axes, warn};
 use super::model::{Model, ModelArgs};
 use super::progress::{Meter, Stages};
 use crate::camera::Similarity;
-use crate::clean::{Judge, merge, reduce, refit};
+use crate::clean::{Judge, reduce, refit};
 use crate::edit::Edits;
 use crate::io::{self, unfinished::Unfinished};
-use crate::page::{Page, Scene};
-use crate::splats::{Format, WriteOptions};
+use crate::page::{Content, Page, Scene};
+use crate::splats::{Format, WriteOptions, merge, streamed};
 use crate::{Error, Gpu, Renderer, Splats};
 
 /// Of a size limit, what is aimed at, since a file's size is known only once it is written.
 const AIM: f64 = 0.97;
 const TRIES: usize = 8;
+const INDEX: &str = "index.html";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -33,6 +34,9 @@ pub struct OutputArgs {
     /// The same, until the file is no larger than this, such as 10MB
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
     max_size: Option<u64>,
+    /// Beside a lod-meta.json, write an index.html that streams it from any web server
+    #[arg(long)]
+    page: bool,
     /// A page's title [default: its file's name]
     #[arg(long)]
     title: Option<String>,
@@ -74,6 +78,7 @@ pub struct Output<'a> {
 /// A file that is whole but not yet in its place.
 struct Draft {
     folder: Unfinished,
+    splats: usize,
     bytes: u64,
     moved: Similarity,
     warnings: Vec<String>,
@@ -87,14 +92,16 @@ impl<'a> Output<'a> {
         device: &'a DeviceArg,
     ) -> Result<Self> {
         let (mut edits, mut stages) = (edits.edits(), Stages::default());
-        let page = match io::extension(path).as_str() {
-            "html" | "htm" => Some(Page::fetch(&mut |done, total| {
-                stages.show("fetching the viewer", "megabyte", done, total)
-            })?),
-            _ => {
-                Format::of(path).map(|_| None).map_err(|error| anyhow::anyhow!("{error}, .html"))?
-            }
-        };
+        let is_page = ["html", "htm"].contains(&io::extension(path).as_str());
+        ensure!(!args.page || path.ends_with(streamed::NAME), "--page is for a {}", streamed::NAME);
+        if streamed::is_named(path) {
+            ensure!(args.max_size.is_none(), "a streamed SOG has no one size: give --max-splats");
+        } else if !is_page {
+            Format::of(path).map_err(|error| anyhow!("{error}, .html, {}", streamed::NAME))?;
+        }
+        let mut fetching =
+            |done, total| stages.show("fetching the viewer", "megabyte", done, total);
+        let page = (is_page || args.page).then(|| Page::fetch(&mut fetching)).transpose()?;
         if page.is_some() {
             (edits.recentre, edits.upright) = (true, true);
         }
@@ -116,8 +123,7 @@ impl<'a> Output<'a> {
             self.limit(&mut model, most, &mut gpu)?;
         }
         let draft = self.fitting_draft(&mut model, &mut gpu)?;
-        std::fs::rename(self.name_in(&draft.folder), self.path)
-            .with_context(|| Error::writing(self.path))?;
+        self.publish(&draft).with_context(|| Error::writing(self.path))?;
         draft.warnings.iter().for_each(warn);
         if self.page.is_none() {
             model.provenance.moved_by(&draft.moved).attach(self.path)?;
@@ -128,12 +134,25 @@ impl<'a> Output<'a> {
                 ));
             }
         }
-        let count = HumanCount(model.splats.len() as u64);
+        let count = HumanCount(draft.splats as u64);
         print(format_args!(
             "Wrote {count} splats to {} ({})",
             self.path.display(),
             DecimalBytes(draft.bytes)
         ))
+    }
+
+    fn publish(&self, draft: &Draft) -> Result<()> {
+        if !streamed::is_named(self.path) {
+            return Ok(std::fs::rename(self.name_in(&draft.folder), self.path)?);
+        }
+        streamed::rename(&self.name_in(&draft.folder), self.path)?;
+        if self.page.is_some() {
+            let page = self.path.with_file_name(INDEX);
+            std::fs::rename(draft.folder.path().join(INDEX), &page)?;
+            note(format_args!("{} shows it, once its folder is on a web server", page.display()));
+        }
+        Ok(())
     }
 
     /// None if there is no adapter, which only makes the result a little worse.
@@ -196,7 +215,10 @@ impl<'a> Output<'a> {
     }
 
     fn fitting_draft(&self, model: &mut Model, gpu: &mut Option<Gpu>) -> Result<Draft> {
-        let (limit, mut share) = (self.args.max_size.unwrap_or(u64::MAX), AIM);
+        let (Some(limit), mut share) = (self.args.max_size, AIM) else {
+            let splats = std::mem::take(&mut model.splats);
+            return self.draft(model, splats, gpu);
+        };
         for _ in 0..TRIES {
             let draft = self.draft(model, model.splats.clone(), gpu)?;
             if draft.bytes <= limit {
@@ -233,28 +255,55 @@ impl<'a> Output<'a> {
                 moved = moved.then(&Similarity::turn(flip()));
             }
         }
-        let own = if self.page.is_some() { folder.path().join("scene.sog") } else { path.clone() };
-        let written = splats.write(&own, WriteOptions { spz_version, spz_y_up });
+        let (is_streamed, mut meter) =
+            (streamed::is_named(&path), Meter::titled("levels of detail", "part"));
+        let own = if self.page.is_some() && !is_streamed {
+            folder.path().join("scene.sog")
+        } else {
+            path.clone()
+        };
+        let written = match is_streamed {
+            true => streamed::write(&splats, &own, &mut |done, total| meter.show(done, total, ""))
+                .map(|()| Vec::new())
+                .with_context(|| Error::writing(&own)),
+            false => splats.write(&own, WriteOptions { spz_version, spz_y_up }),
+        };
         let warnings = written.map_err(|it| {
-            anyhow::anyhow!(
+            anyhow!(
                 format!("{it:#}").replace(&*own.to_string_lossy(), &self.path.to_string_lossy())
             )
         })?;
         if let Some(page) = &self.page {
-            let mut orbit = splats.orbit(
-                &model.cameras.iter().map(|it| moved.apply_to_camera(it)).collect::<Vec<_>>(),
-            );
+            let (sog, to) = if is_streamed {
+                (None, &path.with_file_name(INDEX))
+            } else {
+                (Some(std::fs::read(own)?), &path)
+            };
+            let cameras: Vec<_> =
+                model.cameras.iter().map(|it| moved.apply_to_camera(it)).collect();
+            let mut orbit = splats.orbit(&cameras);
             if let Some(gpu) = (!orbit.follows_cameras).then(|| self.gpu(gpu)).flatten() {
-                orbit = Renderer::sized(gpu, &splats, orbit.extent(), 0)?.unblocked(orbit)?;
+                orbit = Renderer::of_any_size(gpu, &splats, orbit.extent(), 0)?.unblocked(orbit)?;
             }
-            let name = self.path.file_stem().unwrap_or_default().to_string_lossy();
-            let background = model.provenance.config().map(|it| it.backdrop()).unwrap_or_default();
-            let (title, sog) = (self.args.title.as_deref().unwrap_or(&name), &std::fs::read(own)?);
-            page.write(
-                &path,
-                &Scene { title, sog, orbit, background, antialiased: splats.antialiased },
-            )?;
+            let named = if is_streamed { io::folder_of(self.path) } else { self.path };
+            let name = named.file_stem().unwrap_or("Splats".as_ref()).to_string_lossy();
+            let scene = Scene {
+                title: self.args.title.as_deref().unwrap_or(&name),
+                content: sog.as_deref().map_or(Content::Streamed, Content::Inside),
+                orbit,
+                background: model.provenance.config().map(|it| it.backdrop()).unwrap_or_default(),
+                antialiased: splats.antialiased,
+            };
+            page.write(to, &scene)?;
         }
-        Ok(Draft { bytes: path.metadata()?.len(), folder, moved, warnings })
+        let bytes = bytes_of(if is_streamed { folder.path() } else { &path })?;
+        Ok(Draft { splats: splats.len(), bytes, folder, moved, warnings })
+    }
+}
+
+fn bytes_of(path: &Path) -> std::io::Result<u64> {
+    match path.is_dir() {
+        true => path.read_dir()?.map(|entry| bytes_of(&entry?.path())).sum(),
+        false => Ok(path.metadata()?.len()),
     }
 }

@@ -2,17 +2,15 @@
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
-use indicatif::{HumanCount, ProgressBar};
+use indicatif::HumanCount;
 
 use super::arguments::{Address, DeviceArg, parse_bytes};
+use super::console::{Console, ROUND};
 use super::interrupt::{self, Interrupted};
-use super::messages::{note, print, tell_of, warn};
-use super::poses::{self, StageMeter};
-use super::progress::Meter;
+use super::messages::{note, print};
 use super::settings::Settings;
 use crate::camera::paths::Orbit;
 use crate::run::{self, Event, Existing, Folder, Report, Request, Run};
@@ -25,9 +23,6 @@ Examples:
   gausplat train scene/ --preset quality --eval
   gausplat train scene/ -o runs/first --view
   gausplat train scene/ -o runs/first --resume";
-/// How often the bar moves and Ctrl-C is noticed.
-const ROUND: Duration = Duration::from_millis(250);
-const WATCHED_ROUND: Duration = Duration::from_millis(20);
 
 /// Train splats on photos or a video, finding their poses first if they have none
 #[derive(clap::Args)]
@@ -73,14 +68,15 @@ pub fn run(args: Args) -> Result<()> {
         existing,
         config: args.settings.resolve(args.resume.then_some(&saved))?,
         photo_cache: args.photo_cache,
+        part: None,
     };
     let listener = args.view.then(|| args.address.listen()).transpose()?;
     let background = request.config.backdrop();
 
-    let (bar, stages) = (Mutex::new(ProgressBar::hidden()), Mutex::new(StageMeter::default()));
-    let notify =
-        |event: Event| bar.lock().unwrap().suspend(|| show(event, &mut stages.lock().unwrap()));
+    let console = Console::default();
+    let notify = |event: Event| console.show(event);
     let mut run = args.device.open_during(|gpu| Run::start(request, gpu, &notify))?;
+    suggest_blocks(&args, &run, &output);
     // Until now there was nothing to save.
     interrupt::defer("saving and stopping");
     let viewer = listener.map(|listener| {
@@ -95,11 +91,7 @@ pub fn run(args: Args) -> Result<()> {
     });
     let viewer =
         viewer.transpose()?.inspect(|viewer| note(format_args!("watch at {}", viewer.url)));
-    let mut meter = Meter::new("step");
-    *bar.lock().unwrap() = meter.bar();
-    let trained = train(&mut run, &mut meter, viewer.as_ref())
-        .and_then(|()| (!interrupt::asked()).then(|| run.finish()).transpose());
-    meter.bar().finish_and_clear();
+    let trained = console.train(&mut run, viewer.as_ref());
 
     let resume = || resume_command(&args, &output);
     match trained {
@@ -133,45 +125,25 @@ fn linger(run: &mut Run, viewer: &Viewer, summary: &str) -> Result<()> {
     Ok(())
 }
 
-fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()> {
-    let mut watched: Option<Instant> = None;
-    while !run.progress().is_finished() && !interrupt::asked() {
-        let is_watched = watched.is_some_and(|time| time.elapsed() < 4 * ROUND);
-        run.advance(if is_watched { WATCHED_ROUND } else { ROUND })?;
-        let progress = run.progress();
-        if let Some(viewer) = viewer {
-            viewer.report(progress, run.curve.iter().map(|row| (row.step, row.loss)));
-            if viewer
-                .serve(Duration::ZERO, |camera, paint| run.trainer.start_render(camera, paint))?
-            {
-                watched = Some(Instant::now());
-            }
-        }
-        let loss = progress.loss.map_or(String::new(), |loss| format!("loss {loss:.4}  "));
-        let splats = HumanCount(progress.splats as u64);
-        meter.show(progress.step, progress.steps, &format!("{loss}{splats} splats  "));
-    }
-    Ok(())
-}
-
-fn show(event: Event, stages: &mut StageMeter) {
-    match event {
-        Event::Solving(progress) => stages.show(&progress),
-        Event::Solved(report) => {
-            *stages = StageMeter::default();
-            poses::tell_of_trouble(report);
-            note(poses::summary(report));
-        }
-        Event::Dataset(dataset, broken) => tell_of(dataset, broken),
-        Event::Planned { plan, views, device } => {
-            let ([width, height], splats) = (plan.resolution, HumanCount(plan.max_splats as u64));
-            note(format_args!(
-                "training on {device}: {views} views at {width}×{height}, {} steps, up to {splats} splats",
-                plan.steps
-            ));
-        }
-        Event::Note(message) => note(message),
-        Event::Warning(message) => warn(message),
+/// Says how to train a scene that has far more detail than the run has room for.
+fn suggest_blocks(args: &Args, run: &Run, output: &Path) {
+    let (plan, allowed) = (run.plan, run.progress().max_splats);
+    if allowed < plan.max_splats || 2 * allowed < plan.wanted_splats {
+        let (scene, folder) = (args.scene.display(), output.components().as_path().display());
+        let mut words = vec![
+            "gausplat".into(),
+            "blocks".into(),
+            scene.to_string(),
+            "-o".into(),
+            format!("{folder}-blocks"),
+        ];
+        words.push(format!("--max-splats={}", plan.wanted_splats));
+        words.push(format!("--downscale={}", plan.downscale));
+        words.extend(args.device.memory().map(|it| format!("--memory={}MB", it / 1_000_000)));
+        note(format_args!(
+            "this scene is too large for one run. For all of its detail:\n  {}",
+            crate::io::shell_line(&words)
+        ));
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use glam::Vec3;
 
 use super::arguments::{Address, DeviceArg, parse_colour};
-use super::messages::print;
+use super::messages::{note, print};
 use super::model::{Model, ModelArgs};
 use crate::Renderer;
 use crate::viewer::{MAX_PIXELS, Setting, Station, Viewer};
@@ -40,11 +40,15 @@ pub fn run(args: Args) -> Result<()> {
         Ok(model)
     })?;
     let (orbit, stations) = (model.splats.orbit(&model.cameras), stations(&model));
-    let mut renderer = Renderer::sized(&gpu, &model.splats, orbit.extent(), MAX_PIXELS / 2)?;
+    let mut renderer = Renderer::of_any_size(&gpu, &model.splats, orbit.extent(), MAX_PIXELS / 2)?;
+    let splats = model.splats.len();
     drop(model);
+    if renderer.streams() {
+        note("the splats do not fit on the GPU: views of much of them will be slow");
+    }
     let setting =
         Setting::new(&args.model.splats, &args.model.splats, &renderer.unblocked(orbit)?, stations);
-    let viewer = Viewer::start(listener, setting, renderer.model.len, args.background)?;
+    let viewer = Viewer::start(listener, setting, splats, args.background)?;
     print(format_args!("Open {} (Ctrl-C stops)", viewer.url))?;
     loop {
         viewer.serve(Duration::from_secs(3600), |camera, paint| {

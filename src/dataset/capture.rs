@@ -151,7 +151,6 @@ impl Dataset {
         self.views.iter().filter(belongs).cloned().collect()
     }
 
-    /// The views of a split, to be loaded `downscale` times smaller.
     pub(crate) fn transform(&mut self, by: &crate::camera::Similarity) {
         for camera in self.views.iter_mut().flat_map(|it| [&mut it.camera, &mut it.source]) {
             *camera = by.apply_to_camera(camera);
@@ -159,6 +158,7 @@ impl Dataset {
         self.points.iter_mut().for_each(|it| it.position = by.apply(it.position));
     }
 
+    /// The views of a split, to be loaded `downscale` times smaller.
     pub(crate) fn split_at_scale(&self, split: Split, downscale: f64) -> Vec<View> {
         self.split(split).into_iter().map(|view| view.downscaled(downscale)).collect()
     }

@@ -13,7 +13,7 @@ use crate::dataset::{Dataset, Photo, Skipped, Split, View, decoders, picture_pat
 use crate::error::Error;
 use crate::gpu::{Buffer, Gpu};
 use crate::loss::{Comparison, PhotometricLoss, Totals};
-use crate::render::{GpuSplats, Paint, Pipeline, Rasterizer, RenderSettings, Renderer};
+use crate::render::{Pages, Paint, Pipeline, Rasterizer, RenderSettings, Renderer};
 use crate::splats::Splats;
 use crate::{io, picture};
 
@@ -106,7 +106,7 @@ pub fn evaluate_with(
     dataset.ensure_apart(&pictures)?;
     let largest = views.iter().map(|view| view.camera.pixels()).max().unwrap_or(0);
     let mut renderer = Renderer::sized(gpu, splats, dataset.extent(&dataset.views), largest)?;
-    let Renderer { model, pipeline, settings } = &mut renderer;
+    let Renderer { model, pipeline, settings, .. } = &mut renderer;
     let pixels = largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels(Paint::Colour));
     let (loss, background) = (&PhotometricLoss::new(gpu, pixels)?, options.background.into());
     let mut scorer = Scorer { gpu, model, pipeline, loss, settings: *settings, background };
@@ -146,7 +146,7 @@ fn decibels(squared_error: f64) -> f64 {
 /// Scores with buffers that a renderer or a trainer lends.
 pub struct Scorer<'a> {
     pub gpu: &'a Gpu,
-    pub model: &'a GpuSplats,
+    pub model: &'a Pages,
     pub pipeline: &'a mut Pipeline,
     pub loss: &'a PhotometricLoss,
     pub settings: RenderSettings,
@@ -181,7 +181,7 @@ impl Scorer<'_> {
             ssim,
             colour_corrected_psnr: None,
             lpips: None,
-            splats: self.model.len,
+            splats: self.model.splats(),
             views: scored,
             skipped,
         })

@@ -153,7 +153,7 @@ impl Shoot {
         let drawn = |it: &Camera| if is_panorama { panorama::faces(it)[0] } else { *it }.pixels();
         let first = orbit.map(|(orbit, .., size)| orbit.camera(0.0, size));
         let pixels = cameras.iter().chain(&first).map(drawn).max().unwrap_or(0);
-        let mut renderer = Renderer::sized(gpu, &splats, extent, pixels)?;
+        let mut renderer = Renderer::of_any_size(gpu, &splats, extent, pixels)?;
         if let Some((orbit, direction, frames, size)) = orbit {
             let orbit =
                 if direction.distance.is_some() { orbit } else { renderer.unblocked(orbit)? };

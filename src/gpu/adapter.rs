@@ -161,9 +161,29 @@ pub fn adapters() -> Result<&'static [Adapter]> {
     Ok(&ADAPTERS)
 }
 
+/// With their numbers: the one that is named, or else all that are as good a kind as the best.
+pub fn equal_adapters(name: Option<&str>) -> Result<Vec<(usize, &'static Adapter)>> {
+    let all = adapters()?;
+    if let Some(index) = named(all, name)? {
+        return Ok(vec![(index, &all[index])]);
+    }
+    let is_equal = |it: &(usize, &Adapter)| it.1.preference(false) == all[0].preference(false);
+    Ok(all
+        .iter()
+        .enumerate()
+        .filter(is_equal)
+        .take(if all[0].is_software() { 1 } else { all.len() })
+        .collect())
+}
+
+fn named(adapters: &[Adapter], name: Option<&str>) -> Result<Option<usize>> {
+    let from_env = std::env::var("WGPU_ADAPTER_NAME").ok();
+    name.or(from_env.as_deref()).map(|it| find(adapters, it)).transpose()
+}
+
 pub fn open(name: Option<&str>) -> Result<(&'static Adapter, WgpuSetup)> {
-    let (adapters, from_env) = (adapters()?, std::env::var("WGPU_ADAPTER_NAME").ok());
-    let adapter = &adapters[name.or(from_env.as_deref()).map_or(Ok(0), |it| find(adapters, it))?];
+    let adapters = adapters()?;
+    let adapter = &adapters[named(adapters, name)?.unwrap_or(0)];
     if let Some(fault) = &adapter.fault {
         bail!("{} is unusable: {fault}", adapter.name);
     }

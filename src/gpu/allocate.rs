@@ -17,8 +17,12 @@ impl Gpu {
     /// set aside for the driver. Without a call, they take at most 80% of the card, or half the
     /// system's memory if they share that.
     pub fn limit_memory(&self, bytes: u64) {
+        self.ledger.set_budget(Self::budget_within(bytes));
+    }
+
+    pub(crate) fn budget_within(limit: u64) -> u64 {
         const DRIVER_BYTES: u64 = 240_000_000;
-        self.ledger.set_budget(bytes - DRIVER_BYTES.min(bytes / 4));
+        limit - DRIVER_BYTES.min(limit / 4)
     }
 
     /// Applies the adapter's own limit unless one was given.

@@ -21,7 +21,7 @@ mod sum;
 mod timer;
 mod transfer;
 
-pub(crate) use adapter::adapters;
+pub(crate) use adapter::{adapters, equal_adapters};
 pub(crate) use buffer::Buffer;
 pub use device::Gpu;
 pub(crate) use op::{Graph, Operand};

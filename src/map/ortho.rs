@@ -52,7 +52,7 @@ impl Ortho<'_> {
     }
 
     fn draw(&mut self, first: UVec2, size: UVec2) -> Result<(Array3<u8>, Array3<f32>)> {
-        let (Renderer { model, pipeline, settings }, sheet) = (&mut self.renderer, self.sheet);
+        let (settings, sheet) = (self.renderer.settings, self.sheet);
         let to_map = sheet.placement.to_map;
         let eye = sheet.top + f64::from(settings.near) * to_map.scale;
         let camera = Camera {
@@ -63,11 +63,9 @@ impl Ortho<'_> {
             centre: DVec2::ZERO,
         };
         let camera = CameraUniforms { is_parallel: 1, ..settings.uniforms(&camera) };
-        let picture = pipeline.render(model, &camera, Paint::Colour)?;
-        let depths = pipeline
-            .start_render(model, &camera, Paint::Surface)?
-            .wait_for_surface()?
-            .median_depth();
+        let picture = self.renderer.start_drawing(&camera, Paint::Colour)?.wait()?;
+        let surface = self.renderer.start_drawing(&camera, Paint::Surface)?;
+        let depths = surface.wait_for_surface()?.median_depth();
 
         let cameras = self.cameras;
         let texel = |seen: &mut Coverage, (index, (&colour, depth)): (usize, (&[f32; 4], f32))| {

@@ -15,9 +15,9 @@ pub const PEAK: usize = MAX_TILES as usize + 1;
 
 // The words of the status buffer.
 pub const OVERFLOWED: usize = 0;
-const MOST_PAIRS: usize = 1;
+pub const MOST_PAIRS: usize = 1;
 pub const COMPLETED_STEPS: usize = 2;
-const REFUSED_PAIRS: usize = 3;
+pub const REFUSED_PAIRS: usize = 3;
 
 /// What has happened on the GPU since the host last asked.
 pub struct Status {
@@ -59,7 +59,7 @@ pub struct Binner {
     pairs: Sorter,
     starts: Buffer,
     pub glare: Buffer,
-    status: Buffer,
+    pub status: Buffer,
 }
 
 impl Binner {

@@ -2,6 +2,7 @@
 
 use super::table::cell;
 use crate::gpu::kernel::*;
+use crate::splats::Splat;
 
 /// Cells of four harmonics.
 pub const COLOUR_COLUMNS: usize = 4;
@@ -27,13 +28,15 @@ fn steps() -> Channel {
 
 impl Precision {
     /// Compact if that would only round these harmonics.
-    pub fn to_hold<'a>(mut channels: impl Iterator<Item = &'a Channel>) -> Self {
+    pub fn to_hold(splats: &[Splat]) -> Self {
+        let mut channels = splats.iter().flat_map(|it| &it.sh);
         let fits = |(value, step): (&f32, f32)| value.abs() <= MOST_STEPS * step;
         if channels.all(|it| it.iter().zip(steps()).all(fits)) { Self::Compact } else { Self::Full }
     }
 
     /// Compact if that would change none of these harmonics, as in a model that was trained so.
-    pub fn to_keep<'a>(mut channels: impl Iterator<Item = &'a Channel>) -> Self {
+    pub fn to_keep(splats: &[Splat]) -> Self {
+        let mut channels = splats.iter().flat_map(|it| &it.sh);
         let is_kept = |channel: &Channel| {
             let cells = Self::Compact.encode(channel);
             Self::Compact.decode(|column| cells[column]) == *channel
@@ -171,13 +174,25 @@ fn compact_harmonics_round_to_the_nearest_step_and_then_stay() {
         let rounded = through(Precision::Compact, &channel);
         assert!((0..16).all(|term| (rounded[term] - channel[term]).abs() <= steps()[term] / 2.0));
         assert_eq!(through(Precision::Full, &channel), channel);
-        assert_eq!(Precision::to_hold([&channel].into_iter()), Precision::Compact);
-        assert_eq!(Precision::to_keep([&channel].into_iter()), Precision::Full);
-        assert_eq!(Precision::to_keep([&rounded].into_iter()), Precision::Compact);
+        assert_eq!(
+            Precision::to_hold(&[Splat { sh: [channel; 3], ..Splat::default() }]),
+            Precision::Compact
+        );
+        assert_eq!(
+            Precision::to_keep(&[Splat { sh: [channel; 3], ..Splat::default() }]),
+            Precision::Full
+        );
+        assert_eq!(
+            Precision::to_keep(&[Splat { sh: [rounded; 3], ..Splat::default() }]),
+            Precision::Compact
+        );
     }
     for (term, value) in [(0, 16.1), (5, -4.1), (9, f32::NAN)] {
         let mut channel = [0.0; 16];
         channel[term] = value;
-        assert_eq!(Precision::to_hold([&channel].into_iter()), Precision::Full);
+        assert_eq!(
+            Precision::to_hold(&[Splat { sh: [channel; 3], ..Splat::default() }]),
+            Precision::Full
+        );
     }
 }

@@ -1,11 +1,10 @@
 //! How splats lie in GPU memory.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rayon::prelude::*;
 
 use super::colours::{COLOUR_COLUMNS, Precision};
 use super::table::{CLUSTER, Table, cell, read_cell};
-use crate::error::Error;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 use crate::splats::Splat;
@@ -15,7 +14,7 @@ pub const GEOMETRY_COLUMNS: usize = 3;
 /// Stands for "no floor on the scale yet".
 const NO_FLOOR: f32 = 100.0;
 
-/// Splats on the GPU. A table a colour channel keeps every buffer at 64 bytes a splat or less.
+/// A page of splats on the GPU. A table a colour channel keeps every buffer at 64 bytes a splat or less.
 #[derive(Clone)]
 pub struct GpuSplats {
     pub geometry: Table,
@@ -28,6 +27,10 @@ impl GpuSplats {
     /// The most splats whose tables this adapter can bind.
     pub fn max_len(gpu: &Gpu) -> usize {
         gpu.max_words() / Table::words(CLUSTER, COLOUR_COLUMNS) * CLUSTER
+    }
+
+    pub const fn bytes_a_splat(precision: Precision) -> u64 {
+        16 * (GEOMETRY_COLUMNS + 3 * precision.columns()) as u64
     }
 
     pub fn empty(gpu: &Gpu, capacity: usize, precision: Precision) -> Result<Self> {
@@ -45,16 +48,6 @@ impl GpuSplats {
         let geometry = Table { buffer: geometry.clone(), columns: GEOMETRY_COLUMNS };
         let colour = std::array::from_fn(|_| geometry.clone());
         Self { geometry, colour, precision: Precision::Compact, len }
-    }
-
-    pub fn upload(gpu: &Gpu, splats: &[Splat]) -> Result<Self> {
-        let (len, most) = (splats.len(), Self::max_len(gpu));
-        let message = format!("{} can hold {most} splats, and there are {len}", gpu.name());
-        ensure!(len <= most, Error::OutOfMemory(message));
-        let mut model =
-            Self::empty(gpu, len, Precision::to_keep(splats.iter().flat_map(|it| &it.sh)))?;
-        model.fill(gpu, splats);
-        Ok(model)
     }
 
     /// Replaces the splats.

@@ -1,14 +1,19 @@
 //! The stages in a row, and the buffers between them.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use glam::UVec2;
 use image::Rgba32FImage;
 
 use super::bin::Bins;
+use super::depth::DepthOrder;
 use super::gpu_splats::GpuSplats;
+use super::pages::Paging;
 use super::project::Paint;
 use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use super::rasterize::Rasterizer;
+use super::sieve::Sieve;
 use super::uniforms::CameraUniforms;
 use crate::camera::Camera;
 use crate::error::is_out_of_memory;
@@ -16,22 +21,32 @@ use crate::gpu::{Buffer, Gpu, Reading, Staging};
 use crate::picture::SurfacePicture;
 
 pub struct Pipeline {
-    gpu: Gpu,
+    pub(super) gpu: Gpu,
     pub projected: Buffer,
+    /// Only for a model of several pages.
+    pub sieve: Option<Sieve>,
     pub rasterizer: Rasterizer,
     pub staging: Staging,
 }
 
 impl Pipeline {
-    /// A pipeline for up to `splats`, which draws larger pictures than `pixels` in bands.
-    pub fn new(gpu: &Gpu, splats: usize, pixels: usize) -> Result<Self> {
+    /// It draws larger pictures than `pixels` in bands.
+    pub fn new(gpu: &Gpu, paging: Paging, pixels: usize) -> Result<Self> {
         let pixels = pixels.min(gpu.max_words() / 4).max(2 * Camera::MAX_SIDE as usize);
+        let sieve = (paging.count > 1).then(|| Sieve::new(gpu, paging)).transpose()?;
+        let splats = sieve.as_ref().map_or(paging.rows, |it| it.room);
         Ok(Self {
             gpu: gpu.clone(),
             projected: gpu.alloc(splats * PROJECTED_WORDS)?,
+            sieve,
             rasterizer: Rasterizer::new(gpu, splats, pixels)?,
             staging: Staging::default(),
         })
+    }
+
+    /// The rows of `projected` that a page of `len` splats, or the sieve, fills.
+    pub fn projected_len(&self, len: usize) -> usize {
+        self.sieve.as_ref().map_or(len, |it| it.room)
     }
 
     /// The most pixels in a band.
@@ -39,51 +54,80 @@ impl Pipeline {
         self.rasterizer.image.words() / paint.words()
     }
 
-    /// Queues one band's worth of picture, as [`Rasterizer::draw_model`] does.
-    pub fn draw(&self, model: &GpuSplats, camera: &CameraUniforms) -> Bins {
+    /// Queues one band's worth of picture, as [`Rasterizer::draw`] does.
+    pub fn draw(&self, model: &[GpuSplats], camera: &CameraUniforms) -> Bins {
         self.draw_roughly(model, camera, TRANSMITTANCE_MIN)
     }
 
     /// As [`Self::draw`], without what lies behind a block that lets less than `faintest` through.
-    pub fn draw_roughly(&self, model: &GpuSplats, camera: &CameraUniforms, faintest: f32) -> Bins {
-        self.rasterizer.draw_model((model, &self.projected), camera, Paint::Colour, faintest)
+    pub fn draw_roughly(
+        &self,
+        model: &[GpuSplats],
+        camera: &CameraUniforms,
+        faintest: f32,
+    ) -> Bins {
+        let projected = self.project(model, camera, Paint::Colour);
+        self.rasterizer.draw(projected, camera, Paint::Colour, faintest)
     }
 
     /// Leaves one band's worth of picture, whole, in the rasteriser's image.
     pub fn draw_whole(
         &mut self,
-        model: &GpuSplats,
+        model: &[GpuSplats],
         camera: &CameraUniforms,
         paint: Paint,
     ) -> Result<Bins> {
-        let Self { projected, rasterizer, .. } = self;
-        rasterizer
-            .until_whole(|it| it.draw_model((model, projected), camera, paint, TRANSMITTANCE_MIN))
+        loop {
+            let projected = self.project(model, camera, paint);
+            let bins = self.rasterizer.draw(projected, camera, paint, TRANSMITTANCE_MIN);
+            if let Some(bins) = self.rasterizer.if_whole(bins)? {
+                return Ok(bins);
+            }
+        }
     }
 
-    /// A premultiplied picture on the host.
-    pub fn render(
-        &mut self,
-        model: &GpuSplats,
+    fn project(
+        &self,
+        model: &[GpuSplats],
         camera: &CameraUniforms,
         paint: Paint,
-    ) -> Result<Rgba32FImage> {
-        self.start_render(model, camera, paint)?.wait()
+    ) -> (&Buffer, usize) {
+        let (projected, binner) = (&self.projected, &self.rasterizer.binner);
+        match &self.sieve {
+            None => model[0].project(&self.gpu, camera, paint, projected, Some(binner)),
+            Some(sieve) => {
+                sieve.gather((model, camera, paint), projected, &binner.status);
+                let order = DepthOrder::beyond(camera.near);
+                binner.find_keys(projected, sieve.room, camera.size(), order);
+            }
+        }
+        (projected, self.projected_len(model[0].len))
     }
 
-    /// As [`Self::render`], leaving the last band's way to the host to any thread.
+    /// A premultiplied picture, whose last band's way to the host is left to any thread.
     pub fn start_render(
         &mut self,
-        model: &GpuSplats,
+        model: &[GpuSplats],
         camera: &CameraUniforms,
         paint: Paint,
     ) -> Result<PendingPicture> {
-        let size = camera.size();
+        self.in_bands(camera.size(), paint, |it, rows| {
+            it.draw_whole(model, &camera.band(rows), paint)
+        })
+    }
+
+    /// A band for which `draw` lacks memory is halved.
+    pub(super) fn in_bands(
+        &mut self,
+        size: UVec2,
+        paint: Paint,
+        mut draw: impl FnMut(&mut Self, &Range<u32>) -> Result<Bins>,
+    ) -> Result<PendingPicture> {
         let mut picture = PendingPicture { size, paint, arrived: Vec::new(), last: None };
         let mut bands = Rasterizer::bands(size, self.pixels(paint));
         bands.reverse();
         while let Some(rows) = bands.pop() {
-            match self.draw_whole(model, &camera.band(&rows), paint) {
+            match draw(self, &rows) {
                 Err(error) if is_out_of_memory(&error) && rows.len() > 1 => {
                     let middle = rows.start.midpoint(rows.end);
                     bands.extend([middle..rows.end, rows.start..middle]);

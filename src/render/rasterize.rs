@@ -9,7 +9,6 @@ use glam::UVec2;
 use super::bin::{Binner, Bins};
 use super::blend_backward::BlendGradient;
 use super::depth::DepthOrder;
-use super::gpu_splats::GpuSplats;
 use super::project::Paint;
 use super::projected::TRANSMITTANCE_MIN;
 use super::tiling::Tiling;
@@ -43,18 +42,17 @@ impl Rasterizer {
         (0..count).map(|band| edge(band)..edge(band + 1)).collect()
     }
 
-    /// Queues a picture of a model, by way of `projected`. If it overflows the pair buffer it is
-    /// blank, and the status says so.
-    pub fn draw_model(
+    /// Queues a picture of `len` splats whose depth keys are in the binner. If it overflows the
+    /// pair buffer it is blank, and the status says so.
+    pub fn draw(
         &self,
-        (model, projected): (&GpuSplats, &Buffer),
+        (projected, len): (&Buffer, usize),
         camera: &CameraUniforms,
         paint: Paint,
         faintest: f32,
     ) -> Bins {
         let Self { gpu, binner, image } = self;
-        model.project(gpu, camera, paint, projected, Some(binner));
-        let bins = binner.bin(projected, model.len, camera.size(), DepthOrder::beyond(camera.near));
+        let bins = binner.bin(projected, len, camera.size(), DepthOrder::beyond(camera.near));
         match paint {
             Paint::Surface => bins.blend_surface(gpu, projected, image, faintest),
             _ => bins.blend(gpu, projected, image, faintest),
@@ -70,24 +68,24 @@ impl Rasterizer {
         size: UVec2,
         order: DepthOrder,
     ) -> Result<Bins> {
-        self.until_whole(|this| {
-            this.binner.find_keys(projected, len, size, order);
-            let bins = this.binner.bin(projected, len, size, order);
-            bins.blend(&this.gpu, projected, &this.image, TRANSMITTANCE_MIN);
-            bins
-        })
-    }
-
-    pub fn until_whole(&mut self, draw: impl Fn(&Self) -> Bins) -> Result<Bins> {
         loop {
-            let bins = draw(self);
-            let status = self.binner.take_status()?;
-            if !status.overflowed {
+            self.binner.find_keys(projected, len, size, order);
+            let bins = self.binner.bin(projected, len, size, order);
+            bins.blend(&self.gpu, projected, &self.image, TRANSMITTANCE_MIN);
+            if let Some(bins) = self.if_whole(bins)? {
                 return Ok(bins);
             }
-            drop(bins);
-            self.make_room(status.most_pairs)?;
         }
+    }
+
+    /// Waits for a picture. If it overflowed, makes room for drawing it again.
+    pub fn if_whole(&mut self, bins: Bins) -> Result<Option<Bins>> {
+        let status = self.binner.take_status()?;
+        if !status.overflowed {
+            return Ok(Some(bins));
+        }
+        drop(bins);
+        self.make_room(status.most_pairs).map(|()| None)
     }
 
     /// Grows the pair buffer to hold `pairs`, with slack if there is memory for that.

@@ -4,32 +4,41 @@ use anyhow::Result;
 use glam::UVec2;
 use image::Rgba32FImage;
 
+use super::colours::Precision;
 use super::gpu_splats::GpuSplats;
+use super::pages::{Pages, Paging};
 use super::pipeline::{PendingPicture, Pipeline};
 use super::project::Paint;
-use super::uniforms::RenderSettings;
+use super::projected::PROJECTED_WORDS;
+use super::rasterize::Rasterizer;
+use super::reserve::Reserve;
+use super::uniforms::{CameraUniforms, RenderSettings};
 use crate::camera::paths::Orbit;
 use crate::camera::{Camera, Extent};
-use crate::error::Error;
-use crate::gpu::Gpu;
+use crate::error::{Error, is_out_of_memory};
+use crate::gpu::{Gpu, Sorter};
 use crate::picture::{self, Picture, SurfacePicture};
 use crate::splats::Splats;
 
 /// Larger pictures are drawn in bands.
 const USUAL_PIXELS: usize = 1 << 22;
 const MOST_PIXELS_AT_ONCE: usize = 1 << 24;
+/// With room for fewer at a time, too many would be left out.
+const FEWEST_STREAMED: usize = 1000;
 
 /// Splats on the GPU, and the buffers to draw them with.
 pub struct Renderer {
-    pub(crate) model: GpuSplats,
+    pub(crate) model: Pages,
     pub(crate) pipeline: Pipeline,
     pub(crate) settings: RenderSettings,
+    /// If there is one, `model` holds only what the last band needed.
+    pub(crate) reserve: Option<Reserve>,
 }
 
 impl Renderer {
-    /// Uploads the splats. The near plane follows from their size, so units do not matter.
+    /// Uploads the splats, or keeps a copy to draw them in parts if they do not fit. The near plane follows from their size, so units do not matter.
     pub fn new(gpu: &Gpu, splats: &Splats) -> Result<Self, Error> {
-        Ok(Self::sized(gpu, splats, splats.orbit(&[]).extent(), USUAL_PIXELS)?)
+        Ok(Self::of_any_size(gpu, splats, splats.orbit(&[]).extent(), USUAL_PIXELS)?)
     }
 
     /// Draws what `camera` sees, at up to 16,384 pixels a side.
@@ -45,20 +54,72 @@ impl Renderer {
     }
 
     pub(crate) fn start_render(&mut self, camera: &Camera, paint: Paint) -> Result<PendingPicture> {
-        self.pipeline.start_render(&self.model, &self.settings.uniforms(camera), paint)
+        self.start_drawing(&self.settings.uniforms(camera), paint)
     }
 
-    /// A renderer for a scene of this extent, and for pictures of about this many pixels.
+    pub(crate) fn start_drawing(
+        &mut self,
+        camera: &CameraUniforms,
+        paint: Paint,
+    ) -> Result<PendingPicture> {
+        let Self { model, pipeline, reserve, .. } = self;
+        let Some(reserve) = reserve else { return pipeline.start_render(model, camera, paint) };
+        let seen = reserve.in_sight(camera);
+        pipeline.in_bands(camera.size(), paint, |pipeline, rows| {
+            reserve.load(&pipeline.gpu, &mut model.0[0], &seen, rows)?;
+            pipeline.draw_whole(model, &camera.band(rows), paint)
+        })
+    }
+
+    /// With all splats on the GPU, for a scene of this extent and pictures of about these pixels.
     pub(crate) fn sized(gpu: &Gpu, splats: &Splats, extent: Extent, pixels: usize) -> Result<Self> {
         gpu.ensure_memory_limit();
-        let model = GpuSplats::upload(gpu, &splats.rows)?;
-        let pipeline = Pipeline::new(gpu, model.len, pixels.min(MOST_PIXELS_AT_ONCE))?;
-        let settings = RenderSettings {
-            origin: splats.origin,
-            near: extent.near_plane(),
-            antialias: splats.antialiased,
+        let (paging, pixels) = (Paging::of(gpu, splats.len()), pixels.min(MOST_PIXELS_AT_ONCE));
+        let pipeline = Pipeline::new(gpu, paging, pixels)?;
+        Ok(Self::with(Pages::upload(gpu, &splats.rows)?, pipeline, splats, extent))
+    }
+
+    /// As [`Self::sized`], but splats that do not fit are uploaded as each picture needs them.
+    pub(crate) fn of_any_size(
+        gpu: &Gpu,
+        splats: &Splats,
+        extent: Extent,
+        pixels: usize,
+    ) -> Result<Self> {
+        const PAIRS_A_SPLAT: u64 = 4;
+        let refusal = match Self::sized(gpu, splats, extent, pixels) {
+            Err(error) if is_out_of_memory(&error) => error,
+            whole => return whole,
         };
-        Ok(Self { model, pipeline, settings })
+        let (precision, free) = (Precision::to_keep(&splats.rows), gpu.bytes_free());
+        let a_splat = GpuSplats::bytes_a_splat(precision)
+            + 4 * PROJECTED_WORDS as u64
+            + Rasterizer::BYTES_A_SPLAT
+            + PAIRS_A_SPLAT * Sorter::BYTES_A_PAIR;
+        // A quarter of the memory is for the picture.
+        let pixels = pixels.min(USUAL_PIXELS).min(free as usize / 4 / 16);
+        let capacity = ((free / 4 * 3 / a_splat) as usize).min(GpuSplats::max_len(gpu));
+        if capacity < FEWEST_STREAMED {
+            return Err(refusal);
+        }
+        let pipeline = Pipeline::new(gpu, Paging::of(gpu, capacity), pixels)?;
+        let model = Pages(vec![GpuSplats::empty(gpu, capacity, precision)?]);
+        let reserve = Some(Reserve::new(splats.rows.clone(), capacity));
+        Ok(Self { reserve, ..Self::with(model, pipeline, splats, extent) })
+    }
+
+    fn with(model: Pages, pipeline: Pipeline, splats: &Splats, extent: Extent) -> Self {
+        let (origin, near, antialias) = (splats.origin, extent.near_plane(), splats.antialiased);
+        Self {
+            model,
+            pipeline,
+            settings: RenderSettings { origin, near, antialias },
+            reserve: None,
+        }
+    }
+
+    pub(crate) fn streams(&self) -> bool {
+        self.reserve.is_some()
     }
 
     /// Brings an orbit that no cameras guided inside the walls or hedges that would block it: to
@@ -90,6 +151,6 @@ impl Renderer {
     }
 
     pub(crate) fn paint(&mut self, camera: &Camera, paint: Paint) -> Result<Rgba32FImage> {
-        self.pipeline.render(&self.model, &self.settings.uniforms(camera), paint)
+        self.start_render(camera, paint)?.wait()
     }
 }

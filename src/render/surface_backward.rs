@@ -26,7 +26,7 @@ use crate::gpu::{Buffer, Gpu};
 pub struct SurfaceGradient {
     /// Holds the surfels, until [`Self::compute`] replaces them with the geometry table's gradient.
     pub table: Buffer,
-    sums: Buffer,
+    pub sums: Buffer,
     /// The bounds on a pixel's gradient by its weights, and by its depths.
     peaks: Buffer,
 }
@@ -42,17 +42,23 @@ impl SurfaceGradient {
         })
     }
 
-    /// Carries the gradient of `image` back to the model that was blended into it.
+    /// Carries the gradient of `image` back to the page that was blended into it.
     pub fn compute(
         &self,
         gpu: &Gpu,
         (model, camera): (&GpuSplats, &CameraUniforms),
         bins: &Bins,
-        [image, upstream]: [&Buffer; 2],
+        images: [&Buffer; 2],
         faintest: f32,
     ) {
+        self.sum(gpu, bins, images, faintest);
+        self.convert(gpu, (model, camera), &self.sums);
+    }
+
+    /// The first half of [`Self::compute`], which fills the sums.
+    pub fn sum(&self, gpu: &Gpu, bins: &Bins, [image, upstream]: [&Buffer; 2], faintest: f32) {
         let (Self { table, sums, peaks }, Bins { pairs, starts, tiling, .. }) = (self, bins);
-        let (pixels, len, geometry) = (tiling.pixels(), model.len, &model.geometry.buffer);
+        let pixels = tiling.pixels();
         gpu.stage("surface backward", || {
             gpu.clear(peaks);
             launch!(gpu, find_peaks, grid_for(pixels), GROUP_DIM, image, upstream, peaks, pixels);
@@ -78,9 +84,24 @@ impl SurfaceGradient {
                 );
             }
             gpu.pace(bins.work());
-            let groups = grid_for(len);
-            launch!(gpu, to_geometry, groups, GROUP_DIM, geometry, peaks, sums, table, camera, len);
         });
+    }
+
+    /// The second half, from a page's sums.
+    pub fn convert(&self, gpu: &Gpu, (page, camera): (&GpuSplats, &CameraUniforms), sums: &Buffer) {
+        let (Self { table, peaks, .. }, len, geometry) = (self, page.len, &page.geometry.buffer);
+        launch!(
+            gpu,
+            to_geometry,
+            grid_for(len),
+            GROUP_DIM,
+            geometry,
+            peaks,
+            sums,
+            table,
+            camera,
+            len
+        );
     }
 }
 

@@ -15,7 +15,8 @@ use crate::render::Precision;
 use crate::train::{Counters, Fitted, State};
 
 const MAGIC: &[u8; 8] = b"GAUSPLAT";
-const VERSION: u32 = 2;
+/// Only a model of several pages needs the last.
+const VERSION: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -23,6 +24,9 @@ pub struct Header {
     #[serde(rename = "progress")]
     pub counters: Counters,
     pub splats: usize,
+    /// The splats on each, if there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pages: Vec<usize>,
     extent: Extent,
     #[serde(rename = "corrections")]
     exposure_pose: Fitted,
@@ -44,17 +48,18 @@ pub struct TooNew(u32);
 impl Checkpoint<&[u8]> {
     /// After the magic and the version come counted sections, each with its CRC-32.
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
-        let State { counters, splats, extent, exposure_pose, tables, precision } = &self.state;
+        let State { counters, pages, extent, exposure_pose, tables, precision } = &self.state;
         let header = serde_json::to_vec(&Header {
             identity: self.identity.clone(),
             counters: *counters,
-            splats: *splats,
+            splats: pages.iter().sum(),
+            pages: if pages.len() > 1 { pages.clone() } else { Vec::new() },
             extent: *extent,
             exposure_pose: exposure_pose.clone(),
             precision: *precision,
         })?;
         out.write_all(MAGIC)?;
-        out.write_all(&VERSION.to_le_bytes())?;
+        out.write_all(&(VERSION - u32::from(pages.len() == 1)).to_le_bytes())?;
         out.write_all(&(1 + tables.len() as u32).to_le_bytes())?;
         let sections: Vec<_> = [&header[..]].into_iter().chain(tables.iter().copied()).collect();
         let checksums: Vec<_> = sections.par_iter().map(|it| checksum(it)).collect();
@@ -70,12 +75,14 @@ impl Checkpoint<&[u8]> {
 impl Checkpoint {
     pub fn read(path: &Path) -> Result<Self> {
         io::reading(path, |file| {
-            let (Header { identity, counters, splats, extent, exposure_pose, precision }, tables) =
-                open(file)?;
+            let (header, tables) = open(file)?;
+            let Header { identity, counters, splats, pages, extent, exposure_pose, precision } =
+                header;
+            let pages = if pages.is_empty() { vec![splats] } else { pages };
             let tables = tables.collect::<Result<_>>()?;
             Ok(Self {
                 identity,
-                state: State { counters, splats, extent, exposure_pose, tables, precision },
+                state: State { counters, pages, extent, exposure_pose, tables, precision },
             })
         })
     }

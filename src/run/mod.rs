@@ -16,9 +16,9 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use folder::{CONFIG, Existing, Folder, RESULT};
+pub use folder::{CAMERAS, CONFIG, Existing, Folder, RECORD, RESULT};
 pub use provenance::Provenance;
 pub use report::Report;
-pub use request::Request;
+pub use request::{Part, Request};
 pub use session::{Event, Run};
 pub use summary::RunSummary;

@@ -77,7 +77,7 @@ impl Output {
                     let state = &checkpoint.state;
                     let path =
                         folder.enter(&Folder::checkpoint_name(state.counters.step, "ply"))?;
-                    exporter.splats(&state.tables, state.splats).0.save(path)?;
+                    exporter.splats(state).0.save(path)?;
                     Ok(())
                 })
             })?
@@ -101,7 +101,7 @@ impl Output {
                         let failure = save_state(&folder, &last, &sound, true, || Ok(())).err();
                         failures.lock().unwrap().extend(failure);
                     });
-                    let (splats, dropped) = exporter.splats(&last.state.tables, last.state.splats);
+                    let (splats, dropped) = exporter.splats(&last.state);
                     ensure!(
                         !splats.is_empty(),
                         "no splat is finite: the driver may be faulty (try `gausplat devices --check`)"

@@ -14,7 +14,8 @@ use crate::geo::GeoReference;
 use crate::io;
 use crate::train::Config;
 
-const FORMAT: u32 = 1;
+/// Only splats that were merged from several runs need the last.
+const FORMAT: u32 = 2;
 
 /// `<SPLATS>.frame.json`, which most formats have no place for within.
 #[derive(Serialize, Deserialize)]
@@ -24,6 +25,15 @@ struct Note {
     bytes: u64,
     /// None if the splats are in the run's folder, which can then be moved whole.
     run: Option<PathBuf>,
+    moved: Similarity,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Other>,
+}
+
+/// A further run whose splats were merged in.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Other {
+    run: PathBuf,
     moved: Similarity,
 }
 
@@ -37,6 +47,7 @@ pub struct Provenance {
     pub run: Option<PathBuf>,
     /// From the frame of the run and its scene to that of the splats.
     pub moved: Similarity,
+    pub others: Vec<Other>,
 }
 
 impl Provenance {
@@ -46,16 +57,22 @@ impl Provenance {
         if !path.is_file() {
             return Ok(unmoved);
         }
-        let Note { format, bytes, run, moved } = io::read_json(&path)?;
+        let Note { format, bytes, run, moved, mut others } = io::read_json(&path)?;
         ensure!(
             format <= FORMAT,
             "{} has format version {format}: upgrade gausplat",
             path.display()
         );
-        ensure!(moved.is_sound(), "{} holds no turn, scale and shift", path.display());
+        ensure!(
+            moved.is_sound() && others.iter().all(|it| it.moved.is_sound()),
+            "{} holds no turn, scale and shift",
+            path.display()
+        );
         let is_current = splats.metadata().is_ok_and(|it| it.len() == bytes);
         let run = run.or(unmoved.run.clone()).filter(|run| run.join(CAMERAS).is_file());
-        Ok(if is_current { Self { run, moved } } else { unmoved })
+        others.iter_mut().for_each(|it| it.run = io::folder_of(splats).join(&it.run));
+        others.retain(|it| it.run.join(CAMERAS).is_file());
+        Ok(if is_current { Self { run, moved, others } } else { unmoved })
     }
 
     pub fn is_moved(&self) -> bool {
@@ -63,18 +80,56 @@ impl Provenance {
     }
 
     pub fn moved_by(&self, more: &Similarity) -> Self {
-        Self { run: self.run.clone(), moved: self.moved.then(more) }
+        let mut all = Self { moved: self.moved.then(more), ..self.clone() };
+        all.others.iter_mut().for_each(|it| it.moved = it.moved.then(more));
+        all
+    }
+
+    fn real_run(&self) -> Option<PathBuf> {
+        dunce::canonicalize(self.run.as_ref()?).ok()
+    }
+
+    /// From the frame of `other`'s splats to that of these, if two geo-references tell.
+    pub fn placing(&self, other: &Self) -> Result<Option<Similarity>> {
+        let both = self.geo()?.zip(other.geo()?).filter(|_| self.real_run() != other.real_run());
+        Ok(both.map(|(to, from)| {
+            let between =
+                to.origin.geocentric_to_local() * from.origin.geocentric_to_local().inverse();
+            let between =
+                Similarity { rotation: between.matrix3, scale: 1.0, shift: between.translation };
+            other.moved.inverse().then(&between).then(&self.moved)
+        }))
+    }
+
+    /// Adds the runs of splats that are in the same frame.
+    pub fn join(&mut self, other: Self) {
+        if self.run.is_none() {
+            *self = other;
+            return;
+        }
+        let first = other.real_run().map(|run| Other { run, moved: other.moved });
+        for other in first.into_iter().chain(other.others) {
+            if self
+                .real_run()
+                .iter()
+                .chain(self.others.iter().map(|it| &it.run))
+                .all(|it| *it != other.run)
+            {
+                self.others.push(other);
+            }
+        }
     }
 
     /// Lets splats that were just written find their run's cameras, unless they would anyway.
     pub fn attach(&self, splats: &Path) -> Result<()> {
         let real = |run: &Option<PathBuf>| run.as_ref().and_then(|it| dunce::canonicalize(it).ok());
         let (run, found) = (real(&self.run), real(&run_beside(splats)));
-        if run.is_none() || (run == found && !self.is_moved()) {
+        if run.is_none() || (run == found && !self.is_moved() && self.others.is_empty()) {
             return Self::detach(splats);
         }
         let (run, bytes) = (run.filter(|it| Some(it) != found.as_ref()), splats.metadata()?.len());
-        io::write_json(&note_of(splats), &Note { format: FORMAT, bytes, run, moved: self.moved })
+        let (format, others) = (FORMAT - u32::from(self.others.is_empty()), self.others.clone());
+        io::write_json(&note_of(splats), &Note { format, bytes, run, moved: self.moved, others })
     }
 
     pub fn detach(splats: &Path) -> Result<()> {
@@ -86,6 +141,15 @@ impl Provenance {
         let Some(run) = &self.run else { return Ok(Vec::new()) };
         let mut cameras = files::read_cameras(&run.join(CAMERAS))?;
         cameras.iter_mut().for_each(|(_, it)| *it = self.moved.apply_to_camera(it));
+        for (number, Other { run, moved }) in (2..).zip(&self.others) {
+            let more = files::read_cameras(&run.join(CAMERAS))?.into_iter();
+            cameras.extend(
+                more.map(|(name, it)| {
+                    (format!("run {number}: {name}"), moved.apply_to_camera(&it))
+                }),
+            );
+        }
+        cameras.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(cameras)
     }
 
@@ -157,4 +221,12 @@ fn version_1_of_the_note_is_read() {
         (name.as_str(), camera.position(), camera.axes()[2]),
         ("a.jpg", [1.0, 12.0, 3.0], [0.0, -1.0, 0.0])
     );
+}
+
+#[test]
+fn version_2_of_the_note_is_read() {
+    let merged = Provenance::of(&crate::testing::in_repository("tests/data/frame-v2/merged.splat"));
+    let cameras = merged.unwrap().cameras().unwrap();
+    assert_eq!((cameras.len(), cameras[1].0.as_str()), (2, "run 2: a.jpg"));
+    assert_eq!(cameras[1].1.position - cameras[0].1.position, glam::DVec3::new(7.0, 0.0, 0.0));
 }

@@ -7,10 +7,12 @@ use anyhow::Result;
 
 use super::folder::Existing;
 use super::session::Event;
+use crate::camera::Plot;
 use crate::dataset::{Dataset, RUN_POSES, holds_a_model};
 use crate::gpu::Gpu;
 use crate::sfm;
-use crate::train::Config;
+use crate::splats::Splats;
+use crate::train::{Config, Fitted};
 
 pub struct Request {
     pub scene: PathBuf,
@@ -18,11 +20,22 @@ pub struct Request {
     pub existing: Existing,
     pub config: Config,
     pub photo_cache: u64,
+    pub part: Option<Part>,
+}
+
+/// What makes a run one block of a larger site.
+pub struct Part {
+    /// The names of its views, and their fixed corrections.
+    pub photos: Vec<String>,
+    pub corrections: Fitted,
+    /// What it starts from, and where it may add detail.
+    pub splats: Splats,
+    pub focus: Plot,
 }
 
 impl Request {
     /// Whether the scene is to be opened as it is. So is one that makes no sense, for the error.
-    pub(super) fn is_posed(&self) -> bool {
+    pub fn is_posed(&self) -> bool {
         self.config.dataset.model.is_some()
             || holds_a_model(&self.scene)
             || !(self.has_solved() || sfm::holds_a_capture(&self.scene))
@@ -33,7 +46,7 @@ impl Request {
     }
 
     /// Solves into the run's folder, unless the run is resumed and has done so before.
-    pub(super) fn solve_poses(
+    pub fn solve_poses(
         &self,
         gpu: impl FnOnce() -> Result<Gpu>,
         notify: &(dyn Fn(Event) + Sync),

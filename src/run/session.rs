@@ -41,7 +41,7 @@ pub struct Run<'a> {
     pub trainer: Trainer,
     pub(super) output: Output,
     pub(super) identity: Identity,
-    pub(super) plan: Plan,
+    pub plan: Plan,
     pub(super) held_out: Vec<View>,
     pub(super) previewed: Vec<View>,
     pub(super) notify: &'a (dyn Fn(Event) + Sync),
@@ -204,7 +204,11 @@ impl Run<'_> {
                 non_finite + dropped
             )));
         }
-        if step >= 200 && loss >= first_loss && self.identity.config.init.is_none() {
+        if step >= 200
+            && loss >= first_loss
+            && self.identity.config.init.is_none()
+            && self.trainer.focus.is_none()
+        {
             (self.notify)(Event::Warning(format!(
                 "the loss never fell (from {first_loss:.4} to {loss:.4}): the poses may be wrong, \
                  or the driver faulty (try `gausplat devices --check`)"

@@ -1,5 +1,6 @@
 //! Getting a run, new or resumed, as far as its first step.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -25,11 +26,11 @@ const PREVIEW_VIEWS: usize = 3;
 impl<'a> Run<'a> {
     /// `gpu` is called late, so that it can open meanwhile.
     pub fn start(
-        request: Request,
+        mut request: Request,
         gpu: impl FnOnce() -> Result<Gpu>,
         notify: &'a (dyn Fn(Event) + Sync),
     ) -> Result<Self> {
-        let started = Instant::now();
+        let (started, mut part) = (Instant::now(), request.part.take());
         let mut options = request.config.dataset.clone();
         if request.existing == Existing::Resume {
             options.rules = Record::rules(&request.output);
@@ -62,10 +63,14 @@ impl<'a> Run<'a> {
             None => (folder.path.join(RUN_POSES), request.solve_poses(&mut gpu, notify)?),
         };
         let poses = if scene == request.scene { 0.0 } else { clock.elapsed().as_secs_f64() };
+        let chosen: HashMap<_, _> = part.iter().flat_map(|it| it.photos.clone()).zip(0..).collect();
+        dataset.views.retain(|view| part.is_none() || chosen.contains_key(&view.name));
+        let start = part.as_mut().map(|it| Initial::Splats(std::mem::take(&mut it.splats)));
+        let initial = start.or(initial);
         let prepared = Prepared::new(&dataset, request.config.clone(), request.photo_cache)?;
         notify(Event::Dataset(&dataset, &prepared.broken));
         prepared.depths.iter().for_each(|it| notify(Event::Note(it.summary.clone())));
-        if dataset.source.has_own_split && !request.config.eval {
+        if dataset.source.has_own_split && !request.config.eval && part.is_none() {
             let count = dataset.split(Split::Test).len();
             notify(Event::Note(format!(
                 "training on the scene's {count} test views too (--eval holds them out)"
@@ -85,7 +90,13 @@ impl<'a> Run<'a> {
 
         let gpu = gpu()?;
         notify(Event::Planned { plan, views: identity.photos.len(), device: gpu.name() });
-        let trainer = prepared.start(&gpu, start)?;
+        let mut trainer = prepared.start(&gpu, start)?;
+        if let Some(part) = &part {
+            let corrections =
+                part.corrections.of(trainer.views().map(|it| chosen.get(&it.name).copied()));
+            trainer.exposure_pose.set(corrections);
+            trainer.focus = Some(part.focus);
+        }
         if request.existing == Existing::Overwrite {
             folder.clear()?;
         }

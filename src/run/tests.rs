@@ -24,6 +24,7 @@ fn request(output: &Path, settings: &str) -> Request {
         existing: Existing::Resume,
         config: [SHORT, settings].into_iter().fold(Config::default(), layer),
         photo_cache: 1 << 30,
+        part: None,
     }
 }
 
@@ -304,7 +305,7 @@ const STORED_STATE: &str = "tests/data/run-v1/checkpoints/step_000004.state";
 
 #[test]
 fn a_run_stored_in_any_version_is_restored_whole_and_goes_on() {
-    ["run-v1", "run-v2"].into_iter().for_each(restore_and_go_on);
+    ["run-v1", "run-v2", "run-v3"].into_iter().for_each(restore_and_go_on);
 }
 
 fn restore_and_go_on(run: &str) {
@@ -356,7 +357,41 @@ fn a_damaged_or_later_checkpoint_is_refused() {
     let mut bytes = fs::read(in_repository(STORED_STATE)).unwrap();
     put(&path, &bytes);
     damage(&path, "step.state", || Checkpoint::read(&path).map(drop));
-    bytes[8] = 3;
+    bytes[8] = 4;
     put(&path, bytes);
-    assert!(message(Checkpoint::read(&path)).contains("format version 3"));
+    assert!(message(Checkpoint::read(&path)).contains("format version 4"));
+}
+
+#[test]
+fn a_run_past_the_binding_limit_learns_as_well_and_resumes_to_the_same_bytes() {
+    let settings = "steps = 48\nmax_splats = 10000\nsurface = true\nrefine_poses = true";
+    let run = |limit, stops: &[usize]| {
+        let output = folder();
+        for stop in stops.iter().chain(&[usize::MAX]) {
+            let gpu = Gpu::for_tests().with_binding_limit(limit);
+            train_with(request(output.path(), settings), gpu, |it| it.progress().step < *stop)
+                .unwrap();
+        }
+        let state = Checkpoint::read(&Folder::states(output.path())[0]).unwrap().state;
+        let psnr = RunSummary::read(output.path()).unwrap().held_out.unwrap().psnr;
+        (state.pages, psnr, fs::read(output.path().join(RESULT)).unwrap())
+    };
+    let (whole, paged) = (run(1 << 27, &[]), run(540_000, &[]));
+    assert_eq!((whole.0, &paged.0), (vec![10_000], &vec![5000, 5000]));
+    assert!((whole.1 - paged.1).abs() < 0.2, "{} and {}", whole.1, paged.1);
+    assert!(run(540_000, &[7, 30]).2 == paged.2);
+}
+
+#[test]
+#[ignore]
+fn make_fixture() {
+    let init = in_repository("tests/data/splats/original.ply");
+    let mut it = request(
+        Path::new("/tmp/run-v3"),
+        &format!(
+            "init = {init:?}\nsteps = 4\nmax_splats = 9000\ndownscale = 16\ngrowth.every = 80"
+        ),
+    );
+    it.config.init = Some("tests/data/splats/original.ply".into());
+    train_with(it, Gpu::for_tests().with_binding_limit(540_000), |_| true).unwrap();
 }

@@ -8,15 +8,15 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::format::{Format, WriteOptions};
-use super::formats::sog;
+use super::formats::{sog, streamed};
 use super::model::{Splat, Splats};
 use super::quantise::narrow_scales;
 use crate::error::{Error, Result};
 use crate::io;
 
 impl Splats {
-    /// Reads a `.ply`, `.compressed.ply`, `.spz`, `.sog` or `.splat` file, or a SOG's folder.
-    /// Splats that are not finite are dropped.
+    /// Reads a `.ply`, `.compressed.ply`, `.spz`, `.sog`, `.splat` or `.glb` file, a SOG's folder,
+    /// or the finest level of a `lod-meta.json`. Splats that are not finite are dropped.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Self::read(path.as_ref())?.0)
     }
@@ -29,21 +29,33 @@ impl Splats {
 
     /// Also returns how many splats it dropped for not being finite.
     pub(crate) fn read(path: &Path) -> anyhow::Result<(Self, usize)> {
-        let mut splats = match Self::is_unpacked_sog(path) {
-            true => sog::read_unpacked(path).with_context(|| Error::reading(path))?,
-            false => io::reading(path, |file| (Format::of(path)?.read)(file))?,
+        let index = if path.is_dir() { &path.join(streamed::NAME) } else { path };
+        let mut splats = if streamed::is_named(path) || (path.is_dir() && index.is_file()) {
+            io::reading(index, |_| streamed::read(index))?
+        } else if Self::is_unpacked_sog(path) {
+            sog::read_unpacked(path).with_context(|| Error::reading(path))?
+        } else {
+            io::reading(path, |file| (Format::of(path)?.read)(file))?
         };
         splats.rows.par_iter_mut().for_each(Splat::thicken_if_flat);
         let dropped = splats.drop_non_finite();
         Ok((splats, dropped))
     }
 
-    /// Whether `path` is a SOG that is not zipped: its meta.json, or the folder with that.
+    /// Whether `path` is a SOG that is not zipped: its meta.json or lod-meta.json, or the folder.
     pub(crate) fn is_unpacked_sog(path: &Path) -> bool {
-        path.ends_with("meta.json") || path.join("means_l.webp").is_file()
+        let holds = |name| path.join(name).is_file();
+        path.ends_with(sog::META)
+            || streamed::is_named(path)
+            || holds("means_l.webp")
+            || holds(streamed::NAME)
     }
 
     pub(crate) fn write(&self, path: &Path, options: WriteOptions) -> anyhow::Result<Vec<String>> {
+        if streamed::is_named(path) {
+            streamed::write(self, path, &mut |_, _| {}).with_context(|| Error::writing(path))?;
+            return Ok(Vec::new());
+        }
         let refused = |message| Error::Write { path: path.into(), message };
         let format = Format::of(path).map_err(|error| refused(error.to_string()))?;
         let mut splats = Cow::Borrowed(self);

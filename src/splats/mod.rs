@@ -4,6 +4,7 @@ mod files;
 mod format;
 mod formats;
 pub mod harmonics;
+mod merge;
 mod model;
 mod palette;
 mod quantise;
@@ -13,5 +14,7 @@ mod summary;
 mod tests;
 
 pub use format::{Format, WriteOptions};
+pub use formats::streamed;
+pub use merge::merge;
 pub use model::{SH_DC, Splat, Splats, bounds, morton_order};
 pub use summary::SplatsSummary;

@@ -160,6 +160,15 @@ impl Splats {
         *self = self.without(indices);
     }
 
+    /// Adds splats of the same world.
+    pub(crate) fn append(&mut self, mut more: Self) {
+        more.move_origin(self.origin);
+        self.sh_degree = self.sh_degree.max(more.sh_degree);
+        // Doubling would take more memory than the largest models leave.
+        self.rows.reserve_exact(more.len());
+        self.rows.append(&mut more.rows);
+    }
+
     pub(crate) fn drop_non_finite(&mut self) -> usize {
         let before = self.rows.len();
         if !self.rows.par_iter().all(Splat::is_finite) {

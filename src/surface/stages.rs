@@ -87,7 +87,7 @@ impl Meshing<'_> {
 
     fn fuse(&mut self, voxels: Voxels, blocks: &[IVec3]) -> Result<Mesh> {
         let batches = blocks.chunks(self.batch(Volume::WORDS_A_BLOCK));
-        let (Renderer { model, pipeline, settings }, gpu) = (&mut *self.renderer, self.gpu);
+        let (Renderer { model, pipeline, settings, .. }, gpu) = (&mut *self.renderer, self.gpu);
         let (mut extractor, staging) = (Extractor::default(), Staging::default());
         let (mut done, total) = (0, batches.len() * self.cameras.len());
         for blocks in batches {
@@ -113,7 +113,7 @@ impl Meshing<'_> {
         let pixels = self.cameras.iter().map(Camera::pixels).max().unwrap_or(0);
         let colours = self.gpu.alloc(SURFACE_WORDS / 2 * pixels)?;
         let batches = mesh.vertices.chunks(self.batch(Tints::WORDS_A_VERTEX));
-        let (Renderer { model, pipeline, settings }, gpu) = (&mut *self.renderer, self.gpu);
+        let (Renderer { model, pipeline, settings, .. }, gpu) = (&mut *self.renderer, self.gpu);
         let (mut done, total) = (0, batches.len() * self.cameras.len());
         for vertices in batches {
             let tints = Tints::new(gpu, vertices)?;

@@ -28,6 +28,9 @@ const MOST_STEPS_UNSAVED: usize = 5000;
 pub struct Plan {
     pub steps: usize,
     pub max_splats: usize,
+    /// The splats that it would take but for the preset's limit.
+    #[serde(skip)]
+    pub wanted_splats: usize,
     pub downscale: f64,
     pub checkpoint_every: usize,
     /// The weight of squared error in the loss.
@@ -76,6 +79,7 @@ impl Plan {
         Self {
             steps,
             max_splats: config.max_splats.unwrap_or(splats.min(rule.most_splats)),
+            wanted_splats: config.max_splats.unwrap_or(splats),
             downscale,
             checkpoint_every: config
                 .checkpoint_every

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::auto::Plan;
 use super::config::Config;
+use super::memory::Room;
 use super::trainer::Trainer;
 use crate::dataset::{Dataset, ImageCache, Split};
 use crate::gpu::Gpu;
@@ -50,8 +51,8 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     config.loss.faintest = Some(Plan::choose(&config, dataset).faintest);
     let len = splats.rows.len();
     splats.move_origin(extent.centre);
-    let sizes = (LATE + 1_000_000, len, len);
-    let precision = Precision::to_hold(splats.rows.iter().flat_map(|it| &it.sh));
+    let sizes = (LATE + 1_000_000, Room { budget: len, least: len, saved: Vec::new() });
+    let precision = Precision::to_hold(&splats.rows);
     let mut trainer =
         Trainer::allocate(gpu, cache, config, extent, sizes, precision, |_| splats.rows)?;
     trainer.counters.step = LATE;
@@ -83,7 +84,7 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
             .iter()
             .cycle()
             .take(count)
-            .for_each(|view| drop(pipeline.draw(trainer.model(), view)));
+            .for_each(|view| drop(pipeline.draw(&trainer.model(), view)));
         let status = pipeline.rasterizer.binner.take_status()?;
         if !status.overflowed {
             break clock.elapsed().as_secs_f64() * 1e3 / count as f64;

@@ -13,7 +13,7 @@ use crate::gpu::{Gpu, Graph};
 use crate::loss::{Comparison, PhotometricLoss, Texels, Totals, unpacked};
 use crate::random::Random;
 use crate::render::twins::{self, Row, awkward_camera, random_splats, slope};
-use crate::render::{GpuSplats, Precision};
+use crate::render::{GpuSplats, Paging, Precision};
 use crate::splats::{SH_DC, Splat, harmonics};
 
 const WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
@@ -127,14 +127,15 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
 }
 
 pub fn stepper(gpu: &Gpu, splats: &[Splat], capacity: usize) -> Result<Stepper> {
-    let precision = Precision::to_hold(splats.iter().flat_map(|it| &it.sh));
-    let mut stepper = Stepper::new(gpu, capacity, awkward_camera().pixels(), precision)?;
-    stepper.parameters.model.fill(gpu, splats);
+    let precision = Precision::to_hold(splats);
+    let mut stepper =
+        Stepper::new(gpu, Paging::of(gpu, capacity), awkward_camera().pixels(), precision)?;
+    stepper.fill(splats);
     Ok(stepper)
 }
 
 pub fn download(gpu: &Gpu, stepper: &Stepper) -> Result<Vec<Splat>> {
-    let model = &stepper.parameters.model;
+    let model = &stepper.pages[0].model;
     let bytes = gpu.read_bytes(&model.tables().map(|table| &table.buffer))?;
     Ok(GpuSplats::decode([0, 1, 2, 3].map(|table| &bytes[table][..]), model.len, model.precision))
 }
@@ -180,7 +181,7 @@ pub fn adam(gpu: &Gpu) -> Result<()> {
 fn adam_on(gpu: &Gpu, splats: &[Splat]) -> Result<()> {
     let (camera, stepper) = (awkward_camera(), stepper(gpu, splats, 100)?);
     let mut splats = download(gpu, &stepper)?;
-    let last_bit = if stepper.parameters.model.precision.is_compact() { 5e-4 } else { 0.0 };
+    let last_bit = if stepper.pages[0].model.precision.is_compact() { 5e-4 } else { 0.0 };
     let mut moments = vec![[(0.0, 0.0); 14]; splats.len()];
     for step in 0..2 {
         let (rows, input) = (twins::rows(&splats), input(gpu, step)?);
@@ -271,8 +272,14 @@ pub fn densification(gpu: &Gpu) -> Result<()> {
     {
         evidence[splat] = [pull, views, 0.0, 0.0];
     }
-    gpu.write(&stepper.parameters.evidence.buffer, &evidence);
-    ensure!(stepper.densify(gpu, Pruning { fade: 0.01, min_opacity: 0.02, shed: 0.0 }, 700)? == 1);
+    gpu.write(&stepper.pages[0].evidence.buffer, &evidence);
+    ensure!(
+        stepper.densify(
+            gpu,
+            Pruning { fade: 0.01, min_opacity: 0.02, ..Pruning::default() },
+            700
+        )? == 1
+    );
 
     let children = |(index, mut splat): (usize, Splat)| {
         let (longest, [w, x, y, z]) = (Vec3::from(splat.log_scale).max_position(), splat.rotation);

@@ -4,9 +4,11 @@
 //! Children take their parent's place, so the model keeps the Morton order that it began in.
 
 use anyhow::Result;
+use glam::DVec3;
 
 use super::optimiser::{MOMENT_COLUMNS, hash};
 use super::step::Stepper;
+use crate::camera::Plot;
 use crate::gpu::group::{SUM_ROOM, prefix_sum};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu, List};
@@ -28,11 +30,40 @@ const SECOND: u32 = 1 << 30;
 const SCRATCH_COLUMNS: usize = PROJECTED_WORDS / 4;
 
 uniforms! {
+    /// A [`Plot`] as the splats' positions count. The default holds everything.
+    Focus {
+        across: Triple,
+        along: Triple,
+        low: Triple,
+        high: Triple,
+    }
+}
+
+impl Focus {
+    pub fn on(plot: &Plot, origin: DVec3) -> Self {
+        let [low, high] = [plot.low, plot.high].map(|it| (it - plot.on_ground(origin)).extend(0.0));
+        let [across, along, low, high] =
+            [plot.axes[0], plot.axes[1], low, high].map(|it| it.as_vec3().into());
+        Self { across, along, low, high }
+    }
+}
+
+#[cube]
+impl Focus {
+    fn holds(&self, position: Vec3) -> bool {
+        let (x, y) = (self.across.get().dot(position), self.along.get().dot(position));
+        x >= self.low.x && x <= self.high.x && y >= self.low.y && y <= self.high.y
+    }
+}
+
+uniforms! {
     Pruning {
         fade: f32,
         min_opacity: f32,
         /// A share of the splats to drop at random, when memory has run out.
         shed: f32,
+        /// Only splats in it are split.
+        focus: Focus,
     }
 }
 
@@ -40,8 +71,19 @@ impl Stepper {
     /// Prunes, then splits until there are `target` splats or half of the scored ones are split.
     /// Returns how many were dropped for not being finite. Borrows buffers that steps overwrite.
     pub fn densify(&mut self, gpu: &Gpu, pruning: Pruning, target: usize) -> Result<usize> {
+        let count = self.pages.len();
+        (0..count).map(|page| self.densify_page(gpu, page, pruning, (target + page) / count)).sum()
+    }
+
+    fn densify_page(
+        &mut self,
+        gpu: &Gpu,
+        page: usize,
+        pruning: Pruning,
+        target: usize,
+    ) -> Result<usize> {
         let binner = &self.pipeline.rasterizer.binner;
-        let (parameters, len) = (&self.parameters, self.parameters.model.len);
+        let (parameters, len) = (&self.pages[page], self.pages[page].model.len);
         let (copies, tally) = (&binner.boxes, &self.tally);
         let List { keys, len: listed, .. } = &binner.splats.input;
         let [geometry, red, green, blue, moments, evidence] = parameters.tables();
@@ -93,7 +135,7 @@ impl Stepper {
         gpu.clear(&evidence.buffer);
         let (geometry, moments) = (&geometry.buffer, &moments.buffer);
         launch!(gpu, split, grid_for(grown), GROUP_DIM, sources, geometry, moments, grown);
-        self.parameters.model.len = grown;
+        self.pages[page].model.len = grown;
         Ok(non_finite)
     }
 }
@@ -185,7 +227,7 @@ fn judge(
         if stays {
             gaussian.opacity_logit = logit(opacity);
             gaussian.store(geometry, splat);
-            if score > 0.0 {
+            if score > 0.0 && pruning.focus.holds(gaussian.position) {
                 key = (0x7fff_ffff - u32::reinterpret(score / views.sqrt())) >> (31 - SCORE_BITS);
             }
         }

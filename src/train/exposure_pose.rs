@@ -46,6 +46,14 @@ pub struct Fitted {
     updates: i32,
 }
 
+impl Fitted {
+    /// Those of some photos, in that order. One that has none gets no correction.
+    pub fn of(&self, photos: impl Iterator<Item = Option<usize>>) -> Self {
+        let find = |photo: Option<usize>| self.photos.get(photo?).copied();
+        Self { photos: photos.map(|it| find(it).unwrap_or_default()).collect(), ..*self }
+    }
+}
+
 pub struct ExposureAndPose {
     gpu: Gpu,
     pub fitted: Fitted,

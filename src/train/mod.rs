@@ -35,6 +35,7 @@ pub(crate) use bench::bench;
 pub use config::{Config, Preset};
 pub(crate) use exposure_pose::Fitted;
 pub(crate) use init::Initial;
+pub(crate) use memory::splats_within;
 pub(crate) use prepare::{CACHE_BYTES, Prepared, Start};
 pub(crate) use state::{Exporter, PendingState, State};
 pub(crate) use summary::DatasetSummary;

@@ -5,10 +5,9 @@ use anyhow::Result;
 use super::optimiser::{MOMENT_COLUMNS, Update, adam};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
-use crate::render::device::GEOMETRY_COLUMNS;
 use crate::render::{CameraUniforms, GpuSplats, Precision, Table};
 
-/// All that training keeps for each splat.
+/// All that training keeps for each splat of a page.
 pub struct Parameters {
     pub model: GpuSplats,
     pub moments: Table,
@@ -22,7 +21,7 @@ pub struct Parameters {
 
 impl Parameters {
     pub const fn bytes_a_splat(precision: Precision) -> u64 {
-        16 * (GEOMETRY_COLUMNS + 3 * precision.columns() + MOMENT_COLUMNS + 1) as u64
+        GpuSplats::bytes_a_splat(precision) + 16 * (MOMENT_COLUMNS + 1) as u64
     }
 
     pub fn new(gpu: &Gpu, capacity: usize, precision: Precision) -> Result<Self> {

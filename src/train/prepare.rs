@@ -9,6 +9,7 @@ use super::config::Config;
 use super::depths::Depths;
 use super::guides::{Guides, neighbours};
 use super::init::Initial;
+use super::memory::Room;
 use super::state::State;
 use super::trainer::Trainer;
 use crate::camera::Extent;
@@ -77,10 +78,13 @@ impl Prepared {
     pub fn start(self, gpu: &Gpu, start: Start) -> Result<Trainer> {
         let Self { config, plan, cache, broken, depths, neighbours, extent, up } = self;
         let guides = Guides::new(gpu, &cache, depths.as_ref(), neighbours)?;
-        let sizes = |least| (plan.steps, plan.max_splats, least);
+        let sizes = |saved: &[usize]| {
+            let (least, saved) = (saved.iter().sum(), saved.to_vec());
+            (plan.steps, Room { budget: plan.max_splats, least, saved })
+        };
         let mut trainer = match start {
             Start::Resumed(state) => {
-                let (extent, sizes) = (state.extent, sizes(state.splats));
+                let (extent, sizes) = (state.extent, sizes(&state.pages));
                 let mut trainer = Trainer::allocate(
                     gpu,
                     cache,
@@ -104,11 +108,19 @@ impl Prepared {
                 let views: Vec<_> = thumbnails.iter().map(|it| (it.0, &it.1)).collect();
                 let precision = initial.precision();
                 let splats = |room| initial.splats(&views, extent, room, &config);
-                Trainer::allocate(gpu, cache, config.clone(), extent, sizes(0), precision, splats)?
+                Trainer::allocate(
+                    gpu,
+                    cache,
+                    config.clone(),
+                    extent,
+                    sizes(&[]),
+                    precision,
+                    splats,
+                )?
             }
         };
         ensure!(
-            trainer.model().len > 0,
+            trainer.model().splats() > 0,
             "there is nothing to start from: no points, and every photo is masked"
         );
         (trainer.skipped, trainer.up, trainer.guides) = (broken, up, guides);

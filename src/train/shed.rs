@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::densify::Pruning;
+use super::densify::{Focus, Pruning};
 use super::trainer::{Counters, FEWEST_SPLATS, Trainer};
 use crate::error::{Error, is_out_of_memory};
 use crate::gpu::Sorter;
@@ -31,13 +31,13 @@ impl Trainer {
         {
             return Ok(());
         }
-        let len = self.model().len;
+        let len = self.model().splats();
         let message = format!(
             "out of GPU memory: there is no room to draw {len} splats: raise --memory or --downscale"
         );
         ensure!(len > FEWEST_SPLATS, Error::OutOfMemory(message));
         self.prune_and_split(SHED, 0)?;
-        self.counters.budget = self.model().len;
+        self.counters.budget = self.model().splats();
         Ok(())
     }
 
@@ -52,7 +52,7 @@ impl Trainer {
     }
 
     pub(super) fn densify(&mut self) -> Result<()> {
-        let capacity = self.stepper.parameters.capacity;
+        let capacity = self.capacity;
         if self.counters.budget < capacity {
             self.counters.budget = self.affordable_splats()?.clamp(self.counters.budget, capacity);
         }
@@ -65,14 +65,14 @@ impl Trainer {
         let pipeline = &self.stepper.pipeline;
         for frame in sample(&self.images.frames, PROBED_FRAMES) {
             let camera = self.settings().uniforms(&self.camera(frame.entry));
-            pipeline.draw(self.model(), &camera.band(&frame.rows));
+            pipeline.draw(&self.model(), &camera.band(&frame.rows));
         }
         let binner = &pipeline.rasterizer.binner;
         let needed = binner.take_status()?.most_pairs.max(1);
         let bytes = (self.gpu.bytes_free() + binner.pair_bytes())
             .saturating_add_signed(self.images.spare_bytes());
         let room = (bytes / Sorter::BYTES_A_PAIR).min(self.gpu.max_words() as u64);
-        Ok((self.model().len as f64 * SAFE_SHARE * room as f64 / needed as f64) as usize)
+        Ok((self.model().splats() as f64 * SAFE_SHARE * room as f64 / needed as f64) as usize)
     }
 
     fn prune_and_split(&mut self, shed: f32, target: usize) -> Result<()> {
@@ -81,13 +81,15 @@ impl Trainer {
             fade: (settings.fade * (1.0 - self.schedule.share(step))) as f32,
             min_opacity: settings.min_opacity.max(1e-6) as f32,
             shed,
+            focus: self.focus.map_or_else(Focus::default, |it| Focus::on(&it, self.extent.centre)),
         };
         let clock = Instant::now();
-        self.counters.non_finite += self.stepper.densify(&self.gpu, pruning, target)?;
+        self.counters.non_finite +=
+            self.stepper.densify(&self.gpu, pruning, target.min(self.capacity))?;
         self.gpu.finish()?;
         self.densifying += clock.elapsed();
         ensure!(
-            self.model().len > 0,
+            self.model().splats() > 0,
             Error::Diverged(format!(
                 "every splat was lost by step {step}: the photos may be blank or may not match the \
                  poses, or the driver may be faulty (try `gausplat devices --check`)"

@@ -13,14 +13,17 @@ use crate::splats::Splats;
 
 /// Within this many scene sizes of zero, a float still places a splat to a hundredth of a pixel.
 const FLOAT_REACH: f64 = 100.0;
+const TABLES_A_PAGE: usize = 6;
 
 pub struct State<Table = Vec<u8>> {
     pub counters: Counters,
-    pub splats: usize,
+    /// The splats on each.
+    pub pages: Vec<usize>,
     /// Positions count from its centre, however a later release would measure the scene.
     pub extent: Extent,
     pub exposure_pose: Fitted,
-    /// The model's four tables, the moments, the evidence, and the photos' gradients.
+    /// For each page the model's four tables, the moments and the evidence; then the photos'
+    /// gradients.
     pub tables: Vec<Table>,
     pub precision: Precision,
 }
@@ -45,8 +48,8 @@ impl PendingState {
 
 impl<Table> State<Table> {
     fn with_tables<Other>(self, tables: Vec<Other>) -> State<Other> {
-        let Self { counters, splats, extent, exposure_pose, precision, .. } = self;
-        State { counters, splats, extent, exposure_pose, tables, precision }
+        let Self { counters, pages, extent, exposure_pose, precision, .. } = self;
+        State { counters, pages, extent, exposure_pose, tables, precision }
     }
 }
 
@@ -61,8 +64,19 @@ pub struct Exporter {
 
 impl Exporter {
     /// Also returns how many it dropped for not being finite.
-    pub fn splats(&self, tables: &[&[u8]], len: usize) -> (Splats, usize) {
-        let rows = GpuSplats::decode([0, 1, 2, 3].map(|table| tables[table]), len, self.precision);
+    pub fn splats(&self, state: &State<&[u8]>) -> (Splats, usize) {
+        self.decode(state.tables.chunks(TABLES_A_PAGE).zip(state.pages.iter().copied()))
+    }
+
+    fn decode<'a>(&self, pages: impl Iterator<Item = (&'a [&'a [u8]], usize)>) -> (Splats, usize) {
+        let decode = |(tables, len): (&[&[u8]], usize)| {
+            GpuSplats::decode([0, 1, 2, 3].map(|table| tables[table]), len, self.precision)
+        };
+        let join = |mut rows: Vec<_>, more| {
+            rows.extend(more);
+            rows
+        };
+        let rows = pages.map(decode).reduce(join).unwrap_or_default();
         let mut splats = Splats { rows, ..self.template.clone() };
         splats.move_origin(self.file_origin);
         let dropped = splats.drop_non_finite();
@@ -73,10 +87,12 @@ impl Exporter {
 impl Trainer {
     /// The splats as they now are, in the dataset's frame.
     pub fn splats(&self) -> Result<Splats, Error> {
-        let (tables, exporter, len) = (self.saved_buffers(), self.exporter(), self.model().len);
-        let reading =
-            self.gpu.start_read(&tables.iter().take(4).collect::<Vec<_>>(), &Default::default());
-        Ok(reading.wait_with(|tables| exporter.splats(tables, len).0)?)
+        let (model, exporter) = (self.model(), self.exporter());
+        let tables = model.iter().flat_map(|page| page.tables().map(|it| it.head(page.len)));
+        let tables: Vec<_> = tables.collect();
+        let reading = self.gpu.start_read(&tables.iter().collect::<Vec<_>>(), &Default::default());
+        let lens = model.iter().map(|page| page.len);
+        Ok(reading.wait_with(|tables| exporter.decode(tables.chunks(4).zip(lens)).0)?)
     }
 
     pub(crate) fn exporter(&self) -> Exporter {
@@ -93,21 +109,22 @@ impl Trainer {
                 up: Some(self.up.unwrap_or_else(|| upward(&cameras))),
             },
             file_origin: if is_near_zero { DVec3::ZERO } else { origin },
-            precision: self.model().precision,
+            precision: self.model()[0].precision,
         }
     }
 
     fn saved_buffers(&self) -> Vec<Buffer> {
-        let tables = self.stepper.parameters.tables().map(|table| table.head(self.model().len));
-        tables.into_iter().chain([self.exposure_pose.log.clone()]).collect()
+        let pages = self.stepper.pages.iter();
+        let tables = pages.flat_map(|page| page.tables().map(|it| it.head(page.model.len)));
+        tables.chain([self.exposure_pose.log.clone()]).collect()
     }
 
     pub(crate) fn state(&self) -> PendingState {
         let state = State {
             counters: self.counters,
-            splats: self.model().len,
+            pages: self.model().iter().map(|page| page.len).collect(),
             extent: self.extent,
-            precision: self.model().precision,
+            precision: self.model()[0].precision,
             exposure_pose: self.exposure_pose.fitted.clone(),
             tables: Vec::new(),
         };
@@ -123,7 +140,7 @@ impl Trainer {
     pub(crate) fn prepare_reads(&self, cameras: &[Camera]) -> impl FnOnce() + Send + use<> {
         let (gpu, pipeline) = (self.gpu.clone(), &self.stepper.pipeline);
         let pictures = cameras.iter().map(|it| 4 * it.pixels().min(pipeline.pixels(Paint::Colour)));
-        let tables = self.stepper.parameters.tables().map(|it| it.buffer.words());
+        let tables = self.stepper.pages[0].tables().map(|it| it.buffer.words());
         let sizes: Vec<_> =
             pictures.chain(tables).chain([self.exposure_pose.log.words()]).collect();
         let staging = pipeline.staging.clone();
@@ -132,7 +149,7 @@ impl Trainer {
 
     /// The trainer must have room for the state's splats.
     pub(super) fn restore(&mut self, state: State) -> Result<()> {
-        self.stepper.parameters.model.len = state.splats;
+        self.stepper.pages.iter_mut().zip(state.pages).for_each(|(page, len)| page.model.len = len);
         let buffers = self.saved_buffers();
         let sizes = state.tables.iter().map(|it| it.len());
         let fits = buffers.iter().map(|it| 4 * it.words()).eq(sizes);

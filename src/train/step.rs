@@ -10,7 +10,10 @@ use super::surface::SurfaceStage;
 use crate::gpu::{Buffer, Gpu, Graph, Operand, Sorter};
 use crate::loss::{Comparison, PhotometricLoss, SurfaceTerms, Texels};
 use crate::render::device::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
-use crate::render::{BlendGradient, CameraUniforms, Pipeline, Precision, Rasterizer};
+use crate::render::{
+    BlendGradient, CameraUniforms, Pages, Paging, Pipeline, Precision, Rasterizer,
+};
+use crate::splats::Splat;
 
 /// Splats too hidden to learn must still be drawn, or those in front would make up for them.
 const DRAWN_FAINTER: f32 = 0.05;
@@ -39,7 +42,7 @@ pub type Terms<'a> = &'a mut dyn FnMut(&Tensor<3>) -> Vec<Tensor<1>>;
 /// The model and every buffer that a step uses, sized ahead.
 pub struct Stepper {
     gpu: Gpu,
-    pub parameters: Parameters,
+    pub pages: Vec<Parameters>,
     pub pipeline: Pipeline,
     pub loss: PhotometricLoss,
     pub gradient: BlendGradient,
@@ -61,29 +64,45 @@ impl Stepper {
 
     pub const BYTES_A_PIXEL: u64 = PhotometricLoss::BYTES_A_PIXEL + 16 + Sorter::BYTES_A_PAIR;
 
-    pub fn new(gpu: &Gpu, splats: usize, pixels: usize, precision: Precision) -> Result<Self> {
+    pub fn new(gpu: &Gpu, paging: Paging, pixels: usize, precision: Precision) -> Result<Self> {
+        let pages = (0..paging.count).map(|_| Parameters::new(gpu, paging.rows, precision));
+        let (pages, pipeline) =
+            (pages.collect::<Result<_>>()?, Pipeline::new(gpu, paging, pixels)?);
+        let gradient = BlendGradient::new(gpu, pipeline.projected_len(paging.rows))?;
         Ok(Self {
             gpu: gpu.clone(),
-            parameters: Parameters::new(gpu, splats, precision)?,
-            pipeline: Pipeline::new(gpu, splats, pixels)?,
+            pages,
+            pipeline,
             loss: PhotometricLoss::new(gpu, pixels)?,
-            gradient: BlendGradient { converts: false, ..BlendGradient::new(gpu, splats)? },
+            gradient: BlendGradient { converts: false, ..gradient },
             surface: None,
             tally: gpu.alloc(4)?,
             one: gpu.upload(&[1f32])?,
         })
     }
 
+    pub fn model(&self) -> Pages {
+        Pages(self.pages.iter().map(|page| page.model.clone()).collect())
+    }
+
+    pub fn fill(&mut self, splats: &[Splat]) {
+        let paging = Paging::in_pages(self.pages.len(), splats.len());
+        for (index, page) in self.pages.iter_mut().enumerate() {
+            page.model.fill(&self.gpu, &paging.deal(splats, index));
+        }
+    }
+
     pub fn step(&self, input: &StepInput, further: Option<Terms>) -> Result<()> {
-        let Self { gpu, parameters, pipeline, loss, gradient, .. } = self;
-        let (len, camera) = (parameters.model.len, &input.camera);
+        let (Self { gpu, pipeline, loss, gradient, .. }, model) = (self, self.model());
+        let (len, camera) = (pipeline.projected_len(model[0].len), &input.camera);
         let faintest =
             [input.faintest * DRAWN_FAINTER, input.faintest].map(|it| it.max(TRANSMITTANCE_MIN));
-        let bins = pipeline.draw_roughly(&parameters.model, camera, faintest[0]);
+        let bins = pipeline.draw_roughly(&model, camera, faintest[0]);
         let surface = self.surface.as_ref().filter(|_| !input.surface.is_empty());
-        let by_geometry = surface.map(|it| {
-            it.gradient(gpu, (&parameters.model, camera), &bins, &input.surface, faintest)
-        });
+        if let Some(surface) = surface {
+            let drawn = (&model[..], pipeline.sieve.as_ref(), camera);
+            surface.sum(gpu, drawn, &bins, &input.surface, faintest);
+        }
 
         let graph = if further.is_some() { Graph::Open } else { Graph::Closed(self.one.clone()) };
         // The projected splats are the leaf: the optimiser takes it from there.
@@ -109,13 +128,24 @@ impl Stepper {
             gpu.sum_rows(&gpu.gradient_buffer(gain.grad_remove(&mut gradients))?, 1, by_gain);
         }
         let by_projected = gpu.gradient_buffer(projected.grad_remove(&mut gradients))?;
-        parameters.step(
-            gpu,
-            camera,
-            (&by_projected, by_geometry),
-            input.update,
-            input.by_pose.as_ref(),
-        );
+        self.update(input, &by_projected, surface);
         Ok(())
+    }
+
+    fn update(&self, input: &StepInput, sums: &Buffer, surface: Option<&SurfaceStage>) {
+        let (gpu, camera) = (&self.gpu, &input.camera);
+        for (index, page) in self.pages.iter().enumerate() {
+            let own = |sums, has_peak| match &self.pipeline.sieve {
+                Some(sieve) => sieve.take_sums(index, page.model.len, sums, has_peak),
+                None => sums,
+            };
+            let by_geometry = surface.map(|SurfaceStage { gradient, .. }| {
+                gradient.convert(gpu, (&page.model, camera), own(&gradient.sums, false));
+                &gradient.table
+            });
+            // One page is a fair sample of the pose's gradient, whose scale does not matter.
+            let by_pose = input.by_pose.as_ref().filter(|_| index == 0);
+            page.step(gpu, camera, (own(sums, true), by_geometry), input.update, by_pose);
+        }
     }
 }

@@ -4,10 +4,12 @@ use anyhow::Result;
 
 use crate::gpu::{Buffer, Gpu};
 use crate::loss::SurfaceTerms;
-use crate::render::{Bins, CameraUniforms, GpuSplats, Paint, SURFACE_WORDS, SurfaceGradient};
+use crate::render::{
+    Bins, CameraUniforms, GpuSplats, Paint, SURFACE_WORDS, Sieve, SurfaceGradient,
+};
 
 pub struct SurfaceStage {
-    gradient: SurfaceGradient,
+    pub gradient: SurfaceGradient,
     image: Buffer,
     by_image: Buffer,
 }
@@ -24,23 +26,25 @@ impl SurfaceStage {
         })
     }
 
-    /// The gradient of the geometry table. `bins` are those of the colours, and blocks are left
-    /// where those are, in each of the two passes.
-    pub fn gradient(
+    /// Sums the terms' gradient. `bins` are those of the colours, and blocks are left where those
+    /// are, in each of the two passes.
+    pub fn sum(
         &self,
         gpu: &Gpu,
-        (model, camera): (&GpuSplats, &CameraUniforms),
+        (model, sieve, camera): (&[GpuSplats], Option<&Sieve>, &CameraUniforms),
         bins: &Bins,
         terms: &SurfaceTerms,
         faintest: [f32; 2],
-    ) -> &Buffer {
+    ) {
         let Self { gradient, image, by_image } = self;
         // The median must be reached.
         let [drawn, learning] = faintest.map(|it| it.min(0.4));
-        model.project(gpu, camera, Paint::Surface, &gradient.table, None);
+        match sieve {
+            None => model[0].project(gpu, camera, Paint::Surface, &gradient.table, None),
+            Some(sieve) => sieve.repaint(model, camera, Paint::Surface, &gradient.table),
+        }
         bins.blend_surface(gpu, &gradient.table, image, drawn);
         terms.write_gradient(gpu, image, by_image);
-        gradient.compute(gpu, (model, camera), bins, [image, by_image], learning);
-        &gradient.table
+        gradient.sum(gpu, bins, [image, by_image], learning);
     }
 }

@@ -10,17 +10,17 @@ use super::config::Config;
 use super::exposure_pose::ExposureAndPose;
 use super::guides::Guides;
 use super::images::{Frame, GpuImages};
-use super::memory::allocate;
+use super::memory::{Room, allocate};
 use super::schedule::Schedule;
 use super::step::Stepper;
-use crate::camera::{Camera, Extent};
+use crate::camera::{Camera, Extent, Plot};
 use crate::dataset::{ImageCache, Skipped, View};
 use crate::error::Error;
 use crate::eval::{Scorer, Scores};
 use crate::gpu::{Buffer, Gpu, Sorter};
 use crate::loss::{PhotometricLoss, Render, Term};
 use crate::picture::Picture;
-use crate::render::{GpuSplats, Paint, PendingPicture, Precision, RenderSettings};
+use crate::render::{Pages, Paint, PendingPicture, Precision, RenderSettings};
 use crate::splats::Splat;
 
 pub const MOST_STEPS_A_ROUND: usize = 128;
@@ -68,9 +68,13 @@ pub struct Trainer {
     pub(super) schedule: Schedule,
     pub(super) extent: Extent,
     pub(super) stepper: Stepper,
+    /// The splats that it has room for.
+    pub(super) capacity: usize,
+    /// Where splats may be split, if not everywhere.
+    pub(crate) focus: Option<Plot>,
     pub(crate) images: GpuImages,
     pub(super) guides: Guides,
-    pub(super) exposure_pose: ExposureAndPose,
+    pub(crate) exposure_pose: ExposureAndPose,
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
     pub(super) skipped: Vec<Skipped>,
@@ -84,23 +88,23 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    /// A trainer with room for between `least` and `budget` splats. `initial` is told how many
-    /// there is room for, and makes the first ones while the photos are uploaded.
+    /// `initial` is told how many splats there is room for, and makes the first ones while the
+    /// photos are uploaded.
     pub(super) fn allocate(
         gpu: &Gpu,
         cache: ImageCache,
         config: Config,
         extent: Extent,
-        (steps, budget, least): (usize, usize, usize),
+        (steps, mut room): (usize, Room),
         precision: Precision,
         initial: impl FnOnce(usize) -> Vec<Splat> + Send,
     ) -> Result<Self> {
         gpu.ensure_memory_limit();
         let frames = Frame::of_cache(&cache, PhotometricLoss::max_pixels(gpu));
         let pixels = frames.iter().map(Frame::pixels).max().unwrap_or(0);
-        let least = least.max(FEWEST_SPLATS.min(budget));
-        let mut stepper = allocate(gpu, budget, least, &frames, precision, config.draws_surface())?;
-        let capacity = stepper.parameters.capacity;
+        room.least = room.least.max(FEWEST_SPLATS.min(room.budget));
+        let (mut stepper, capacity) =
+            allocate(gpu, room, &frames, precision, config.draws_surface())?;
         let exposure_pose = ExposureAndPose::new(gpu, cache.entries.len(), frames.len())?;
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
@@ -113,12 +117,14 @@ impl Trainer {
             let images = GpuImages::new(gpu, cache, frames, room);
             (splats.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), images)
         });
-        stepper.parameters.model.fill(gpu, &splats);
+        stepper.fill(&splats);
         Ok(Self {
             gpu: gpu.clone(),
             schedule,
             extent,
             stepper,
+            capacity,
+            focus: None,
             images: images?,
             guides: Guides::default(),
             exposure_pose,
@@ -149,7 +155,7 @@ impl Trainer {
         Progress {
             step,
             steps: self.schedule.steps,
-            splats: self.model().len,
+            splats: self.model().splats(),
             max_splats: budget,
             loss: (step > 0).then_some(loss),
         }
@@ -178,14 +184,14 @@ impl Trainer {
     pub(crate) fn start_render(&mut self, camera: &Camera, paint: Paint) -> Result<PendingPicture> {
         camera.ensure_sound()?;
         let camera = self.settings().uniforms(camera);
-        let Stepper { pipeline, parameters, .. } = &mut self.stepper;
-        pipeline.start_render(&parameters.model, &camera, paint)
+        let model = self.model();
+        self.stepper.pipeline.start_render(&model, &camera, paint)
     }
 
     pub(crate) fn score(&mut self, views: &[View]) -> Result<Scores> {
         let (settings, background) = (self.settings(), self.config().backdrop());
-        let Stepper { pipeline, parameters, loss, .. } = &mut self.stepper;
-        let (gpu, model) = (&self.gpu, &parameters.model);
+        let (gpu, model) = (&self.gpu, &self.model());
+        let Stepper { pipeline, loss, .. } = &mut self.stepper;
         Scorer { gpu, model, pipeline, loss, settings, background }.score_all(views)
     }
 
@@ -193,8 +199,8 @@ impl Trainer {
         self.images.cache.entries.iter().map(|entry| &entry.view)
     }
 
-    pub(super) fn model(&self) -> &GpuSplats {
-        &self.stepper.parameters.model
+    pub(super) fn model(&self) -> Pages {
+        self.stepper.model()
     }
 
     pub(super) fn camera(&self, entry: usize) -> Camera {

@@ -1,9 +1,13 @@
 //! The real binary, used as people use it.
 
+mod blocks;
+mod cleaning;
 mod errors;
 mod outputs;
 mod poses;
 mod released;
+mod stage;
+mod surfaces;
 mod training;
 
 use std::path::Path;
@@ -43,6 +47,26 @@ impl Desk {
         let output = self.command(line).output().unwrap();
         assert!(output.status.success(), "{line}: {}", stderr(&output));
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// What a command that succeeds says on stderr.
+    fn says(&self, line: &str) -> String {
+        self.ends_with(0, line)
+    }
+
+    fn fails(&self, line: &str) -> String {
+        self.ends_with(1, line)
+    }
+
+    fn ends_with(&self, code: i32, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{line}: {}", stderr(&output));
+        stderr(&output)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), bytes).unwrap();
     }
 
     fn json(&self, line: &str) -> Value {

@@ -95,22 +95,44 @@ fn converts_with_each_option() {
 }
 
 #[test]
-fn a_model_that_is_moved_away_from_the_cameras_beside_it_gets_a_warning() {
+fn cameras_follow_a_model_that_is_moved() {
     let desk = Desk::new();
-    let cameras = r#"[{"id": 0, "img_name": "a", "width": 8, "height": 6, "fx": 9, "fy": 9,
-        "position": [0, 0, -5], "rotation": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}]"#;
-    std::fs::write(desk.path("cameras.json"), cameras).unwrap();
-    for (rest, warns) in [
-        ("a.sog --upright", true),
-        ("a.ply --recentre", true),
-        ("a.spz --spz-y-up", true),
-        ("a.sog --min-opacity 0.1", false),
-        ("web/a.sog --upright", false),
-    ] {
-        let output = desk.command(&format!("convert SPLATS {rest}")).output().unwrap();
-        assert!(output.status.success());
-        assert_eq!(stderr(&output).contains("cameras.json"), warns, "{rest}");
+    let camera = r#"{"id": 0, "img_name": "a", "width": 32, "height": 24, "fx": 30, "fy": 30,
+        "position": [0, 0, -5], "rotation": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}"#;
+    desk.write("run/cameras.json", format!("[{camera}]"));
+    desk.run("convert SPLATS run/splats.ply");
+    desk.run("convert run/splats.ply run/upright.ply --upright --recentre");
+    desk.run("convert run/upright.ply web/far.ply --scale 3 --rotate 10,50,0 --translate 40,0,0");
+    let [first, moved @ ..] = ["run/splats", "run/upright", "web/far"].map(|name| {
+        desk.run(&format!("render {name}.ply --path run/cameras.json -o a.png"));
+        image::open(desk.path("a.png")).unwrap().into_rgb8()
+    });
+    assert!(first.iter().any(|&it| it > 60));
+    assert!(moved.iter().all(|it| it.iter().zip(&*first).all(|(a, b)| a.abs_diff(*b) <= 1)));
+}
+
+#[test]
+fn an_outputs_name_is_obeyed_or_refused() {
+    let desk = Desk::new();
+    let render = |rest: &str| format!("render SPLATS --size 32x24 --distance 4 {rest}");
+    for name in ["turn.gif", "a.exr", "shot.%04d.png", "path.gltf"] {
+        desk.run(&render(&format!("--frames 3 -o {name}")));
     }
+    assert!(desk.fails(&render("-o turn.avi")).contains("cannot render to turn.avi"));
+    assert_eq!(
+        desk.list(""),
+        ["a.exr", "path.gltf", "shot.0000.png", "shot.0001.png", "shot.0002.png", "turn.gif"]
+    );
+    assert!(desk.read("turn.gif").starts_with(b"GIF89a"));
+    let path: Value = serde_json::from_slice(&desk.read("path.gltf")).unwrap();
+    assert!(
+        path["cameras"][0]["type"] == "perspective" && path["animations"][0]["channels"].is_array()
+    );
+    assert!(desk.says(&render("--frames 2 -o shot.%04d.png")).contains("longer render"));
+    assert!(
+        desk.says(&render("--frames 2 --centre 900,0,0 --lens 200 --height 50 -o far"))
+            .contains("are empty")
+    );
 }
 
 #[test]

@@ -12,11 +12,7 @@ const SIZE: [u32; 2] = [208, 156];
 
 /// A speckled floor with bumps, at z = 0 and above.
 static SPECKS: LazyLock<Splats> = LazyLock::new(|| {
-    let mut state = 1u32;
-    let mut random = || {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        (state >> 8) as f32 / (1 << 24) as f32
-    };
+    let mut random = stage::random();
     let speck = |_| {
         let (x, y, grey) = (10.0 * random() - 5.0, 10.0 * random() - 5.0, random());
         let position = [x, y, (1.6 * x).sin().max(0.0) * (1.6 * y).cos().max(0.0)];
@@ -49,12 +45,6 @@ impl Desk {
 
     fn arc(&self, folder: &str, count: u32, step: f64) {
         self.shoot(folder, (0..count).map(|it| photo(place(step * f64::from(it)), [0.0; 3])));
-    }
-
-    fn fails(&self, line: &str) -> String {
-        let output = self.command(line).output().unwrap();
-        assert_eq!(output.status.code(), Some(1), "{line}: {}", stderr(&output));
-        stderr(&output)
     }
 }
 

@@ -16,6 +16,7 @@ fn trains_the_bundled_scene_and_renders_its_checkpoint() {
             "cameras.json",
             "checkpoints",
             "config.toml",
+            "curve.csv",
             "previews",
             "report.json",
             "run.json",
@@ -133,4 +134,65 @@ fn broken_photos_get_one_warning_and_held_out_ones_have_no_influence() {
     );
     desk.run("train plain --steps 1 --downscale 8");
     assert_eq!(desk.list("output"), ["plain", "plain-2", "swapped"]);
+}
+
+#[test]
+fn a_run_keeps_its_curve_and_eval_follows_it() {
+    let desk = Desk::new();
+    let train = "train TINY --steps 20 --max-splats 1500 --downscale 8";
+    desk.run(&format!("{train} -o run --hold-out sector --eval-every 10 --set rates.scale=0.005"));
+    assert!(String::from_utf8(desk.read("run/config.toml")).unwrap().contains("scale = 0.005"));
+    let curve = String::from_utf8(desk.read("run/curve.csv")).unwrap();
+    let scored: Vec<Vec<_>> =
+        curve.lines().filter(|it| !it.ends_with(',')).map(|it| it.split(',').collect()).collect();
+    assert_eq!(scored.iter().map(|it| it[0]).collect::<Vec<_>>(), ["step", "10", "20"]);
+    let scores = desk.json("eval run/splats.ply");
+    assert!((scores["psnr"].as_f64().unwrap() - scored[2][4].parse::<f64>().unwrap()).abs() < 0.01);
+    assert!(scores["colour_corrected_psnr"].as_f64() > scores["psnr"].as_f64());
+    assert!(!desk.says("eval run/splats.ply").contains("trained on"));
+    assert!(desk.says("eval run/splats.ply --hold-out eighth").contains("the run trained on"));
+    assert!(desk.fails(&format!("{train} --set rates.scales=1")).contains("scales"));
+}
+
+#[test]
+fn depth_maps_guide_a_run_with_few_photos() {
+    let desk = Desk::new();
+    let truth = "train TINY -o truth --steps 250 --max-splats 4000 --downscale 4 --surface";
+    desk.run(truth);
+    desk.run(
+        "render truth/splats.ply --scene TINY --size 80x60 --passes depth --format exr -o passes",
+    );
+    desk.copy_tiny("few");
+    for name in desk.list("passes") {
+        desk.write(
+            &format!("depths/{}", name.replace(".depth", "")),
+            desk.read(&format!("passes/{name}")),
+        );
+    }
+    for index in (0..40).filter(|it| it % 8 != 0 && it % 10 != 3) {
+        std::fs::remove_file(desk.path(format!("few/images/{index:02}.jpg"))).unwrap();
+    }
+    let error = |run: &str, flags: &str| {
+        desk.run(&format!(
+            "train few -o {run} --eval --steps 150 --max-splats 4000 --downscale 4 {flags}"
+        ));
+        desk.run(&format!("render {run}/splats.ply --scene TINY --split test --size 80x60 --passes depth --format exr -o {run}"));
+        let depths = |folder: &str| {
+            let read = |index| {
+                exr::prelude::read_first_flat_layer_from_file(
+                    desk.path(format!("{folder}/{index:02}.depth.exr")),
+                )
+                .unwrap()
+            };
+            [0, 8, 16, 24, 32]
+                .map(read)
+                .iter()
+                .flat_map(|it| it.layer_data.channel_data.list[0].sample_data.values_as_f32())
+                .collect::<Vec<_>>()
+        };
+        let pairs = depths(run).into_iter().zip(depths("passes")).filter(|it| it.0.min(it.1) > 0.0);
+        pairs.map(|(got, truth)| (got - truth).abs()).sum::<f32>()
+    };
+    let (plain, guided) = (error("plain", ""), error("guided", "--depths depths"));
+    assert!(guided < 0.8 * plain, "{guided} against {plain}");
 }

@@ -5,7 +5,7 @@ use glam::{DVec3, DVec4, UVec2, Vec4};
 use crate::camera::Camera;
 use crate::gpu::Gpu;
 use crate::render::twins::{self, awkward_camera, random_splats};
-use crate::render::{CameraUniforms, GpuSplats, Paint, Pipeline, RenderSettings};
+use crate::render::{CameraUniforms, GpuSplats, Pages, Paging, Paint, Pipeline, RenderSettings};
 use crate::selftest;
 use crate::splats::Splat;
 
@@ -14,10 +14,11 @@ fn view(camera: &Camera) -> CameraUniforms {
 }
 
 fn render(gpu: &Gpu, splats: &[Splat], view: &CameraUniforms, paint: Paint) -> Vec<DVec4> {
-    let model = GpuSplats::upload(gpu, splats).unwrap();
+    let model = Pages::upload(gpu, splats).unwrap();
     let mut pipeline =
-        Pipeline::new(gpu, splats.len(), view.size().element_product() as usize).unwrap();
-    let picture = pipeline.render(&model, view, paint).unwrap();
+        Pipeline::new(gpu, Paging::of(gpu, splats.len()), view.size().element_product() as usize)
+            .unwrap();
+    let picture = pipeline.start_render(&model, view, paint).unwrap().wait().unwrap();
     picture.pixels().map(|pixel| Vec4::from(pixel.0).as_dvec4()).collect()
 }
 
@@ -108,10 +109,10 @@ fn a_broken_splat_spoils_no_pixel() {
 #[test]
 fn a_full_pair_buffer_is_reported_and_stays_so() {
     let (gpu, camera) = (Gpu::for_tests(), awkward_camera().resized(UVec2::new(200, 120)));
-    let model = GpuSplats::upload(&gpu, &random_splats(50, 9)).unwrap();
-    let pipeline = Pipeline::new(&gpu, model.len, camera.pixels()).unwrap();
+    let model = Pages::upload(&gpu, &random_splats(50, 9)).unwrap();
+    let pipeline = Pipeline::new(&gpu, Paging::of(&gpu, 50), camera.pixels()).unwrap();
     pipeline.draw(&model, &view(&camera));
-    pipeline.draw(&GpuSplats { len: 0, ..model }, &view(&camera));
+    pipeline.draw(&[GpuSplats { len: 0, ..model[0].clone() }], &view(&camera));
     let binner = &pipeline.rasterizer.binner;
     let status = binner.take_status().unwrap();
     assert!(status.overflowed && status.most_pairs > binner.pair_capacity());
@@ -130,13 +131,29 @@ fn pictures_past_the_binding_limit_are_drawn_in_bands() {
 }
 
 #[test]
-fn a_model_larger_than_any_one_buffer_is_drawn() {
-    let (gpu, mut splats) = (Gpu::for_tests().with_binding_limit(300_000), random_splats(4000, 11));
-    assert!(size_of_val(&splats[..]) > 3 * 300_000);
-    splats.iter_mut().for_each(|splat| splat.log_scale = splat.log_scale.map(|it| it - 1.5));
+fn a_model_past_the_binding_limit_is_drawn_from_pages() {
+    let (gpu, mut splats) =
+        (Gpu::for_tests().with_binding_limit(300_000), random_splats(10_000, 11));
+    splats.iter_mut().for_each(|splat| splat.log_scale = splat.log_scale.map(|it| it - 2.0));
+    assert_eq!(Paging::of(&gpu, splats.len()).count, 3);
     assert_matches_the_cpu(&gpu, &splats, &awkward_camera(), false);
-    let error = GpuSplats::upload(&gpu, &random_splats(5000, 11)).err().unwrap();
-    assert!(error.to_string().contains("can hold 4672 splats"), "{error}");
+}
+
+#[test]
+fn a_model_past_the_memory_is_drawn_a_band_at_a_time() {
+    let (mut splats, camera) =
+        (random_splats(30_000, 12), awkward_camera().resized(UVec2::new(200, 150)));
+    splats.iter_mut().for_each(|splat| splat.log_scale = splat.log_scale.map(|it| it - 3.0));
+    let (splats, tight) = (crate::splats::Splats::from(splats), Gpu::for_tests());
+    tight.set_budget(4_000_000);
+    let [whole, streamed] = [Gpu::for_tests(), tight].map(|gpu| {
+        let mut renderer = crate::render::Renderer::new(&gpu, &splats).unwrap();
+        (renderer.streams(), renderer.render(&camera).unwrap().to_rgb8([0.0; 3]))
+    });
+    assert!(!whole.0 && streamed.0 && whole.1.iter().any(|it| it[0] > 100));
+    let gaps =
+        whole.1.as_flattened().iter().zip(streamed.1.as_flattened()).map(|(a, b)| a.abs_diff(*b));
+    assert!(gaps.max() <= Some(2));
 }
 
 #[test]

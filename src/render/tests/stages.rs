@@ -51,7 +51,7 @@ fn project_matches_its_twin() {
     for antialias in [false, true] {
         let projected = gpu.alloc(12 * splats.len()).unwrap();
         let uniforms = RenderSettings { antialias, ..SETTINGS }.uniforms(&camera);
-        GpuSplats::upload(&gpu, &splats).unwrap().project(
+        crate::render::Pages::upload(&gpu, &splats).unwrap()[0].project(
             &gpu,
             &uniforms,
             Paint::Colour,

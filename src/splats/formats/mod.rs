@@ -1,4 +1,4 @@
-//! A file a format. Each enters itself in `FORMATS`.
+//! A file a format. Each that is one file enters itself in `FORMATS`.
 
 mod compressed_ply;
 mod dot_splat;
@@ -8,3 +8,4 @@ mod ply_comments;
 pub mod sog;
 mod spz;
 mod spz_axes;
+pub mod streamed;

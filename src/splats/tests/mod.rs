@@ -23,13 +23,14 @@ fn through(splats: &Splats, name: &str, options: WriteOptions) -> anyhow::Result
     Ok(Splats::read(&folder.path().join(name))?.0)
 }
 
-const FORMATS: [(&str, WriteOptions); 6] = [
+const FORMATS: [(&str, WriteOptions); 7] = [
     ("a.ply", USUAL),
     ("a.compressed.ply", USUAL),
     ("a.spz", WriteOptions { spz_version: 3, ..USUAL }),
     ("a.spz", USUAL),
     ("a.sog", USUAL),
     ("a.splat", USUAL),
+    ("a.glb", USUAL),
 ];
 
 /// The same splats, in any order, to the precision of the compact formats.
@@ -247,4 +248,19 @@ fn damaged_files_never_panic() {
     for member in ["meta.json", "shN_labels.webp"] {
         damage(&unpacked.join(member), "unpacked", || Splats::read(&unpacked).map(drop));
     }
+}
+
+#[test]
+fn a_streamed_sog_keeps_the_splats_and_its_index_is_not_trusted() {
+    let splats = Splats { antialiased: true, ..model(300, 2) };
+    let read = through(&splats, "lod-meta.json", USUAL).unwrap();
+    assert_alike(&read, &splats, "lod-meta.json");
+    assert_eq!((read.sh_degree, read.antialiased), (2, true));
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("lod-meta.json");
+    model(9, 1).save(&path).unwrap();
+    damage(&path, "lod-meta.json", || Splats::read(&path).map(drop));
+    put(&path, std::fs::read_to_string(&path).unwrap().replace("0_0/", "../0_0/"));
+    assert!(message(Splats::read(&path)).contains("outside its folder"));
 }

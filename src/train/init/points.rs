@@ -43,7 +43,7 @@ impl Initial {
     pub fn precision(&self) -> Precision {
         match self {
             Self::Points(_) => Precision::Compact,
-            Self::Splats(splats) => Precision::to_hold(splats.rows.iter().flat_map(|it| &it.sh)),
+            Self::Splats(splats) => Precision::to_hold(&splats.rows),
         }
     }
 

@@ -45,7 +45,7 @@ fn the_densification_score_rises_with_a_splats_size_until_that_is_ample() {
             stepper(&gpu, &[Splat::new(position, log_scale, [w, x, y, z], [0.9; 3], 0.7)], 100)
                 .unwrap();
         stepper.step(&input(&gpu, 0).unwrap(), None).unwrap();
-        gpu.read::<f32>(&stepper.parameters.evidence.buffer).unwrap()[0]
+        gpu.read::<f32>(&stepper.pages[0].evidence.buffer).unwrap()[0]
     };
     for (length, counted) in [(4.0, 4.0f64), (8.0, 8.0), (20.0, 8.0)] {
         ensure_close(score(length) / score(2.0), (counted / 2.0).powf(0.4), 1e-3, length).unwrap();

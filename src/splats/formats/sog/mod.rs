@@ -4,12 +4,14 @@ mod meta;
 mod read;
 mod write;
 
+pub use meta::{ANTIALIASED, META};
 pub use read::read_unpacked;
+pub use write::members;
 
 use crate::splats::format::{FORMATS, Format};
 
 #[linkme::distributed_slice(FORMATS)]
-static SOG: Format = Format {
+pub static SOG: Format = Format {
     suffix: ".sog",
     read: read::read_zipped,
     write: |splats, _, out| write::write(splats, out),

@@ -34,7 +34,19 @@ fn squeeze(position: Vec3) -> Vec3 {
 }
 
 pub fn write(splats: &Splats, out: &mut (impl Write + Seek)) -> Result<()> {
-    let rows = in_morton_order(&splats.rows);
+    let mut archive = zip::ZipWriter::new(out);
+    let stored =
+        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    for (name, bytes) in members(splats, in_morton_order(&splats.rows))? {
+        archive.start_file(name, stored)?;
+        archive.write_all(&bytes)?;
+    }
+    archive.finish()?;
+    Ok(())
+}
+
+/// The names and bytes of the files that hold the splats, in the order of `rows`.
+pub fn members(splats: &Splats, rows: Vec<&Splat>) -> Result<Vec<(String, Vec<u8>)>> {
     let width = (rows.len().isqrt() + 1).next_multiple_of(4);
     let mut pictures = Vec::new();
     let mut add = |name: &str, width: usize, pixels: Pixels| {
@@ -113,19 +125,7 @@ pub fn write(splats: &Splats, out: &mut (impl Write + Seek)) -> Result<()> {
 
     let encoded =
         pictures.into_par_iter().map(|(name, width, pixels)| Ok((name, encode(pixels, width)?)));
-    let mut archive = zip::ZipWriter::new(out);
-    let stored =
-        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-    for (name, bytes) in encoded
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .chain([(META.into(), serde_json::to_vec(&meta)?)])
-    {
-        archive.start_file(name, stored)?;
-        archive.write_all(&bytes)?;
-    }
-    archive.finish()?;
-    Ok(())
+    encoded.chain([Ok((META.into(), serde_json::to_vec(&meta)?))]).collect()
 }
 
 /// Each splat's higher harmonics, term by term, and about how much of a picture it paints.

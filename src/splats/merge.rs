@@ -5,8 +5,8 @@ use glam::{Mat3, Quat, Vec3};
 use nalgebra::Matrix3;
 use rayon::prelude::*;
 
+use super::model::{Splat, Splats};
 use crate::neighbours::nearest;
-use crate::splats::{Splat, Splats};
 
 /// Each round merges at most this share of the splats, so that only good pairs are taken.
 const SHARE: usize = 6;

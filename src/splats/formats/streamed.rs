@@ -1,0 +1,247 @@
+//! Streamed SOG: lod-meta.json holds a tree of boxes, whose leaves name a run of splats in an
+//! unzipped SOG for each level of detail.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path};
+
+use anyhow::{Context, Result, ensure};
+use glam::Vec3;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::sog::{self, ANTIALIASED, META};
+use crate::io::{self, unfinished::Unfinished};
+use crate::splats::format::Format;
+use crate::splats::merge::merge;
+use crate::splats::model::{Splat, Splats, bounds};
+use crate::splats::quantise::{in_morton_order, narrow_scales};
+
+pub const NAME: &str = "lod-meta.json";
+const VERSION: u32 = 1;
+/// The most splats in a leaf, and about those in a file.
+const LEAF: usize = 1 << 15;
+const FILE: usize = 1 << 19;
+/// Each level has half of the last one's splats. They go on until a phone can show all of one.
+const LEVELS: [usize; 2] = [3, 10];
+const FEW_ENOUGH: usize = 500_000;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Index {
+    #[serde(default)]
+    version: u32,
+    #[serde(default)]
+    count: usize,
+    #[serde(default)]
+    counts: Vec<usize>,
+    lod_levels: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    /// A backdrop that belongs to every level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    environment: Option<String>,
+    filenames: Vec<String>,
+    tree: Node,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Node {
+    bound: Bound,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    children: Vec<Node>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    lods: BTreeMap<usize, Run>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Bound {
+    min: Vec3,
+    max: Vec3,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Run {
+    file: usize,
+    offset: usize,
+    count: usize,
+}
+
+pub fn is_named(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().ends_with(NAME))
+}
+
+/// The finest level.
+pub fn read(path: &Path) -> Result<Splats> {
+    let index: Index = serde_json::from_reader(io::text(fs::File::open(path)?))?;
+    ensure!(index.version <= VERSION, "it has version {}, and only 1 can be read", index.version);
+    let (mut nodes, mut files) = (vec![&index.tree], BTreeMap::<_, Vec<Run>>::new());
+    while let Some(node) = nodes.pop() {
+        nodes.extend(&node.children);
+        node.lods.get(&0).into_iter().for_each(|run| files.entry(run.file).or_default().push(*run));
+    }
+    let member = |name: &str| {
+        let is_inside = |it| matches!(it, Component::Normal(_) | Component::CurDir);
+        let (brief, path) = (io::excerpt(name, 80), io::folder_of(path).join(name));
+        ensure!(Path::new(name).components().all(is_inside), "{brief} lies outside its folder");
+        let splats = match path.ends_with(META) {
+            true => sog::read_unpacked(&path),
+            false => fs::File::open(&path).map_err(Into::into).and_then(Format::of(&path)?.read),
+        };
+        splats.context(brief)
+    };
+    let mut whole =
+        Splats { antialiased: index.model.as_deref() == Some(ANTIALIASED), ..Splats::default() };
+    for (file, mut runs) in files {
+        let name =
+            index.filenames.get(file).context("its tree names a file that it does not list")?;
+        let (part, mut end) = (member(name)?, 0);
+        runs.sort_by_key(|run| (run.offset, run.count));
+        for Run { offset, count, .. } in runs {
+            let rows =
+                part.rows.get(offset..offset.saturating_add(count)).filter(|_| offset >= end);
+            let rows =
+                rows.with_context(|| format!("its tree does not fit {}", io::excerpt(name, 80)))?;
+            whole.append(Splats { rows: rows.into(), ..part });
+            end = offset + count;
+        }
+    }
+    index.environment.iter().try_for_each(|name| member(name).map(|it| whole.append(it)))?;
+    Ok(whole)
+}
+
+/// Halves the longest side, and lists the leaves in the tree's order.
+fn divide<'a>(rows: &'a mut [&'a Splat], leaves: &mut Vec<&'a [&'a Splat]>) -> Node {
+    if rows.len() <= LEAF {
+        leaves.push(rows);
+        return Node::default();
+    }
+    let [low, high] = bounds(rows.iter().map(|it| it.position.into())).unwrap_or_default();
+    let (axis, half) = ((high - low).max_position(), rows.len() / 2);
+    rows.select_nth_unstable_by(half, |a, b| a.position[axis].total_cmp(&b.position[axis]));
+    let (near, far) = rows.split_at_mut(half);
+    Node { children: vec![divide(near, leaves), divide(far, leaves)], ..Node::default() }
+}
+
+fn fill(node: &mut Node, leaves: &mut impl Iterator<Item = Node>) {
+    node.children.iter_mut().for_each(|child| fill(child, leaves));
+    match bounds(node.children.iter().flat_map(|it| [it.bound.min, it.bound.max])) {
+        Some([min, max]) => node.bound = Bound { min, max },
+        None => *node = leaves.next().expect("each leaf was made"),
+    }
+}
+
+/// A leaf's splats at each level, counted from zero.
+fn levels_of(mut leaf: Splats, levels: usize) -> Vec<Vec<Splat>> {
+    leaf.move_origin(glam::DVec3::ZERO);
+    let level = |level: usize| {
+        let most = leaf.len().div_ceil(if level == 0 { 1 } else { 2 });
+        merge(&mut leaf, most, None);
+        in_morton_order(&leaf.rows).into_iter().copied().collect()
+    };
+    (0..levels).map(level).collect()
+}
+
+/// Holds one file of each level at a time. `report` gets the leaves done and their total.
+pub fn write(splats: &Splats, path: &Path, report: &mut dyn FnMut(usize, usize)) -> Result<()> {
+    ensure!(!splats.is_empty(), "it has no splats");
+    let draft = Unfinished::folder_in(io::folder_of(path))?;
+    let levels = (LEVELS[0]..LEVELS[1])
+        .find(|it| splats.len() >> (it - 1) <= FEW_ENOUGH)
+        .unwrap_or(LEVELS[1]);
+    let (mut rows, mut leaves): (Vec<_>, _) = (splats.rows.iter().collect(), Vec::new());
+    let mut tree = divide(&mut rows, &mut leaves);
+    let (mut filenames, mut counts, mut nodes) =
+        (Vec::<String>::new(), vec![0; levels], Vec::new());
+    // For each level: the file that is being filled, and its splats.
+    let mut open = vec![(0, Vec::new()); levels];
+    for batch in leaves.chunks(2 * rayon::current_num_threads()) {
+        let leaf =
+            |rows: &&[&Splat]| Splats { rows: rows.iter().map(|it| **it).collect(), ..*splats };
+        for leaf in batch.par_iter().map(|it| levels_of(leaf(it), levels)).collect::<Vec<_>>() {
+            let mut node = Node { bound: bound_of(&leaf[0]), ..Node::default() };
+            for (level, (rows, (file, pending))) in leaf.into_iter().zip(&mut open).enumerate() {
+                if pending.is_empty() {
+                    let prefix = format!("{level}_");
+                    let number = filenames.iter().filter(|it| it.starts_with(&prefix)).count();
+                    *file = filenames.len();
+                    filenames.push(format!("{prefix}{number}/{META}"));
+                }
+                node.lods
+                    .insert(level, Run { file: *file, offset: pending.len(), count: rows.len() });
+                counts[level] += rows.len();
+                pending.extend(rows);
+                if pending.len() + LEAF > FILE || nodes.len() + 1 == leaves.len() {
+                    let part = Splats {
+                        rows: std::mem::take(pending),
+                        origin: Default::default(),
+                        ..*splats
+                    };
+                    write_part(part, io::folder_of(&draft.path().join(&filenames[*file])))?;
+                }
+            }
+            nodes.push(node);
+            report(nodes.len(), leaves.len());
+        }
+    }
+    fill(&mut tree, &mut nodes.into_iter());
+    let (count, model) = (counts.iter().sum(), splats.antialiased.then(|| ANTIALIASED.into()));
+    let index = Index {
+        version: VERSION,
+        count,
+        counts,
+        lod_levels: levels,
+        model,
+        environment: None,
+        filenames,
+        tree,
+    };
+    fs::write(draft.path().join(NAME), serde_json::to_vec(&index)?)?;
+    rename(&draft.path().join(NAME), path)
+}
+
+fn bound_of(rows: &[Splat]) -> Bound {
+    let corners = rows.iter().flat_map(|it| {
+        let reach = Vec3::from(it.log_scale).max_element().exp();
+        [-reach, reach].map(|side| Vec3::from(it.position) + side)
+    });
+    let [min, max] = bounds(corners).unwrap_or_default();
+    Bound { min, max }
+}
+
+fn write_part(part: Splats, folder: &Path) -> Result<()> {
+    let mut part = std::borrow::Cow::Owned(part);
+    narrow_scales(&mut part);
+    sog::SOG.check_fit(&part)?;
+    fs::create_dir(folder)?;
+    let members = sog::members(&part, part.rows.iter().collect())?;
+    members.into_iter().try_for_each(|(name, bytes)| Ok(fs::write(folder.join(name), bytes)?))
+}
+
+/// Moves a set that this program wrote, in place of any older set at `to`.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    let folders = |path: &Path| -> Result<Vec<String>> {
+        let names = io::read_json::<Index>(path)?.filenames;
+        let is_ours =
+            |it: &&str| it.contains('_') && it.bytes().all(|it| it.is_ascii_digit() || it == b'_');
+        Ok(names
+            .iter()
+            .filter_map(|it| it.strip_suffix("/meta.json"))
+            .filter(is_ours)
+            .map(Into::into)
+            .collect())
+    };
+    let (old, new, home) = (folders(to).unwrap_or_default(), folders(from)?, io::folder_of(to));
+    let taken = new.iter().find(|it| !old.contains(it) && home.join(it).exists());
+    ensure!(
+        taken.is_none(),
+        "{} is in the way",
+        home.join(taken.unwrap_or(&String::new())).display()
+    );
+    let bin = Unfinished::folder_in(home)?;
+    for name in old.iter().filter(|it| home.join(it).exists()) {
+        fs::rename(home.join(name), bin.path().join(name))?;
+    }
+    new.iter().try_for_each(|name| fs::rename(io::folder_of(from).join(name), home.join(name)))?;
+    Ok(fs::rename(from, to)?)
+}
