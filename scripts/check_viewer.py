@@ -127,7 +127,10 @@ def check_tools(page: Page, binary: str, splats: Path) -> None:
 
 def check_phone(browser: Browser, address: str) -> None:
     phone = browser.new_page(
-        viewport={"width": 200, "height": 400}, device_scale_factor=2, is_mobile=True, has_touch=True
+        viewport={"width": 200, "height": 400},
+        device_scale_factor=2,
+        is_mobile=True,
+        has_touch=True,
     )
     phone.goto(address)
     expect(phone.locator("#picture")).to_have_attribute("width", "400")

@@ -27,6 +27,7 @@ mod camera;
 mod clean;
 #[doc(hidden)]
 pub mod cli;
+mod correct;
 mod dataset;
 mod edit;
 mod error;

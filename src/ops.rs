@@ -171,11 +171,9 @@ pub fn photometric_loss(gpu: &Gpu, picture: Tensor<3>, photo: &[[u8; 3]]) -> Res
     );
     let texels: Vec<_> = photo.iter().map(|&[r, g, b]| [r, g, b, u8::MAX]).collect();
     let how = Comparison::of(size, glam::Vec3::ZERO, LOSS_WEIGHTS);
-    let gain = Tensor::ones([4], &gpu.device());
     PhotometricLoss::new(gpu, texels.len())?.record(
         &Graph::Open,
         picture,
-        gain,
         &gpu.upload(&texels)?.into(),
         how,
         &gpu.alloc(4)?,

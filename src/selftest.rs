@@ -25,7 +25,7 @@ pub const CHECKS: [(&str, Check); 15] = [
     ("influence", clean::checks::influence),
     ("loss", train::checks::loss),
     ("Adam", train::checks::adam),
-    ("pose gradients", train::checks::pose_gradients),
+    ("comparing cells", crate::correct::checks::cells),
     ("densification", train::checks::densification),
     ("photos", train::checks::photos),
     ("16-bit photos", train::checks::deep_photos),

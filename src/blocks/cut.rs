@@ -6,9 +6,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::camera::{Camera, Plot};
+use crate::correct::Fitted;
 use crate::render::Paint;
 use crate::statistics::quantile;
-use crate::train::{Fitted, Trainer};
+use crate::train::Trainer;
 
 /// Of the span of a block's splats, on each side.
 const MARGIN: f64 = 0.08;
@@ -101,7 +102,7 @@ impl Cut {
         };
         Ok(Self {
             photos: trainer.views().map(|view| view.name.clone()).collect(),
-            corrections: trainer.exposure_pose.fitted.clone(),
+            corrections: trainer.corrector.fitted.clone(),
             blocks: plots.into_iter().zip(shares).map(block).collect(),
         })
     }

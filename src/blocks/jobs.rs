@@ -10,7 +10,7 @@ use super::cut::{Block, Cut};
 use super::site::{CUT, Job, Site};
 use crate::camera::{Camera, files};
 use crate::io;
-use crate::run::{CAMERAS, CONFIG, Part, RECORD, RESULT, Request, Run};
+use crate::run::{CAMERAS, CONFIG, EXPOSURES, Part, RECORD, RESULT, Request, Run};
 use crate::splats::{Splat, Splats};
 use crate::statistics::sample;
 use crate::train::Config;
@@ -72,6 +72,7 @@ impl Site {
             Config { loss: coarse.loss, background: coarse.background, ..self.config.clone() };
         (config.eval, config.eval_every, config.init) = (false, 0, None);
         (config.fit_exposure, config.refine_poses) = (false, false);
+        config.detect = Default::default();
         (config.schedule.sh_every, config.schedule.coarse) = (0.0, 0.0);
         config.rates.position *= POSITION_RATE;
         Ok(config)
@@ -85,6 +86,9 @@ impl Site {
         files::write_cameras(&self.path.join(CAMERAS), cameras)?;
         let record: serde_json::Value = io::read_json(&self.folder(Job::Coarse).join(RECORD))?;
         io::write_json(&self.path.join(RECORD), &record)?;
+        if let Some(exposures) = run.trainer.exposures() {
+            io::write_json(&self.path.join(EXPOSURES), &exposures)?;
+        }
         let cut = Cut::of(&mut run.trainer, self.order.budget.blocks, report)?;
         io::write_json(&self.path.join(CUT), &cut)
     }

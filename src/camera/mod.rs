@@ -1,5 +1,6 @@
 //! Pinhole cameras, what a set of them says about a scene, and paths to film it along.
 
+mod exposure;
 pub(crate) mod files;
 mod ground;
 mod layout;
@@ -9,6 +10,7 @@ mod plot;
 mod similarity;
 pub mod sphere;
 
+pub use exposure::Exposure;
 pub(crate) use ground::ground_normal;
 pub(crate) use layout::{Extent, point_of_attention, upward};
 pub use pinhole::Camera;

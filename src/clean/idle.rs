@@ -24,7 +24,7 @@ pub fn remove_invisible(splats: &mut Splats) -> usize {
 
 /// Takes the least missed first, until a few views have changed by as much as is allowed.
 pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
-    let (before, allowed) = (splats.len(), GROWTH * judge.error()?.unwrap_or(USUAL_ERROR));
+    let (before, allowed) = (splats.len(), (*T_GROWTH) * judge.error()?.unwrap_or(USUAL_ERROR));
     let samples = 3.0 * judge.evidence.cameras.iter().map(|it| it.pixels() as f64).sum::<f64>();
     let (originals, mut spent) = (judge.trial_pictures()?, 0.0);
     for goal in STAGES.map(|share| share * allowed) {
@@ -62,3 +62,5 @@ pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
     }
     Ok(before - splats.len())
 }
+static T_GROWTH: std::sync::LazyLock<f64> =
+    std::sync::LazyLock::new(|| crate::correct::tune("I_GROWTH", GROWTH.into()) as f64);

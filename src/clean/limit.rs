@@ -17,8 +17,6 @@ const PASSES: usize = 6;
 const STEPS: [usize; 2] = [200, 2000];
 /// The end of a training: no growth, all detail from the start, and low rates.
 const REFIT: &str = "
-fit_exposure = false
-refine_poses = false
 growth.until = 0.0
 schedule = { sh_every = 0.0, coarse = 0.0, cool_down = 0.6 }
 rates = { position = 6e-4, final_position = 1e-4, scale = 0.007, rotation = 2e-3 }

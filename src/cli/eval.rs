@@ -37,6 +37,10 @@ pub struct Args {
     /// [default: the run's, or black]
     #[arg(long, value_name = "COLOUR", value_parser = parse_colour)]
     background: Option<Vec3>,
+    /// Score the splats' own colours, as other programs do, and not at the exposures that their
+    /// run fitted or predicts
+    #[arg(long)]
+    no_exposures: bool,
     /// Also report LPIPS on VGG-16, whose weights (553 MB) are fetched on first use
     #[arg(long)]
     lpips: bool,
@@ -80,13 +84,25 @@ pub fn run(args: Args) -> Result<()> {
             .into(),
         save: args.save,
     };
+    let exposures = if args.no_exposures { None } else { provenance.exposures()? };
+    let predictor = exposures.map(|it| {
+        note("scoring at the run's exposures, predicted for photos that it did not train on");
+        it.predictor(&dataset.views.iter().collect::<Vec<_>>())
+    });
     let mut stages = Stages::default();
     let fetching = &mut |done, total| stages.show("fetching VGG-16", "megabyte", done, total);
     let lpips = (args.lpips || args.lpips_weights.is_some())
         .then(|| Lpips::load(&gpu, args.lpips_weights.as_deref(), fetching));
     let lpips = lpips.transpose()?;
     let report = move |done, total| stages.show("scoring", "photo", done, total);
-    let scores = evaluate_with(&gpu, &splats, &dataset, &options, lpips.as_ref(), report)?;
+    let scores = evaluate_with(
+        &gpu,
+        &splats,
+        &dataset,
+        &options,
+        (predictor.as_ref(), lpips.as_ref()),
+        report,
+    )?;
     tell_of(&dataset, &scores.skipped);
     if let Some(config) = config.filter(|_| options.split == Split::Test) {
         warn_if_trained_on(&scores, &provenance, &config);

@@ -69,13 +69,13 @@ pub struct Settings {
     /// Start from this point cloud or these splats, in the scene's frame
     #[arg(long, value_name = "FILE")]
     init: Option<PathBuf>,
-    /// Fit each photo's exposure and white balance
+    /// Fit each photo's exposure and white balance [default: if they differ]
     #[arg(long, overrides_with = "no_fit_exposure")]
     fit_exposure: bool,
     /// Take each photo's exposure as it is
     #[arg(long)]
     no_fit_exposure: bool,
-    /// Correct each photo's pose, and save the result in cameras.json
+    /// Correct any pose that is off, and save it in cameras.json [default: if many are off]
     #[arg(long, overrides_with = "no_refine_poses")]
     refine_poses: bool,
     /// Take each photo's pose as it is
@@ -106,7 +106,10 @@ impl Settings {
         let is_scored =
             self.eval || self.eval_every.is_some() || self.scene.options().hold_out.is_some();
         let switch = |on: bool, off: bool| (on || off).then_some(on.into());
-        let flags: [(&str, Option<toml::Value>); 16] = [
+        let spurned = [("exposure", self.no_fit_exposure), ("poses", self.no_refine_poses)];
+        let spurned = spurned.into_iter().filter(|it| it.1).map(|it| (it.0.into(), false.into()));
+        let flags: [(&str, Option<toml::Value>); 17] = [
+            ("detect", Some(toml::Table::from_iter(spurned).into())),
             ("steps", self.steps.map(Into::into)),
             ("max_splats", self.max_splats.map(Into::into)),
             ("sh_degree", self.sh_degree.map(Into::into)),

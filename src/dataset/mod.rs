@@ -49,6 +49,6 @@ pub use open::holds_a_model;
 pub use options::{DatasetOptions, HoldOut, Meaning, Rules};
 pub use photo::Photo;
 pub use picture_paths::picture_paths;
-pub use points::{Point, read_point_cloud};
+pub use points::{Point, nearest_depths, read_point_cloud};
 pub use resample::resize;
 pub use view::View;

@@ -1,11 +1,14 @@
 //! Coloured points, and clouds of them in PLY files.
 
+use std::collections::VecDeque;
 use std::path::Path;
 
 use anyhow::Result;
 use glam::DVec3;
 
+use crate::camera::Camera;
 use crate::io::{self, ply::Ply};
+use crate::statistics::sample;
 
 /// The colour of points whose file gives none.
 pub const GREY: [u8; 3] = [128; 3];
@@ -48,4 +51,27 @@ pub fn read_point_cloud(path: &Path) -> Result<Vec<Point>> {
             },
         })
     })
+}
+
+/// For each pixel, the depth at the nearest pixel that sees a point, and whether that is itself.
+pub fn nearest_depths(camera: &Camera, points: &[Point]) -> Vec<Option<(f64, bool)>> {
+    let width = camera.size.x as usize;
+    let mut depths: Vec<Option<(f64, bool)>> = vec![None; camera.pixels()];
+    for (pixel, depth) in sample(points, 200_000).filter_map(|it| camera.sees(it.position)) {
+        let cell = &mut depths[pixel.y as usize * width + pixel.x as usize];
+        *cell = Some((cell.map_or(depth, |(other, _)| other.min(depth)), true));
+    }
+    let mut front: VecDeque<_> = (0..depths.len()).filter(|&cell| depths[cell].is_some()).collect();
+    while let Some(cell) = front.pop_front() {
+        let left = (cell % width > 0).then(|| cell - 1);
+        let right = (cell % width + 1 < width).then_some(cell + 1);
+        for next in [left, right, cell.checked_sub(width), Some(cell + width)].into_iter().flatten()
+        {
+            if depths.get(next) == Some(&None) {
+                depths[next] = depths[cell].map(|(depth, _)| (depth, false));
+                front.push_back(next);
+            }
+        }
+    }
+    depths
 }

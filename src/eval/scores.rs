@@ -9,6 +9,8 @@ use serde::Serialize;
 
 use super::colour_fit::corrected_error;
 use super::lpips::Lpips;
+use crate::camera::Exposure;
+use crate::correct::Predictor;
 use crate::dataset::{Dataset, Photo, Skipped, Split, View, decoders, picture_paths};
 use crate::error::Error;
 use crate::gpu::{Buffer, Gpu};
@@ -88,7 +90,7 @@ pub fn evaluate(
     dataset: &Dataset,
     options: &EvalOptions,
 ) -> Result<Scores, Error> {
-    Ok(evaluate_with(gpu, splats, dataset, options, None, |_, _| ())?)
+    Ok(evaluate_with(gpu, splats, dataset, options, (None, None), |_, _| ())?)
 }
 
 /// `report` gets the photos done and their total.
@@ -97,7 +99,7 @@ pub fn evaluate_with(
     splats: &Splats,
     dataset: &Dataset,
     options: &EvalOptions,
-    lpips: Option<&Lpips>,
+    (predictor, lpips): (Option<&Predictor>, Option<&Lpips>),
     mut report: impl FnMut(usize, usize),
 ) -> Result<Scores> {
     let views = dataset.split_at_scale(options.split, options.downscale);
@@ -109,7 +111,8 @@ pub fn evaluate_with(
     let Renderer { model, pipeline, settings, .. } = &mut renderer;
     let pixels = largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels(Paint::Colour));
     let (loss, background) = (&PhotometricLoss::new(gpu, pixels)?, options.background.into());
-    let mut scorer = Scorer { gpu, model, pipeline, loss, settings: *settings, background };
+    let mut scorer =
+        Scorer { gpu, model, pipeline, loss, settings: *settings, background, predictor };
     let mut scores = scorer.score_all(&views)?;
     dataset.ensure_usable(scores.views.len(), &scores.skipped)?;
 
@@ -117,7 +120,8 @@ pub fn evaluate_with(
     let (scored, total) =
         (views.iter().enumerate().filter(|it| is_scored(it.1)), scores.views.len());
     for (done, ((index, view), score)) in scored.zip(&mut scores.views).enumerate() {
-        let mut render = picture::over(&renderer.paint(&view.camera, Paint::Colour)?, background);
+        let render = exposure(predictor, view).apply(renderer.paint(&view.camera, Paint::Colour)?);
+        let mut render = picture::over(&render, background);
         let texels = view.load().with_context(|| view.name.clone())?;
         let (photo, counts) = (texels.to_rgb(background), texels.texels.iter().map(|it| it[3] > 0));
         if let Some(path) = pictures.get(index) {
@@ -139,6 +143,10 @@ pub fn evaluate_with(
     Ok(scores)
 }
 
+fn exposure(predictor: Option<&Predictor>, view: &View) -> Exposure {
+    predictor.map_or(Exposure::NEUTRAL, |it| it.exposure(view))
+}
+
 fn decibels(squared_error: f64) -> f64 {
     -10.0 * squared_error.max(LEAST_SQUARED_ERROR).log10()
 }
@@ -151,18 +159,19 @@ pub struct Scorer<'a> {
     pub loss: &'a PhotometricLoss,
     pub settings: RenderSettings,
     pub background: Vec3,
+    pub predictor: Option<&'a Predictor>,
 }
 
 impl Scorer<'_> {
     pub fn score_all(&mut self, views: &[View]) -> Result<Scores> {
         let (mut scored, mut skipped) = (Vec::new(), Vec::new());
-        let buffers = [self.gpu.upload(&[1f32; 4])?, self.gpu.alloc(4)?];
+        let totals = self.gpu.alloc(4)?;
         let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         for views in views.chunks(2 * decoders.current_num_threads()) {
             let photos: Vec<_> = decoders.install(|| views.par_iter().map(View::load).collect());
             for (view, photo) in views.iter().zip(photos) {
                 match photo {
-                    Ok(photo) => match self.score(view, &photo, &buffers)? {
+                    Ok(photo) => match self.score(view, &photo, &totals)? {
                         Some(score) => scored.push(score),
                         None => skipped.push(Skipped::new(
                             &view.name,
@@ -187,14 +196,9 @@ impl Scorer<'_> {
         })
     }
 
-    fn score(
-        &mut self,
-        view: &View,
-        photo: &Photo,
-        [gain, totals]: &[Buffer; 2],
-    ) -> Result<Option<ViewScore>> {
+    fn score(&mut self, view: &View, photo: &Photo, totals: &Buffer) -> Result<Option<ViewScore>> {
         let (mut squared_error, mut ssim, mut samples) = (0.0, 0.0, 0.0);
-        let width = photo.size.x as usize;
+        let (width, exposure) = (photo.size.x as usize, exposure(self.predictor, view));
         for rows in Rasterizer::bands(photo.size, self.loss.pixels) {
             let band = self.settings.uniforms(&view.camera).band(&rows);
             self.pipeline.draw_whole(self.model, &band, Paint::Colour)?;
@@ -202,16 +206,11 @@ impl Scorer<'_> {
             let how = Comparison {
                 quantise: 1,
                 ..Comparison::of(band.size(), self.background, [0.0; 3])
+                    .exposed(exposure, photo.size, rows.start)
             };
             let spare = self.loss.spare();
             self.gpu.write(spare, texels);
-            self.loss.measure(
-                &self.pipeline.rasterizer.image,
-                gain,
-                &spare.clone().into(),
-                how,
-                totals,
-            );
+            self.loss.measure(&self.pipeline.rasterizer.image, &spare.clone().into(), how, totals);
             let band: Totals = self.gpu.read(totals)?[0];
             squared_error += f64::from(band.squared_error);
             ssim += f64::from(band.ssim);

@@ -173,6 +173,8 @@ struct View {
     byte_stride: Option<usize>,
 }
 
+type Decode = fn(&[u8]) -> f32;
+
 impl Accessors {
     /// `width` numbers an item, from the file's own binary chunk.
     pub fn read(&self, number: usize, width: usize, binary: &[u8]) -> Option<Vec<f32>> {
@@ -180,7 +182,7 @@ impl Accessors {
         let view = self.buffer_views.get(accessor.buffer_view?).filter(|it| it.buffer == 0)?;
         let bytes =
             binary.get(view.byte_offset..)?.get(..view.byte_length)?.get(accessor.byte_offset..)?;
-        let (size, most, decode): (usize, f32, fn(&[u8]) -> f32) = match accessor.component_type {
+        let (size, most, decode): (usize, f32, Decode) = match accessor.component_type {
             5120 => (1, 127.0, |it| (it[0] as i8).into()),
             5121 => (1, 255.0, |it| it[0].into()),
             5122 => (2, 32_767.0, |it| bytemuck::pod_read_unaligned::<i16>(it).into()),

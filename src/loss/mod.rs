@@ -20,3 +20,4 @@ pub(crate) use raster::Raster;
 pub(crate) use ssim::Comparison;
 pub(crate) use surface::SurfaceTerms;
 pub(crate) use texels::Texels;
+pub(crate) use texels::{cover, level};

@@ -31,7 +31,6 @@ pub struct PhotometricLoss {
     partials: Buffer,
     patch_sums: Buffer,
     by_image: Buffer,
-    by_gain: Buffer,
 }
 
 impl PhotometricLoss {
@@ -51,7 +50,6 @@ impl PhotometricLoss {
             partials: gpu.alloc(PARTIALS * pixels)?,
             patch_sums: gpu.alloc(3 * 4 * patches)?,
             by_image: gpu.alloc(4 * pixels)?,
-            by_gain: gpu.alloc(4)?,
         })
     }
 
@@ -60,15 +58,8 @@ impl PhotometricLoss {
         &self.by_image
     }
 
-    /// Compares `image`, times the first three words of `gain`, with `photo`, and writes [`Totals`].
-    pub fn measure(
-        &self,
-        image: &Buffer,
-        gain: &Buffer,
-        photo: &Texels,
-        how: Comparison,
-        totals: &Buffer,
-    ) {
+    /// Compares `image` with `photo`, and writes [`Totals`].
+    pub fn measure(&self, image: &Buffer, photo: &Texels, how: Comparison, totals: &Buffer) {
         self.gpu.stage("loss", || {
             // SAFETY: the buffers hold the comparison's pixels, and the kernel reads no others.
             unsafe {
@@ -78,7 +69,6 @@ impl PhotometricLoss {
                     grid(3 * how.patches()),
                     PATCH_DIM,
                     image,
-                    gain,
                     photo.words,
                     self.partials,
                     self.patch_sums,
@@ -95,15 +85,13 @@ impl PhotometricLoss {
         &self,
         graph: &Graph,
         image: Tensor<3>,
-        gain: Tensor<1>,
         photo: &Texels,
         how: Comparison,
         totals: &Buffer,
     ) -> Result<Tensor<1>> {
-        let fits_gain = gain.is_require_grad();
-        let inputs = [Operand::new(&self.gpu, image)?, Operand::new(&self.gpu, gain)?];
-        let [image, gain] = inputs.each_ref().map(|input| input.values.clone());
-        self.measure(&image, &gain, photo, how, totals);
+        let inputs = [Operand::new(&self.gpu, image)?];
+        let image = inputs[0].values.clone();
+        self.measure(&image, photo, how, totals);
         let (this, photo) = (self.clone(), photo.clone());
         Ok(self.gpu.record("photometric loss", graph, inputs, (totals, [1]), move |upstream| {
             this.gpu.stage("loss backward", || {
@@ -115,21 +103,16 @@ impl PhotometricLoss {
                         grid(how.patches()),
                         PATCH_DIM,
                         image,
-                        gain,
                         photo.words,
                         this.partials,
                         upstream,
                         this.by_image,
-                        this.patch_sums,
                         how,
                         photo.is_deep,
                     );
                 }
-                if fits_gain {
-                    this.gpu.sum_rows(&this.patch_sums, how.patches(), &this.by_gain);
-                }
             });
-            [this.by_image, this.by_gain]
+            [this.by_image]
         }))
     }
 }

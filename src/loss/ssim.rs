@@ -6,6 +6,7 @@
 use glam::UVec2;
 
 use super::texels::{cover, level};
+use crate::camera::Exposure;
 use crate::gpu::group;
 use crate::gpu::kernel::*;
 
@@ -33,6 +34,10 @@ uniforms! {
         height: u32,
         /// Shows through both the picture and a photo's transparent parts.
         background: Triple,
+        /// The picture's exposure: the vignetting is by squared pixels from the photo's middle.
+        gain: Triple,
+        vignetting: f32,
+        middle_row: f32,
         l1: f32,
         l2: f32,
         ssim: f32,
@@ -47,10 +52,23 @@ impl Comparison {
             width: size.x,
             height: size.y,
             background: background.into(),
+            gain: glam::Vec3::ONE.into(),
+            vignetting: 0.0,
+            middle_row: 0.0,
             l1,
             l2,
             ssim,
             quantise: 0,
+        }
+    }
+
+    /// For a picture of the rows from `top` on, of a photo of size `whole`.
+    pub fn exposed(self, exposure: Exposure, whole: UVec2, top: u32) -> Self {
+        Self {
+            gain: exposure.gain.into(),
+            vignetting: 4.0 * exposure.vignetting / whole.as_vec2().length_squared(),
+            middle_row: (whole.y - 1) as f32 / 2.0 - top as f32,
+            ..self
         }
     }
 
@@ -143,6 +161,13 @@ impl Column {
         let exists = self.x < self.width && y < self.height;
         (exists, select(exists, y * self.width + self.x, 0) as usize)
     }
+
+    /// What vignetting leaves of that pixel.
+    fn falloff(&self, how: &Comparison, row: usize, above: usize) -> f32 {
+        let x = self.x as i32 as f32 - (self.width - 1) as f32 * 0.5;
+        let y = self.top as f32 - how.middle_row + (row as f32 - above as f32);
+        1.0f32 + how.vignetting * (x * x + y * y)
+    }
 }
 
 /// One channel of one pixel. All three are zero where the photo is masked.
@@ -167,7 +192,7 @@ struct Channel {
 
 #[cube]
 impl Channel {
-    fn new(index: u32, gain: Vec4, how: &Comparison) -> Channel {
+    fn new(index: u32, how: &Comparison) -> Channel {
         let lane = vec3(
             f32::cast_from(index == 0),
             f32::cast_from(index == 1),
@@ -176,7 +201,7 @@ impl Channel {
         Channel {
             lane: extend(lane, 0.0),
             shift: 8 * index,
-            gain: gain.xyz().dot(lane),
+            gain: how.gain.get().dot(lane),
             background: how.background.get().dot(lane),
             quantises: how.quantise != 0,
         }
@@ -187,13 +212,15 @@ impl Channel {
         &self,
         exists: bool,
         pixel: Vec4,
+        falloff: f32,
         words: &[u32],
         index: usize,
         #[comptime] is_deep: bool,
     ) -> Sample {
         let cover = cover(words, index, is_deep);
         let counts = f32::cast_from(exists && cover != 0);
-        let exact = self.gain * pixel.dot(self.lane) + (1.0f32 - pixel.w()) * self.background;
+        let exact =
+            self.gain * falloff * pixel.dot(self.lane) + (1.0f32 - pixel.w()) * self.background;
         let rounded = (exact.min(1.0) * 255.0).round() * (1.0f32 / 255.0);
         let behind = (255 - cover) as f32 * (1.0f32 / 254.0) * self.background;
         let photo = level(words, index, self.shift, is_deep) * (1.0f32 / 255.0) + behind;
@@ -209,7 +236,6 @@ impl Channel {
 #[cube(launch, create_dummy_kernel)]
 pub fn compare(
     image: &[Vec4],
-    gain: &[Vec4],
     photo: &[u32],
     partials: &mut [f32],
     patch_sums: &mut [Vec4],
@@ -225,13 +251,14 @@ pub fn compare(
     // |error|, error², SSIM and the number of samples.
     let mut sums = Vec4::new(0.0);
     let index = CUBE_POS as u32 % 3;
-    let channel = Channel::new(index, gain[0], &how);
+    let channel = Channel::new(index, &how);
     let mut blurred = zeroed_rows();
     let mut counted = Array::<f32>::new(ROWS);
     #[unroll]
     for row in 0..ROWS + 2 * RADIUS {
         let (exists, pixel) = column.pixel(row, RADIUS);
-        let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
+        let falloff = column.falloff(&how, row, RADIUS);
+        let sample = channel.sample(exists, image[pixel], falloff, photo, pixel, is_deep);
         let (x, y) = (sample.rendered, sample.photo);
         spread(&mut blurred, vec4(x, y, x * x + y * y, x * y), row);
         if comptime!((RADIUS..RADIUS + ROWS).contains(&row)) {
@@ -274,12 +301,10 @@ pub fn compare(
 #[cube(launch, create_dummy_kernel)]
 pub fn compare_backward(
     image: &[Vec4],
-    gain: &[Vec4],
     photo: &[u32],
     partials: &[f32],
     upstream: &[f32],
     by_image: &mut [Vec4],
-    by_gain: &mut [Vec4],
     how: Comparison,
     #[comptime] is_deep: bool,
 ) {
@@ -292,7 +317,7 @@ pub fn compare_backward(
     let mut patch = Shared::<[Vec4]>::new_slice(SHARED_CELLS);
     let mut by_rendered = zeroed_rows();
     for index in 0..3u32 {
-        let channel = Channel::new(index, gain[0], &how);
+        let channel = Channel::new(index, &how);
         let mut blurred = zeroed_rows();
         #[unroll]
         for row in 0..ROWS + 2 * RADIUS {
@@ -309,7 +334,8 @@ pub fn compare_backward(
             }
             if column.is_inner {
                 let (exists, pixel) = column.pixel(row, 0);
-                let sample = channel.sample(exists, image[pixel], photo, pixel, is_deep);
+                let falloff = column.falloff(&how, row, 0);
+                let sample = channel.sample(exists, image[pixel], falloff, photo, pixel, is_deep);
                 let factors = vec3(1.0, 2.0 * sample.rendered, sample.photo);
                 let by_ssim = blur_across(&patch, row).xyz().dot(factors);
                 let error = sample.rendered - sample.photo;
@@ -319,19 +345,15 @@ pub fn compare_backward(
             }
         }
     }
-    let mut own_by_gain = Vec4::new(0.0);
     #[unroll]
     for row in 0..ROWS {
         let (exists, pixel) = column.pixel(row, 0);
         if exists && column.is_inner {
             let by_colour = by_rendered[row].xyz();
-            by_image[pixel] =
-                extend(by_colour * gain[0].xyz(), -by_colour.dot(how.background.get()));
-            own_by_gain += by_rendered[row] * image[pixel];
+            by_image[pixel] = extend(
+                by_colour * how.gain.get().times(column.falloff(&how, row, 0)),
+                -by_colour.dot(how.background.get()),
+            );
         }
-    }
-    let total = group::sum(own_by_gain, &mut patch);
-    if UNIT_POS == 0 {
-        by_gain[CUBE_POS] = total;
     }
 }

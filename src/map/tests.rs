@@ -101,7 +101,7 @@ fn control_points_give_the_placement_in_spite_of_a_wrong_mark_or_a_missing_heigh
     let site =
         [[0.0, 0.0, 0.5], [1.0, 1.0, 0.0], [-1.0, 1.0, 0.2], [1.0, -1.0, 0.1], [-1.0, -1.0, 0.0]];
     let (residuals, warnings) = fit(&site, |index, place, pixel| match index {
-        0..6 => place.x += 0.25,
+        0..=5 => place.x += 0.25,
         7 => pixel.x -= 30.0,
         12..18 => place.z = f64::NAN,
         _ => {}

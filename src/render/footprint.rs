@@ -136,7 +136,7 @@ impl Footprint {
         upstream: &Projected,
         by_spread_x: Vec3,
         by_spread_y: Vec3,
-    ) -> SplatGradient {
+    ) -> Gaussian {
         // To the axes: stretching each, and turning all three.
         let to_world = camera.axes();
         let by_row_x = self.axes.apply(by_spread_x);
@@ -159,27 +159,12 @@ impl Footprint {
             - by_jacobian_y.dot(self.jacobian_y);
         let by_local =
             vec3(by_slope.x() * camera.x.focal, by_slope.y() * camera.y.focal, by_log_depth);
-        let by_shift = to_world.apply(by_local.times(1.0 / self.depth));
-
-        SplatGradient {
-            geometry: Gaussian {
-                position: by_shift,
-                opacity_logit: upstream.opacity * self.opacity * (1.0 - gaussian.opacity()),
-                log_scale: by_spread_x * self.spread_x + by_spread_y * self.spread_y,
-                scale_floor: 0.0,
-                rotation: gaussian.by_rotation(torque),
-            },
-            by_shift,
-            by_turn: torque + cross(self.offset, by_shift),
+        Gaussian {
+            position: to_world.apply(by_local.times(1.0 / self.depth)),
+            opacity_logit: upstream.opacity * self.opacity * (1.0 - gaussian.opacity()),
+            log_scale: by_spread_x * self.spread_x + by_spread_y * self.spread_y,
+            scale_floor: 0.0,
+            rotation: gaussian.by_rotation(torque),
         }
     }
-}
-
-/// The gradient of one splat's geometry, and its share of the camera's.
-#[derive(CubeType)]
-pub struct SplatGradient {
-    pub geometry: Gaussian,
-    /// By a shift of the splat in the world, and by a turn of it about the camera.
-    pub by_shift: Vec3,
-    pub by_turn: Vec3,
 }

@@ -32,7 +32,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// It draws larger pictures than `pixels` in bands.
     pub fn new(gpu: &Gpu, paging: Paging, pixels: usize) -> Result<Self> {
-        let pixels = pixels.min(gpu.max_words() / 4).max(2 * Camera::MAX_SIDE as usize);
+        let pixels = pixels.max(2 * Camera::MAX_SIDE as usize).min(gpu.max_words() / 4);
         let sieve = (paging.count > 1).then(|| Sieve::new(gpu, paging)).transpose()?;
         let splats = sieve.as_ref().map_or(paging.rows, |it| it.room);
         Ok(Self {

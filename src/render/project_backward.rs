@@ -4,7 +4,7 @@ use anyhow::Result;
 use burn::tensor::Tensor;
 
 use super::colours::{COLOUR_COLUMNS, Precision, load_channel, shade, store_channel};
-use super::footprint::{Footprint, SplatGradient};
+use super::footprint::Footprint;
 use super::gpu_splats::{GEOMETRY_COLUMNS, Gaussian, GpuSplats};
 use super::harmonics::{basis, direction_gradient};
 use super::project::Paint;
@@ -102,11 +102,11 @@ pub fn project_backward(
     shading: &Shading,
     camera: &CameraUniforms,
     upstream: &Projected,
-) -> SplatGradient {
+) -> Gaussian {
     let (by_spread_x, by_spread_y) = it.shape_backward(camera, upstream.shape, upstream.opacity);
     let mut by = it.spread_backward(gaussian, camera, upstream, by_spread_x, by_spread_y);
     let by_direction = direction_gradient(shading.direction, camera.sh_degree, &shading.by_basis);
-    by.geometry.position += by_direction.times(it.offset.dot(it.offset).inverse_sqrt());
+    by.position += by_direction.times(it.offset.dot(it.offset).inverse_sqrt());
     by
 }
 
@@ -152,7 +152,7 @@ fn store_gradients(
     store_channel_gradient(green, splat, &mut shading, upstream.colour.y(), is_hidden);
     store_channel_gradient(blue, splat, &mut shading, upstream.colour.z(), is_hidden);
     let gradient = project_backward(&gaussian, &footprint, &shading, &camera, &upstream);
-    let mut with_depth = gradient.geometry;
+    let mut with_depth = gradient;
     with_depth.position += camera.forward.get().times(upstream.depth);
     with_depth.store(geometry, splat);
     if is_hidden {

@@ -36,7 +36,8 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    /// Uploads the splats, or keeps a copy to draw them in parts if they do not fit. The near plane follows from their size, so units do not matter.
+    /// Uploads the splats, or keeps a copy to draw them in parts if they do not fit. The near
+    /// plane follows from their size, so units do not matter.
     pub fn new(gpu: &Gpu, splats: &Splats) -> Result<Self, Error> {
         Ok(Self::of_any_size(gpu, splats, splats.orbit(&[]).extent(), USUAL_PIXELS)?)
     }

@@ -107,6 +107,7 @@ impl SurfaceGradient {
 
 /// A thread owns a pixel.
 #[cube(launch, create_dummy_kernel)]
+#[allow(clippy::needless_range_loop, reason = "a kernel has no iterators")]
 fn find_peaks(image: &[Vec4], upstream: &[Vec4], peaks: &mut [Atomic<u32>], pixels: usize) {
     let pixel = ABSOLUTE_POS.min(pixels - 1);
     let (it, by) = (SurfaceTexel::load(image, pixel), SurfaceTexel::load(upstream, pixel));

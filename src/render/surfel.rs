@@ -73,7 +73,7 @@ impl Surfel {
         let by_x = by_x + self.spread_z.times(by_c.x());
         let by_y = by_y + self.spread_z.times(by_c.y());
         let by_z = it.spread_x.times(by_c.x()) + it.spread_y.times(by_c.y());
-        let by = it.spread_backward(gaussian, camera, upstream, by_x, by_y).geometry;
+        let by = it.spread_backward(gaussian, camera, upstream, by_x, by_y);
 
         let (frame, direction) = (gaussian.frame(), it.offset.normalize());
         let across = upstream.colour - self.normal.times(self.normal.dot(upstream.colour));

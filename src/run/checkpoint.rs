@@ -5,17 +5,18 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use glam::DVec3;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;
 use crate::camera::Extent;
+use crate::correct::{Correction, Finding, Fitted};
 use crate::io::{self, TRUNCATED, checksum};
 use crate::render::Precision;
-use crate::train::{Counters, Fitted, State};
+use crate::train::{Counters, State};
 
 const MAGIC: &[u8; 8] = b"GAUSPLAT";
-/// Only a model of several pages needs the last.
 const VERSION: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
@@ -24,15 +25,31 @@ pub struct Header {
     #[serde(rename = "progress")]
     pub counters: Counters,
     pub splats: usize,
-    /// The splats on each, if there are several.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The splats on each. Until version 3 there was one.
+    #[serde(default)]
     pages: Vec<usize>,
     extent: Extent,
-    #[serde(rename = "corrections")]
-    exposure_pose: Fitted,
+    #[serde(default)]
+    fitted: Fitted,
+    #[serde(default)]
+    findings: Vec<Option<Finding>>,
+    /// In place of those two, until version 3.
+    #[serde(default, skip_serializing)]
+    corrections: Option<EarlyCorrections>,
     /// Of the colours. Version 1 has only floats.
     #[serde(default)]
     precision: Precision,
+}
+
+/// For each photo its log gain, shift and turn. Their gradients were a last table.
+#[derive(Deserialize)]
+struct EarlyCorrections {
+    photos: Vec<[EarlyParameter; 3]>,
+}
+
+#[derive(Deserialize)]
+struct EarlyParameter {
+    value: DVec3,
 }
 
 pub struct Checkpoint<Table = Vec<u8>> {
@@ -48,18 +65,20 @@ pub struct TooNew(u32);
 impl Checkpoint<&[u8]> {
     /// After the magic and the version come counted sections, each with its CRC-32.
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
-        let State { counters, pages, extent, exposure_pose, tables, precision } = &self.state;
+        let State { counters, pages, extent, fitted, findings, tables, precision } = &self.state;
         let header = serde_json::to_vec(&Header {
             identity: self.identity.clone(),
             counters: *counters,
             splats: pages.iter().sum(),
-            pages: if pages.len() > 1 { pages.clone() } else { Vec::new() },
+            pages: pages.clone(),
             extent: *extent,
-            exposure_pose: exposure_pose.clone(),
+            fitted: fitted.clone(),
+            findings: findings.clone(),
+            corrections: None,
             precision: *precision,
         })?;
         out.write_all(MAGIC)?;
-        out.write_all(&(VERSION - u32::from(pages.len() == 1)).to_le_bytes())?;
+        out.write_all(&VERSION.to_le_bytes())?;
         out.write_all(&(1 + tables.len() as u32).to_le_bytes())?;
         let sections: Vec<_> = [&header[..]].into_iter().chain(tables.iter().copied()).collect();
         let checksums: Vec<_> = sections.par_iter().map(|it| checksum(it)).collect();
@@ -76,14 +95,20 @@ impl Checkpoint {
     pub fn read(path: &Path) -> Result<Self> {
         io::reading(path, |file| {
             let (header, tables) = open(file)?;
-            let Header { identity, counters, splats, pages, extent, exposure_pose, precision } =
+            let Header { identity, counters, pages, extent, fitted, findings, precision, .. } =
                 header;
-            let pages = if pages.is_empty() { vec![splats] } else { pages };
             let tables = tables.collect::<Result<_>>()?;
-            Ok(Self {
-                identity,
-                state: State { counters, pages, extent, exposure_pose, tables, precision },
-            })
+            let mut state = State { counters, pages, extent, fitted, findings, tables, precision };
+            if let Some(EarlyCorrections { photos }) = header.corrections {
+                let correction = |it: [EarlyParameter; 3]| {
+                    let [log_gain, shift, turn] = it.map(|it| it.value);
+                    Correction { log_gain, shift, turn, ..Default::default() }
+                };
+                (state.pages, state.findings) = (vec![header.splats], vec![None; photos.len()]);
+                state.fitted.photos = photos.into_iter().map(correction).collect();
+                state.tables.pop();
+            }
+            Ok(Self { identity, state })
         })
     }
 

@@ -17,6 +17,7 @@ pub const CONFIG: &str = "config.toml";
 pub const CAMERAS: &str = "cameras.json";
 pub const REPORT: &str = "report.json";
 pub const CURVE: &str = "curve.csv";
+pub const EXPOSURES: &str = "exposures.json";
 pub const RECORD: &str = "run.json";
 const CHECKPOINTS: &str = "checkpoints";
 const PREVIEWS: &str = "previews";

@@ -16,6 +16,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
+pub use folder::EXPOSURES;
 pub use folder::{CAMERAS, CONFIG, Existing, Folder, RECORD, RESULT};
 pub use provenance::Provenance;
 pub use report::Report;

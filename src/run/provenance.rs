@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::folder::{self, CAMERAS, CONFIG, REPORT, run_beside};
+use super::folder::{self, CAMERAS, CONFIG, EXPOSURES, REPORT, run_beside};
 use super::record::Record;
 use crate::camera::{Camera, Similarity, files};
+use crate::correct::Exposures;
 use crate::dataset::{Dataset, DatasetOptions};
 use crate::geo::GeoReference;
 use crate::io;
@@ -160,6 +161,10 @@ impl Provenance {
     /// None for the runs of other programs, too.
     pub fn config(&self) -> Option<Config> {
         Config::default().with_file(self.file(CONFIG)?).ok()
+    }
+
+    pub fn exposures(&self) -> Result<Option<Exposures>> {
+        self.file(EXPOSURES).map(|it| Exposures::read(&it)).transpose()
     }
 
     /// The names of the views that a finished run scored and did not train on.

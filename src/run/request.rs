@@ -8,11 +8,12 @@ use anyhow::Result;
 use super::folder::Existing;
 use super::session::Event;
 use crate::camera::Plot;
+use crate::correct::Fitted;
 use crate::dataset::{Dataset, RUN_POSES, holds_a_model};
 use crate::gpu::Gpu;
 use crate::sfm;
 use crate::splats::Splats;
-use crate::train::{Config, Fitted};
+use crate::train::Config;
 
 pub struct Request {
     pub scene: PathBuf,

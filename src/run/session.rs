@@ -71,6 +71,24 @@ impl Run<'_> {
         }
     }
 
+    /// Says what the capture has turned out to need, besides `known`.
+    fn tell_of_faults(&self, known: [bool; 3]) {
+        let fitted = &self.trainer.corrector.fitted;
+        let messages = [
+            "the photos' exposures differ: fitting them (--no-fit-exposure does not)".into(),
+            "many poses are off: refining them (--no-refine-poses does not)".into(),
+            format!(
+                "{} photos show things that the others do not: leaving those out",
+                fitted.veiled_photos()
+            ),
+        ];
+        for ((message, has), had) in messages.into_iter().zip(fitted.faults()).zip(known) {
+            if has && !had {
+                (self.notify)(Event::Note(message));
+            }
+        }
+    }
+
     /// In name order: each view, its camera as it now is, and whether it is held out.
     pub fn stations(&self) -> Vec<(&View, Camera, bool)> {
         let trained =
@@ -113,7 +131,9 @@ impl Run<'_> {
             Some(self.identity.config.eval_every).filter(|&it| it > 0).map_or(usize::MAX, next);
         let (clock, until) =
             (Instant::now(), checkpoint.min(preview).min(scoring).min(self.plan.steps));
+        let faults = self.trainer.corrector.fitted.faults();
         self.trainer.advance(until, duration)?;
+        self.tell_of_faults(faults);
         self.extend_curve(clock.elapsed(), until);
         let (step, seconds) = (self.progress().step, clock.elapsed().as_secs_f64());
         let densify = std::mem::take(&mut self.trainer.densifying).as_secs_f64();
@@ -192,6 +212,9 @@ impl Run<'_> {
         let held_out = self.score();
         let (splats, dropped) = writing.join().expect("the writer does not panic")?;
         self.write_cameras()?;
+        if let Some(exposures) = self.trainer.exposures() {
+            io::write_json(&self.output.folder.enter(folder::EXPOSURES)?, &exposures)?;
+        }
         self.output.wait();
         self.save_curve();
         self.output.wait();

@@ -94,7 +94,7 @@ impl<'a> Run<'a> {
         if let Some(part) = &part {
             let corrections =
                 part.corrections.of(trainer.views().map(|it| chosen.get(&it.name).copied()));
-            trainer.exposure_pose.set(corrections);
+            trainer.corrector.set(corrections);
             trainer.focus = Some(part.focus);
         }
         if request.existing == Existing::Overwrite {
@@ -155,8 +155,11 @@ fn last_checkpoint(folder: &Folder, notify: &dyn Fn(Event)) -> Result<Option<Che
 
 fn ensure_resumable(identity: &Identity, checkpoint: &Checkpoint, folder: &Path) -> Result<()> {
     let mut saved = checkpoint.identity.clone();
-    // The first release had no such setting.
+    // The first release had neither of these settings.
     saved.config.loss.faintest = saved.config.loss.faintest.or(identity.config.loss.faintest);
+    if saved.config.detect == Default::default() {
+        saved.config.detect = identity.config.detect;
+    }
     let is_finished = saved.config.steps == Some(checkpoint.state.counters.step);
     if is_finished {
         saved.config.steps = saved.config.steps.max(identity.config.steps);

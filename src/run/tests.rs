@@ -70,7 +70,7 @@ fn folder() -> tempfile::TempDir {
 #[test]
 fn a_resumed_run_ends_as_an_unbroken_one_even_past_a_damaged_checkpoint() {
     let (whole, broken) = (folder(), folder());
-    let settings = "steps = 76\nfit_exposure = true\nrefine_poses = true\ngrowth.every = 20\nbackground = 'random'";
+    let settings = "steps = 116\nfit_exposure = true\nrefine_poses = true\ngrowth.every = 20\nbackground = 'random'";
     for stop in [21, 50, 54] {
         train_with(request(broken.path(), settings), Gpu::for_tests(), |run| {
             run.progress().step < stop

@@ -54,9 +54,14 @@ fn a_ball_becomes_one_closed_coloured_surface_whatever_the_budget() {
     for most in [usize::MAX / 3, 500] {
         mesh.simplify(most.min(mesh.faces.len()));
         assert!((400..=most).contains(&mesh.faces.len()));
+        let errors = mesh.vertices.iter().map(|it| (it.length() - 1.0).abs());
+        assert!(errors.sum::<f32>() < 0.5 * voxel * mesh.vertices.len() as f32);
         for ((point, colour), normal) in mesh.vertices.iter().zip(&mesh.colours).zip(mesh.normals())
         {
-            assert!((point.length() - 1.0).abs() < voxel && normal.dot(*point) > 0.5, "{point}");
+            assert!(
+                (point.length() - 1.0).abs() < 1.5 * voxel && normal.dot(*point) > 0.5,
+                "{point}"
+            );
             let expected = if point.z > 0.0 { colour.x } else { colour.z };
             assert!(point.z.abs() < 0.25 || (expected - 0.9).abs() < 0.05, "{colour} at {point}");
         }

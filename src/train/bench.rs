@@ -42,12 +42,8 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     let extent = dataset.extent(&views);
     let (cache, broken) = ImageCache::decode(views, 4_000_000_000)?;
     dataset.ensure_usable(cache.entries.len(), &broken)?;
-    let mut config = Config {
-        antialias: splats.antialiased,
-        fit_exposure: false,
-        refine_poses: false,
-        ..Config::default()
-    };
+    let mut config =
+        Config { antialias: splats.antialiased, detect: Default::default(), ..Config::default() };
     config.loss.faintest = Some(Plan::choose(&config, dataset).faintest);
     let len = splats.rows.len();
     splats.move_origin(extent.centre);

@@ -8,7 +8,7 @@ use super::densify::Pruning;
 use super::halve::halve_into;
 use super::optimiser::Update;
 use super::step::{StepInput, Stepper};
-use crate::camera::Camera;
+use crate::camera::{Camera, Exposure};
 use crate::gpu::{Gpu, Graph};
 use crate::loss::{Comparison, PhotometricLoss, Texels, Totals, unpacked};
 use crate::random::Random;
@@ -18,7 +18,7 @@ use crate::splats::{SH_DC, Splat, harmonics};
 
 const WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
 const BACKGROUND: Vec3 = Vec3::new(0.2, 0.9, 0.5);
-const GAIN: [f32; 4] = [1.1, 0.9, 1.3, 1.0];
+const EXPOSURE: Exposure = Exposure { gain: Vec3::new(1.1, 0.9, 1.3), vignetting: -0.3 };
 
 /// With some pixels masked and some half transparent.
 fn random_photo(size: UVec2) -> Vec<[u8; 4]> {
@@ -34,7 +34,7 @@ fn random_photo(size: UVec2) -> Vec<[u8; 4]> {
     (0..size.element_product()).map(texel).map(|it| it.map(|byte| byte as u8)).collect()
 }
 
-fn plain_loss(size: UVec2, image: &[DVec4], gain: DVec3, photo: &[[u8; 4]]) -> f64 {
+fn plain_loss(size: UVec2, image: &[DVec4], photo: &[[u8; 4]]) -> f64 {
     let bell: Vec<_> =
         (-5..=5).map(|offset: i32| (-f64::from(offset * offset) / 4.5).exp()).collect();
     let norm = bell.iter().sum::<f64>().powi(2);
@@ -42,6 +42,7 @@ fn plain_loss(size: UVec2, image: &[DVec4], gain: DVec3, photo: &[[u8; 4]]) -> f
         let at = UVec2::try_from(glam::IVec2::new(x, y)).ok().filter(|at| at.cmplt(size).all())?;
         let index = (at.y * size.x + at.x) as usize;
         let (pixel, texel) = (image[index], DVec4::from(photo[index].map(f64::from)));
+        let gain = EXPOSURE.at(at, size).as_dvec3();
         let rendered = gain * pixel.truncate() + (1.0 - pixel.w) * BACKGROUND.as_dvec3();
         (texel.w > 0.0).then(|| {
             (rendered, texel.truncate() / 255.0 + (255.0 - texel.w) / 254.0 * BACKGROUND.as_dvec3())
@@ -67,8 +68,8 @@ fn plain_loss(size: UVec2, image: &[DVec4], gain: DVec3, photo: &[[u8; 4]]) -> f
     (0..image.len() as i32).filter_map(pixel_loss).sum::<f64>() / (3 * image.len()) as f64
 }
 
-fn gain() -> DVec3 {
-    Vec3::from_slice(&GAIN).as_dvec3()
+fn comparison(size: UVec2) -> Comparison {
+    Comparison::of(size, BACKGROUND, WEIGHTS).exposed(EXPOSURE, size, 0)
 }
 
 pub fn ensure_close(got: f32, expected: f64, scale: f64, what: impl std::fmt::Debug) -> Result<()> {
@@ -86,12 +87,10 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
     let pixels: Vec<_> = values.chunks(4).map(|it| Vec4::from_slice(it).as_dvec4()).collect();
     let image =
         Tensor::<3>::from_data(TensorData::new(values, [11, 131, 4]), &gpu.device()).require_grad();
-    let gains = Tensor::<1>::from_data(GAIN, &gpu.device()).require_grad();
-    let (how, totals) = (Comparison::of(size, BACKGROUND, WEIGHTS), gpu.alloc(4)?);
+    let (how, totals) = (comparison(size), gpu.alloc(4)?);
     let loss = PhotometricLoss::new(gpu, photo.len())?.record(
         &Graph::Open,
         image.clone(),
-        gains.clone(),
         &gpu.upload(&photo)?.into(),
         how,
         &totals,
@@ -99,7 +98,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
     let gradients = (loss? * 2.0).backward();
 
     let totals: Totals = gpu.read(&totals)?[0];
-    ensure!((f64::from(totals.loss) - plain_loss(size, &pixels, gain(), &photo)).abs() < 1e-5);
+    ensure!((f64::from(totals.loss) - plain_loss(size, &pixels, &photo)).abs() < 1e-5);
     ensure!(totals.samples as usize == 3 * photo.iter().filter(|texel| texel[3] > 0).count());
     let by_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
     // The picture's corners, both sides of each seam between patches, and some others.
@@ -110,18 +109,9 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
         let expected = slope(|step| {
             let mut moved = pixels.clone();
             moved[pixel][channel] += step;
-            2.0 * plain_loss(size, &moved, gain(), &photo)
+            2.0 * plain_loss(size, &moved, &photo)
         });
         ensure_close(by_image[4 * pixel + channel], expected, 1e-4, (pixel, channel))?;
-    }
-    let by_gain: Vec<f32> = gpu.read(&gpu.gradient_buffer(gains.grad(&gradients))?)?;
-    for (got, axis) in by_gain.into_iter().zip(DVec3::AXES) {
-        ensure_close(
-            got,
-            slope(|step| 2.0 * plain_loss(size, &pixels, gain() + step * axis, &photo)),
-            1e-2,
-            axis,
-        )?;
     }
     Ok(())
 }
@@ -154,20 +144,16 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
     Ok(StepInput {
         camera: twins::SETTINGS.uniforms(&camera),
         photo: gpu.upload(&random_photo(camera.size))?.into(),
-        background: BACKGROUND,
-        weights: WEIGHTS,
+        how: comparison(camera.size),
         faintest: 0.0,
         surface: Default::default(),
         update: Update { clearance: 1.0, scores: 1, ..rates },
-        gain: gpu.upload(&GAIN)?,
         totals: gpu.alloc(4)?,
-        by_gain: None,
-        by_pose: None,
     })
 }
 
 fn objective(rows: &[Row], camera: &Camera) -> f64 {
-    plain_loss(camera.size, &twins::render(rows, camera, false), gain(), &random_photo(camera.size))
+    plain_loss(camera.size, &twins::render(rows, camera, false), &random_photo(camera.size))
 }
 
 pub fn adam(gpu: &Gpu) -> Result<()> {
@@ -234,28 +220,6 @@ fn adam_on(gpu: &Gpu, splats: &[Splat]) -> Result<()> {
                 }
             }
         }
-    }
-    Ok(())
-}
-
-pub fn pose_gradients(gpu: &Gpu) -> Result<()> {
-    let (camera, mut splats) = (awkward_camera(), random_splats(300, 22));
-    // The gradient leaves out how colour changes with the direction of view.
-    splats.iter_mut().flat_map(|splat| &mut splat.sh).for_each(|channel| channel[1..].fill(0.0));
-    let by_pose = gpu.alloc(8)?;
-    let input = StepInput { by_pose: Some(by_pose.clone()), ..input(gpu, 0)? };
-    stepper(gpu, &splats, 3000)?.step(&input, None)?;
-    let (got, rows): (Vec<f32>, _) = (gpu.read(&by_pose)?, twins::rows(&splats));
-    for (index, axis) in DVec3::AXES.into_iter().enumerate() {
-        let shifted = |step: f64| {
-            objective(&rows, &Camera { position: camera.position - step * axis, ..camera })
-        };
-        let turn = |step| glam::DMat3::from_quat(DQuat::from_axis_angle(axis, step));
-        let turned = |step: f64| {
-            objective(&rows, &Camera { rotation: camera.rotation * turn(step), ..camera })
-        };
-        ensure_close(got[index], slope(shifted), 0.05, ("shift", axis))?;
-        ensure_close(got[4 + index], slope(turned), 0.05, ("turn", axis))?;
     }
     Ok(())
 }
@@ -343,9 +307,8 @@ pub fn deep_photos(gpu: &Gpu) -> Result<()> {
     let values = (Vec3::from(expected) + 0.01).extend(1.0).to_array();
     let image = Tensor::<3>::from_data([[values]], &gpu.device()).require_grad();
     let (how, totals) = (Comparison::of(UVec2::ONE, BACKGROUND, [0.0, 3.0, 0.0]), gpu.alloc(4)?);
-    let gain = Tensor::<1>::from_data([1f32; 4], &gpu.device());
     let gradients = PhotometricLoss::new(gpu, 1)?
-        .record(&Graph::Open, image.clone(), gain, &halved, how, &totals)?
+        .record(&Graph::Open, image.clone(), &halved, how, &totals)?
         .backward();
     ensure_close(gpu.read::<Totals>(&totals)?[0].loss, 3e-4, 0.0, "the loss")?;
     let by_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;

@@ -40,9 +40,9 @@ pub struct Config {
     pub(crate) checkpoint_every: Option<usize>,
     /// Whether to train with Mip-Splatting's filters.
     pub antialias: bool,
-    /// Whether to fit each photo's exposure and white balance.
+    /// Whether to fit each photo's exposure and white balance, even if the capture shows no need.
     pub fit_exposure: bool,
-    /// Whether to correct each photo's pose.
+    /// Whether to correct any pose that is off, even if most are good.
     pub refine_poses: bool,
     /// Whether to make the splats lie on surfaces, for meshes, maps and depth passes.
     #[serde(default)]
@@ -59,6 +59,8 @@ pub struct Config {
     pub init: Option<PathBuf>,
     #[serde(rename = "scene")]
     pub(crate) dataset: DatasetOptions,
+    #[serde(default)]
+    pub(crate) detect: Detect,
     pub(crate) auto: AutoRule,
     pub(crate) loss: LossWeights,
     #[serde(default = "usual_geometry")]
@@ -70,6 +72,15 @@ pub struct Config {
     pub(crate) initial: InitialSplats,
     #[serde(rename = "growth")]
     pub(crate) densify: Densify,
+}
+
+/// The faults that a capture is examined for, and that are corrected if it has them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Detect {
+    pub exposure: bool,
+    pub poses: bool,
+    pub passers_by: bool,
 }
 
 macro_rules! sections {

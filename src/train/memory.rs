@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::images::{Frame, GpuImages};
 use super::step::Stepper;
 use super::surface::SurfaceStage;
+use crate::correct::Corrector;
 use crate::error::is_out_of_memory;
 use crate::gpu::Gpu;
 use crate::render::{GpuSplats, Paging, Precision};
@@ -47,7 +48,9 @@ pub fn allocate(
     let [pixels, words] =
         [Frame::pixels, Frame::words].map(|size| frames.iter().map(size).max().unwrap_or(0));
     let [fixed, a_splat] = costs(pixels, precision, draws_surface);
-    let fixed = fixed + words as u64 * GpuImages::BYTES_A_WORD + 1000 * frames.len() as u64;
+    let fixed = fixed
+        + words as u64 * (GpuImages::BYTES_A_WORD + Corrector::BYTES_A_WORD)
+        + 1000 * frames.len() as u64;
     let affordable = (gpu.bytes_free().saturating_sub(fixed) / a_splat) as usize;
     let bindable = if saved.is_empty() { budget } else { saved.len() * GpuSplats::max_len(gpu) };
     let mut capacity = budget.min(affordable).min(bindable).max(least);

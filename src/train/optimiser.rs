@@ -1,6 +1,5 @@
 //! Projection's backward pass and Adam in one kernel, so that no splat's gradient is ever stored.
 
-use crate::gpu::group::{self, SUM_ROOM};
 use crate::gpu::kernel::*;
 use crate::render::CameraUniforms;
 use crate::render::device::{
@@ -153,8 +152,6 @@ pub fn adam(
     camera: CameraUniforms,
     update: Update,
     len: usize,
-    first_pose_sum: usize,
-    #[comptime] sums_pose: bool,
     #[comptime] adds_geometry: bool,
     #[comptime] is_compact: bool,
 ) {
@@ -162,8 +159,6 @@ pub fn adam(
     if peak == VOID {
         terminate!();
     }
-    let mut by_shift = Vec3::new(0.0);
-    let mut by_turn = Vec3::new(0.0);
     if splat < len {
         let gaussian = Gaussian::load(&*geometry, splat);
         let mut packed = Array::<UVec4>::new(MOMENT_COLUMNS);
@@ -202,17 +197,6 @@ pub fn adam(
         }
         descend(&gaussian, &packed, moments, splat, &slopes, &restraints, &update)
             .store(geometry, splat);
-        by_shift = back.by_shift;
-        by_turn = back.by_turn;
-    }
-    if sums_pose {
-        let mut room = Shared::<[Vec4]>::new_slice(SUM_ROOM);
-        let shift = group::sum(extend(by_shift, 0.0), &mut room);
-        let turn = group::sum(extend(by_turn, 0.0), &mut room);
-        if UNIT_POS == 0 && splat < len {
-            evidence[first_pose_sum + 2 * CUBE_POS] = shift;
-            evidence[first_pose_sum + 2 * CUBE_POS + 1] = turn;
-        }
     }
 }
 
@@ -223,8 +207,6 @@ struct Backpropagated {
     /// How hard the pixels pull on the centre.
     pull: f32,
     colour_moments: Vec3,
-    by_shift: Vec3,
-    by_turn: Vec3,
 }
 
 /// Carries the gradient back through projection, and spends the colours' part at once. Colours,
@@ -249,8 +231,6 @@ fn backpropagate(
     let mut placement = Vec4::new(0.0);
     let mut size = Vec4::new(0.0);
     let mut rotation = Vec4::new(0.0);
-    let mut by_shift = Vec3::new(0.0);
-    let mut by_turn = Vec3::new(0.0);
     // Positions step in the splat's own frame, so that a flat splat slides along its surface.
     let frame = gaussian.frame();
     let mut pull = 0.0f32;
@@ -280,19 +260,15 @@ fn backpropagate(
         );
         let by = project_backward(gaussian, &it, &shading, camera, &upstream);
         pull = upstream.spare.magnitude();
-        placement = extend(frame.apply_transposed(by.geometry.position), by.geometry.opacity_logit);
-        size = extend(by.geometry.log_scale, 0.0);
-        rotation = by.geometry.rotation;
-        by_shift = by.by_shift;
-        by_turn = by.by_turn;
+        placement = extend(frame.apply_transposed(by.position), by.opacity_logit);
+        size = extend(by.log_scale, 0.0);
+        rotation = by.rotation;
     }
     Backpropagated {
         slopes: Slopes { placement, size, rotation },
         is_touched: sums.is_touched(),
         pull,
         colour_moments,
-        by_shift,
-        by_turn,
     }
 }
 

@@ -11,8 +11,7 @@ use crate::render::{CameraUniforms, GpuSplats, Precision, Table};
 pub struct Parameters {
     pub model: GpuSplats,
     pub moments: Table,
-    /// Since the last densification: the summed score, and the views that gave any. After the
-    /// splats' rows come two for each group's share of the camera's gradient, which spares a binding.
+    /// Since the last densification: the summed score, and the views that gave any.
     pub evidence: Table,
     pub capacity: usize,
     /// Stands in for a buffer that a step does not have.
@@ -28,11 +27,7 @@ impl Parameters {
         Ok(Self {
             model: GpuSplats::empty(gpu, capacity, precision)?,
             moments: Table::new(gpu, capacity, MOMENT_COLUMNS)?,
-            evidence: Table::new(
-                gpu,
-                Table::words(capacity, 1) / 4 + 2 * capacity.div_ceil(GROUP),
-                1,
-            )?,
+            evidence: Table::new(gpu, capacity, 1)?,
             capacity,
             unread: gpu.alloc(4)?,
         })
@@ -44,20 +39,18 @@ impl Parameters {
     }
 
     /// Takes a step down the gradient that `sums` give for the splats as `camera` sees them, unless
-    /// they are void, plus any `by_geometry`. `by_pose` receives the gradients by a shift and a
-    /// turn of the world.
+    /// they are void, plus any `by_geometry`.
     pub fn step(
         &self,
         gpu: &Gpu,
         camera: &CameraUniforms,
         (sums, by_geometry): (&Buffer, Option<&Buffer>),
         update: Update,
-        by_pose: Option<&Buffer>,
     ) {
         let [geometry, red, green, blue, moments, evidence] = self.tables().map(|it| &it.buffer);
-        let (len, pose_start) = (self.model.len, Table::words(self.capacity, 1));
+        let len = self.model.len;
         // The kernel needs so many registers that small groups fill the GPU better.
-        let threads = if by_pose.is_some() { GROUP } else { 64 };
+        let threads = 64;
         gpu.stage("project backward and Adam", || {
             // SAFETY: the tables and the sums hold `len` splats.
             unsafe {
@@ -77,18 +70,8 @@ impl Parameters {
                     camera,
                     update,
                     len,
-                    pose_start / 4,
-                    by_pose.is_some(),
                     by_geometry.is_some(),
                     self.model.precision.is_compact(),
-                );
-            }
-            if let Some(by_pose) = by_pose {
-                let groups = len.div_ceil(GROUP);
-                gpu.sum_rows(
-                    &self.evidence.buffer.part(pose_start, 8 * groups.max(1)),
-                    groups,
-                    by_pose,
                 );
             }
         });

@@ -13,7 +13,8 @@ use super::memory::Room;
 use super::state::State;
 use super::trainer::Trainer;
 use crate::camera::Extent;
-use crate::dataset::{Dataset, ImageCache, Skipped};
+use crate::correct::Corrector;
+use crate::dataset::{Dataset, ImageCache, Point, Skipped};
 use crate::error::Error;
 use crate::gpu::Gpu;
 
@@ -33,6 +34,7 @@ pub struct Prepared {
     pub broken: Vec<Skipped>,
     pub depths: Option<Depths>,
     neighbours: Vec<Vec<usize>>,
+    some_points: Vec<Point>,
     extent: Extent,
     up: Option<DVec3>,
 }
@@ -66,6 +68,7 @@ impl Prepared {
                 .map(|it| Depths::load(it, &cache, points))
                 .transpose()?,
             neighbours: neighbours(&cameras, points, extent),
+            some_points: Corrector::some_of(points),
             config,
             plan,
             cache,
@@ -76,7 +79,8 @@ impl Prepared {
     }
 
     pub fn start(self, gpu: &Gpu, start: Start) -> Result<Trainer> {
-        let Self { config, plan, cache, broken, depths, neighbours, extent, up } = self;
+        let Self { config, plan, cache, broken, depths, neighbours, some_points, extent, up } =
+            self;
         let guides = Guides::new(gpu, &cache, depths.as_ref(), neighbours)?;
         let sizes = |saved: &[usize]| {
             let (least, saved) = (saved.iter().sum(), saved.to_vec());
@@ -124,6 +128,7 @@ impl Prepared {
             "there is nothing to start from: no points, and every photo is masked"
         );
         (trainer.skipped, trainer.up, trainer.guides) = (broken, up, guides);
+        trainer.corrector.set_points(some_points);
         Ok(trainer)
     }
 }

@@ -9,7 +9,7 @@ use super::optimiser::Update;
 use super::schedule::Schedule;
 use super::step::{StepInput, Stepper};
 use crate::gpu::{self, Buffer, Gpu};
-use crate::loss::Texels;
+use crate::loss::{Comparison, Texels};
 use crate::render::CameraUniforms;
 
 impl Stepper {
@@ -21,21 +21,17 @@ impl Stepper {
         is_deep: bool,
         any: &Buffer,
     ) -> Result<()> {
-        let (config, densifies) = (&schedule.config, schedule.next_densify(0).is_some());
+        let densifies = schedule.next_densify(0).is_some();
         let mut camera = CameraUniforms::default();
         (camera.x.size, camera.y.size) = (2, 2);
         let mut input = StepInput {
             camera,
             photo: Texels { words: any.clone(), is_deep },
-            background: Vec3::ZERO,
-            weights: config.loss_weights(),
+            how: Comparison::of(camera.size(), Vec3::ZERO, [0.0; 3]),
             faintest: 0.0,
             surface: Default::default(),
             update: Update::default(),
-            gain: any.clone(),
             totals: any.clone(),
-            by_gain: config.fit_exposure.then(|| any.clone()),
-            by_pose: config.refine_poses.then(|| any.clone()),
         };
         gpu::rehearse(|| {
             halve_into(gpu, &input.photo, camera.size(), any);

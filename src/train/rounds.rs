@@ -9,10 +9,10 @@ use burn::tensor::Tensor;
 
 use super::step::StepInput;
 use super::trainer::{MOST_STEPS_A_ROUND, Progress, Trainer};
-use crate::camera::Camera;
+use crate::correct::Look;
 use crate::error::Error;
 use crate::gpu::Buffer;
-use crate::loss::{Render, Term, Totals};
+use crate::loss::{Comparison, Render, Term, Texels, Totals};
 use crate::render::Status;
 
 /// The first and the latest loss are means over this many steps.
@@ -48,23 +48,30 @@ impl Trainer {
 
     /// One round, which ends at step `until` or sooner.
     pub(super) fn round(&mut self, until: usize) -> Result<()> {
-        let (start, config) = (self.counters.step, self.config());
-        let densify = self.schedule.next_densify(start);
-        let fits_photos = config.fit_exposure || config.refine_poses;
-        let epoch = fits_photos.then(|| (start + 1).next_multiple_of(self.schedule.frames));
-        let longest = start + MOST_STEPS_A_ROUND.min(self.images.steps_ahead());
-        let end = [densify, epoch].into_iter().flatten().fold(until.min(longest), usize::min);
+        let start = self.counters.step;
+        let (densify, pass) = (self.schedule.next_densify(start), self.schedule.end_of_pass(start));
+        let remit = self.schedule.remit(start, self.corrector.fitted.veiled_photos() > 0);
+        let watches = self.corrector.has_work(&remit);
+        let slots = if watches { self.corrector.slots() } else { MOST_STEPS_A_ROUND };
+        let longest = start + slots.min(self.images.steps_ahead());
+        // A round is watched whole or not at all.
+        let is_watched = |&step: &usize| self.corrector.has_work(&self.schedule.remit(step, false));
+        let turn = if watches { Some(pass) } else { (pass..longest).find(is_watched) };
+        let stops = [densify, turn];
+        let end = stops.into_iter().flatten().fold(until.min(longest), usize::min);
 
         let mut terms = std::mem::take(&mut self.terms);
-        let status = self.queue_steps(start..end, &mut terms);
+        let status = self.queue_steps(start..end, &mut terms, watches);
         self.terms = terms;
-        let status = status?;
+        let (status, looks) = status?;
         self.note_losses(status.completed_steps)?;
         let step = self.counters.step;
         self.make_room(&status)?;
-        if Some(step) == epoch {
-            let cameras = self.cameras();
-            self.exposure_pose.update(&self.schedule, step, &self.images.frames, &cameras)?;
+        if watches {
+            self.corrector.note(&looks[..status.completed_steps])?;
+            if step == pass {
+                self.corrector.correct(&remit, &self.cameras());
+            }
         }
         if Some(step) == densify {
             self.densify()?;
@@ -72,41 +79,52 @@ impl Trainer {
         Ok(())
     }
 
-    fn queue_steps(&self, steps: Range<usize>, terms: &mut [Term]) -> Result<Status> {
+    fn queue_steps(
+        &self,
+        steps: Range<usize>,
+        terms: &mut [Term],
+        watches: bool,
+    ) -> Result<(Status, Vec<Look>)> {
         let (frames, images) = (self.schedule.frames(steps.clone()), &self.images);
         images.fetch(steps.start, &frames)?;
         let ahead = images.steps_ahead().min(MOST_STEPS_A_ROUND);
         let horizon = self.schedule.steps.clamp(steps.end, steps.end + ahead);
         let upcoming = self.schedule.frames(steps.end..horizon);
+        let rasterizer = &self.stepper.pipeline.rasterizer;
         std::thread::scope(|scope| {
             // A photo that fails here fails again, and is reported, when its round comes.
             scope.spawn(|| images.fetch(steps.end, &upcoming).ok());
+            let mut looks = Vec::new();
             for (index, (step, frame)) in steps.clone().zip(frames).enumerate() {
                 let totals = self.losses.part(index * Buffer::ALIGNMENT, 4);
-                let (input, camera) = self.input(step, frame, totals);
+                let (look, photo) = self.look(step, frame);
+                let input = self.input(step, &look, &photo, totals);
                 let view = &images.cache.entries[images.frames[frame].entry].view;
                 let has_terms = !terms.is_empty();
                 let mut further = |image: &Tensor<3>| {
                     let render = Render {
                         gpu: self.gpu.clone(),
                         step,
-                        camera,
+                        camera: look.camera.band(&look.rows),
                         image: image.clone(),
-                        background: input.background,
+                        background: look.background,
                         texels: input.photo.clone(),
                         unpacked: Default::default(),
                     };
                     terms.iter_mut().map(|term| term(&render, view)).collect()
                 };
                 self.stepper.step(&input, has_terms.then_some(&mut further))?;
+                if watches {
+                    self.corrector.look(index, &look, &rasterizer.image, &photo);
+                    looks.push(look);
+                }
             }
-            self.stepper.pipeline.rasterizer.binner.take_status()
+            Ok((rasterizer.binner.take_status()?, looks))
         })
     }
 
-    /// Also returns the camera of the pixels that the step draws.
-    fn input(&self, step: usize, index: usize, totals: Buffer) -> (StepInput, Camera) {
-        let (config, frame) = (self.config(), &self.images.frames[index]);
+    fn look(&self, step: usize, index: usize) -> (Look, Texels) {
+        let frame = &self.images.frames[index];
         let (mut camera, mut rows) = (self.camera(frame.entry), frame.rows.clone());
         let mut photo = self.images.get(step, index);
         let can_halve = frame.pixels() == camera.pixels() && camera.size.min_element() >= 200;
@@ -115,29 +133,32 @@ impl Trainer {
             camera = camera.reduced(2);
             rows = 0..camera.size.y;
         }
-        let mut uniforms = self.settings().uniforms(&camera).band(&rows);
+        let background = self.schedule.background(step);
+        let shrink = f64::from(frame.width) / f64::from(camera.size.x);
+        (Look { photo: frame.entry, camera, shrink, rows, background }, photo)
+    }
+
+    fn input(&self, step: usize, look: &Look, photo: &Texels, totals: Buffer) -> StepInput {
+        let (config, Look { camera, rows, .. }) = (self.config(), look);
+        let mut uniforms = self.settings().uniforms(camera).band(rows);
         uniforms.sh_degree = self.schedule.sh_degree(step);
         let mut update = self.schedule.update(step);
         update.scores = self.schedule.next_densify(step).is_some().into();
-        let input = StepInput {
+        let how = Comparison::of(uniforms.size(), look.background, config.loss_weights());
+        StepInput {
             camera: uniforms,
-            photo,
-            background: self.schedule.background(step),
-            weights: config.loss_weights(),
+            photo: self.corrector.veiled(look, photo),
+            how: how.exposed(self.corrector.fitted.exposure(look.photo), camera.size, rows.start),
             faintest: config.loss.faintest.unwrap_or(0.0) as f32,
             surface: self.guides.terms(
                 &self.schedule,
-                (step, frame.entry),
-                &camera.band(&rows),
+                (step, look.photo),
+                &camera.band(rows),
                 |it| self.camera(it),
             ),
             update,
-            gain: self.exposure_pose.gain(frame.entry),
             totals,
-            by_gain: config.fit_exposure.then(|| self.exposure_pose.by_gain(index)),
-            by_pose: config.refine_poses.then(|| self.exposure_pose.by_pose(index)),
-        };
-        (input, camera.band(&rows))
+        }
     }
 
     fn note_losses(&mut self, completed: usize) -> Result<()> {

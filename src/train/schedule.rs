@@ -7,11 +7,18 @@ use glam::Vec3;
 use super::background::Background;
 use super::config::Config;
 use super::optimiser::Update;
+use crate::correct::Remit;
 use crate::random::Random;
 
 const USUAL_EPOCHS: f64 = 35.0;
 /// Each densification fades every splat, so a long run must not have more of them.
 const MOST_INTERVALS: usize = 80;
+
+/// A capture is judged after this many passes, or this share of the run if that is later. Before,
+/// the model is too rough to judge by; after, it has taken on the photos' faults.
+const VERDICT: (usize, f64) = (3, 0.04);
+/// Passers-by are looked for until this share, if there were any.
+const VEILS_UNTIL: f64 = 0.6;
 
 /// Keeps each use of the seed apart from the others.
 #[derive(Clone, Copy)]
@@ -92,6 +99,32 @@ impl Schedule {
             None => 1.0,
         };
         budget.min(initial + (budget.saturating_sub(initial) as f64 * progress) as usize)
+    }
+
+    /// The step at which the pass that holds `step` ends.
+    pub fn end_of_pass(&self, step: usize) -> usize {
+        (step + 1).next_multiple_of(self.frames)
+    }
+
+    /// What may be corrected after the pass that holds `step`.
+    pub fn remit(&self, step: usize, has_veils: bool) -> Remit {
+        let (config, end) = (&self.config, self.end_of_pass(step));
+        let (pass, passes) = (end / self.frames, self.steps / self.frames);
+        let verdict = super::super::correct::tune("VERDICT", VERDICT.0 as f64) as usize;
+        let verdict = verdict.max((VERDICT.1 * passes as f64) as usize).min(passes / 2).max(2);
+        if pass < verdict || end >= self.steps {
+            return Remit::default();
+        }
+        let keeps_veiling = has_veils && self.share(end) < VEILS_UNTIL;
+        Remit {
+            exposure: config.fit_exposure,
+            poses: config.refine_poses,
+            judges_exposure: config.detect.exposure && pass == verdict,
+            judges_poses: config.detect.poses && pass == verdict,
+            passers_by: config.detect.passers_by && (pass == verdict || keeps_veiling),
+            warmth: (2.0 * (1.0 - self.share(end))).min(1.0),
+            strides: [config.rates.exposure, config.rates.pose],
+        }
     }
 
     fn cooling(&self, step: usize) -> f64 {

@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use glam::DVec3;
 
-use super::exposure_pose::Fitted;
 use super::trainer::{Counters, Trainer};
 use crate::camera::{Camera, Extent, upward};
+use crate::correct::{Finding, Fitted};
 use crate::error::Error;
 use crate::gpu::{Buffer, Reading};
 use crate::render::{GpuSplats, Paint, Precision};
@@ -21,9 +21,10 @@ pub struct State<Table = Vec<u8>> {
     pub pages: Vec<usize>,
     /// Positions count from its centre, however a later release would measure the scene.
     pub extent: Extent,
-    pub exposure_pose: Fitted,
-    /// For each page the model's four tables, the moments and the evidence; then the photos'
-    /// gradients.
+    pub fitted: Fitted,
+    /// What this pass has found of each photo so far.
+    pub findings: Vec<Option<Finding>>,
+    /// For each page the model's four tables, the moments and the evidence.
     pub tables: Vec<Table>,
     pub precision: Precision,
 }
@@ -48,8 +49,8 @@ impl PendingState {
 
 impl<Table> State<Table> {
     fn with_tables<Other>(self, tables: Vec<Other>) -> State<Other> {
-        let Self { counters, pages, extent, exposure_pose, precision, .. } = self;
-        State { counters, pages, extent, exposure_pose, tables, precision }
+        let Self { counters, pages, extent, fitted, findings, precision, .. } = self;
+        State { counters, pages, extent, fitted, findings, tables, precision }
     }
 }
 
@@ -115,8 +116,7 @@ impl Trainer {
 
     fn saved_buffers(&self) -> Vec<Buffer> {
         let pages = self.stepper.pages.iter();
-        let tables = pages.flat_map(|page| page.tables().map(|it| it.head(page.model.len)));
-        tables.chain([self.exposure_pose.log.clone()]).collect()
+        pages.flat_map(|page| page.tables().map(|it| it.head(page.model.len))).collect()
     }
 
     pub(crate) fn state(&self) -> PendingState {
@@ -125,7 +125,8 @@ impl Trainer {
             pages: self.model().iter().map(|page| page.len).collect(),
             extent: self.extent,
             precision: self.model()[0].precision,
-            exposure_pose: self.exposure_pose.fitted.clone(),
+            fitted: self.corrector.fitted.clone(),
+            findings: self.corrector.findings.clone(),
             tables: Vec::new(),
         };
         let buffers = self.saved_buffers();
@@ -141,8 +142,7 @@ impl Trainer {
         let (gpu, pipeline) = (self.gpu.clone(), &self.stepper.pipeline);
         let pictures = cameras.iter().map(|it| 4 * it.pixels().min(pipeline.pixels(Paint::Colour)));
         let tables = self.stepper.pages[0].tables().map(|it| it.buffer.words());
-        let sizes: Vec<_> =
-            pictures.chain(tables).chain([self.exposure_pose.log.words()]).collect();
+        let sizes: Vec<_> = pictures.chain(tables).collect();
         let staging = pipeline.staging.clone();
         move || sizes.into_iter().for_each(|words| staging.reserve(&gpu, words))
     }
@@ -153,12 +153,18 @@ impl Trainer {
         let buffers = self.saved_buffers();
         let sizes = state.tables.iter().map(|it| it.len());
         let fits = buffers.iter().map(|it| 4 * it.words()).eq(sizes);
-        ensure!(fits, "the checkpoint was made on an adapter that divides the photos differently");
+        ensure!(fits, "the checkpoint's tables do not hold its splats");
+        let photos = self.corrector.findings.len();
+        ensure!(
+            [state.fitted.photos.len(), state.findings.len()] == [photos; 2],
+            "the checkpoint is of other photos"
+        );
         for (buffer, table) in buffers.iter().zip(state.tables) {
             self.gpu.write(buffer, &table);
             self.gpu.submit_writes();
         }
-        self.exposure_pose.set(state.exposure_pose);
+        self.corrector.set(state.fitted);
+        self.corrector.findings = state.findings;
         let budget = state.counters.budget.min(self.counters.budget);
         self.counters = Counters { budget, ..state.counters };
         Ok(())

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use burn::tensor::Tensor;
-use glam::Vec3;
 
 use super::optimiser::Update;
 use super::parameters::Parameters;
@@ -22,18 +21,13 @@ const DRAWN_FAINTER: f32 = 0.05;
 pub struct StepInput {
     pub camera: CameraUniforms,
     pub photo: Texels,
-    pub background: Vec3,
-    pub weights: [f32; 3],
+    pub how: Comparison,
     /// Splats get no gradient from a block where they show through less than this.
     pub faintest: f32,
     pub surface: SurfaceTerms,
     pub update: Update,
-    /// The photo's exposure, as a factor for each channel.
-    pub gain: Buffer,
-    /// Where the loss goes, and where the gradients of the photo's corrections do if wanted.
+    /// Where the loss goes.
     pub totals: Buffer,
-    pub by_gain: Option<Buffer>,
-    pub by_pose: Option<Buffer>,
 }
 
 /// Makes terms to add to the loss, from the premultiplied picture.
@@ -107,7 +101,6 @@ impl Stepper {
         let graph = if further.is_some() { Graph::Open } else { Graph::Closed(self.one.clone()) };
         // The projected splats are the leaf: the optimiser takes it from there.
         let projected = gpu.tensor(&pipeline.projected, [len, PROJECTED_WORDS]).require_grad();
-        let gain = gpu.tensor(&input.gain, [4]).set_require_grad(input.by_gain.is_some());
         let mut gradient = gradient.clone();
         gradient.scores = input.update.scores != 0;
         gradient.faintest = faintest[1];
@@ -118,15 +111,10 @@ impl Stepper {
             bins,
             gradient,
         );
-        let how = Comparison::of(camera.size(), input.background, input.weights);
         let terms = further.map_or(Vec::new(), |further| further(&image));
-        let photometric =
-            loss.record(&graph, image, gain.clone(), &input.photo, how, &input.totals)?;
+        let photometric = loss.record(&graph, image, &input.photo, input.how, &input.totals)?;
         let mut gradients = terms.into_iter().fold(photometric, |sum, term| sum + term).backward();
 
-        if let Some(by_gain) = &input.by_gain {
-            gpu.sum_rows(&gpu.gradient_buffer(gain.grad_remove(&mut gradients))?, 1, by_gain);
-        }
         let by_projected = gpu.gradient_buffer(projected.grad_remove(&mut gradients))?;
         self.update(input, &by_projected, surface);
         Ok(())
@@ -143,9 +131,7 @@ impl Stepper {
                 gradient.convert(gpu, (&page.model, camera), own(&gradient.sums, false));
                 &gradient.table
             });
-            // One page is a fair sample of the pose's gradient, whose scale does not matter.
-            let by_pose = input.by_pose.as_ref().filter(|_| index == 0);
-            page.step(gpu, camera, (own(sums, true), by_geometry), input.update, by_pose);
+            page.step(gpu, camera, (own(sums, true), by_geometry), input.update);
         }
     }
 }

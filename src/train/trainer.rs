@@ -7,13 +7,13 @@ use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
-use super::exposure_pose::ExposureAndPose;
 use super::guides::Guides;
 use super::images::{Frame, GpuImages};
 use super::memory::{Room, allocate};
 use super::schedule::Schedule;
 use super::step::Stepper;
 use crate::camera::{Camera, Extent, Plot};
+use crate::correct::{Corrector, Exposures};
 use crate::dataset::{ImageCache, Skipped, View};
 use crate::error::Error;
 use crate::eval::{Scorer, Scores};
@@ -74,7 +74,7 @@ pub struct Trainer {
     pub(crate) focus: Option<Plot>,
     pub(crate) images: GpuImages,
     pub(super) guides: Guides,
-    pub(crate) exposure_pose: ExposureAndPose,
+    pub(crate) corrector: Corrector,
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
     pub(super) skipped: Vec<Skipped>,
@@ -105,7 +105,8 @@ impl Trainer {
         room.least = room.least.max(FEWEST_SPLATS.min(room.budget));
         let (mut stepper, capacity) =
             allocate(gpu, room, &frames, precision, config.draws_surface())?;
-        let exposure_pose = ExposureAndPose::new(gpu, cache.entries.len(), frames.len())?;
+        let words = frames.iter().map(Frame::words).max().unwrap_or(0);
+        let corrector = Corrector::new(gpu, cache.entries.len(), words, extent.radius)?;
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
 
@@ -127,7 +128,7 @@ impl Trainer {
             focus: None,
             images: images?,
             guides: Guides::default(),
-            exposure_pose,
+            corrector,
             counters: Counters {
                 initial_splats: splats.len(),
                 budget: capacity,
@@ -190,9 +191,15 @@ impl Trainer {
 
     pub(crate) fn score(&mut self, views: &[View]) -> Result<Scores> {
         let (settings, background) = (self.settings(), self.config().backdrop());
+        let predictor = self.exposures().map(|it| it.predictor(&self.views().collect::<Vec<_>>()));
         let (gpu, model) = (&self.gpu, &self.model());
         let Stepper { pipeline, loss, .. } = &mut self.stepper;
-        Scorer { gpu, model, pipeline, loss, settings, background }.score_all(views)
+        Scorer { gpu, model, pipeline, loss, settings, background, predictor: predictor.as_ref() }
+            .score_all(views)
+    }
+
+    pub(crate) fn exposures(&self) -> Option<Exposures> {
+        Exposures::of(&self.corrector.fitted, self.views())
     }
 
     pub(crate) fn views(&self) -> impl Iterator<Item = &View> {
@@ -204,7 +211,7 @@ impl Trainer {
     }
 
     pub(super) fn camera(&self, entry: usize) -> Camera {
-        self.exposure_pose.corrected(entry, &self.images.cache.entries[entry].view.camera)
+        self.corrector.fitted.photos[entry].posed(&self.images.cache.entries[entry].view.camera)
     }
 
     pub(super) fn settings(&self) -> RenderSettings {

@@ -3,6 +3,7 @@
 mod blocks;
 mod cleaning;
 mod errors;
+mod faults;
 mod outputs;
 mod poses;
 mod released;

@@ -11,7 +11,7 @@ use crate::render::bin::Bins;
 use crate::render::tiling::{BLOCK_SIDE, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_SIDE};
 use crate::render::twins::project::{Ellipse, Words, project};
 use crate::render::twins::{self, SETTINGS, awkward_camera, random_splats};
-use crate::render::{BlendGradient, DepthOrder, GpuSplats, Paint, Rasterizer, RenderSettings};
+use crate::render::{BlendGradient, DepthOrder, Paint, Rasterizer, RenderSettings};
 use crate::selftest;
 
 fn ellipses(count: usize, camera: &Camera) -> Vec<Ellipse> {

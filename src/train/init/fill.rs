@@ -1,12 +1,10 @@
 //! Guessing points where the photos show something and the model has nothing.
 
-use std::collections::VecDeque;
-
 use glam::{DVec2, DVec3, UVec2};
 use rayon::prelude::*;
 
 use crate::camera::{Camera, Extent, point_of_attention};
-use crate::dataset::{Photo, Point};
+use crate::dataset::{Photo, Point, nearest_depths};
 use crate::random::Random;
 use crate::statistics::sample;
 use crate::train::config::Config;
@@ -99,27 +97,4 @@ fn agreed_depth(
     let depths = (0..TRIALS)
         .map(|trial| 0.4 * usual * 6f64.powf((f64::from(trial) + jitter) / f64::from(TRIALS)));
     depths.map(|depth| (depth, cost(depth))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|best| best.0)
-}
-
-/// For each pixel, the depth at the nearest pixel that sees a point, and whether that is itself.
-fn nearest_depths(camera: &Camera, points: &[Point]) -> Vec<Option<(f64, bool)>> {
-    let width = camera.size.x as usize;
-    let mut depths: Vec<Option<(f64, bool)>> = vec![None; camera.pixels()];
-    for (pixel, depth) in sample(points, 200_000).filter_map(|it| camera.sees(it.position)) {
-        let cell = &mut depths[pixel.y as usize * width + pixel.x as usize];
-        *cell = Some((cell.map_or(depth, |(other, _)| other.min(depth)), true));
-    }
-    let mut front: VecDeque<_> = (0..depths.len()).filter(|&cell| depths[cell].is_some()).collect();
-    while let Some(cell) = front.pop_front() {
-        let left = (cell % width > 0).then(|| cell - 1);
-        let right = (cell % width + 1 < width).then_some(cell + 1);
-        for next in [left, right, cell.checked_sub(width), Some(cell + width)].into_iter().flatten()
-        {
-            if depths.get(next) == Some(&None) {
-                depths[next] = depths[cell].map(|(depth, _)| (depth, false));
-                front.push_back(next);
-            }
-        }
-    }
-    depths
 }

@@ -23,11 +23,6 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
 }
 
 #[test]
-fn pose_gradients_match_finite_differences() {
-    checks::pose_gradients(&Gpu::for_tests()).unwrap();
-}
-
-#[test]
 fn densifying_prunes_and_splits_the_best_in_place() {
     checks::densification(&Gpu::for_tests()).unwrap();
 }

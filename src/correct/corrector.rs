@@ -1,0 +1,246 @@
+//! Looking at each photo as it is trained on, and correcting them all after each pass.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use glam::{DVec2, DVec3, Vec3};
+use rayon::prelude::*;
+
+use super::cells::{CELL_WORDS, Cell, Sampling, sum_cells};
+use super::finding::Finding;
+use super::fitted::Fitted;
+use super::grid::{self, CELLS};
+use super::passers_by::veil_of;
+use super::veil::veil_into;
+use crate::camera::Camera;
+use crate::dataset::{Point, nearest_depths};
+use crate::gpu::{Buffer, Gpu};
+use crate::loss::Texels;
+use crate::statistics::{quantile, sample};
+
+const LOOK_WORDS: usize = CELLS * CELL_WORDS;
+const MOST_LOOKS: usize = 64;
+const MOST_POINTS: usize = 20_000;
+/// Slopes reach a pixel further for each of these along the longer side.
+const PIXELS_A_REACH: u32 = 600;
+/// A capture needs exposures when a quarter of its photos are further off than this log gain, or
+/// its corners this much darker. Below that, held-out scores gain nothing.
+const UNEVEN: f64 = 0.075;
+const VIGNETTED: f64 = 0.15;
+/// It needs poses when a quarter are off by these pixels, and by this share of their error.
+const MISALIGNED: f64 = 0.2;
+const EXPLAINED: f64 = 0.02;
+/// The share of each step that is taken. The model moves too.
+const PACE: f64 = 0.7;
+/// A model that is blurred by bad poses shows only a part of how far off they are.
+const MOMENTUM: f64 = 0.7;
+
+/// What may be corrected after a pass.
+#[derive(Clone, Copy, Default)]
+pub struct Remit {
+    /// Whatever the capture needs.
+    pub exposure: bool,
+    pub poses: bool,
+    /// If the capture now shows that it needs it.
+    pub judges_exposure: bool,
+    pub judges_poses: bool,
+    pub passers_by: bool,
+    /// From 1 down to 0 at the end of the run.
+    pub warmth: f64,
+    /// The longest steps, in log gain and in pixels.
+    pub strides: [f64; 2],
+}
+
+/// A step's picture of some rows of a photo.
+#[derive(Clone)]
+pub struct Look {
+    pub photo: usize,
+    /// Of the whole photo, at the size drawn.
+    pub camera: Camera,
+    /// How many times smaller that is than the photo.
+    pub shrink: f64,
+    pub rows: Range<u32>,
+    pub background: Vec3,
+}
+
+pub struct Corrector {
+    gpu: Gpu,
+    pub fitted: Fitted,
+    /// For each photo, in this pass.
+    pub findings: Vec<Option<Finding>>,
+    /// For the cells' depths, which are `distance` where there are none.
+    points: Vec<Point>,
+    distance: f64,
+    looks: Buffer,
+    /// A slot for each photo's grid, and room for a photo with that applied.
+    veils: Buffer,
+    veiled: Buffer,
+}
+
+impl Corrector {
+    /// At most, for each word of the largest photo.
+    pub const BYTES_A_WORD: u64 = 8;
+
+    /// `words` are those of the largest photo.
+    pub fn new(gpu: &Gpu, photos: usize, words: usize, distance: f64) -> Result<Self> {
+        Ok(Self {
+            gpu: gpu.clone(),
+            fitted: Fitted { photos: vec![Default::default(); photos], ..Default::default() },
+            findings: vec![None; photos],
+            points: Vec::new(),
+            distance,
+            looks: gpu.alloc((words / LOOK_WORDS).clamp(2, MOST_LOOKS) * LOOK_WORDS)?,
+            veils: gpu.alloc(photos * Buffer::ALIGNMENT)?,
+            veiled: gpu.alloc(words)?,
+        })
+    }
+
+    pub fn some_of(points: &[Point]) -> Vec<Point> {
+        sample(points, MOST_POINTS).copied().collect()
+    }
+
+    pub fn set_points(&mut self, points: Vec<Point>) {
+        self.points = points;
+    }
+
+    pub fn set(&mut self, fitted: Fitted) {
+        let mut slots = vec![[0u32; Buffer::ALIGNMENT]; fitted.photos.len()];
+        for (slot, photo) in slots.iter_mut().zip(&fitted.photos) {
+            slot[..grid::SIDE].copy_from_slice(&photo.veil.unwrap_or_default().0);
+        }
+        self.gpu.write(&self.veils, &slots);
+        self.fitted = fitted;
+    }
+
+    /// How many steps can be looked at before they must be noted.
+    pub fn slots(&self) -> usize {
+        self.looks.words() / LOOK_WORDS
+    }
+
+    pub fn has_work(&self, remit: &Remit) -> bool {
+        let fits = remit.exposure || remit.poses || remit.judges_exposure || remit.judges_poses;
+        fits || remit.passers_by || self.fitted.needs_exposure || self.fitted.needs_poses
+    }
+
+    fn sampling(&self, look: &Look) -> Sampling {
+        let (size, exposure) = (look.camera.size, self.fitted.exposure(look.photo));
+        Sampling {
+            width: size.x,
+            whole_height: size.y,
+            top: look.rows.start,
+            height: look.rows.len() as u32,
+            reach: size.max_element().div_ceil(PIXELS_A_REACH),
+            gain: exposure.gain.into(),
+            vignetting: exposure.vignetting,
+            background: look.background.into(),
+        }
+    }
+
+    /// The photo less its passers-by. It lasts until the next call.
+    pub fn veiled(&self, look: &Look, photo: &Texels) -> Texels {
+        if self.fitted.photos[look.photo].veil.is_none() {
+            return photo.clone();
+        }
+        let rows = self.veils.part(look.photo * Buffer::ALIGNMENT, grid::SIDE);
+        veil_into(&self.gpu, photo, self.sampling(look), &rows, &self.veiled);
+        Texels { words: self.veiled.clone(), is_deep: photo.is_deep }
+    }
+
+    pub fn look(&self, slot: usize, look: &Look, picture: &Buffer, photo: &Texels) {
+        let cells = self.looks.part(slot * LOOK_WORDS, LOOK_WORDS);
+        sum_cells(&self.gpu, picture, photo, self.sampling(look), &cells);
+    }
+
+    /// Takes in the looks of the first slots. Of a photo in bands, the middle one speaks.
+    pub fn note(&mut self, looks: &[Look]) -> Result<()> {
+        let cells: Vec<Cell> = self.gpu.read(&self.looks)?;
+        let find = |(look, cells): (&Look, &[Cell])| {
+            let (camera, so_far) = (&look.camera, &self.fitted.photos[look.photo]);
+            let speaks = look.rows.contains(&(camera.size.y / 2));
+            let found = || Finding::of(cells, camera, &self.depths(camera), so_far);
+            let at_full_size =
+                |it: Finding| Finding { misalignment: look.shrink * it.misalignment, ..it };
+            speaks.then(|| (look.photo, found().map(at_full_size)))
+        };
+        let found: Vec<_> =
+            looks.par_iter().zip(cells.par_chunks(CELLS)).filter_map(find).collect();
+        found.into_iter().for_each(|(photo, it)| self.findings[photo] = it);
+        Ok(())
+    }
+
+    fn depths(&self, camera: &Camera) -> Vec<f64> {
+        let depths = nearest_depths(&camera.resized(grid::SIZE), &self.points);
+        depths.into_iter().map(|it| it.map_or(self.distance, |it| it.0)).collect()
+    }
+
+    /// Ends a pass. `cameras` are as it drew them.
+    pub fn correct(&mut self, remit: &Remit, cameras: &[Camera]) {
+        let findings = std::mem::replace(&mut self.findings, vec![None; cameras.len()]);
+        let (mut fitted, found) = (self.fitted.clone(), || findings.iter().flatten());
+        let usual = found().map(|it| it.log_gain).sum::<DVec3>() / found().count().max(1) as f64;
+        let unevenness =
+            quantile(found().map(|it| (it.log_gain - usual).abs().max_element()), 0.75);
+        let vignetting = found().map(|it| it.vignetting).sum::<DVec2>();
+        let vignetting = vignetting.x / (vignetting.y + 1.0);
+        let misalignment = quantile(found().map(|it| it.misalignment), 0.75);
+        let is_off = |it: &Finding| {
+            it.misalignment > MISALIGNED && it.explained > super::tune("EXPL", EXPLAINED)
+        };
+        let explained = [0.5, 0.75, 1.0].map(|q| quantile(found().map(|it| it.explained), q));
+        let is_uneven = unevenness > super::tune("UNEVEN", UNEVEN) || vignetting < -VIGNETTED;
+        fitted.needs_exposure |= remit.judges_exposure && is_uneven;
+        fitted.needs_poses |=
+            remit.judges_poses && 4 * found().filter(|it| is_off(it)).count() > found().count();
+
+        let (pace, [log_gain, pixels]) = (PACE * remit.warmth, remit.strides);
+        let fits_exposure = remit.exposure || fitted.needs_exposure;
+        for (photo, found) in fitted.photos.iter_mut().zip(&findings) {
+            let Some(found) = found else { continue };
+            if fits_exposure {
+                photo.log_gain += (pace * (found.log_gain - usual)).clamp_length_max(log_gain);
+            }
+            // Moving a good pose by its noise only does harm.
+            if fitted.needs_poses || remit.poses && (photo.is_moved() || is_off(found)) {
+                let pace =
+                    (pace * super::tune("PPACE", 1.0)).min(pixels / (found.misalignment + 1e-9));
+                let [shift, turn] = &mut photo.momentum;
+                let kept = if turn.dot(found.turn) > 0.0 {
+                    super::tune("MOM", MOMENTUM) * remit.warmth
+                } else {
+                    0.0
+                };
+                (*shift, *turn) =
+                    (kept * *shift + pace * found.shift, kept * *turn + pace * found.turn);
+                photo.shift += *shift;
+                photo.turn += *turn;
+            }
+        }
+        if fits_exposure {
+            fitted.vignetting =
+                (fitted.vignetting + super::tune("VIG", 1.0) * pace * vignetting).clamp(-0.8, 0.0);
+            // Or the model would take on a tint.
+            let mean =
+                fitted.photos.iter().map(|it| it.log_gain).sum::<DVec3>() / cameras.len() as f64;
+            fitted.photos.iter_mut().for_each(|it| it.log_gain -= mean);
+        }
+        if remit.passers_by {
+            fitted.photos.par_iter_mut().enumerate().for_each(|(index, photo)| {
+                photo.veil = veil_of(index, cameras, &findings, || self.depths(&cameras[index]));
+            });
+        }
+        if super::tune("DUMP", 0.0) > 0.0 {
+            let cells: Vec<u32> = fitted
+                .photos
+                .iter()
+                .map(|it| it.veil.unwrap_or_default().0.iter().map(|it| it.count_ones()).sum())
+                .collect();
+            eprintln!(
+                "pass: uneven {unevenness:.3} vig {vignetting:.3} -> {:.3} misal {misalignment:.3} expl {explained:.4?} veiled {} cells {}",
+                fitted.vignetting,
+                fitted.veiled_photos(),
+                cells.iter().sum::<u32>()
+            );
+        }
+        self.set(fitted);
+    }
+}

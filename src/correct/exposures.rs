@@ -1,0 +1,166 @@
+//! The exposures that a run fitted, and from those the exposure of a photo that it never saw: by
+//! its EXIF and by kriging over the nearest cameras, and never by its pixels.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use exif::{In, Tag, Value};
+use glam::DVec3;
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::fitted::Fitted;
+use crate::camera::{Camera, Exposure, Extent};
+use crate::dataset::View;
+use crate::io;
+use crate::statistics::sample;
+
+const FORMAT: u32 = 1;
+const NEAREST: usize = 8;
+/// Lengths of correlation and nuggets. Those that best predict each known photo from the others
+/// are used.
+const LENGTHS: [f64; 4] = [0.25, 0.5, 1.0, 3.0];
+const NUGGETS: [f64; 4] = [0.02, 0.2, 2.0, 100.0];
+const MOST_TRIALS: usize = 200;
+
+/// A run's `exposures.json`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Exposures {
+    format: u32,
+    vignetting: f64,
+    /// By the views' names.
+    gains: BTreeMap<String, DVec3>,
+}
+
+impl Exposures {
+    /// None if nothing was fitted.
+    pub fn of<'a>(fitted: &Fitted, views: impl Iterator<Item = &'a View>) -> Option<Self> {
+        fitted.photos.iter().find(|it| it.log_gain != DVec3::ZERO)?;
+        let gains =
+            views.zip(&fitted.photos).map(|(view, it)| (view.name.clone(), it.log_gain.exp()));
+        Some(Self { format: FORMAT, vignetting: fitted.vignetting, gains: gains.collect() })
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let (it, path): (Self, _) = (io::read_json(path)?, path.display());
+        ensure!(it.format <= FORMAT, "{path} has format version {}: upgrade gausplat", it.format);
+        let is_sound = it.gains.values().all(|it| it.min_element() > 0.0 && it.max_element() < 1e6);
+        ensure!(is_sound && it.vignetting.abs() < 1.0, "{path} holds an impossible exposure");
+        Ok(it)
+    }
+
+    /// `views` include those that were fitted.
+    pub fn predictor(&self, views: &[&View]) -> Predictor {
+        let known =
+            |view: &&View| Some((view.camera, self.gains.get(&view.name)?.ln(), light(view)));
+        Predictor::new(self.clone(), views.par_iter().filter_map(known).collect())
+    }
+}
+
+/// The log of the light that the camera let in, by its EXIF.
+fn light(view: &View) -> Option<f64> {
+    let mut file = BufReader::new(File::open(view.path()?).ok()?);
+    let exif = exif::Reader::new().read_from_container(&mut file).ok()?;
+    let number = |tag| match &exif.get_field(tag, In::PRIMARY)?.value {
+        Value::Rational(numbers) => Some(numbers.first()?.to_f64()),
+        whole => whole.get_uint(0).map(f64::from),
+    };
+    let [iso, aperture] = [Tag::PhotographicSensitivity, Tag::FNumber]
+        .map(|tag| number(tag).filter(|&it| it > 0.0).unwrap_or(1.0));
+    Some((number(Tag::ExposureTime)? * iso / aperture.powi(2)).ln()).filter(|it| it.is_finite())
+}
+
+pub struct Predictor {
+    exposures: Exposures,
+    /// The log gain rises by `slope` for each unit of light over the mean.
+    mean_light: f64,
+    slope: f64,
+    /// What the light leaves of each log gain.
+    residuals: Vec<(Camera, DVec3)>,
+    radius: f64,
+    /// The length of correlation and the nugget.
+    kernel: [f64; 2],
+}
+
+impl Predictor {
+    fn new(exposures: Exposures, known: Vec<(Camera, DVec3, Option<f64>)>) -> Self {
+        let lit = || known.iter().filter_map(|it| Some((it.2?, it.1.element_sum() / 3.0)));
+        let mean_light = lit().map(|it| it.0).sum::<f64>() / lit().count().max(1) as f64;
+        let covariance: f64 = lit().map(|(light, gain)| (light - mean_light) * gain).sum();
+        let variance: f64 = lit().map(|it| (it.0 - mean_light).powi(2)).sum();
+        let positions: Vec<_> = known.iter().map(|it| it.0.position).collect();
+        let mut it = Self {
+            exposures,
+            mean_light,
+            slope: (covariance / (variance + 1e-3)).clamp(0.0, 1.0),
+            residuals: Vec::new(),
+            radius: Extent::of(&positions).radius,
+            kernel: [1.0; 2],
+        };
+        it.residuals =
+            known.iter().map(|known| (known.0, known.1 - it.by_light(known.2))).collect();
+
+        let trials: Vec<_> = sample(&it.residuals, MOST_TRIALS).collect();
+        let trials: Vec<_> = trials.par_iter().map(|own| (own, it.nearest(&own.0, 1))).collect();
+        let error = |kernel| {
+            let errors = trials.iter().map(|(own, near)| it.krige(&own.0, near, kernel) - own.1);
+            (errors.map(DVec3::length_squared).sum::<f64>(), kernel)
+        };
+        let kernels = LENGTHS.iter().flat_map(|&length| NUGGETS.map(|nugget| [length, nugget]));
+        let best = kernels.map(error).min_by(|a, b| a.0.total_cmp(&b.0));
+        Self { kernel: best.map_or(it.kernel, |best| best.1), ..it }
+    }
+
+    /// Its own if it was fitted.
+    pub fn exposure(&self, view: &View) -> Exposure {
+        let predicted = || {
+            let residual = self.krige(&view.camera, &self.nearest(&view.camera, 0), self.kernel);
+            (residual + self.by_light(light(view))).exp()
+        };
+        let gain = self.exposures.gains.get(&view.name).copied().unwrap_or_else(predicted);
+        Exposure::balanced(gain.as_vec3(), self.exposures.vignetting as f32)
+    }
+
+    fn by_light(&self, light: Option<f64>) -> f64 {
+        light.map_or(0.0, |it| self.slope * (it - self.mean_light))
+    }
+
+    /// Automatic exposure follows where a camera stands and which way it looks.
+    fn distance(&self, a: &Camera, b: &Camera) -> f64 {
+        (a.position.distance(b.position) / self.radius).hypot(a.forward().distance(b.forward()))
+    }
+
+    fn nearest(&self, camera: &Camera, skipped: usize) -> Vec<(Camera, DVec3)> {
+        let mut all: Vec<_> =
+            self.residuals.iter().map(|it| (self.distance(camera, &it.0), it)).collect();
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        all.into_iter().skip(skipped).take(NEAREST).map(|it| *it.1).collect()
+    }
+
+    fn krige(
+        &self,
+        camera: &Camera,
+        near: &[(Camera, DVec3)],
+        [length, nugget]: [f64; 2],
+    ) -> DVec3 {
+        let (alike, count) =
+            (|a: &Camera, b: &Camera| (-self.distance(a, b) / length).exp(), near.len());
+        let among = DMatrix::from_fn(count, count, |a, b| alike(&near[a].0, &near[b].0));
+        let to = DVector::from_fn(count, |it, _| alike(camera, &near[it].0));
+        let solver = (among + DMatrix::identity(count, count) * nugget).cholesky();
+        solver.map_or(DVec3::ZERO, |it| {
+            it.solve(&to).iter().zip(near).map(|(&weight, it)| weight * it.1).sum()
+        })
+    }
+}
+
+#[test]
+fn version_1_of_the_file_is_read() {
+    let path = crate::testing::in_repository("tests/data/exposures-v1/exposures.json");
+    let read = Exposures::read(&path).unwrap();
+    assert_eq!((read.vignetting, read.gains["b.jpg"]), (-0.125, DVec3::new(0.8, 0.8, 1.0)));
+}

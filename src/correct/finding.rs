@@ -1,0 +1,182 @@
+//! What one look at a photo finds: Gauss-Newton steps for its exposure and its pose, and the cells
+//! that neither explains.
+
+use glam::{DVec2, DVec3};
+use nalgebra::{Matrix2, Matrix2x6, Matrix6, Vector2, Vector6};
+use serde::{Deserialize, Serialize};
+
+use super::cells::{Cell, SAMPLES};
+use super::fitted::Correction;
+use super::grid::{self, CELLS, Grid};
+use crate::camera::{Camera, Exposure};
+use crate::statistics::quantile;
+
+/// Greys that are neither noise nor clipped.
+const WELL_EXPOSED: std::ops::Range<f64> = 0.05..0.9;
+const FEWEST_CELLS: usize = 16;
+/// A cell is suspect past this error and this many times the photo's median, and doubtful past a
+/// share of that.
+const SUSPECT: (f64, f64) = (0.1, 4.0);
+const DOUBTFUL: f64 = 0.55;
+/// A gleam or a shadow leaves the detail under it, and a passer-by leaves less than this likeness.
+const UNLIKE: f64 = 0.4;
+const PLAIN: f64 = 2e-5;
+/// How much detail counts in a cell's error, beside its mean colour. An early model has little.
+const DETAIL: f64 = 0.25;
+/// The variance of the error in a cell that matches as well as any can.
+const NOISE: f64 = 4e-4;
+/// In shares of the stiffness of a turn. The photos do not resist a warp of the whole scene, so a
+/// turn and a shift are pulled back to the given pose.
+const PRIORS: [f64; 2] = [1e-3, 4e-3];
+const DAMPING: f64 = 1e-2;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Finding {
+    pub log_gain: DVec3,
+    /// The step times its weight, and the weight.
+    pub vignetting: DVec2,
+    pub shift: DVec3,
+    pub turn: DVec3,
+    /// How far those two move the picture, in pixels, and the share of its error that they explain.
+    pub misalignment: f64,
+    pub explained: f64,
+    pub suspect: Grid,
+    pub doubtful: Grid,
+}
+
+/// A cell's means.
+struct Patch {
+    index: usize,
+    picture: DVec3,
+    photo: DVec3,
+    /// Of the error about its mean.
+    variance: f64,
+    /// How much of the picture's detail the photo has, from about 0 to 1.
+    likeness: f64,
+    products: Matrix2<f64>,
+    error_by_slope: Vector2<f64>,
+}
+
+fn grey(colour: DVec3) -> f64 {
+    colour.element_sum() / 3.0
+}
+
+impl Patch {
+    fn of((index, cell): (usize, &Cell)) -> Option<Self> {
+        let count = f64::from(cell.samples);
+        let [picture, photo, products] =
+            [cell.picture, cell.photo, cell.products].map(|it| it.as_dvec3() / count);
+        let error = grey(photo - picture);
+        let covariance = (cell.error_by_slope.as_dvec2() - error * cell.slope.as_dvec2()) / count;
+        let detail = f64::from(cell.squared_grey) / count - grey(picture).powi(2);
+        let shared = detail + f64::from(cell.error_by_grey) / count - error * grey(picture);
+        let is_whole = 2.0 * count >= f64::from(SAMPLES * SAMPLES);
+        (is_whole && (picture + products).is_finite()).then(|| Self {
+            index,
+            picture,
+            photo,
+            variance: (f64::from(cell.squared_error) / count - error * error).max(0.0),
+            likeness: shared / (detail + PLAIN),
+            products: Matrix2::new(products.x, products.y, products.y, products.z),
+            error_by_slope: covariance.to_array().into(),
+        })
+    }
+
+    fn is_well_exposed(&self) -> bool {
+        [self.picture, self.photo].iter().all(|&it| WELL_EXPOSED.contains(&grey(it)))
+    }
+
+    fn middle(&self, camera: &Camera) -> DVec2 {
+        (grid::place(self.index).as_dvec2() + 0.5) * camera.size.as_dvec2() / grid::SIZE.as_dvec2()
+    }
+}
+
+impl Finding {
+    /// `camera` drew the picture, with `so_far` applied, and `depths` are the cells'.
+    pub fn of(
+        cells: &[Cell],
+        camera: &Camera,
+        depths: &[f64],
+        so_far: &Correction,
+    ) -> Option<Self> {
+        let mut patches: Vec<_> = cells[..CELLS].iter().enumerate().filter_map(Patch::of).collect();
+        let lit = patches.iter().filter(|it| it.is_well_exposed());
+        let ratios = |channel| {
+            lit.clone().map(move |it| (it.photo / it.picture.max(DVec3::splat(0.01)))[channel])
+        };
+        (lit.clone().count() >= FEWEST_CELLS).then_some(())?;
+        let rough_gain = DVec3::from([0usize, 1, 2].map(|it| quantile(ratios(it), 0.5)));
+        let error = move |it: &Patch| {
+            let difference = it.photo - (rough_gain * it.picture).min(DVec3::ONE);
+            (difference.length_squared() / 3.0 + super::tune("DETAIL", DETAIL) * it.variance).sqrt()
+        };
+        let limit = super::tune("SUS0", SUSPECT.0)
+            .max(super::tune("SUS1", SUSPECT.1) * quantile(patches.iter().map(error), 0.5));
+        let past = |limit| patches.iter().filter(move |it| error(it) > limit);
+        let suspect: Grid = past(limit)
+            .filter(|it| it.likeness < super::tune("UNLIKE", UNLIKE))
+            .map(|it| it.index)
+            .collect();
+        let doubtful = past(DOUBTFUL * limit).map(|it| it.index).collect();
+
+        patches.retain(|it| !suspect.has(it.index) && !so_far.is_veiled(it.index));
+        let (log_gain, vignetting) = exposure_step(&patches, camera);
+        let (shift, turn, [misalignment, explained]) =
+            pose_step(&patches, camera, depths, so_far).unwrap_or_default();
+        let found =
+            Self { log_gain, vignetting, shift, turn, misalignment, explained, suspect, doubtful };
+        ((log_gain + shift + turn).is_finite()
+            && (vignetting + misalignment + explained).is_finite())
+        .then_some(found)
+    }
+}
+
+fn exposure_step(patches: &[Patch], camera: &Camera) -> (DVec3, DVec2) {
+    let lit = || patches.iter().filter(|it| it.is_well_exposed());
+    let total = |of: fn(&Patch) -> DVec3| lit().map(of).sum::<DVec3>() + 0.1;
+    let gain = total(|it| it.photo) / total(|it| it.picture);
+    let radius = |it: &Patch| Exposure::squared_radius(it.middle(camera), camera.size);
+    let usual = lit().map(radius).sum::<f64>() / lit().count().max(1) as f64;
+    let normal = |it: &Patch| {
+        let lever = grey(gain * it.picture) * (radius(it) - usual);
+        lever * DVec2::new(grey(it.photo - gain * it.picture), lever)
+    };
+    (gain.ln(), lit().map(normal).sum())
+}
+
+/// Direct alignment (Lucas and Kanade 1981) over the six degrees of freedom of a camera.
+fn pose_step(
+    patches: &[Patch],
+    camera: &Camera,
+    depths: &[f64],
+    so_far: &Correction,
+) -> Option<(DVec3, DVec3, [f64; 2])> {
+    // Shifts count in usual depths, so that they move the picture about as turns do.
+    let usual = quantile(patches.iter().map(|it| depths[it.index]), 0.5);
+    let flow = |it: &Patch| {
+        let DVec2 { x, y } = (it.middle(camera) - camera.centre) / camera.focal;
+        let near = (usual / depths[it.index]).min(5.0);
+        let across = [x * y, -1.0 - x * x, y, -near, 0.0, x * near];
+        let down = [1.0 + y * y, -x * y, -x, 0.0, -near, y * near];
+        Matrix2x6::from_fn(|row, it| [across, down][row][it] * camera.focal[row])
+    };
+    let (mut stiffness, mut pull) = (Matrix6::zeros(), Vector6::zeros());
+    for patch in patches {
+        let (flow, weight) = (flow(patch), 1.0 / (patch.variance + NOISE));
+        stiffness += weight * flow.transpose() * patch.products * flow;
+        pull -= weight * flow.transpose() * patch.error_by_slope;
+    }
+    let unit = (stiffness[(0, 0)] + stiffness[(1, 1)]) / 2.0;
+    let moved = [so_far.turn, so_far.shift / usual].map(|it| camera.rotation * it);
+    for axis in 0..6 {
+        stiffness[(axis, axis)] += unit * (super::tune("PRIOR", 1.0) * PRIORS[axis / 3] + DAMPING);
+        pull[axis] -=
+            unit * super::tune("PRIOR", 1.0) * PRIORS[axis / 3] * moved[axis / 3][axis % 3];
+    }
+    let step = stiffness.cholesky()?.solve(&pull);
+    let squares: f64 = patches.iter().map(|it| (flow(it) * step).norm_squared()).sum();
+    let count = patches.len() as f64;
+    let [turn, shift] = [0, 3]
+        .map(|first| camera.rotation.transpose() * DVec3::from_slice(&step.as_slice()[first..]));
+    Some((shift * usual, turn, [(squares / count).sqrt(), step.dot(&pull) / count]))
+}

@@ -1,0 +1,65 @@
+//! The corrections so far.
+
+use glam::{DMat3, DQuat, DVec3};
+use serde::{Deserialize, Serialize};
+
+use super::grid::Grid;
+use crate::camera::{Camera, Exposure};
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Correction {
+    pub log_gain: DVec3,
+    pub shift: DVec3,
+    pub turn: DVec3,
+    /// The last step of those two.
+    pub momentum: [DVec3; 2],
+    /// The cells that are not trained on, if any.
+    pub veil: Option<Grid>,
+}
+
+impl Correction {
+    pub fn is_veiled(&self, cell: usize) -> bool {
+        self.veil.is_some_and(|it| it.has(cell))
+    }
+
+    pub fn is_moved(&self) -> bool {
+        self.turn != DVec3::ZERO
+    }
+
+    pub fn posed(&self, camera: &Camera) -> Camera {
+        let rotation = camera.rotation * DMat3::from_quat(DQuat::from_scaled_axis(-self.turn));
+        Camera { rotation, position: camera.position + self.shift, ..*camera }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Fitted {
+    pub photos: Vec<Correction>,
+    pub vignetting: f64,
+    /// What the capture turned out to need.
+    pub needs_exposure: bool,
+    pub needs_poses: bool,
+}
+
+impl Fitted {
+    /// Those of some photos, in that order, to be kept as they are. One that has none gets none.
+    pub fn of(&self, photos: impl Iterator<Item = Option<usize>>) -> Self {
+        let find = |photo: Option<usize>| self.photos.get(photo?).copied();
+        let photos = photos.map(|it| find(it).unwrap_or_default()).collect();
+        Self { photos, vignetting: self.vignetting, ..Self::default() }
+    }
+
+    pub fn exposure(&self, photo: usize) -> Exposure {
+        let gain = self.photos[photo].log_gain.exp().as_vec3();
+        Exposure::balanced(gain, self.vignetting as f32)
+    }
+
+    /// Whether exposures, poses and passers-by were found to need correcting.
+    pub fn faults(&self) -> [bool; 3] {
+        [self.needs_exposure, self.needs_poses, self.veiled_photos() > 0]
+    }
+
+    pub fn veiled_photos(&self) -> usize {
+        self.photos.iter().filter(|it| it.veil.is_some()).count()
+    }
+}
