@@ -17,8 +17,10 @@ const GAP: f64 = 0.03;
 const RANGE: f64 = 2.5;
 /// An island with more than this share of the splats is a thing.
 const LARGEST: f64 = 0.002;
-/// Blame for each pixel covered. A trained splat's is near zero.
-const GUILTY: f32 = 0.03;
+/// If the photos are the picture without a splat, its blame is twice its change. A trained splat's
+/// is near zero, but for noise, which decides for any that changes less for each pixel covered.
+const GUILTY: f32 = 1.5;
+const STRIKING: f32 = 0.02;
 /// Fewer cameras than this cannot tell where an island is.
 const WITNESSES: usize = 3;
 /// One floater may hide another.
@@ -43,12 +45,11 @@ pub fn remove_floaters(splats: &mut Splats, mut judge: Option<&mut Judge>) -> Re
             let witnesses = cameras
                 .iter()
                 .filter(|it| it.sees(splats.rows[island[0]].place(splats.origin)).is_some());
-            witnesses.count() < WITNESSES
-                || total(|it| it.blame) > 0.1 * (*T_GUILTY) * total(|it| it.cover)
+            witnesses.count() < WITNESSES || total(|it| it.blame) > total(|it| it.change)
         };
         let is_guilty = |&splat: &usize| {
             let Influence { change, blame, cover, .. } = influence[splat];
-            blame > change && blame > (*T_GUILTY) * cover
+            blame > GUILTY * change && change > STRIKING * cover
         };
         let floaters: Vec<_> = islands
             .drain(..)
@@ -83,15 +84,9 @@ fn small_islands(splats: &Splats, cameras: &[Camera]) -> Vec<Vec<usize>> {
     let all: Vec<_> = (0..splats.len()).collect();
     let is_small = |it: &Vec<usize>| it.len() as f64 <= LARGEST * all.len() as f64;
     let is_near =
-        |it: &Vec<usize>| distance(splats.rows[it[0]].place(splats.origin)) < (*T_RANGE) * usual;
-    islands(&splats.rows, &all, ((*T_GAP) * usual) as f32)
+        |it: &Vec<usize>| distance(splats.rows[it[0]].place(splats.origin)) < RANGE * usual;
+    islands(&splats.rows, &all, (GAP * usual) as f32)
         .into_par_iter()
         .filter(|it| is_small(it) && is_near(it))
         .collect()
 }
-static T_GAP: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("F_GAP", GAP.into()) as f64);
-static T_GUILTY: std::sync::LazyLock<f32> =
-    std::sync::LazyLock::new(|| crate::correct::tune("F_GUILTY", GUILTY.into()) as f32);
-static T_RANGE: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("F_RANGE", RANGE.into()) as f64);

@@ -7,8 +7,8 @@ use super::judge::Judge;
 use crate::picture::squared_error;
 use crate::splats::Splats;
 
-/// The squared error may grow by this share, which is a tenth of a decibel.
-const GROWTH: f64 = 0.023;
+/// The squared error may grow by this share, which is just under a tenth of a decibel.
+const GROWTH: f64 = 0.02;
 /// That of 30 dB, for when there are no photos to measure it by.
 const USUAL_ERROR: f64 = 1e-3;
 /// Of two splats that stand in for each other, either seems idle, so they go in stages.
@@ -24,12 +24,12 @@ pub fn remove_invisible(splats: &mut Splats) -> usize {
 
 /// Takes the least missed first, until a few views have changed by as much as is allowed.
 pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
-    let (before, allowed) = (splats.len(), (*T_GROWTH) * judge.error()?.unwrap_or(USUAL_ERROR));
+    let (before, allowed) = (splats.len(), GROWTH * judge.error()?.unwrap_or(USUAL_ERROR));
     let samples = 3.0 * judge.evidence.cameras.iter().map(|it| it.pixels() as f64).sum::<f64>();
     let (originals, mut spent) = (judge.trial_pictures()?, 0.0);
     for goal in STAGES.map(|share| share * allowed) {
         let mut ranked: Vec<_> =
-            judge.influence()?.iter().map(|it| f64::from(it.change) / samples).zip(0..).collect();
+            judge.changes()?.into_iter().map(|it| f64::from(it) / samples).zip(0..).collect();
         ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
         // Changes add up to more than their sum, by a factor that the tries find.
         let (mut allowance, mut best) = (0.6 * (goal - spent), None);
@@ -62,5 +62,3 @@ pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
     }
     Ok(before - splats.len())
 }
-static T_GROWTH: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("I_GROWTH", GROWTH.into()) as f64);

@@ -1,15 +1,16 @@
 //! A model on the GPU, before the cameras and photos that it is judged by.
 
 use anyhow::{Result, ensure};
-use glam::Vec3;
+use glam::{DMat3, EulerRot, UVec2, Vec3};
 use image::RgbImage;
 use rayon::prelude::*;
 
 use super::influence::{Backdrop, Influence, Probe, Prober};
-use crate::camera::Camera;
+use crate::camera::{Camera, Exposure};
 use crate::dataset::{Photo, View, decoders};
 use crate::gpu::Gpu;
 use crate::picture;
+use crate::random::Random;
 use crate::render::{GpuSplats, Paint, Renderer};
 use crate::splats::{Splat, Splats};
 use crate::statistics::sample;
@@ -19,6 +20,9 @@ const MOST_PIXELS: usize = 1_500_000;
 const MOST_PHOTO_PIXELS: usize = 400_000_000;
 /// The views on which a change is tried out.
 const TRIALS: usize = 8;
+/// How far a stray view steps aside, in distances from the subject, and turns, in radians.
+const STRAY_STEP: f64 = 0.5;
+const STRAY_TURN: f64 = 0.8;
 
 pub struct Evidence {
     pub cameras: Vec<Camera>,
@@ -32,14 +36,48 @@ fn shrinkage(camera: &Camera) -> f64 {
     (camera.pixels() as f64 / MOST_PIXELS as f64).sqrt()
 }
 
+/// The photo at the model's own exposure.
+fn neutral(mut photo: Photo, size: UVec2, exposure: Exposure) -> Photo {
+    if exposure != Exposure::NEUTRAL {
+        for (texel, index) in photo.texels.iter_mut().zip(0..) {
+            let gain = exposure.at(UVec2::new(index % size.x, index / size.x), size);
+            (0..3).for_each(|it| texel[it] = (f32::from(texel[it]) / gain[it]).round() as u8);
+        }
+    }
+    photo
+}
+
+/// Views near the cameras that no photo was taken from, as a visitor would find them.
+fn strays(cameras: &[Camera], distance: f64) -> Vec<Camera> {
+    let mut random = Random::new(&[]);
+    let stray = |camera: &Camera| {
+        let [side, yaw, pitch] = [(); 3].map(|()| random.between(-1.0, 1.0));
+        let turn =
+            DMat3::from_euler(EulerRot::XYZ, STRAY_TURN * pitch / 2.0, STRAY_TURN * yaw, 0.0);
+        let position = camera.position + STRAY_STEP * distance * side * camera.rotation.row(0);
+        Camera { position, rotation: turn * camera.rotation, ..camera.shrunk(2.0) }
+    };
+    cameras.iter().map(stray).collect()
+}
+
 impl Evidence {
-    pub fn new(cameras: &[Camera], views: &[View], background: Option<Vec3>) -> Result<Self> {
+    pub fn new(
+        cameras: &[Camera],
+        views: &[View],
+        background: Option<Vec3>,
+        exposure: impl Fn(&View) -> Exposure + Sync,
+    ) -> Result<Self> {
         let views: Vec<_> =
             views.iter().map(|it| it.clone().downscaled(shrinkage(&it.camera))).collect();
         let pixels = views.iter().map(|it| it.camera.pixels()).max().unwrap_or(1);
         let views: Vec<_> = sample(&views, MOST_PHOTO_PIXELS / pixels).collect();
         let load = || {
-            views.par_iter().filter_map(|it| Some((it.camera, it.load().ok()?))).collect::<Vec<_>>()
+            views
+                .par_iter()
+                .filter_map(|it| {
+                    Some((it.camera, neutral(it.load().ok()?, it.camera.size, exposure(it))))
+                })
+                .collect::<Vec<_>>()
         };
         let photos = decoders(views.iter().map(|it| it.stored_size))?.install(load);
         let background = background.filter(|_| !photos.iter().any(|it| it.1.has_transparency()));
@@ -64,6 +102,7 @@ pub struct Judge<'a> {
     renderer: Renderer,
     prober: Prober,
     pub evidence: &'a Evidence,
+    strays: Vec<Camera>,
     report: Box<dyn FnMut(usize, usize) + 'a>,
 }
 
@@ -79,12 +118,13 @@ impl<'a> Judge<'a> {
         ensure!(splats.len() <= most, "{} can judge {most} splats at most", gpu.name());
         let cameras = evidence.cameras.iter().chain(evidence.photos.iter().map(|it| &it.0));
         let pixels = cameras.map(Camera::pixels).max().unwrap_or(1);
-        let renderer =
-            Renderer::sized(gpu, splats, splats.orbit(&evidence.cameras).extent(), pixels)?;
+        let orbit = splats.orbit(&evidence.cameras);
+        let renderer = Renderer::sized(gpu, splats, orbit.extent(), pixels)?;
+        let strays = strays(&evidence.cameras, orbit.distance);
         let (colour, alpha) =
             (evidence.background.unwrap_or_default().into(), evidence.background.is_none().into());
         let prober = Prober::new(gpu, splats.len(), pixels, Backdrop { colour, alpha })?;
-        Ok(Self { gpu, renderer, prober, evidence, report: Box::new(report) })
+        Ok(Self { gpu, renderer, prober, evidence, strays, report: Box::new(report) })
     }
 
     /// Judges these from now on, which are no more than the first.
@@ -100,6 +140,13 @@ impl<'a> Judge<'a> {
         )
     }
 
+    /// Its `change`, in every camera and in as many smaller views away from them.
+    pub fn changes(&mut self) -> Result<Vec<f32>> {
+        let cameras = [&self.evidence.cameras[..], &self.strays].concat();
+        let influence = self.probe(cameras.iter().map(|it| (it, None)), &[Probe::Change])?;
+        Ok(influence.iter().map(|it| it.change).collect())
+    }
+
     /// All of it, in the photos alone.
     pub fn influence_on_photos(&mut self) -> Result<Vec<Influence>> {
         self.probe(
@@ -108,9 +155,9 @@ impl<'a> Judge<'a> {
         )
     }
 
-    fn probe(
+    fn probe<'b>(
         &mut self,
-        views: impl ExactSizeIterator<Item = (&'a Camera, Option<&'a Photo>)>,
+        views: impl ExactSizeIterator<Item = (&'b Camera, Option<&'b Photo>)>,
         probes: &[Probe],
     ) -> Result<Vec<Influence>> {
         let (Renderer { model, pipeline, settings, .. }, total) = (&mut self.renderer, views.len());

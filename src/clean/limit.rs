@@ -24,7 +24,7 @@ floaters.clearing = 0.0
 ";
 
 pub fn reduce(splats: &mut Splats, most: usize, judge: &mut Judge) -> Result<()> {
-    let mut ranked: Vec<_> = judge.influence()?.iter().map(|it| it.change).zip(0..).collect();
+    let mut ranked: Vec<_> = judge.changes()?.into_iter().zip(0..).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
     ranked.truncate((DROPPED * splats.len().saturating_sub(most) as f64) as usize);
     splats.remove(ranked.into_iter().map(|it| it.1));

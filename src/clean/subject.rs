@@ -46,7 +46,7 @@ fn circled(splats: &Splats, cameras: &[Camera], influence: &[Influence]) -> Resu
     let place = |splat: usize| (splats.rows[splat].place(splats.origin) - target) / distance;
     let faced = |splat: usize| {
         let faces = |it: &&&Camera| it.sees(target + place(splat) * distance).is_some();
-        if place(splat).length() < (*T_RANGE) {
+        if place(splat).length() < RANGE {
             some.iter().filter(faces).count() as f64 / some.len() as f64
         } else {
             0.0
@@ -54,24 +54,24 @@ fn circled(splats: &Splats, cameras: &[Camera], influence: &[Influence]) -> Resu
     };
     let faced: Vec<_> = (0..splats.len()).into_par_iter().map(faced).collect();
 
-    let around = (0..splats.len()).filter(|&it| faced[it] > 0.0 && faced[it] < (*T_AROUND));
+    let around = (0..splats.len()).filter(|&it| faced[it] > 0.0 && faced[it] < AROUND);
     let around: Vec<_> = around.map(|it| (place(it), f64::from(influence[it].cover))).collect();
     let ground = ground(&around, upward(cameras));
     let is_clear =
         |splat: usize| ground.is_none_or(|plane| plane.dot(place(splat).extend(1.0)) > 0.0);
     let members: Vec<_> =
-        (0..splats.len()).filter(|&it| faced[it] >= (*T_GLIMPSED) && is_clear(it)).collect();
+        (0..splats.len()).filter(|&it| faced[it] >= GLIMPSED && is_clear(it)).collect();
 
     // Large splats would bridge the gap to the surroundings.
     let size = |splat: usize| {
         f64::from(glam::Vec3::from(splats.rows[splat].log_scale).max_element().exp()) / distance
     };
-    let members: Vec<_> = members.into_iter().filter(|&it| size(it) < 8.0 * (*T_GAP)).collect();
+    let members: Vec<_> = members.into_iter().filter(|&it| size(it) < 8.0 * GAP).collect();
     let total = |island: &[usize], of: &dyn Fn(usize) -> f64| {
         island.iter().map(|&it| f64::from(influence[it].cover) * of(it)).sum::<f64>()
     };
-    let mut islands = islands(&splats.rows, &members, ((*T_GAP) * distance) as f32);
-    islands.retain(|it| total(it, &|splat| faced[splat]) > (*T_CIRCLED) * total(it, &|_| 1.0));
+    let mut islands = islands(&splats.rows, &members, (GAP * distance) as f32);
+    islands.retain(|it| total(it, &|splat| faced[splat]) > CIRCLED * total(it, &|_| 1.0));
     let most = islands.iter().map(|it| total(it, &|_| 1.0)).fold(0.0, f64::max);
     islands.retain(|it| total(it, &|_| 1.0) > 0.05 * most);
     let mut kept = islands.concat();
@@ -90,24 +90,11 @@ fn ground(points: &[(DVec3, f64)], up: DVec3) -> Option<DVec4> {
         let [a, b, c] = [(); 3].map(|()| points[random.below(points.len())].0);
         let normal = (b - a).cross(c - a).try_normalize()?;
         let normal = normal * normal.dot(up).signum();
-        Some((held(normal.extend(-normal.dot(a)), (*T_LAYER)), normal.extend(-normal.dot(a))))
+        Some((held(normal.extend(-normal.dot(a)), LAYER), normal.extend(-normal.dot(a))))
     };
     let (_, plane) =
         (0..points.len().min(1500)).filter_map(guess).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let near =
-        points.iter().map(|it| height(plane, it.0).abs()).filter(|it| *it < 4.0 * (*T_LAYER));
-    let thickness = (5.0 * quantile(near, 0.5)).max(0.2 * *T_LAYER);
+    let near = points.iter().map(|it| height(plane, it.0).abs()).filter(|it| *it < 4.0 * LAYER);
+    let thickness = (5.0 * quantile(near, 0.5)).max(0.2 * LAYER);
     (held(plane, thickness) > 0.3 * held(plane, f64::MAX)).then_some(plane - DVec4::W * thickness)
 }
-static T_RANGE: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("S_RANGE", RANGE.into()) as f64);
-static T_GAP: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("S_GAP", GAP.into()) as f64);
-static T_LAYER: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("S_LAYER", LAYER.into()) as f64);
-static T_GLIMPSED: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("S_GLIMPSED", GLIMPSED.into()) as f64);
-static T_CIRCLED: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("S_CIRCLED", CIRCLED.into()) as f64);
-static T_AROUND: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| crate::correct::tune("S_AROUND", AROUND.into()) as f64);

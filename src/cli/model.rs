@@ -7,7 +7,9 @@ use anyhow::Result;
 use super::arguments::UpArg;
 use super::messages::{read_splats, tell_of, warn};
 use super::scene::SceneArgs;
+use crate::camera::Exposure;
 use crate::clean::Evidence;
+use crate::dataset::View;
 use crate::run::Provenance;
 use crate::{Background, Camera, Dataset, Splats};
 
@@ -65,7 +67,16 @@ impl Model {
             it.shrunk(size.map_or(1.0, |size| f64::from(it.size.max_element()) / size))
         };
         let background = (config.background != Some(Background::Random)).then(|| config.backdrop());
-        Evidence::new(&self.cameras.iter().map(shrunk).collect::<Vec<_>>(), &views, background)
+        let fitted = or_warn(self.provenance.exposures());
+        let predictor = fitted.map(|it| it.predictor(&views.iter().collect::<Vec<_>>()));
+        let exposure =
+            |view: &View| predictor.as_ref().map_or(Exposure::NEUTRAL, |it| it.exposure(view));
+        Evidence::new(
+            &self.cameras.iter().map(shrunk).collect::<Vec<_>>(),
+            &views,
+            background,
+            exposure,
+        )
     }
 }
 

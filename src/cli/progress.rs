@@ -80,6 +80,8 @@ struct Pace(Option<(Instant, usize)>);
 
 impl Pace {
     fn rate(&mut self, now: Instant, done: usize) -> Option<f64> {
+        // Work that goes round again starts afresh.
+        self.0.take_if(|it| done <= it.1);
         let (then, before) = *self.0.get_or_insert((now, done));
         (done > before).then(|| (done - before) as f64 / (now - then).as_secs_f64())
     }

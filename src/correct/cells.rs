@@ -7,9 +7,10 @@ use crate::loss::{Texels, cover, level};
 
 /// Along each side of a cell.
 pub const SAMPLES: u32 = 8;
+pub const OPAQUE: f32 = 0.7;
 pub const CELL_WORDS: usize = 20;
 
-/// Sums over the samples where the photo is opaque. The error is the photo's grey less the
+/// Sums over the samples where both are opaque. The error is the photo's grey less the
 /// picture's, and the grey and its slope are the picture's.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -82,7 +83,7 @@ fn sum_cell(
             whole_y >= how.top + how.reach && whole_y + how.reach < how.top + how.height;
         if is_in_rows && x >= how.reach && x + how.reach < how.width {
             let pixel = ((whole_y - how.top) * how.width + x) as usize;
-            if cover(photo, pixel, is_deep) == 255 {
+            if cover(photo, pixel, is_deep) == 255 && picture[pixel].w() >= OPAQUE {
                 let offset = vec2((2 * x + 1) as f32, (2 * whole_y + 1) as f32) - size;
                 let radius = offset.dot(offset) / size.dot(size);
                 let gain = how.gain.get().times(1.0f32 + how.vignetting * radius);

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use glam::{UVec2, Vec2, Vec3, Vec4};
 
-use super::cells::{CELL_WORDS, Cell, SAMPLES, Sampling, sum_cells};
+use super::cells::{CELL_WORDS, Cell, OPAQUE, SAMPLES, Sampling, sum_cells};
 use super::grid::{self, CELLS, Grid, SIDE};
 use super::veil::veil_into;
 use crate::camera::Exposure;
@@ -39,7 +39,11 @@ pub fn cells(gpu: &Gpu) -> Result<()> {
             let step =
                 grid::place(number) * SAMPLES + UVec2::new(sample % SAMPLES, sample / SAMPLES);
             let at = (2 * step + 1) * size / (2 * SAMPLES * grid::SIZE);
-            if !(2..73).contains(&at.x) || !(12..38).contains(&at.y) || photo[index(at)][3] < 255 {
+            if !(2..73).contains(&at.x)
+                || !(12..38).contains(&at.y)
+                || photo[index(at)][3] < 255
+                || picture[index(at)][3] < OPAQUE
+            {
                 continue;
             }
             let shown = |place| {

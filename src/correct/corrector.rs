@@ -29,11 +29,9 @@ const UNEVEN: f64 = 0.075;
 const VIGNETTED: f64 = 0.15;
 /// It needs poses when a quarter are off by these pixels, and by this share of their error.
 const MISALIGNED: f64 = 0.2;
-const EXPLAINED: f64 = 0.02;
+const EXPLAINED: f64 = 0.005;
 /// The share of each step that is taken. The model moves too.
 const PACE: f64 = 0.7;
-/// A model that is blurred by bad poses shows only a part of how far off they are.
-const MOMENTUM: f64 = 0.7;
 
 /// What may be corrected after a pass.
 #[derive(Clone, Copy, Default)]
@@ -182,12 +180,8 @@ impl Corrector {
             quantile(found().map(|it| (it.log_gain - usual).abs().max_element()), 0.75);
         let vignetting = found().map(|it| it.vignetting).sum::<DVec2>();
         let vignetting = vignetting.x / (vignetting.y + 1.0);
-        let misalignment = quantile(found().map(|it| it.misalignment), 0.75);
-        let is_off = |it: &Finding| {
-            it.misalignment > MISALIGNED && it.explained > super::tune("EXPL", EXPLAINED)
-        };
-        let explained = [0.5, 0.75, 1.0].map(|q| quantile(found().map(|it| it.explained), q));
-        let is_uneven = unevenness > super::tune("UNEVEN", UNEVEN) || vignetting < -VIGNETTED;
+        let is_off = |it: &Finding| it.misalignment > MISALIGNED && it.explained > EXPLAINED;
+        let is_uneven = unevenness > UNEVEN || vignetting < -VIGNETTED;
         fitted.needs_exposure |= remit.judges_exposure && is_uneven;
         fitted.needs_poses |=
             remit.judges_poses && 4 * found().filter(|it| is_off(it)).count() > found().count();
@@ -201,45 +195,25 @@ impl Corrector {
             }
             // Moving a good pose by its noise only does harm.
             if fitted.needs_poses || remit.poses && (photo.is_moved() || is_off(found)) {
-                let pace =
-                    (pace * super::tune("PPACE", 1.0)).min(pixels / (found.misalignment + 1e-9));
-                let [shift, turn] = &mut photo.momentum;
-                let kept = if turn.dot(found.turn) > 0.0 {
-                    super::tune("MOM", MOMENTUM) * remit.warmth
-                } else {
-                    0.0
-                };
-                (*shift, *turn) =
-                    (kept * *shift + pace * found.shift, kept * *turn + pace * found.turn);
-                photo.shift += *shift;
-                photo.turn += *turn;
+                let pace = pace.min(pixels / (found.misalignment + 1e-9));
+                photo.shift += pace * found.shift;
+                photo.turn += pace * found.turn;
             }
         }
         if fits_exposure {
-            fitted.vignetting =
-                (fitted.vignetting + super::tune("VIG", 1.0) * pace * vignetting).clamp(-0.8, 0.0);
+            fitted.vignetting = (fitted.vignetting + pace * vignetting).clamp(-0.8, 0.0);
             // Or the model would take on a tint.
             let mean =
                 fitted.photos.iter().map(|it| it.log_gain).sum::<DVec3>() / cameras.len() as f64;
             fitted.photos.iter_mut().for_each(|it| it.log_gain -= mean);
         }
+        if fitted.needs_poses {
+            fitted.hold_frame(cameras);
+        }
         if remit.passers_by {
             fitted.photos.par_iter_mut().enumerate().for_each(|(index, photo)| {
                 photo.veil = veil_of(index, cameras, &findings, || self.depths(&cameras[index]));
             });
-        }
-        if super::tune("DUMP", 0.0) > 0.0 {
-            let cells: Vec<u32> = fitted
-                .photos
-                .iter()
-                .map(|it| it.veil.unwrap_or_default().0.iter().map(|it| it.count_ones()).sum())
-                .collect();
-            eprintln!(
-                "pass: uneven {unevenness:.3} vig {vignetting:.3} -> {:.3} misal {misalignment:.3} expl {explained:.4?} veiled {} cells {}",
-                fitted.vignetting,
-                fitted.veiled_photos(),
-                cells.iter().sum::<u32>()
-            );
         }
         self.set(fitted);
     }

@@ -27,7 +27,7 @@ const DETAIL: f64 = 0.25;
 const NOISE: f64 = 4e-4;
 /// In shares of the stiffness of a turn. The photos do not resist a warp of the whole scene, so a
 /// turn and a shift are pulled back to the given pose.
-const PRIORS: [f64; 2] = [1e-3, 4e-3];
+const PRIORS: [f64; 2] = [1e-3, 1e-2];
 const DAMPING: f64 = 1e-2;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -67,7 +67,11 @@ impl Patch {
         let [picture, photo, products] =
             [cell.picture, cell.photo, cell.products].map(|it| it.as_dvec3() / count);
         let error = grey(photo - picture);
-        let covariance = (cell.error_by_slope.as_dvec2() - error * cell.slope.as_dvec2()) / count;
+        // Only what varies within a cell aligns it, so that its brightness does not.
+        let slope = cell.slope.as_dvec2() / count;
+        let covariance = cell.error_by_slope.as_dvec2() / count - error * slope;
+        let products =
+            products - DVec3::new(slope.x * slope.x, slope.x * slope.y, slope.y * slope.y);
         let detail = f64::from(cell.squared_grey) / count - grey(picture).powi(2);
         let shared = detail + f64::from(cell.error_by_grey) / count - error * grey(picture);
         let is_whole = 2.0 * count >= f64::from(SAMPLES * SAMPLES);
@@ -108,15 +112,12 @@ impl Finding {
         let rough_gain = DVec3::from([0usize, 1, 2].map(|it| quantile(ratios(it), 0.5)));
         let error = move |it: &Patch| {
             let difference = it.photo - (rough_gain * it.picture).min(DVec3::ONE);
-            (difference.length_squared() / 3.0 + super::tune("DETAIL", DETAIL) * it.variance).sqrt()
+            (difference.length_squared() / 3.0 + DETAIL * it.variance).sqrt()
         };
-        let limit = super::tune("SUS0", SUSPECT.0)
-            .max(super::tune("SUS1", SUSPECT.1) * quantile(patches.iter().map(error), 0.5));
+        let limit = SUSPECT.0.max(SUSPECT.1 * quantile(patches.iter().map(error), 0.5));
         let past = |limit| patches.iter().filter(move |it| error(it) > limit);
-        let suspect: Grid = past(limit)
-            .filter(|it| it.likeness < super::tune("UNLIKE", UNLIKE))
-            .map(|it| it.index)
-            .collect();
+        let suspect: Grid =
+            past(limit).filter(|it| it.likeness < UNLIKE).map(|it| it.index).collect();
         let doubtful = past(DOUBTFUL * limit).map(|it| it.index).collect();
 
         patches.retain(|it| !suspect.has(it.index) && !so_far.is_veiled(it.index));
@@ -169,9 +170,8 @@ fn pose_step(
     let unit = (stiffness[(0, 0)] + stiffness[(1, 1)]) / 2.0;
     let moved = [so_far.turn, so_far.shift / usual].map(|it| camera.rotation * it);
     for axis in 0..6 {
-        stiffness[(axis, axis)] += unit * (super::tune("PRIOR", 1.0) * PRIORS[axis / 3] + DAMPING);
-        pull[axis] -=
-            unit * super::tune("PRIOR", 1.0) * PRIORS[axis / 3] * moved[axis / 3][axis % 3];
+        stiffness[(axis, axis)] += unit * (PRIORS[axis / 3] + DAMPING);
+        pull[axis] -= unit * PRIORS[axis / 3] * moved[axis / 3][axis % 3];
     }
     let step = stiffness.cholesky()?.solve(&pull);
     let squares: f64 = patches.iter().map(|it| (flow(it) * step).norm_squared()).sum();

@@ -11,8 +11,6 @@ pub struct Correction {
     pub log_gain: DVec3,
     pub shift: DVec3,
     pub turn: DVec3,
-    /// The last step of those two.
-    pub momentum: [DVec3; 2],
     /// The cells that are not trained on, if any.
     pub veil: Option<Grid>,
 }
@@ -47,6 +45,18 @@ impl Fitted {
         let find = |photo: Option<usize>| self.photos.get(photo?).copied();
         let photos = photos.map(|it| find(it).unwrap_or_default()).collect();
         Self { photos, vignetting: self.vignetting, ..Self::default() }
+    }
+
+    /// Takes out what all photos' moves share. The photos hardly resist that, and the model would
+    /// drift from the frame of its points and of the held-out poses.
+    pub fn hold_frame(&mut self, cameras: &[Camera]) {
+        let (both, count) = (|| self.photos.iter().zip(cameras), cameras.len() as f64);
+        let turn = both().map(|(it, camera)| camera.rotation * it.turn).sum::<DVec3>() / count;
+        let shift = both().map(|it| it.0.shift).sum::<DVec3>() / count;
+        for (photo, camera) in self.photos.iter_mut().zip(cameras) {
+            photo.turn -= camera.rotation.transpose() * turn;
+            photo.shift -= shift;
+        }
     }
 
     pub fn exposure(&self, photo: usize) -> Exposure {

@@ -15,7 +15,3 @@ pub use corrector::{Corrector, Look, Remit};
 pub use exposures::{Exposures, Predictor};
 pub use finding::Finding;
 pub use fitted::{Correction, Fitted};
-
-pub fn tune(name: &str, usual: f64) -> f64 {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
-}

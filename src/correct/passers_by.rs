@@ -26,9 +26,7 @@ pub fn veil_of(
     let mut regions = doubtful.regions();
     regions.retain(|cells| {
         let suspects = cells.iter().filter(|&&it| suspect.has(it)).count();
-        suspects
-            >= FEWEST_SUSPECTS
-                .max((super::tune("SHARE", SUSPECT_SHARE) * cells.len() as f64) as usize)
+        suspects >= FEWEST_SUSPECTS.max((SUSPECT_SHARE * cells.len() as f64) as usize)
             && cells.len() as f64 <= LARGEST * CELLS as f64
     });
     regions.first()?;
@@ -51,7 +49,7 @@ pub fn veil_of(
         });
         let (seen, doubted) =
             (doubts.clone().count() as f64, doubts.filter(|&it| it).count() as f64);
-        seen >= WITNESSES * cells.len() as f64 && doubted <= super::tune("DISSENT", DISSENT) * seen
+        seen >= WITNESSES * cells.len() as f64 && doubted <= DISSENT * seen
     });
     Some(regions.into_iter().flatten().collect::<Grid>().grown()).filter(|it| !it.is_empty())
 }

@@ -381,17 +381,3 @@ fn a_run_past_the_binding_limit_learns_as_well_and_resumes_to_the_same_bytes() {
     assert!((whole.1 - paged.1).abs() < 0.2, "{} and {}", whole.1, paged.1);
     assert!(run(540_000, &[7, 30]).2 == paged.2);
 }
-
-#[test]
-#[ignore]
-fn make_fixture() {
-    let init = in_repository("tests/data/splats/original.ply");
-    let mut it = request(
-        Path::new("/tmp/run-v3"),
-        &format!(
-            "init = {init:?}\nsteps = 4\nmax_splats = 9000\ndownscale = 16\ngrowth.every = 80"
-        ),
-    );
-    it.config.init = Some("tests/data/splats/original.ply".into());
-    train_with(it, Gpu::for_tests().with_binding_limit(540_000), |_| true).unwrap();
-}

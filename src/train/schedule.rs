@@ -14,9 +14,9 @@ const USUAL_EPOCHS: f64 = 35.0;
 /// Each densification fades every splat, so a long run must not have more of them.
 const MOST_INTERVALS: usize = 80;
 
-/// A capture is judged after this many passes, or this share of the run if that is later. Before,
-/// the model is too rough to judge by; after, it has taken on the photos' faults.
-const VERDICT: (usize, f64) = (3, 0.04);
+/// A capture is judged once this many passes and steps are over. Before, the model is too rough to
+/// judge by; later, it has taken on the photos' faults.
+const VERDICT: [usize; 2] = [3, 250];
 /// Passers-by are looked for until this share, if there were any.
 const VEILS_UNTIL: f64 = 0.6;
 
@@ -110,8 +110,7 @@ impl Schedule {
     pub fn remit(&self, step: usize, has_veils: bool) -> Remit {
         let (config, end) = (&self.config, self.end_of_pass(step));
         let (pass, passes) = (end / self.frames, self.steps / self.frames);
-        let verdict = super::super::correct::tune("VERDICT", VERDICT.0 as f64) as usize;
-        let verdict = verdict.max((VERDICT.1 * passes as f64) as usize).min(passes / 2).max(2);
+        let verdict = VERDICT[0].max(VERDICT[1].div_ceil(self.frames)).min(passes / 3).max(2);
         if pass < verdict || end >= self.steps {
             return Remit::default();
         }

@@ -4,7 +4,7 @@ use super::stage::{level_disc, random};
 use super::*;
 
 const SETTINGS: &str =
-    "--eval --steps 120 --max-splats 3000 --downscale 8 --fit-exposure --set growth.every=5";
+    "--eval --steps 300 --max-splats 3000 --downscale 8 --fit-exposure --set growth.every=20";
 
 #[test]
 fn blocks_come_near_one_run_and_a_second_call_does_only_what_is_missing() {

@@ -68,11 +68,13 @@ fn floaters_and_hidden_splats_go_and_the_subject_can_be_cut_out() {
     splats.save(desk.path("dirty.ply")).unwrap();
     assert!(desk.fails("clean dirty.ply -o ./dirty.ply").contains("--overwrite"));
     assert!(desk.says("clean dirty.ply --scene yard -o clean.ply").contains(" floaters ("));
-    assert!(count(&desk, "clean.ply", |[red, green, _]| red.min(green) > 0.9) <= 3);
+    assert!(count(&desk, "clean.ply", |[red, _, blue]| red.min(blue) > 0.9) <= 3);
+    // A few of the hidden ones show through gaps in the ball.
+    assert!(count(&desk, "clean.ply", |[red, green, _]| red.min(green) > 0.9) <= 10);
     assert!(psnr(&desk, "clean.ply") > psnr(&desk, "dirty.ply") + 10.0);
 
     desk.run("clean dirty.ply --scene yard --subject -o ball.ply");
-    let is_ball = |[red, green, _]: [f32; 3]| red > 0.5 && green < 0.1;
+    let is_ball = |[red, _, blue]: [f32; 3]| red > 0.5 && blue < 0.05;
     assert_eq!(count(&desk, "ball.ply", |it| !is_ball(it)), 0);
     assert!(10 * count(&desk, "ball.ply", is_ball) > 9 * count(&desk, "clean.ply", is_ball));
 }

@@ -112,7 +112,8 @@ fn control_points_put_a_map_with_poor_gps_in_its_place() {
     let vertices = mesh.lines().filter_map(|it| it.strip_prefix("v ")).map(vertex);
     let inner: Vec<_> = vertices.filter(|it| it.truncate().abs().max_element() < 14.0).collect();
     let is_near = |it: &&DVec3| (it.z - f64::from(ground(it.x as f32, it.y as f32))).abs() < 1.0;
-    assert!(inner.len() > 100 && 10 * inner.iter().filter(is_near).count() > 9 * inner.len());
+    let (near, all) = (inner.iter().filter(is_near).count(), inner.len());
+    assert!(all > 100 && 10 * near > 9 * all, "{near} of {all} vertices are near the ground");
     assert!((1000..=2000).contains(&mesh.lines().filter(|it| it.starts_with("f ")).count()));
 
     for (flags, cause) in [("--pixel-size 1e-6", "too large"), ("--gcp site.obj", "site.obj")] {
@@ -150,4 +151,33 @@ fn passes_hold_the_depth_and_the_normal_of_a_floor_and_replace_no_other() {
         image::open(desk.path("b/frame_0001.depth.png")).unwrap().into_luma16()[(16, 12)][0];
     assert!(depth.abs_diff(32_768) < 10 && desk.read("b/frame_0000.png") == colours);
     assert_eq!(desk.list("b").len(), 8);
+}
+
+#[test]
+fn depth_maps_guide_a_run_with_few_photos_and_points() {
+    let desk = Desk::new();
+    let camera = |x| Camera::looking_at([x, 0.0, 30.0], [0.0; 3], [0.0, 1.0, 0.0], [48, 48], 0.9);
+    desk.photograph("site", &hills(), &[-3.0, 0.0, 3.0].map(camera), DAffine3::IDENTITY);
+    let points = String::from_utf8(desk.read("site/sparse/0/points3D.txt")).unwrap();
+    let few: String = points.split_inclusive('\n').step_by(43).collect();
+    desk.write("site/sparse/0/points3D.txt", few);
+    hills().save(desk.path("truth.ply")).unwrap();
+    let depths = |model: &str| {
+        desk.run(&format!("render {model} --scene site --passes depth --format exr -o passes"));
+        let path = desk.path("passes/01.depth.exr");
+        let layer = exr::prelude::read_first_flat_layer_from_file(path).unwrap().layer_data;
+        layer.channel_data.list[0].sample_data.values_as_f32().collect::<Vec<_>>()
+    };
+    let truth = depths("truth.ply");
+    for name in desk.list("passes") {
+        let map = desk.read(&format!("passes/{name}"));
+        desk.write(&format!("depths/{}", name.replace(".depth", "")), map);
+    }
+    let error = |flags: &str| {
+        desk.run(&format!("train site -o run --overwrite --steps 150 --max-splats 2000 {flags}"));
+        let errors = depths("run/splats.ply").into_iter().zip(&truth).map(|it| (it.0 - it.1).abs());
+        errors.sum::<f32>() / truth.len() as f32
+    };
+    let (plain, guided) = (error(""), error("--depths depths"));
+    assert!(guided < 0.7 * plain, "{guided} against {plain}");
 }
