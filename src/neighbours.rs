@@ -3,7 +3,7 @@
 use glam::Vec3;
 use rayon::prelude::*;
 
-use crate::splats::bounds;
+use crate::statistics::bounds;
 
 const NEIGHBOURS: usize = 3;
 /// Parts of the tree up to this size are searched point by point.

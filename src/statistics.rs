@@ -1,6 +1,6 @@
-//! Summaries of many values that strays do not upset.
+//! Summaries of many values.
 
-use glam::DVec3;
+use glam::{DVec3, Vec3};
 
 /// At most `most` of `items`, evenly spread.
 pub fn sample<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
@@ -19,4 +19,11 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 
 pub fn median_point(points: &[DVec3]) -> DVec3 {
     DVec3::from([0, 1, 2].map(|axis| quantile(points.iter().map(|point| point[axis]), 0.5)))
+}
+
+/// The lowest and the highest corner of the box around them.
+pub fn bounds(points: impl Iterator<Item = Vec3>) -> Option<[Vec3; 2]> {
+    points
+        .map(|point| [point; 2])
+        .reduce(|[low, high], [point, _]| [low.min(point), high.max(point)])
 }

@@ -28,8 +28,10 @@ const PIXELS_A_REACH: u32 = 600;
 const UNEVEN: f64 = 0.075;
 const VIGNETTED: f64 = 0.15;
 /// It needs poses when a quarter are off by these pixels, and by this share of their error.
-const MISALIGNED: f64 = 0.2;
+const MISALIGNED: f64 = 0.4;
 const EXPLAINED: f64 = 0.005;
+/// One photo among many reaches that by chance, so alone it needs this share.
+const EXPLAINED_ALONE: f64 = 0.015;
 /// The share of each step that is taken. The model moves too.
 const PACE: f64 = 0.7;
 
@@ -180,11 +182,11 @@ impl Corrector {
             quantile(found().map(|it| (it.log_gain - usual).abs().max_element()), 0.75);
         let vignetting = found().map(|it| it.vignetting).sum::<DVec2>();
         let vignetting = vignetting.x / (vignetting.y + 1.0);
-        let is_off = |it: &Finding| it.misalignment > MISALIGNED && it.explained > EXPLAINED;
+        let is_off = |it: &Finding, least| it.misalignment > MISALIGNED && it.explained > least;
         let is_uneven = unevenness > UNEVEN || vignetting < -VIGNETTED;
         fitted.needs_exposure |= remit.judges_exposure && is_uneven;
-        fitted.needs_poses |=
-            remit.judges_poses && 4 * found().filter(|it| is_off(it)).count() > found().count();
+        fitted.needs_poses |= remit.judges_poses
+            && 4 * found().filter(|it| is_off(it, EXPLAINED)).count() > found().count();
 
         let (pace, [log_gain, pixels]) = (PACE * remit.warmth, remit.strides);
         let fits_exposure = remit.exposure || fitted.needs_exposure;
@@ -194,7 +196,9 @@ impl Corrector {
                 photo.log_gain += (pace * (found.log_gain - usual)).clamp_length_max(log_gain);
             }
             // Moving a good pose by its noise only does harm.
-            if fitted.needs_poses || remit.poses && (photo.is_moved() || is_off(found)) {
+            if fitted.needs_poses
+                || remit.poses && (photo.is_moved() || is_off(found, EXPLAINED_ALONE))
+            {
                 let pace = pace.min(pixels / (found.misalignment + 1e-9));
                 photo.shift += pace * found.shift;
                 photo.turn += pace * found.turn;

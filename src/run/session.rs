@@ -78,7 +78,7 @@ impl Run<'_> {
             "the photos' exposures differ: fitting them (--no-fit-exposure does not)".into(),
             "many poses are off: refining them (--no-refine-poses does not)".into(),
             format!(
-                "{} photos show things that the others do not: leaving those out",
+                "things pass through {} of the photos: leaving those regions out",
                 fitted.veiled_photos()
             ),
         ];

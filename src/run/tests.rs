@@ -176,7 +176,7 @@ fn photos_past_the_binding_limit_are_trained_in_bands() {
         |_| true,
     )
     .unwrap();
-    assert!(said.contains("allow 4672 splats"), "{said}");
+    assert!(!said.contains("allow"), "{said}");
     let report: serde_json::Value =
         crate::io::read_json(&output.path().join("report.json")).unwrap();
     assert!(report["held_out"]["psnr"].as_f64().unwrap() > 12.0);

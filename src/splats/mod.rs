@@ -16,5 +16,5 @@ mod tests;
 pub use format::{Format, WriteOptions};
 pub use formats::streamed;
 pub use merge::merge;
-pub use model::{SH_DC, Splat, Splats, bounds, morton_order};
+pub use model::{SH_DC, Splat, Splats, morton_order};
 pub use summary::SplatsSummary;

@@ -5,7 +5,7 @@ use glam::{DVec3, Mat3, Quat, Vec3, Vec4};
 use rayon::prelude::*;
 
 use crate::camera::{Camera, paths::Orbit};
-use crate::statistics::sample;
+use crate::statistics::{bounds, sample};
 
 /// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
 pub const SH_DC: f32 = 0.282_094_8;
@@ -201,12 +201,6 @@ impl Splats {
         let sample = sample(&self.rows, 100_000);
         sample.map(|splat| splat.place(self.origin)).collect()
     }
-}
-
-pub fn bounds(points: impl Iterator<Item = Vec3>) -> Option<[Vec3; 2]> {
-    points
-        .map(|point| [point; 2])
-        .reduce(|[low, high], [point, _]| [low.min(point), high.max(point)])
 }
 
 /// The SH degree with this many harmonics beyond the first, over all three channels.

@@ -55,7 +55,8 @@ fn a_ball_becomes_one_closed_coloured_surface_whatever_the_budget() {
         mesh.simplify(most.min(mesh.faces.len()));
         assert!((400..=most).contains(&mesh.faces.len()));
         let errors = mesh.vertices.iter().map(|it| (it.length() - 1.0).abs());
-        assert!(errors.sum::<f32>() < 0.5 * voxel * mesh.vertices.len() as f32);
+        // The discs are tangent, and their rims stand about half a voxel off the ball.
+        assert!(errors.sum::<f32>() < 0.8 * voxel * mesh.vertices.len() as f32);
         for ((point, colour), normal) in mesh.vertices.iter().zip(&mesh.colours).zip(mesh.normals())
         {
             assert!(

@@ -110,7 +110,8 @@ impl Schedule {
     pub fn remit(&self, step: usize, has_veils: bool) -> Remit {
         let (config, end) = (&self.config, self.end_of_pass(step));
         let (pass, passes) = (end / self.frames, self.steps / self.frames);
-        let verdict = VERDICT[0].max(VERDICT[1].div_ceil(self.frames)).min(passes / 3).max(2);
+        let verdict = VERDICT[0].max(VERDICT[1].div_ceil(self.frames)).min(passes / 2).max(2);
+        let judges = pass == verdict && end >= VERDICT[1];
         if pass < verdict || end >= self.steps {
             return Remit::default();
         }
@@ -118,9 +119,9 @@ impl Schedule {
         Remit {
             exposure: config.fit_exposure,
             poses: config.refine_poses,
-            judges_exposure: config.detect.exposure && pass == verdict,
-            judges_poses: config.detect.poses && pass == verdict,
-            passers_by: config.detect.passers_by && (pass == verdict || keeps_veiling),
+            judges_exposure: config.detect.exposure && judges,
+            judges_poses: config.detect.poses && judges,
+            passers_by: config.detect.passers_by && (judges || keeps_veiling),
             warmth: (2.0 * (1.0 - self.share(end))).min(1.0),
             strides: [config.rates.exposure, config.rates.pose],
         }

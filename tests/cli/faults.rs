@@ -45,7 +45,7 @@ fn retouch(desk: &Desk, edit: impl Fn(u32, &mut RgbImage)) {
 
 /// What the run says, and its held-out PSNR.
 fn train(desk: &Desk, flags: &str) -> (String, f64) {
-    let usual = "--eval --steps 315 --max-splats 2500 --sh-degree 0 --background black --overwrite";
+    let usual = "--eval --steps 504 --max-splats 2500 --sh-degree 0 --background black --overwrite";
     let said = desk.says(&format!("train scene -o run {usual} --set rates.colour=0.02 {flags}"));
     let report: Value = serde_json::from_slice(&desk.read("run/report.json")).unwrap();
     (said, report["held_out"]["psnr"].as_f64().unwrap())
@@ -108,5 +108,5 @@ fn passers_by_leave_no_ghosts() {
             image::imageops::replace(photo, &figure, (5 + 2 * index).into(), 20);
         }
     });
-    assert_helps(&desk, "5 photos show things", "--set detect.passers_by=false");
+    assert_helps(&desk, "pass through 5 of the photos", "--set detect.passers_by=false");
 }

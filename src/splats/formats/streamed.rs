@@ -14,8 +14,9 @@ use super::sog::{self, ANTIALIASED, META};
 use crate::io::{self, unfinished::Unfinished};
 use crate::splats::format::Format;
 use crate::splats::merge::merge;
-use crate::splats::model::{Splat, Splats, bounds};
+use crate::splats::model::{Splat, Splats};
 use crate::splats::quantise::{in_morton_order, narrow_scales};
+use crate::statistics::bounds;
 
 pub const NAME: &str = "lod-meta.json";
 const VERSION: u32 = 1;
