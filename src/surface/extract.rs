@@ -7,7 +7,7 @@ use fast_surface_nets::{SurfaceNetsBuffer, surface_nets};
 use glam::{IVec3, UVec3, Vec3};
 use rayon::prelude::*;
 
-use super::fuse::Sample;
+use super::fuse::{Sample, TRUNCATION};
 use super::grid::{BLOCK, SAMPLES, SIDE, Voxels};
 use super::mesh::Mesh;
 
@@ -19,6 +19,15 @@ struct Patch {
     faces: Vec<[u32; 3]>,
 }
 
+/// The sign also changes with no surface there: where what was seen ends, and where most views'
+/// band ends behind a surface that a few of them see through.
+fn is_surface(corners: [Sample; 8]) -> bool {
+    let least = corners.iter().map(|it| it[1]).fold(f32::MAX, f32::min);
+    let ends_band =
+        |&[sum, weight]: &Sample| sum < -0.3 * TRUNCATION * weight && weight > 2.0 * least;
+    least > 0.0 && !corners.iter().any(ends_band)
+}
+
 fn patch(samples: &[Sample], first: IVec3, voxels: &Voxels) -> Patch {
     let distances: Vec<_> = samples
         .iter()
@@ -26,12 +35,9 @@ fn patch(samples: &[Sample], first: IVec3, voxels: &Voxels) -> Patch {
         .collect();
     let mut net = SurfaceNetsBuffer::default();
     surface_nets(&distances, &SHAPE, [0; 3], [SIDE as u32 - 1; 3], &mut net);
-    // Where what was seen ends, the sign changes with no surface there.
     let is_seen = |&[x, y, z]: &[u32; 3]| {
-        (0..8).all(|it| {
-            samples[SHAPE.linearize([x + (it & 1), y + (it >> 1 & 1), z + (it >> 2)]) as usize][1]
-                > 0.0
-        })
+        let corner = |it: u32| SHAPE.linearize([x + (it & 1), y + (it >> 1 & 1), z + (it >> 2)]);
+        is_surface([0, 1, 2, 3, 4, 5, 6, 7].map(|it| samples[corner(it) as usize]))
     };
     let seen: Vec<_> = net.surface_points.iter().map(is_seen).collect();
     let faces =

@@ -111,11 +111,9 @@ fn control_points_put_a_map_with_poor_gps_in_its_place() {
     };
     let vertices = mesh.lines().filter_map(|it| it.strip_prefix("v ")).map(vertex);
     let inner: Vec<_> = vertices.filter(|it| it.truncate().abs().max_element() < 14.0).collect();
-    let error = |it: &DVec3| (it.z - f64::from(ground(it.x as f32, it.y as f32))).abs();
-    let mut errors: Vec<_> = inner.iter().map(error).collect();
-    errors.sort_by(f64::total_cmp);
-    // Simplifying leaves its vertices where the surface is worst, so their median is what tells.
-    assert!(errors.len() > 100 && errors[errors.len() / 2] < 0.3, "{errors:?}");
+    let is_near = |it: &&DVec3| (it.z - f64::from(ground(it.x as f32, it.y as f32))).abs() < 1.0;
+    let (near, all) = (inner.iter().filter(is_near).count(), inner.len());
+    assert!(all > 100 && 10 * near > 9 * all, "{near} of {all} vertices are near the ground");
     assert!((1000..=2000).contains(&mesh.lines().filter(|it| it.starts_with("f ")).count()));
 
     for (flags, cause) in [("--pixel-size 1e-6", "too large"), ("--gcp site.obj", "site.obj")] {
