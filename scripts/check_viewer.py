@@ -157,7 +157,9 @@ def check_viewer(browser: Browser, binary: str, run: Path, screenshots: list[str
         expect(page.locator("#notice")).to_contain_text("not answering")
         server.send_signal(signal.SIGCONT)
         expect(page.locator("#curve")).to_have_attribute("points", re.compile(" "))
-        expect(page.locator("#done")).to_contain_text(re.compile(r"(?s)Done\..*PSNR.*splats\.ply"))
+        expect(page.locator("#done")).to_contain_text(
+            re.compile(r"Done\..*PSNR.*splats\.ply", re.DOTALL)
+        )
     expect(page.locator("#notice")).to_have_text("gausplat has stopped.")
 
     port = address.rstrip("/").rsplit(":", 1)[1]
