@@ -112,13 +112,14 @@ impl Schedule {
         let (pass, passes) = (end / self.frames, self.steps / self.frames);
         let verdict = VERDICT[0].max(VERDICT[1].div_ceil(self.frames)).min(passes / 2).max(2);
         let judges = pass == verdict && end >= VERDICT[1];
-        if pass < verdict || end >= self.steps {
+        if end >= self.steps {
             return Remit::default();
         }
         let keeps_veiling = has_veils && self.share(end) < VEILS_UNTIL;
         Remit {
+            // Harmonics soon take on a drifting exposure, but a rough model would mislead poses.
             exposure: config.fit_exposure,
-            poses: config.refine_poses,
+            poses: config.refine_poses && pass >= verdict.min(passes / 3).max(2),
             judges_exposure: config.detect.exposure && judges,
             judges_poses: config.detect.poses && judges,
             passers_by: config.detect.passers_by && (judges || keeps_veiling),
