@@ -22,10 +22,10 @@ struct Patch {
 /// The sign also changes with no surface there: where what was seen ends, and where most views'
 /// band ends behind a surface that a few of them see through.
 fn is_surface(corners: [Sample; 8]) -> bool {
-    let least = corners.iter().map(|it| it[1]).fold(f32::MAX, f32::min);
+    let outside = corners.iter().filter(|it| it[0] >= 0.0).map(|it| it[1]).fold(0.0, f32::max);
     let ends_band =
-        |&[sum, weight]: &Sample| sum < -0.3 * TRUNCATION * weight && weight > 2.0 * least;
-    least > 0.0 && !corners.iter().any(ends_band)
+        |&[sum, weight]: &Sample| sum < -0.3 * TRUNCATION * weight && weight > 2.0 * outside;
+    corners.iter().all(|it| it[1] > 0.0 && !ends_band(it))
 }
 
 fn patch(samples: &[Sample], first: IVec3, voxels: &Voxels) -> Patch {
