@@ -132,12 +132,9 @@ impl<'a> Judge<'a> {
         self.renderer.model.0[0].fill(self.gpu, splats);
     }
 
-    /// Its `change` and `cover` in every camera.
+    /// Its `cover` in every camera.
     pub fn influence(&mut self) -> Result<Vec<Influence>> {
-        self.probe(
-            self.evidence.cameras.iter().map(|it| (it, None)),
-            &[Probe::Change, Probe::Cover],
-        )
+        self.probe(self.evidence.cameras.iter().map(|it| (it, None)), &[Probe::Cover])
     }
 
     /// Its `change`, in every camera and in as many smaller views away from them.
