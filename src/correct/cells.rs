@@ -7,6 +7,7 @@ use crate::loss::{Texels, cover, level};
 
 /// Along each side of a cell.
 pub const SAMPLES: u32 = 8;
+/// A fainter pixel shows more of the background than of the model. Young models reach little more.
 pub const OPAQUE: f32 = 0.7;
 pub const CELL_WORDS: usize = 20;
 

@@ -68,6 +68,8 @@ pub struct Corrector {
     pub fitted: Fitted,
     /// For each photo, in this pass.
     pub findings: Vec<Option<Finding>>,
+    /// The number of views of each photo.
+    faces: Vec<usize>,
     /// For the cells' depths, which are `distance` where there are none.
     points: Vec<Point>,
     distance: f64,
@@ -82,11 +84,13 @@ impl Corrector {
     pub const BYTES_A_WORD: u64 = 8;
 
     /// `words` are those of the largest photo.
-    pub fn new(gpu: &Gpu, photos: usize, words: usize, distance: f64) -> Result<Self> {
+    pub fn new(gpu: &Gpu, faces: Vec<usize>, words: usize, distance: f64) -> Result<Self> {
+        let photos = faces.iter().sum();
         Ok(Self {
             gpu: gpu.clone(),
             fitted: Fitted { photos: vec![Default::default(); photos], ..Default::default() },
             findings: vec![None; photos],
+            faces,
             points: Vec::new(),
             distance,
             looks: gpu.alloc((words / LOOK_WORDS).clamp(2, MOST_LOOKS) * LOOK_WORDS)?,
@@ -214,6 +218,7 @@ impl Corrector {
         if fitted.needs_poses {
             fitted.hold_frame(cameras);
         }
+        fitted.join_faces(&self.faces);
         if remit.passers_by {
             fitted.photos.par_iter_mut().enumerate().for_each(|(index, photo)| {
                 photo.veil = veil_of(index, cameras, &findings, || self.depths(&cameras[index]));

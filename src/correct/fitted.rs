@@ -59,6 +59,23 @@ impl Fitted {
         }
     }
 
+    /// The faces of a panorama or a fisheye were taken at once, through one lens that no face is
+    /// centred on. `faces` has the number of views of each photo.
+    pub fn join_faces(&mut self, faces: &[usize]) {
+        let mut rest = &mut self.photos[..];
+        for &count in faces {
+            let views = rest.split_off_mut(..count).expect("each view has a correction");
+            let mean =
+                |of: fn(&Correction) -> DVec3| views.iter().map(of).sum::<DVec3>() / count as f64;
+            let (log_gain, shift, turn) =
+                (mean(|it| it.log_gain), mean(|it| it.shift), mean(|it| it.turn));
+            views.iter_mut().for_each(|it| *it = Correction { log_gain, shift, turn, ..*it });
+        }
+        if faces.len() < self.photos.len() {
+            self.vignetting = 0.0;
+        }
+    }
+
     pub fn exposure(&self, photo: usize) -> Exposure {
         let gain = self.photos[photo].log_gain.exp().as_vec3();
         Exposure::balanced(gain, self.vignetting as f32)
@@ -72,4 +89,27 @@ impl Fitted {
     pub fn veiled_photos(&self) -> usize {
         self.photos.iter().filter(|it| it.veil.is_some()).count()
     }
+}
+
+#[test]
+fn the_faces_of_a_photo_share_its_exposure_and_pose() {
+    let all = |it: f64| {
+        let [log_gain, shift, turn] = [DVec3::X, DVec3::Y, DVec3::Z].map(|axis| it * axis);
+        Correction { log_gain, shift, turn, veil: None }
+    };
+    let photos = [1.0, 2.0, 4.0].map(all).into();
+    let mut fitted = Fitted { photos, vignetting: -0.2, ..Fitted::default() };
+    let values = |it: &Fitted| {
+        it.photos.iter().map(|it| it.log_gain + it.shift + it.turn).collect::<Vec<_>>()
+    };
+    fitted.join_faces(&[1, 1, 1]);
+    assert_eq!(
+        (values(&fitted), fitted.vignetting),
+        ([1.0, 2.0, 4.0].map(DVec3::splat).into(), -0.2)
+    );
+    fitted.join_faces(&[1, 2]);
+    assert_eq!(
+        (values(&fitted), fitted.vignetting),
+        ([1.0, 3.0, 3.0].map(DVec3::splat).into(), 0.0)
+    );
 }

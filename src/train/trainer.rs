@@ -106,7 +106,8 @@ impl Trainer {
         let (mut stepper, capacity) =
             allocate(gpu, room, &frames, precision, config.draws_surface())?;
         let words = frames.iter().map(Frame::words).max().unwrap_or(0);
-        let corrector = Corrector::new(gpu, cache.entries.len(), words, extent.radius)?;
+        let faces = cache.entries.chunk_by(|a, b| a.view.shares_photo(&b.view)).map(<[_]>::len);
+        let corrector = Corrector::new(gpu, faces.collect(), words, extent.radius)?;
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
 
