@@ -125,17 +125,6 @@ pub fn squared_error(a: &RgbImage, b: &RgbImage) -> f64 {
     sum as f64 / (255.0 * 255.0 * a.len() as f64)
 }
 
-/// The mean change in colour from one pixel to the next, where the picture is not empty.
-pub fn sharpness(picture: &Rgba32FImage) -> f32 {
-    let (mut change, mut cover) = (0.0, 1.0);
-    for pair in picture.as_chunks::<4>().0.windows(2) {
-        let [left, right] = [pair[0], pair[1]].map(Vec4::from);
-        change += (left - right).truncate().abs().element_sum().min(0.5);
-        cover += left.w;
-    }
-    change / cover
-}
-
 /// The mean square of the Laplacian, which blur lowers.
 pub fn grey_sharpness(picture: &image::GrayImage) -> f64 {
     let rows: Vec<_> = picture.chunks(picture.width() as usize).collect();

@@ -27,6 +27,7 @@ mod surfel;
 mod table;
 mod tiling;
 mod uniforms;
+mod vantage;
 
 #[cfg(test)]
 mod tests;

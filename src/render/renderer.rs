@@ -1,7 +1,6 @@
 //! Pictures of fixed splats.
 
 use anyhow::Result;
-use glam::UVec2;
 use image::Rgba32FImage;
 
 use super::colours::Precision;
@@ -13,11 +12,10 @@ use super::projected::PROJECTED_WORDS;
 use super::rasterize::Rasterizer;
 use super::reserve::Reserve;
 use super::uniforms::{CameraUniforms, RenderSettings};
-use crate::camera::paths::Orbit;
 use crate::camera::{Camera, Extent};
 use crate::error::{Error, is_out_of_memory};
 use crate::gpu::{Gpu, Sorter};
-use crate::picture::{self, Picture, SurfacePicture};
+use crate::picture::{Picture, SurfacePicture};
 use crate::splats::Splats;
 
 /// Larger pictures are drawn in bands.
@@ -121,34 +119,6 @@ impl Renderer {
 
     pub(crate) fn streams(&self) -> bool {
         self.reserve.is_some()
-    }
-
-    /// Brings an orbit that no cameras guided inside the walls or hedges that would block it: to
-    /// about the farthest distance from which its most blurred view is the least so.
-    pub(crate) fn unblocked(&mut self, orbit: Orbit) -> Result<Orbit> {
-        const TRIAL_SIZE: UVec2 = UVec2::new(192, 128);
-        const ANGLES: usize = 12;
-        if orbit.follows_cameras {
-            return Ok(orbit);
-        }
-        let mut trials = Vec::new();
-        for closer in 0..9 {
-            let (trial, mut views) = (orbit.scaled(0.72f64.powi(closer)), [0.0; ANGLES]);
-            for (angle, sharpness) in views.iter_mut().enumerate() {
-                let camera = trial.camera(angle as f64 / ANGLES as f64, TRIAL_SIZE);
-                *sharpness = picture::sharpness(&self.paint(&camera, Paint::Colour)?);
-            }
-            trials.push((trial, views));
-        }
-        // Some directions hold less detail than others, so each is set against its own best.
-        let sharpest: [f32; ANGLES] = std::array::from_fn(|angle| {
-            trials.iter().map(|trial| trial.1[angle]).fold(1e-9, f32::max)
-        });
-        let worst = |views: &[f32; ANGLES]| {
-            views.iter().zip(sharpest).map(|(view, best)| view / best).fold(1.0, f32::min)
-        };
-        let best = trials.iter().map(|trial| worst(&trial.1)).fold(0.0, f32::max);
-        Ok(trials.iter().find(|trial| worst(&trial.1) >= 0.9 * best).map_or(orbit, |trial| trial.0))
     }
 
     pub(crate) fn paint(&mut self, camera: &Camera, paint: Paint) -> Result<Rgba32FImage> {

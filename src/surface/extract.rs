@@ -23,6 +23,7 @@ struct Patch {
 /// band ends behind a surface that a few of them see through.
 fn is_surface(corners: [Sample; 8]) -> bool {
     let outside = corners.iter().filter(|it| it[0] >= 0.0).map(|it| it[1]).fold(0.0, f32::max);
+    // At a true surface no corner lies deep inside, and both sides are seen about as often.
     let ends_band =
         |&[sum, weight]: &Sample| sum < -0.3 * TRUNCATION * weight && weight > 2.0 * outside;
     corners.iter().all(|it| it[1] > 0.0 && !ends_band(it))

@@ -53,7 +53,7 @@ pub fn all_around(orbit: &Orbit) -> Vec<Camera> {
     const RINGS: [(f64, u32); 5] = [(-15.0, 12), (10.0, 24), (30.0, 24), (50.0, 16), (75.0, 8)];
     const SIZE: UVec2 = UVec2::new(960, 720);
     let ring = |(degrees, count): (f64, u32)| {
-        let ring = Orbit { pitch: degrees * PI / 180.0, ..*orbit };
+        let ring = Orbit { pitch: degrees * PI / 180.0, swing: None, ..*orbit };
         (0..count).map(move |index| ring.camera(f64::from(index) / f64::from(count), SIZE))
     };
     RINGS.into_iter().flat_map(ring).collect()
