@@ -70,6 +70,7 @@ impl Site {
         let coarse = Config::default().with_file(self.folder(Job::Coarse).join(CONFIG))?;
         let mut config =
             Config { loss: coarse.loss, background: coarse.background, ..self.config.clone() };
+        config.restraint = coarse.restraint;
         (config.eval, config.eval_every, config.init) = (false, 0, None);
         (config.fit_exposure, config.refine_poses) = (false, false);
         config.detect = Default::default();

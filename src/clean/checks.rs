@@ -8,6 +8,7 @@ use crate::gpu::Gpu;
 use crate::random::Random;
 use crate::render::twins::{self, SETTINGS};
 use crate::render::{Pages, Paging, Paint, Pipeline};
+use crate::splats::Splat;
 
 pub fn influence(gpu: &Gpu) -> Result<()> {
     const TRIES: u32 = 60;
@@ -17,10 +18,10 @@ pub fn influence(gpu: &Gpu) -> Result<()> {
     splats.iter_mut().for_each(|it| it.opacity = it.opacity.min(2.0));
     let photo: Vec<_> =
         (0..camera.pixels()).map(|_| [(); 4].map(|()| random.below(255) as u8 + 1)).collect();
-    let (model, mut pipeline) = (
-        Pages::upload(gpu, &splats)?,
-        Pipeline::new(gpu, Paging::of(gpu, splats.len()), camera.pixels())?,
-    );
+    let hidden: Vec<_> = splats.iter().map(|&it| Splat { opacity: -30.0, ..it }).collect();
+    let model = Pages::upload(gpu, &hidden)?;
+    model[0].set_opacities(gpu, &splats.iter().map(|it| it.opacity).collect::<Vec<_>>())?;
+    let mut pipeline = Pipeline::new(gpu, Paging::of(gpu, splats.len()), camera.pixels())?;
     let prober = Prober::new(
         gpu,
         splats.len(),

@@ -36,6 +36,7 @@ pub fn remove_floaters(splats: &mut Splats, mut judge: Option<&mut Judge>) -> Re
         judge.into_iter().for_each(|it| it.show(&splats.rows));
         return Ok(before - splats.len());
     };
+    let mut gone = Vec::new();
     for _ in 0..ROUNDS {
         let influence = judge.influence_on_photos()?;
         let is_afloat = |island: &Vec<usize>| {
@@ -59,12 +60,14 @@ pub fn remove_floaters(splats: &mut Splats, mut judge: Option<&mut Judge>) -> Re
             .collect();
         let share = floaters.iter().map(|&it| influence[it].cover).sum::<f32>()
             / influence.iter().map(|it| it.cover).sum::<f32>();
-        splats.remove(floaters);
-        judge.show(&splats.rows);
+        gone.extend(floaters);
         if share < 0.002 {
             break;
         }
+        judge.hide(&splats.rows, &gone)?;
     }
+    splats.remove(gone);
+    judge.show(&splats.rows);
     Ok(before - splats.len())
 }
 

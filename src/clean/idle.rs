@@ -22,12 +22,14 @@ pub fn remove_invisible(splats: &mut Splats) -> usize {
     before - splats.len()
 }
 
-/// Takes the least missed first, until a few views have changed by as much as is allowed.
+/// Takes the least missed first, until a few views have changed by as much as is allowed. The judge
+/// must then be shown the rest before it is asked more.
 pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
     let (before, allowed) = (splats.len(), GROWTH * judge.error()?.unwrap_or(USUAL_ERROR));
     let samples = 3.0 * judge.evidence.cameras.iter().map(|it| it.pixels() as f64).sum::<f64>();
-    let (originals, mut spent) = (judge.trial_pictures()?, 0.0);
+    let (originals, mut gone, mut spent) = (judge.trial_pictures()?, Vec::new(), 0.0);
     for goal in STAGES.map(|share| share * allowed) {
+        // Those already gone change nothing, and so come first.
         let mut ranked: Vec<_> =
             judge.changes()?.into_iter().map(|it| f64::from(it) / samples).zip(0..).collect();
         ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -39,8 +41,8 @@ pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
                 left -= change;
                 left >= 0.0
             });
-            let trial = splats.without(idle.map(|it| it.1));
-            judge.show(&trial.rows);
+            let trial: Vec<_> = idle.map(|it| it.1).collect();
+            judge.hide(&splats.rows, &trial)?;
             let errors = judge
                 .trial_pictures()?
                 .into_par_iter()
@@ -48,7 +50,7 @@ pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
                 .map(|(a, b)| squared_error(&a, b));
             let error = errors.collect::<Vec<_>>().iter().sum::<f64>() / originals.len() as f64;
             allowance *= (0.9 * (goal - spent) / (error - spent).max(1e-12)).min(4.0);
-            if error <= goal && !trial.is_empty() {
+            if error <= goal && trial.len() < before {
                 best = Some((trial, error));
                 if error > 0.7 * goal {
                     break;
@@ -56,9 +58,10 @@ pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
             }
         }
         if let Some(best) = best {
-            (*splats, spent) = best;
+            (gone, spent) = best;
         }
-        judge.show(&splats.rows);
+        judge.hide(&splats.rows, &gone)?;
     }
+    splats.remove(gone);
     Ok(before - splats.len())
 }

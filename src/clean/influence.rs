@@ -135,9 +135,7 @@ fn fill_probe(
             let gap = image[pixel] - extend(levels.times(1.0f32 / 255.0), alpha);
             extend(gap.xyz() - behind.times(gap.w()), gap.w()).times(2.0 * counts)
         } else {
-            let mut bits = (pixel as u32 ^ salt) * 0x9e37_79b1u32;
-            bits = (bits ^ (bits >> 15)) * 0x85eb_ca6bu32;
-            bits = ((bits ^ (bits >> 13)) * 0xc2b2_ae35u32) >> 28;
+            let bits = hash(pixel as u32 ^ salt) >> 28;
             vec4(
                 (bits & 1) as f32,
                 ((bits >> 1) & 1) as f32,

@@ -23,6 +23,8 @@ const TRIALS: usize = 8;
 /// How far a stray view steps aside, in distances from the subject, and turns, in radians.
 const STRAY_STEP: f64 = 0.5;
 const STRAY_TURN: f64 = 0.8;
+/// An opacity logit that is never drawn.
+const CLEAR: f32 = -30.0;
 
 pub struct Evidence {
     pub cameras: Vec<Camera>,
@@ -130,6 +132,13 @@ impl<'a> Judge<'a> {
     /// Judges these from now on, which are no more than the first.
     pub fn show(&mut self, splats: &[Splat]) {
         self.renderer.model.0[0].fill(self.gpu, splats);
+    }
+
+    /// Leaves these out of the `splats` that were last shown, and no others. They keep their numbers.
+    pub fn hide(&mut self, splats: &[Splat], hidden: &[usize]) -> Result<()> {
+        let mut logits: Vec<_> = splats.par_iter().map(|it| it.opacity).collect();
+        hidden.iter().for_each(|&it| logits[it] = CLEAR);
+        self.renderer.model.0[0].set_opacities(self.gpu, &logits)
     }
 
     /// Its `cover` in every camera.

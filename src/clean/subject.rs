@@ -25,6 +25,7 @@ const AROUND: f64 = 0.7;
 /// Returns how many splats went.
 pub fn keep_subject(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
     let before = splats.len();
+    judge.show(&splats.rows);
     let kept = match judge.evidence.has_masks() {
         true => {
             let influence = judge.influence_on_photos()?;
@@ -34,7 +35,6 @@ pub fn keep_subject(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
     };
     ensure!(!kept.is_empty(), "no subject stands out from its surroundings: crop it by hand");
     splats.rows = kept.into_iter().map(|it| splats.rows[it]).collect();
-    judge.show(&splats.rows);
     Ok(before - splats.len())
 }
 

@@ -24,10 +24,11 @@ const MOST_POINTS: usize = 20_000;
 /// Slopes reach a pixel further for each of these along the longer side.
 const PIXELS_A_REACH: u32 = 600;
 /// A capture needs exposures when a quarter of its photos are further off than this log gain, or
-/// its corners this much darker. Below that, held-out scores gain nothing.
+/// its corners this much darker.
 const UNEVEN: f64 = 0.075;
 const VIGNETTED: f64 = 0.15;
-/// It needs poses when a quarter are off by these pixels, and by this share of their error.
+/// It needs poses when most are off by these pixels, and by this share of their error. Blur and
+/// rolling shutter alone put a third of a phone's photos there.
 const MISALIGNED: f64 = 0.4;
 const EXPLAINED: f64 = 0.005;
 /// One photo among many reaches that by chance, so alone it needs this share.
@@ -38,11 +39,14 @@ const PACE: f64 = 0.7;
 /// What may be corrected after a pass.
 #[derive(Clone, Copy, Default)]
 pub struct Remit {
+    /// Whether exposures and passers-by are looked at in this pass. Poses take every pass to settle.
+    pub is_due: bool,
     /// Whatever the capture needs.
     pub exposure: bool,
     pub poses: bool,
     /// If the capture now shows that it needs it.
     pub judges_exposure: bool,
+    pub exposure_tolerance: f64,
     pub judges_poses: bool,
     pub passers_by: bool,
     /// From 1 down to 0 at the end of the run.
@@ -122,8 +126,9 @@ impl Corrector {
     }
 
     pub fn has_work(&self, remit: &Remit) -> bool {
-        let fits = remit.exposure || remit.poses || remit.judges_exposure || remit.judges_poses;
-        fits || remit.passers_by || self.fitted.needs_exposure || self.fitted.needs_poses
+        let fits = remit.exposure || remit.judges_exposure || self.fitted.needs_exposure;
+        let moves = remit.poses || remit.judges_poses || self.fitted.needs_poses;
+        moves || remit.is_due && (fits || remit.passers_by)
     }
 
     fn sampling(&self, look: &Look) -> Sampling {
@@ -187,10 +192,11 @@ impl Corrector {
         let vignetting = found().map(|it| it.vignetting).sum::<DVec2>();
         let vignetting = vignetting.x / (vignetting.y + 1.0);
         let is_off = |it: &Finding, least| it.misalignment > MISALIGNED && it.explained > least;
-        let is_uneven = unevenness > UNEVEN || vignetting < -VIGNETTED;
+        let is_uneven =
+            (unevenness / UNEVEN).max(-vignetting / VIGNETTED) > remit.exposure_tolerance;
         fitted.needs_exposure |= remit.judges_exposure && is_uneven;
         fitted.needs_poses |= remit.judges_poses
-            && 4 * found().filter(|it| is_off(it, EXPLAINED)).count() > found().count();
+            && 2 * found().filter(|it| is_off(it, EXPLAINED)).count() > found().count();
 
         let (pace, [log_gain, pixels]) = (PACE * remit.warmth, remit.strides);
         let fits_exposure = remit.exposure || fitted.needs_exposure;

@@ -197,3 +197,16 @@ impl Mat3 {
 pub fn is_finite(value: f32) -> bool {
     u32::reinterpret(value) & 0x7f80_0000 != 0x7f80_0000
 }
+
+#[cube]
+pub fn hash(value: u32) -> u32 {
+    let a = (value ^ (value >> 16)) * 0x7feb_352d;
+    let b = (a ^ (a >> 15)) * 0x846c_a68b;
+    b ^ (b >> 16)
+}
+
+/// From 0 to just under 1.
+#[cube]
+pub fn chance(key: u32) -> f32 {
+    (hash(key) >> 8) as f32 / 16_777_216.0
+}

@@ -97,7 +97,7 @@ impl Footprint {
             determinant,
             variance_y,
             shape: vec3(a, b, (0.5f32 / variance_y).sqrt()),
-            opacity: gaussian.opacity() * fade,
+            opacity: camera.dropout.boosted(gaussian.opacity() * fade),
         }
     }
 

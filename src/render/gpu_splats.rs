@@ -72,6 +72,13 @@ impl GpuSplats {
         self.len = splats.len();
     }
 
+    /// Replaces their opacity logits alone, with a fiftieth of the traffic.
+    pub fn set_opacities(&self, gpu: &Gpu, logits: &[f32]) -> Result<()> {
+        let (len, logits) = (logits.len(), gpu.upload(logits)?);
+        launch!(gpu, set_opacity, grid_for(len), GROUP_DIM, self.geometry.buffer, logits, len);
+        Ok(())
+    }
+
     pub fn tables(&self) -> [&Table; 4] {
         let [red, green, blue] = &self.colour;
         [&self.geometry, red, green, blue]
@@ -100,6 +107,15 @@ impl GpuSplats {
 fn geometry_cells(splat: &Splat) -> [[f32; 4]; COLOUR_COLUMNS] {
     let ([x, y, z], [a, b, c]) = (splat.position, splat.log_scale);
     [[x, y, z, splat.opacity], [a, b, c, NO_FLOOR], splat.rotation, [0.0; 4]]
+}
+
+/// A thread owns a splat.
+#[cube(launch, create_dummy_kernel)]
+fn set_opacity(geometry: &mut [Vec4], logits: &[f32], len: usize) {
+    if ABSOLUTE_POS < len {
+        let cell = cell(ABSOLUTE_POS, 0, GEOMETRY_COLUMNS);
+        geometry[cell] = extend(geometry[cell].xyz(), logits[ABSOLUTE_POS]);
+    }
 }
 
 /// One splat's row of the geometry table.

@@ -102,7 +102,8 @@ fn project(
     let (shape, opacity, depth) = (footprint.shape, footprint.opacity, footprint.depth);
     let centre = footprint.slope + vec2(camera.x.centre, camera.y.centre);
     let bounds = pixel_bounds(centre, shape, opacity, camera.x.size, camera.y.size);
-    if depth > camera.near && opacity >= ALPHA_MIN && covers_a_pixel(bounds) {
+    let is_drawn = opacity >= ALPHA_MIN && camera.dropout.keeps(splat);
+    if depth > camera.near && is_drawn && covers_a_pixel(bounds) {
         let mut spare = Vec2::new(0.0);
         let colour = if paints_depth {
             Vec3::new(depth)

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use glam::{DVec3, UVec2};
 
+use super::dropout::Dropout;
 use crate::camera::Camera;
 use crate::gpu::kernel::*;
 
@@ -35,6 +36,7 @@ uniforms! {
         antialias: u32,
         /// Whether it is orthographic, and its focal lengths are in pixels a unit.
         is_parallel: u32,
+        dropout: Dropout,
     }
 }
 
@@ -70,6 +72,7 @@ impl RenderSettings {
             sh_degree: 3,
             antialias: self.antialias.into(),
             is_parallel: 0,
+            dropout: Dropout::default(),
         }
     }
 }

@@ -42,7 +42,13 @@ impl Identity {
             "scene.masks",
         ];
         // These follow from the photos, so a change in those is the better explanation.
-        const DERIVED: [&str; 2] = ["seeds.fill", "loss.faintest"];
+        const DERIVED: [&str; 5] = [
+            "seeds.fill",
+            "loss.faintest",
+            "restraint.dropout",
+            "restraint.falloff",
+            "restraint.background",
+        ];
         let changed_setting = |ignored: &[&str]| {
             let matters = |(key, _): &(String, _)| !FREE.iter().chain(ignored).any(|it| it == key);
             let settings =

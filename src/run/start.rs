@@ -161,6 +161,10 @@ fn ensure_resumable(identity: &Identity, checkpoint: &Checkpoint, folder: &Path)
         saved.config.detect = identity.config.detect;
     }
     let is_finished = saved.config.steps == Some(checkpoint.state.counters.step);
+    // Restraint follows the length of the run, and the first release had none.
+    if is_finished || saved.config.restraint == Default::default() {
+        saved.config.restraint = identity.config.restraint;
+    }
     if is_finished {
         saved.config.steps = saved.config.steps.max(identity.config.steps);
     }

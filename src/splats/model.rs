@@ -149,15 +149,11 @@ impl Splats {
         orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&self.sample_positions(), self.up))
     }
 
-    pub(crate) fn without(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+    pub(crate) fn remove(&mut self, indices: impl IntoIterator<Item = usize>) {
         let mut stays = vec![true; self.len()];
         indices.into_iter().for_each(|index| stays[index] = false);
         let kept: Vec<_> = (0..self.len()).filter(|&index| stays[index]).collect();
-        Self { rows: kept.into_par_iter().map(|index| self.rows[index]).collect(), ..*self }
-    }
-
-    pub(crate) fn remove(&mut self, indices: impl IntoIterator<Item = usize>) {
-        *self = self.without(indices);
+        self.rows = kept.into_par_iter().map(|index| self.rows[index]).collect();
     }
 
     /// Adds splats of the same world.

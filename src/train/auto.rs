@@ -21,6 +21,7 @@ const THIN: std::ops::Range<f64> = 25.0..50.0;
 /// floaters, and what is half hidden in one photo may show in no other.
 const FILL: [f64; 2] = [0.03, 0.12];
 const FAINTEST: [f64; 2] = [0.02, 0.2];
+const MOST_RESTRAINT: f64 = 2.0;
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
@@ -38,6 +39,9 @@ pub struct Plan {
     /// `seeds.fill` and `loss.faintest`.
     pub fill: f64,
     pub faintest: f64,
+    /// The strength of `[restraint]`.
+    #[serde(skip)]
+    pub restraint: f64,
     /// The most common size of the photos as they are trained on.
     pub resolution: [u32; 2],
 }
@@ -70,15 +74,23 @@ impl Plan {
             .powf(0.25)
             .max((USUAL_PIXELS / pixels).powf(rule.small_photos))
             .min(2.0);
-        let steps = rule.steps as f64 * by_photos * by_size;
-        let steps = steps.min(MOST_EPOCHS * photos).max(FEWEST_STEPS.min(rule.steps as f64));
+        let steps_by = |usual: usize| {
+            let steps = usual as f64 * by_photos * by_size;
+            steps.min(MOST_EPOCHS * photos).max(FEWEST_STEPS.min(usual as f64))
+        };
+        let steps = steps_by(rule.steps);
         let steps = config.steps.unwrap_or((steps / 100.0).round().max(1.0) as usize * 100);
         let splats =
             (pixels * photos / rule.pixels_a_splat).max(pixels / PIXELS_OF_ONE_A_SPLAT) as usize;
         let splats = splats.max(FEWEST_SPLATS).next_multiple_of(1000);
+        let max_splats = config.max_splats.unwrap_or(splats.min(rule.most_splats));
+        // A short run or a small model cannot overfit, and loses by being held back.
+        let length = (steps as f64 / steps_by(rule.thin_steps)).sqrt().min(MOST_RESTRAINT);
+        let room = (max_splats as f64 / splats as f64).min(1.0);
         Self {
             steps,
-            max_splats: config.max_splats.unwrap_or(splats.min(rule.most_splats)),
+            max_splats,
+            restraint: (1.0 - support) * length * room,
             wanted_splats: config.max_splats.unwrap_or(splats),
             downscale,
             checkpoint_every: config

@@ -17,6 +17,7 @@ use crate::render::{GpuSplats, Paging, Precision};
 use crate::splats::{SH_DC, Splat, harmonics};
 
 const WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
+const HARMONICS: [f32; 3] = [0.007, 0.005, 0.003];
 const BACKGROUND: Vec3 = Vec3::new(0.2, 0.9, 0.5);
 const EXPOSURE: Exposure = Exposure { gain: Vec3::new(1.1, 0.9, 1.3), vignetting: -0.3 };
 
@@ -138,7 +139,7 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
         scale: 0.02,
         rotation: 0.03,
         colour: 0.04,
-        harmonics: 0.005,
+        harmonics: Vec3::from(HARMONICS).into(),
         ..Update::at_step(step)
     };
     Ok(StepInput {
@@ -201,12 +202,10 @@ fn adam_on(gpu: &Gpu, splats: &[Splat]) -> Result<()> {
                 let rates = [x, y, z, 0.05, 0.02, 0.02, 0.02, 0.03, 0.03, 0.03, 0.03];
                 let rate = rates.get(slot);
                 let mut expected = vec![rate.map_or(0.04 * gradient, |rate| rate * momentum)];
-                expected.extend(
-                    basis[1..]
-                        .iter()
-                        .filter(|_| rate.is_none())
-                        .map(|it| 0.005 * gradient * it / f64::from(SH_DC)),
-                );
+                let harmonic = |term: usize| {
+                    f64::from(HARMONICS[term.isqrt() - 1] / SH_DC) * gradient * basis[term]
+                };
+                expected.extend((1..16).filter(|_| rate.is_none()).map(harmonic));
                 for (index, expected) in (parameter..).zip(expected) {
                     let moved = before[index] - after[index];
                     let rounding =

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::background::Background;
+use super::or_auto;
+use super::restraint::Restraint;
 use crate::dataset::{DatasetOptions, Split};
 use crate::error::Error;
 use crate::io;
@@ -22,13 +24,13 @@ use crate::io;
 #[non_exhaustive]
 pub struct Config {
     /// Optimiser steps, each on one photo.
-    #[serde(with = "auto")]
+    #[serde(with = "or_auto")]
     pub steps: Option<usize>,
     /// The number of splats that densification leads to.
-    #[serde(with = "auto")]
+    #[serde(with = "or_auto")]
     pub max_splats: Option<usize>,
     /// Divides the photos' width and height.
-    #[serde(with = "auto")]
+    #[serde(with = "or_auto")]
     pub downscale: Option<f64>,
     /// The degree of view-dependent colour, from 0 to 3.
     pub sh_degree: usize,
@@ -36,7 +38,7 @@ pub struct Config {
     pub seed: u64,
     /// Whether to leave the held-out views out of training.
     pub eval: bool,
-    #[serde(with = "auto")]
+    #[serde(with = "or_auto")]
     pub(crate) checkpoint_every: Option<usize>,
     /// Whether to train with Mip-Splatting's filters.
     pub antialias: bool,
@@ -53,7 +55,7 @@ pub struct Config {
     #[serde(default)]
     pub(crate) eval_every: usize,
     /// What lies behind the splats.
-    #[serde(with = "auto")]
+    #[serde(with = "or_auto")]
     pub background: Option<Background>,
     /// A point cloud or splats to start from, in place of the dataset's points.
     pub init: Option<PathBuf>,
@@ -68,6 +70,8 @@ pub struct Config {
     pub(crate) schedule: Shares,
     pub(crate) rates: Rates,
     pub(crate) floaters: Floaters,
+    #[serde(default)]
+    pub(crate) restraint: Restraint,
     #[serde(rename = "seeds")]
     pub(crate) initial: InitialSplats,
     #[serde(rename = "growth")]
@@ -75,12 +79,20 @@ pub struct Config {
 }
 
 /// The faults that a capture is examined for, and that are corrected if it has them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Detect {
     pub exposure: bool,
+    pub exposure_tolerance: f64,
     pub poses: bool,
     pub passers_by: bool,
+}
+
+/// Nothing is looked for.
+impl Default for Detect {
+    fn default() -> Self {
+        Self { exposure: false, exposure_tolerance: 1.0, poses: false, passers_by: false }
+    }
 }
 
 macro_rules! sections {
@@ -101,8 +113,8 @@ sections! {
         most_splats: usize, longest_side: u32,
     }
     LossWeights {
-        l1: f64, #[serde(with = "auto")] l2: Option<f64>, ssim: f64,
-        #[serde(default, with = "auto")] faintest: Option<f64>,
+        l1: f64, #[serde(with = "or_auto")] l2: Option<f64>, ssim: f64,
+        #[serde(default, with = "or_auto")] faintest: Option<f64>,
     }
     Geometry { start: f64, normals: f64, multi_view: f64, depth: f64, depth_seeds: f64 }
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
@@ -111,7 +123,7 @@ sections! {
         colour: f64, harmonics: f64, exposure: f64, pose: f64,
     }
     Floaters { clearing: f64, clearance: f64, caution: f64 }
-    InitialSplats { opacity: f64, #[serde(with = "auto")] fill: Option<f64> }
+    InitialSplats { opacity: f64, #[serde(with = "or_auto")] fill: Option<f64> }
     Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }
 
@@ -254,6 +266,8 @@ fn allowed(key: &str) -> RangeInclusive<f64> {
             0.0..=1000.0
         }
         "geometry.normals" | "geometry.multi_view" | "geometry.depth" => 0.0..=1000.0,
+        "detect.exposure_tolerance" => 0.0..=1000.0,
+        "restraint.dropout" => 0.0..=0.9,
         "eval_every" => 0.0..=1e9,
         _ => 0.0..=1.0,
     }
@@ -264,31 +278,6 @@ fn merge(base: &mut Table, layer: Table) {
         match (base.get_mut(&key), value) {
             (Some(Value::Table(section)), Value::Table(layer)) => merge(section, layer),
             (_, value) => drop(base.insert(key, value)),
-        }
-    }
-}
-
-/// A setting that is either a value or the word "auto".
-mod auto {
-    use serde::de::{DeserializeOwned, Error};
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<T: Serialize, S: Serializer>(
-        value: &Option<T>,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
-        match value {
-            Some(value) => value.serialize(to),
-            None => to.serialize_str("auto"),
-        }
-    }
-
-    pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<Option<T>, D::Error> {
-        match toml::Value::deserialize(from)? {
-            value if value.as_str() == Some("auto") => Ok(None),
-            value => value.try_into().map(Some).map_err(|error| Error::custom(error.message())),
         }
     }
 }

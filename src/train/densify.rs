@@ -6,7 +6,7 @@
 use anyhow::Result;
 use glam::DVec3;
 
-use super::optimiser::{MOMENT_COLUMNS, hash};
+use super::optimiser::MOMENT_COLUMNS;
 use super::step::Stepper;
 use crate::camera::Plot;
 use crate::gpu::group::{SUM_ROOM, prefix_sum};
@@ -221,7 +221,7 @@ fn judge(
         let finite = copies[splat] != 0;
         let opacity = gaussian.opacity() - pruning.fade;
         let (score, views) = (evidence[splat].x(), evidence[splat].y());
-        let is_shed = (hash(splat as u32) >> 8) as f32 / 16_777_216.0 < pruning.shed;
+        let is_shed = chance(splat as u32) < pruning.shed;
         let stays = finite && opacity >= pruning.min_opacity && !is_shed;
         let mut key = DROPPED.runtime();
         if stays {

@@ -35,7 +35,8 @@ uniforms! {
         scale: f32,
         rotation: f32,
         colour: f32,
-        harmonics: f32,
+        /// For degrees 1 to 3.
+        harmonics: Triple,
         /// Taken off the opacity logit of a splat at the camera, falling to none at `clearance`.
         clearing: f32,
         clearance: f32,
@@ -62,10 +63,19 @@ impl Update {
 }
 
 #[cube]
-pub fn hash(value: u32) -> u32 {
-    let a = (value ^ (value >> 16)) * 0x7feb_352d;
-    let b = (a ^ (a >> 15)) * 0x846c_a68b;
-    b ^ (b >> 16)
+impl Update {
+    fn colour_rates(&self, #[comptime] column: usize) -> Vec4 {
+        let (first, second, third) = (self.harmonics.x, self.harmonics.y, self.harmonics.z);
+        if comptime!(column == 0) {
+            vec4(self.colour, first, first, first)
+        } else if comptime!(column == 1) {
+            Vec4::new(second)
+        } else if comptime!(column == 2) {
+            vec4(second, third, third, third)
+        } else {
+            Vec4::new(third)
+        }
+    }
 }
 
 /// Advances four pairs of moments, and returns the direction of the step: m̂ / (√v̂ + ε)
@@ -105,10 +115,7 @@ fn step_channel(
     let slope = gradient / spread(Vec4::new(moment), update).x();
     #[unroll]
     for column in 0..COLOUR_COLUMNS {
-        let mut rates = Vec4::new(update.harmonics);
-        if comptime!(column == 0) {
-            rates.insert(0usize, update.colour);
-        }
+        let rates = update.colour_rates(column);
         channel[column] -= rates * shading.basis[column].times(slope);
     }
     let noise = ((hash(splat as u32 ^ update.salt) & 255) as f32 - 127.5) * (1.0f32 / 256.0);

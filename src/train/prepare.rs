@@ -10,6 +10,7 @@ use super::depths::Depths;
 use super::guides::{Guides, neighbours};
 use super::init::Initial;
 use super::memory::Room;
+use super::restraint::shows_void;
 use super::state::State;
 use super::trainer::Trainer;
 use crate::camera::Extent;
@@ -52,6 +53,14 @@ impl Prepared {
             plan = Plan::choose_without(&config, dataset, &broken);
         }
         plan.fix(&mut config);
+        if config.background.is_some() || shows_void(&cache) {
+            config.restraint.background.get_or_insert(0.0);
+        }
+        // A surface is one opaque layer, with nothing behind to make up for a splat left out.
+        if config.surface {
+            config.restraint.dropout.get_or_insert(0.0);
+        }
+        config.restraint = config.restraint.at(plan.restraint);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         config.background.get_or_insert(if has_alpha {
             Background::Random

@@ -50,12 +50,14 @@ impl Trainer {
     pub(super) fn round(&mut self, until: usize) -> Result<()> {
         let start = self.counters.step;
         let (densify, pass) = (self.schedule.next_densify(start), self.schedule.end_of_pass(start));
-        let remit = self.schedule.remit(start, self.corrector.fitted.veiled_photos() > 0);
+        let has_veils = self.corrector.fitted.veiled_photos() > 0;
+        let remit = self.schedule.remit(start, has_veils);
         let watches = self.corrector.has_work(&remit);
         let slots = if watches { self.corrector.slots() } else { MOST_STEPS_A_ROUND };
         let longest = start + slots.min(self.images.steps_ahead());
         // A round is watched whole or not at all.
-        let is_watched = |&step: &usize| self.corrector.has_work(&self.schedule.remit(step, false));
+        let is_watched =
+            |&step: &usize| self.corrector.has_work(&self.schedule.remit(step, has_veils));
         let turn = if watches { Some(pass) } else { (pass..longest).find(is_watched) };
         let stops = [densify, turn];
         let end = stops.into_iter().flatten().fold(until.min(longest), usize::min);
@@ -142,6 +144,7 @@ impl Trainer {
         let (config, Look { camera, rows, .. }) = (self.config(), look);
         let mut uniforms = self.settings().uniforms(camera).band(rows);
         uniforms.sh_degree = self.schedule.sh_degree(step);
+        uniforms.dropout = self.schedule.dropout(step);
         let mut update = self.schedule.update(step);
         update.scores = self.schedule.next_densify(step).is_some().into();
         let how = Comparison::of(uniforms.size(), look.background, config.loss_weights());

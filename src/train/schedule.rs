@@ -9,6 +9,7 @@ use super::config::Config;
 use super::optimiser::Update;
 use crate::correct::Remit;
 use crate::random::Random;
+use crate::render::Dropout;
 
 const USUAL_EPOCHS: f64 = 35.0;
 /// Each densification fades every splat, so a long run must not have more of them.
@@ -29,6 +30,7 @@ pub enum Draw {
     Init,
     Depths,
     Neighbours,
+    Dropout,
 }
 
 #[derive(Clone)]
@@ -73,13 +75,20 @@ impl Schedule {
     }
 
     pub fn background(&self, step: usize) -> Vec3 {
+        let mut random = self.config.random(Draw::Background, step);
+        let noise = Vec3::from([(); 3].map(|()| random.between(0.0, 1.0) as f32));
+        // Surfaces are made opaque while they form, and then settle over the true colour.
+        let grows = self.share(step) < self.config.densify.until;
+        let share = self.config.restraint.background.filter(|_| grows).unwrap_or(0.0);
         match self.config.background.unwrap_or(Background::BLACK) {
-            Background::Random => {
-                let mut random = self.config.random(Draw::Background, step);
-                Vec3::from([(); 3].map(|()| random.between(0.0, 1.0) as f32))
-            }
-            colour => colour.fixed(),
+            Background::Random => noise,
+            colour => colour.fixed().lerp(noise, share as f32),
         }
+    }
+
+    pub fn dropout(&self, step: usize) -> Dropout {
+        let share = self.config.restraint.dropout.unwrap_or(0.0) as f32;
+        Dropout { share, salt: self.config.random(Draw::Dropout, step).bits() as u32 }
     }
 
     fn densify_interval(&self) -> usize {
@@ -116,11 +125,15 @@ impl Schedule {
             return Remit::default();
         }
         let keeps_veiling = has_veils && self.share(end) < VEILS_UNTIL;
+        // Looking at a pass slows it, so the gaps grow: 0, 1, 2, 3, 4, 6, 8, 12, 16, 24 …
+        let since = pass.saturating_sub(verdict).max(1);
         Remit {
+            is_due: since >> since.trailing_zeros() <= 3,
             // Harmonics soon take on a drifting exposure, but a rough model would mislead poses.
             exposure: config.fit_exposure,
             poses: config.refine_poses && pass >= verdict.min(passes / 3).max(2),
             judges_exposure: config.detect.exposure && judges,
+            exposure_tolerance: config.detect.exposure_tolerance,
             judges_poses: config.detect.poses && judges,
             passers_by: config.detect.passers_by && (judges || keeps_veiling),
             warmth: (2.0 * (1.0 - self.share(end))).min(1.0),
@@ -148,7 +161,7 @@ impl Schedule {
             scale: cooled(rates.scale),
             rotation: cooled(rates.rotation),
             colour: cooled(rates.colour),
-            harmonics: cooled(rates.harmonics),
+            harmonics: self.config.restraint.harmonics(cooled(rates.harmonics)).into(),
             clearing: cooled(floaters.clearing),
             clearance: (floaters.clearance * self.scene_size) as f32,
             caution: floaters.caution as f32,

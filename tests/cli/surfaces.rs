@@ -180,4 +180,11 @@ fn depth_maps_guide_a_run_with_few_photos_and_points() {
     };
     let (plain, guided) = (error(""), error("--depths depths"));
     assert!(guided < 0.7 * plain, "{guided} against {plain}");
+
+    std::fs::create_dir(desk.path("holes")).unwrap();
+    image::ImageBuffer::from_pixel(48, 48, image::Luma([0u16]))
+        .save(desk.path("holes/01.png"))
+        .unwrap();
+    let refused = desk.command("train site -o other --depths holes").output().unwrap();
+    assert!(stderr(&refused).contains("holes hold nothing but holes"), "{}", stderr(&refused));
 }

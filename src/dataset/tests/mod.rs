@@ -1,6 +1,7 @@
 //! Small scenes written the ways that tools and people leave them.
 
 mod colours;
+mod depths;
 mod importers;
 mod layouts;
 mod masks;

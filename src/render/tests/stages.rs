@@ -11,7 +11,9 @@ use crate::render::bin::Bins;
 use crate::render::tiling::{BLOCK_SIDE, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_SIDE};
 use crate::render::twins::project::{Ellipse, Words, project};
 use crate::render::twins::{self, SETTINGS, awkward_camera, random_splats};
-use crate::render::{BlendGradient, DepthOrder, Paint, Rasterizer, RenderSettings};
+use crate::render::{
+    BlendGradient, CameraUniforms, DepthOrder, Dropout, Paint, Rasterizer, RenderSettings,
+};
 use crate::selftest;
 
 fn ellipses(count: usize, camera: &Camera) -> Vec<Ellipse> {
@@ -69,6 +71,27 @@ fn project_matches_its_twin() {
             }
         }
     }
+}
+
+#[test]
+fn dropout_hides_its_share_anew_for_each_salt_and_boosts_the_rest() {
+    let (gpu, splats) = (Gpu::for_tests(), random_splats(2000, 30));
+    let model = crate::render::Pages::upload(&gpu, &splats).unwrap();
+    let opacities = |dropout| {
+        let projected = gpu.alloc(12 * splats.len()).unwrap();
+        let camera = CameraUniforms { dropout, ..SETTINGS.uniforms(&awkward_camera()) };
+        model[0].project(&gpu, &camera, Paint::Colour, &projected, None);
+        gpu.read::<[f32; 12]>(&projected).unwrap().iter().map(|it| it[2]).collect::<Vec<_>>()
+    };
+    let whole = opacities(Dropout::default());
+    let [a, b] = [0x1234_5678, 0x9abc_def0].map(|salt| opacities(Dropout { share: 0.25, salt }));
+    let seen = || (0..splats.len()).filter(|&it| whole[it] > 0.0);
+    let share = |hides: &dyn Fn(usize) -> bool| {
+        seen().filter(|&it| hides(it)).count() as f64 / seen().count() as f64
+    };
+    assert!((share(&|it| a[it] == 0.0) - 0.25).abs() < 0.04);
+    assert!((share(&|it| a[it] + b[it] == 0.0) - 0.0625).abs() < 0.03);
+    assert!(seen().all(|it| a[it] == 0.0 || (a[it] - (whole[it] / 0.75).min(1.0)).abs() < 1e-6));
 }
 
 #[test]

@@ -3,11 +3,11 @@
 use glam::{DVec3, UVec2, Vec3};
 
 use crate::camera::Extent;
-use crate::dataset::{Dataset, ImageCache, Point};
+use crate::dataset::{Dataset, ImageCache, Point, View};
 use crate::testing::{as_editors_save, damage, in_repository, message, put};
 use crate::train::init::Initial;
 use crate::train::schedule::Schedule;
-use crate::train::{Background, Config, Plan, Preset};
+use crate::train::{Background, Config, Plan, Prepared, Preset};
 
 fn tiny() -> Dataset {
     Dataset::open(in_repository("assets/tiny")).unwrap()
@@ -71,6 +71,30 @@ fn one_rule_serves_16_photos_and_3000() {
     );
     assert_eq!(plan(160, UVec2::splat(500), Preset::Fast).steps, 3900);
     assert!((15 * 3000..25 * 3000).contains(&survey.steps));
+}
+
+#[test]
+fn only_a_thin_capture_with_steps_and_splats_to_spare_is_restrained() {
+    let strength = |photos: usize, text: &str| {
+        let mut scene = tiny();
+        scene.views = vec![scene.views[1].clone(); photos];
+        Plan::choose(&Config::default().with_toml(text).unwrap(), &scene).restraint
+    };
+    let given = ["", "steps = 750", "steps = 12000", "steps = 900000", "max_splats = 3900"];
+    assert_eq!(given.map(|it| strength(20, it)), [1.0, 0.5, 2.0, 2.0, 0.1]);
+    assert_eq!(strength(60, ""), 0.0);
+}
+
+#[test]
+fn a_background_that_is_given_or_photographed_gets_no_noise() {
+    let noise = |level: u8, text: &str| {
+        let camera = tiny().views[0].camera.resized(UVec2::splat(16));
+        let view = View::from_rgb("a", camera, &[[level; 3]; 256]).unwrap();
+        let scene = Dataset::from_views(vec![view], Vec::new()).unwrap();
+        let config = Config::default().with_toml(text).unwrap();
+        Prepared::new(&scene, config, 0).unwrap().config.restraint.background.unwrap()
+    };
+    assert_eq!([noise(90, ""), noise(90, "background = 'white'"), noise(0, "")], [0.5, 0.0, 0.0]);
 }
 
 #[test]
