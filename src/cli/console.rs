@@ -8,8 +8,8 @@ use indicatif::{HumanCount, ProgressBar};
 
 use super::interrupt;
 use super::messages::{note, tell_of, warn};
-use super::poses::{self, StageMeter};
-use super::progress::Meter;
+use super::poses;
+use super::progress::{Meter, Stages};
 use crate::run::{Event, Report, Run};
 use crate::viewer::Viewer;
 
@@ -20,7 +20,7 @@ const WATCHED_ROUND: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub struct Console {
     bar: Mutex<Option<ProgressBar>>,
-    stages: Mutex<StageMeter>,
+    stages: Mutex<Stages>,
 }
 
 impl Console {
@@ -61,11 +61,11 @@ fn train(run: &mut Run, meter: &mut Meter, viewer: Option<&Viewer>) -> Result<()
     Ok(())
 }
 
-fn show(event: Event, stages: &mut StageMeter) {
+fn show(event: Event, stages: &mut Stages) {
     match event {
-        Event::Solving(progress) => stages.show(&progress),
+        Event::Solving(progress) => poses::show(stages, &progress),
         Event::Solved(report) => {
-            *stages = StageMeter::default();
+            *stages = Stages::default();
             poses::tell_of_trouble(report);
             note(poses::summary(report));
         }

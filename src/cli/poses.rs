@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 
 use super::arguments::DeviceArg;
 use super::messages::{print, print_json, tell_of_masks, warn};
-use super::progress::Meter;
+use super::progress::Stages;
 use super::scene::MaskArgs;
 use crate::sfm::{self, Options, Progress, Report, Stage};
 
@@ -52,9 +52,9 @@ pub fn run(args: Args) -> Result<()> {
         dataset: args.masks.options(),
         photo_cache: 0,
     };
-    let mut meter = StageMeter::default();
+    let mut stages = Stages::default();
     let show = move |progress: &Progress| {
-        meter.show(progress);
+        show(&mut stages, progress);
         ControlFlow::Continue(())
     };
     let solved = args.device.open_during(|gpu| {
@@ -68,25 +68,14 @@ pub fn run(args: Args) -> Result<()> {
     print(format_args!("{}\nThe scene is {}", summary(&solved.report), args.output.display()))
 }
 
-/// A new bar for each stage.
-#[derive(Default)]
-pub struct StageMeter(Option<((Stage, usize), Meter)>);
-
-impl StageMeter {
-    pub fn show(&mut self, &Progress { stage, done, total, .. }: &Progress) {
-        self.0.take_if(|(shown, _)| *shown != (stage, total));
-        let unit = match stage {
-            Stage::Reading => "picture",
-            Stage::Features | Stage::Writing => "photo",
-            Stage::Mapping => "round",
-            _ => "pair",
-        };
-        if total > 0 {
-            let (_, meter) =
-                self.0.get_or_insert_with(|| ((stage, total), Meter::titled(stage.name(), unit)));
-            meter.show(done, total, "");
-        }
-    }
+pub fn show(stages: &mut Stages, &Progress { stage, done, total, .. }: &Progress) {
+    let unit = match stage {
+        Stage::Reading => "picture",
+        Stage::Features | Stage::Writing => "photo",
+        Stage::Mapping => "round",
+        _ => "pair",
+    };
+    stages.show(stage.name(), unit, done, total);
 }
 
 pub fn tell_of_trouble(report: &Report) {

@@ -65,12 +65,16 @@ impl Meter {
 
 /// A meter for each stage of some work in turn.
 #[derive(Default)]
-pub struct Stages(Option<(&'static str, Meter)>);
+pub struct Stages(Option<((&'static str, usize), Meter)>);
 
 impl Stages {
+    /// A stage whose total is not yet known shows nothing.
     pub fn show(&mut self, stage: &'static str, unit: &'static str, done: usize, total: usize) {
-        self.0.take_if(|it| it.0 != stage);
-        self.0.get_or_insert_with(|| (stage, Meter::titled(stage, unit))).1.show(done, total, "");
+        self.0.take_if(|it| it.0 != (stage, total));
+        if total > 0 {
+            let begin = || ((stage, total), Meter::titled(stage, unit));
+            self.0.get_or_insert_with(begin).1.show(done, total, "");
+        }
     }
 }
 
