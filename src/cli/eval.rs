@@ -84,11 +84,10 @@ pub fn run(args: Args) -> Result<()> {
             .into(),
         save: args.save,
     };
-    let exposures = if args.no_exposures { None } else { provenance.exposures()? };
-    let predictor = exposures.map(|it| {
+    let predictor = if args.no_exposures { None } else { provenance.exposures(&dataset.views)? };
+    if predictor.is_some() {
         note("scoring at the run's exposures, predicted for photos that it did not train on");
-        it.predictor(&dataset.views.iter().collect::<Vec<_>>())
-    });
+    }
     let mut stages = Stages::default();
     let fetching = &mut |done, total| stages.show("fetching VGG-16", "megabyte", done, total);
     let lpips = (args.lpips || args.lpips_weights.is_some())

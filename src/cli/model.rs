@@ -67,8 +67,7 @@ impl Model {
             it.shrunk(size.map_or(1.0, |size| f64::from(it.size.max_element()) / size))
         };
         let background = (config.background != Some(Background::Random)).then(|| config.backdrop());
-        let fitted = or_warn(self.provenance.exposures());
-        let predictor = fitted.map(|it| it.predictor(&views.iter().collect::<Vec<_>>()));
+        let predictor = or_warn(self.provenance.exposures(&views));
         let exposure =
             |view: &View| predictor.as_ref().map_or(Exposure::NEUTRAL, |it| it.exposure(view));
         Evidence::new(

@@ -53,11 +53,16 @@ impl Exposures {
         Ok(it)
     }
 
-    /// `views` include those that were fitted.
-    pub fn predictor(&self, views: &[&View]) -> Predictor {
-        let known =
-            |view: &&View| Some((view.camera, self.gains.get(&view.name)?.ln(), light(view)));
-        Predictor::new(self.clone(), views.par_iter().filter_map(known).collect())
+    /// The photos that were fitted are among `views`, or else known only by the run's `cameras`.
+    pub fn predictor(&self, views: &[&View], cameras: &[(String, Camera)]) -> Predictor {
+        let gain = |name: &str| Some(self.gains.get(name)?.ln());
+        let at_hand =
+            views.par_iter().filter_map(|it| Some((it.camera, gain(&it.name)?, light(it))));
+        let mut known: Vec<_> = at_hand.collect();
+        if known.is_empty() {
+            known.extend(cameras.iter().filter_map(|it| Some((it.1, gain(&it.0)?, None))));
+        }
+        Predictor::new(self.clone(), known)
     }
 }
 
@@ -163,4 +168,16 @@ fn version_1_of_the_file_is_read() {
     let path = crate::testing::in_repository("tests/data/exposures-v1/exposures.json");
     let read = Exposures::read(&path).unwrap();
     assert_eq!((read.vignetting, read.gains["b.jpg"]), (-0.125, DVec3::new(0.8, 0.8, 1.0)));
+}
+
+#[test]
+fn a_scene_of_other_photos_is_predicted_from_the_runs_cameras() {
+    let camera = |x| Camera::looking_at([x, 0.0, 0.0], [x, 0.0, 1.0], [0.0, 1.0, 0.0], [1, 1], 1.0);
+    let cameras: Vec<_> = (0..9).map(|it| (it.to_string(), camera(it.into()))).collect();
+    let gain = |x: f64| (0.1 * (x - 4.0)).exp();
+    let gains = cameras.iter().map(|it| (it.0.clone(), DVec3::splat(gain(it.1.position.x))));
+    let exposures = Exposures { format: FORMAT, vignetting: 0.0, gains: gains.collect() };
+    let view = View::from_rgb("new", camera(6.5), &[[0; 3]]).unwrap();
+    let predicted = exposures.predictor(&[&view], &cameras).exposure(&view).gain.x;
+    assert!((f64::from(predicted) - gain(6.5)).abs() < 0.04, "{predicted}");
 }

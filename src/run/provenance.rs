@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::folder::{self, CAMERAS, CONFIG, EXPOSURES, REPORT, run_beside};
 use super::record::Record;
 use crate::camera::{Camera, Similarity, files};
-use crate::correct::Exposures;
-use crate::dataset::{Dataset, DatasetOptions};
+use crate::correct::{Exposures, Predictor};
+use crate::dataset::{Dataset, DatasetOptions, View};
 use crate::geo::GeoReference;
 use crate::io;
 use crate::train::Config;
@@ -163,8 +163,11 @@ impl Provenance {
         Config::default().with_file(self.file(CONFIG)?).ok()
     }
 
-    pub fn exposures(&self) -> Result<Option<Exposures>> {
-        self.file(EXPOSURES).map(|it| Exposures::read(&it)).transpose()
+    pub fn exposures(&self, views: &[View]) -> Result<Option<Predictor>> {
+        let Some(path) = self.file(EXPOSURES) else { return Ok(None) };
+        let (views, cameras): (Vec<_>, _) =
+            (views.iter().collect(), self.cameras().unwrap_or_default());
+        Ok(Some(Exposures::read(&path)?.predictor(&views, &cameras)))
     }
 
     /// The names of the views that a finished run scored and did not train on.

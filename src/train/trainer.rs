@@ -192,7 +192,8 @@ impl Trainer {
 
     pub(crate) fn score(&mut self, views: &[View]) -> Result<Scores> {
         let (settings, background) = (self.settings(), self.config().backdrop());
-        let predictor = self.exposures().map(|it| it.predictor(&self.views().collect::<Vec<_>>()));
+        let predictor =
+            self.exposures().map(|it| it.predictor(&self.views().collect::<Vec<_>>(), &[]));
         let (gpu, model) = (&self.gpu, &self.model());
         let Stepper { pipeline, loss, .. } = &mut self.stepper;
         Scorer { gpu, model, pipeline, loss, settings, background, predictor: predictor.as_ref() }
