@@ -21,7 +21,7 @@ growth.until = 0.0
 schedule = { sh_every = 0.0, coarse = 0.0, cool_down = 0.6 }
 rates = { position = 6e-4, final_position = 1e-4, scale = 0.007, rotation = 2e-3 }
 floaters.clearing = 0.0
-restraint.dropout = 0.0
+restraint = { dropout = 0.0, slowing = 1.0, largest = 'auto' }
 ";
 
 pub fn reduce(splats: &mut Splats, most: usize, judge: &mut Judge) -> Result<()> {

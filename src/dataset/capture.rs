@@ -172,16 +172,21 @@ impl Dataset {
         if self.points.is_empty() { views.len() as f64 } else { quantile(points.map(seen), 0.5) }
     }
 
-    /// The cameras' extent, held to within sight of how far they see: a panorama's cameras have
-    /// none, and a survey's spread far wider than any photo.
-    pub(crate) fn extent(&self, views: &[View]) -> Extent {
-        let mut extent = Extent::of_cameras(views.iter().map(|view| &view.camera));
+    /// How far `views` see; 0 if they see no points.
+    pub(crate) fn usual_depth(&self, views: &[View]) -> f64 {
         let depths = sample(views, 32).filter_map(|view| {
             let points = sample(&self.points, 20_000);
             let seen = points.filter_map(|point| view.camera.sees(point.position));
             Some(quantile(seen.map(|(_, depth)| depth), 0.5)).filter(|&depth| depth > 0.0)
         });
-        match quantile(depths, 0.5) {
+        quantile(depths, 0.5)
+    }
+
+    /// The cameras' extent, held to within sight of how far they see: a panorama's cameras have
+    /// none, and a survey's spread far wider than any photo.
+    pub(crate) fn extent(&self, views: &[View]) -> Extent {
+        let mut extent = Extent::of_cameras(views.iter().map(|view| &view.camera));
+        match self.usual_depth(views) {
             depth if depth > 0.0 => extent.radius = extent.radius.clamp(0.25 * depth, 2.0 * depth),
             _ if extent.radius == 0.0 => extent.radius = 1.0,
             _ => {}

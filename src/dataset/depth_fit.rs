@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use glam::DVec2;
 use rayon::prelude::*;
 
-use super::depth_bias::remove_bias;
 use super::depths::DepthMap;
 use super::points::Point;
 use crate::random::Random;
@@ -33,8 +32,6 @@ pub struct DepthFit {
     pub kind: DepthKind,
     /// How far the maps miss the points, as a median share of the depth. None if there are none.
     pub error: Option<f64>,
-    /// The median share by which a sensor's own bias was then corrected, if it has one.
-    pub bias: Option<f64>,
 }
 
 /// A map's value, and the depth of the point there.
@@ -123,9 +120,9 @@ fn common_scale(maps: &[&mut DepthMap], nearest: &[Vec<Pair>], points: &[Point])
 pub fn fit_depths(mut maps: Vec<&mut DepthMap>, points: &[Point]) -> Result<DepthFit> {
     let pairs: Vec<_> = maps.par_iter().map(|map| pairs(map, points)).collect();
     let all = |scale| vec![Some(Line { scale, shift: 0.0, is_inverse: false }); maps.len()];
-    let (mut fit, lines) = if pairs.iter().map(Vec::len).sum::<usize>() < FEWEST_POINTS {
+    let (fit, lines) = if pairs.iter().map(Vec::len).sum::<usize>() < FEWEST_POINTS {
         let scale = if maps.iter().all(|it| it.is_whole) { 1e-3 } else { 1.0 };
-        (DepthFit { kind: DepthKind::Metric(scale), error: None, bias: None }, all(scale))
+        (DepthFit { kind: DepthKind::Metric(scale), error: None }, all(scale))
     } else {
         let error = |lines: &[Option<Line>]| {
             let of_map = |(line, pairs): (&Option<Line>, &Vec<Pair>)| {
@@ -149,7 +146,7 @@ pub fn fit_depths(mut maps: Vec<&mut DepthMap>, points: &[Point]) -> Result<Dept
             error(&lines) <= WORST_ERROR,
             "however they are scaled, they miss the model's points by {percent:.0}%: are they of these photos?"
         );
-        (DepthFit { kind, error: Some(error(&lines)), bias: None }, lines)
+        (DepthFit { kind, error: Some(error(&lines)) }, lines)
     };
     maps.par_iter_mut().zip(lines).zip(&pairs).for_each(|((map, line), pairs)| {
         let is_network = !matches!(fit.kind, DepthKind::Metric(_));
@@ -162,8 +159,5 @@ pub fn fit_depths(mut maps: Vec<&mut DepthMap>, points: &[Point]) -> Result<Dept
             *value = depth.unwrap_or(0.0) as f32;
         }
     });
-    if matches!(fit.kind, DepthKind::Metric(_)) {
-        fit.bias = remove_bias(&mut maps, points);
-    }
     Ok(fit)
 }

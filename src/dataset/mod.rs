@@ -7,7 +7,6 @@ mod choose;
 mod clouds;
 mod colour;
 mod decode;
-mod depth_bias;
 mod depth_fit;
 mod depths;
 mod distortion;

@@ -42,12 +42,14 @@ impl Identity {
             "scene.masks",
         ];
         // These follow from the photos, so a change in those is the better explanation.
-        const DERIVED: [&str; 5] = [
+        const DERIVED: [&str; 7] = [
             "seeds.fill",
             "loss.faintest",
             "restraint.dropout",
             "restraint.falloff",
             "restraint.background",
+            "restraint.slowing",
+            "restraint.largest",
         ];
         let changed_setting = |ignored: &[&str]| {
             let matters = |(key, _): &(String, _)| !FREE.iter().chain(ignored).any(|it| it == key);

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::config::{AutoRule, Config};
+use super::restraint::Risk;
 use crate::dataset::{Dataset, Skipped, View};
 use crate::statistics::quantile;
 
@@ -21,7 +22,6 @@ const THIN: std::ops::Range<f64> = 25.0..50.0;
 /// floaters, and what is half hidden in one photo may show in no other.
 const FILL: [f64; 2] = [0.03, 0.12];
 const FAINTEST: [f64; 2] = [0.02, 0.2];
-const MOST_RESTRAINT: f64 = 2.0;
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
@@ -39,9 +39,8 @@ pub struct Plan {
     /// `seeds.fill` and `loss.faintest`.
     pub fill: f64,
     pub faintest: f64,
-    /// The strength of `[restraint]`.
     #[serde(skip)]
-    pub restraint: f64,
+    pub risk: Risk,
     /// The most common size of the photos as they are trained on.
     pub resolution: [u32; 2],
 }
@@ -84,13 +83,11 @@ impl Plan {
             (pixels * photos / rule.pixels_a_splat).max(pixels / PIXELS_OF_ONE_A_SPLAT) as usize;
         let splats = splats.max(FEWEST_SPLATS).next_multiple_of(1000);
         let max_splats = config.max_splats.unwrap_or(splats.min(rule.most_splats));
-        // A short run or a small model cannot overfit, and loses by being held back.
-        let length = (steps as f64 / steps_by(rule.thin_steps)).sqrt().min(MOST_RESTRAINT);
-        let room = (max_splats as f64 / splats as f64).min(1.0);
+        let length = steps as f64 / steps_by(rule.thin_steps);
         Self {
             steps,
             max_splats,
-            restraint: (1.0 - support) * length * room,
+            risk: Risk { thinness: 1.0 - support, length, room: max_splats as f64 / splats as f64 },
             wanted_splats: config.max_splats.unwrap_or(splats),
             downscale,
             checkpoint_every: config

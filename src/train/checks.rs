@@ -162,7 +162,8 @@ pub fn adam(gpu: &Gpu) -> Result<()> {
     adam_on(gpu, &splats)?;
     // Too large for compact colours.
     splats[2].sh[1][9] = 4.5;
-    adam_on(gpu, &splats)
+    adam_on(gpu, &splats)?;
+    size_limit(gpu)
 }
 
 fn adam_on(gpu: &Gpu, splats: &[Splat]) -> Result<()> {
@@ -220,6 +221,17 @@ fn adam_on(gpu: &Gpu, splats: &[Splat]) -> Result<()> {
             }
         }
     }
+    Ok(())
+}
+
+fn size_limit(gpu: &Gpu) -> Result<()> {
+    let splats = random_splats(50, 22);
+    let (stepper, mut input) = (stepper(gpu, &splats, 100)?, input(gpu, 0)?);
+    (input.update.scale, input.update.largest_log_scale) = (0.0, splats[0].log_scale[0]);
+    stepper.step(&input, None)?;
+    let limited = |it: &Splat| it.log_scale.map(|it| it.min(splats[0].log_scale[0]));
+    let sizes = download(gpu, &stepper)?.into_iter().map(|it| it.log_scale);
+    ensure!(sizes.eq(splats.iter().map(limited)), "the sizes are not held to their limit");
     Ok(())
 }
 

@@ -268,7 +268,8 @@ fn allowed(key: &str) -> RangeInclusive<f64> {
         "geometry.normals" | "geometry.multi_view" | "geometry.depth" => 0.0..=1000.0,
         "detect.exposure_tolerance" => 0.0..=1000.0,
         "restraint.dropout" => 0.0..=0.9,
-        "eval_every" => 0.0..=1e9,
+        "restraint.slowing" => 1.0..=1e9,
+        "eval_every" | "restraint.largest" => 0.0..=1e9,
         _ => 0.0..=1.0,
     }
 }

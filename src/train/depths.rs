@@ -42,15 +42,10 @@ impl Depths {
             Some(error) => format!("they miss the points by a median of {:.1}%", 100.0 * error),
             None => "with no points to check that, the model must be in metres".into(),
         };
-        let bias = fit.bias.map_or(String::new(), |bias| {
-            format!(", of which {:.1}% was the sensor's bias and is corrected", 100.0 * bias)
-        });
         let (used, all) = (maps.iter().flatten().count(), maps.len());
         ensure!(used > 0, "the depth maps in {} hold nothing but holes", folder.display());
         Ok(Self {
-            summary: format!(
-                "{used} of {all} views have depth maps, taken as {kind}; {agreement}{bias}"
-            ),
+            summary: format!("{used} of {all} views have depth maps, taken as {kind}; {agreement}"),
             maps,
         })
     }

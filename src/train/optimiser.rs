@@ -42,6 +42,7 @@ uniforms! {
         clearance: f32,
         /// The power of a splat's rarity that slows its opacity.
         caution: f32,
+        largest_log_scale: f32,
         first_correction: f32,
         second_correction: f32,
         /// Seeds the stochastic rounding.
@@ -55,6 +56,7 @@ impl Update {
     pub fn at_step(step: usize) -> Self {
         let correction = |beta: f32| (1.0 / (1.0 - f64::from(beta).powf(step as f64 + 1.0))) as f32;
         Self {
+            largest_log_scale: f32::MAX,
             first_correction: correction(BETA_1),
             second_correction: correction(BETA_2),
             ..Self::default()
@@ -331,6 +333,7 @@ fn descend(
     moments[cell(splat, 2, MOMENT_COLUMNS)] = rotation_moments;
 
     let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
+    log_scale = log_scale.min(Vec3::new(update.largest_log_scale));
     if restraints.keeps_floor {
         log_scale = log_scale.max(Vec3::new(restraints.scale_floor));
     }

@@ -10,7 +10,7 @@ use super::depths::Depths;
 use super::guides::{Guides, neighbours};
 use super::init::Initial;
 use super::memory::Room;
-use super::restraint::shows_void;
+use super::restraint::{largest_splat, shows_void};
 use super::state::State;
 use super::trainer::Trainer;
 use crate::camera::Extent;
@@ -60,7 +60,7 @@ impl Prepared {
         if config.surface {
             config.restraint.dropout.get_or_insert(0.0);
         }
-        config.restraint = config.restraint.at(plan.restraint);
+        config.restraint = config.restraint.against(plan.risk);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         config.background.get_or_insert(if has_alpha {
             Background::Random
@@ -69,14 +69,16 @@ impl Prepared {
         });
         let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
         let (extent, points) = (dataset.extent(&views), &dataset.points);
-        let cameras: Vec<_> = views.iter().filter(|_| config.surface).map(|it| it.camera).collect();
+        let cameras: Vec<_> = views.iter().map(|it| it.camera).collect();
+        let largest = || largest_splat(&cameras, dataset.usual_depth(&views));
+        config.restraint.largest.get_or_insert_with(largest);
         Ok(Self {
             depths: config
                 .depths
                 .as_ref()
                 .map(|it| Depths::load(it, &cache, points))
                 .transpose()?,
-            neighbours: neighbours(&cameras, points, extent),
+            neighbours: neighbours(if config.surface { &cameras } else { &[] }, points, extent),
             some_points: Corrector::some_of(points),
             config,
             plan,

@@ -1,15 +1,23 @@
-//! What keeps a thin capture from fitting each photo in a way that no other view bears out.
+//! What keeps a model from fitting each photo in a way that no other view bears out.
 
-use glam::Vec3;
+use glam::{DVec3, Vec3};
 use serde::{Deserialize, Serialize};
 
 use super::or_auto;
+use crate::camera::{Camera, Extent};
 use crate::dataset::ImageCache;
+use crate::statistics::quantile;
 
 /// At a strength of 1.
 const DROPOUT: f64 = 0.1;
 const FALLOFF: f64 = 0.5;
 const BACKGROUND: f64 = 0.5;
+/// In a long run, dropout and falloff grow to this strength.
+const STRONGEST: f64 = 2.0;
+/// A survey's cameras agree this well on a direction, and spread across it by this many depths.
+const SURVEY: [f64; 2] = [0.7, 1.5];
+/// Its largest splat, in depths.
+const LARGEST: f64 = 0.06;
 /// Photos with this share of pixels this dark show a thing in a void, which must stay empty.
 const VOID: (f64, u8) = (0.05, 4);
 
@@ -23,15 +31,34 @@ pub struct Restraint {
     pub falloff: Option<f64>,
     #[serde(with = "or_auto")]
     pub background: Option<f64>,
+    #[serde(default, with = "or_auto")]
+    pub slowing: Option<f64>,
+    #[serde(default, with = "or_auto")]
+    pub largest: Option<f64>,
+}
+
+/// How readily a run would overfit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Risk {
+    /// From 0 for a dense capture to 1 for a thin one.
+    pub thinness: f64,
+    /// The run's steps and splats, as multiples of the usual.
+    pub length: f64,
+    pub room: f64,
 }
 
 impl Restraint {
-    /// Chooses what was left open.
-    pub fn at(self, strength: f64) -> Self {
+    /// Chooses what was left open, but for the largest size.
+    pub fn against(self, Risk { thinness, length, room }: Risk) -> Self {
+        // A short run or a small model cannot overfit, and loses by being held back.
+        let need = thinness * room.min(1.0);
+        let strength = need * length.sqrt().min(STRONGEST);
         Self {
             dropout: self.dropout.or(Some(DROPOUT * strength)),
             falloff: self.falloff.or(Some(FALLOFF.powf(strength))),
-            background: self.background.or(Some((BACKGROUND * strength).min(1.0))),
+            background: self.background.or(Some(BACKGROUND * strength.min(need))),
+            slowing: self.slowing.or(Some(length.max(1.0).powf(need))),
+            largest: self.largest,
         }
     }
 
@@ -46,4 +73,19 @@ pub fn shows_void(cache: &ImageCache) -> bool {
     let texels = || cache.entries.iter().flat_map(|it| &it.thumbnail.texels);
     let is_black = |it: &&[u8; 4]| it[3] > 0 && it[..3].iter().all(|&level| level <= VOID.1);
     texels().filter(is_black).count() as f64 > VOID.0 * texels().count() as f64
+}
+
+/// The limit on a splat's size, or 0 for none. Each photo of a survey sees a small part of the ground
+/// from about one `depth`. A few huge splats far below would give all the plain fields their colour,
+/// and the ground would turn to glass.
+pub fn largest_splat(cameras: &[Camera], depth: f64) -> f64 {
+    let forward = cameras.iter().map(Camera::forward).sum::<DVec3>() / cameras.len() as f64;
+    let [near, far] =
+        [0.1, 0.9].map(|share| quantile(cameras.iter().map(|it| it.position.dot(forward)), share));
+    let is_wide = Extent::of_cameras(cameras).radius > SURVEY[1] * depth;
+    if forward.length() > SURVEY[0] && is_wide && far - near < depth {
+        LARGEST * depth
+    } else {
+        0.0
+    }
 }

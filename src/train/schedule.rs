@@ -91,8 +91,14 @@ impl Schedule {
         Dropout { share, salt: self.config.random(Draw::Dropout, step).bits() as u32 }
     }
 
+    /// The run goes the way of one that is this many times shorter, in smaller steps.
+    fn slowing(&self) -> f64 {
+        self.config.restraint.slowing.unwrap_or(1.0)
+    }
+
     fn densify_interval(&self) -> usize {
-        self.config.densify.every.max(self.steps / MOST_INTERVALS)
+        ((self.config.densify.every as f64 * self.slowing()) as usize)
+            .max(self.steps / MOST_INTERVALS)
     }
 
     /// The first step after `step` at which the model is densified.
@@ -150,11 +156,13 @@ impl Schedule {
     pub fn update(&self, step: usize) -> Update {
         let (rates, floaters) = (self.config.rates, self.config.floaters);
         // The longer a run goes over the same photos, the more that fast rates fit their noise.
-        let brevity = (USUAL_EPOCHS * self.frames as f64 / self.steps as f64).min(1.0);
+        let epochs = self.steps as f64 / self.frames as f64 / self.slowing();
+        let brevity = (USUAL_EPOCHS / epochs).min(1.0);
         let fall = brevity * rates.final_position / rates.position;
-        let position = rates.position * fall.powf(self.share(step));
-        let patience = brevity.powf(0.4);
+        let position = rates.position * fall.powf(self.share(step)) / self.slowing();
+        let patience = brevity.powf(0.4) / self.slowing();
         let cooled = |rate: f64| (rate * patience * self.cooling(step)) as f32;
+        let largest = self.config.restraint.largest.filter(|&it| it > 0.0);
         Update {
             position: (position * self.scene_size.sqrt()) as f32,
             opacity: cooled(rates.opacity),
@@ -164,6 +172,7 @@ impl Schedule {
             harmonics: self.config.restraint.harmonics(cooled(rates.harmonics)).into(),
             clearing: cooled(floaters.clearing),
             clearance: (floaters.clearance * self.scene_size) as f32,
+            largest_log_scale: largest.map_or(f32::MAX, |it| it.ln() as f32),
             caution: floaters.caution as f32,
             salt: self.config.random(Draw::Rounding, step).bits() as u32,
             ..Update::at_step(step)

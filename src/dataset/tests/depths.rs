@@ -8,9 +8,9 @@ use crate::random::Random;
 
 const SIDE: u32 = 64;
 
-/// What the maps were taken as, whether they had a bias, and their worst error in the end.
-/// `value` gets a photo's number, a place in it from −1 to 1, and the true depth.
-fn fitted(value: impl Fn(f64, DVec2, f64) -> f64) -> (DepthKind, bool, f64) {
+/// What the maps were taken as, and their worst error in the end. `value` gets a photo's number
+/// and the true depth.
+fn fitted(value: impl Fn(f64, f64) -> f64) -> (DepthKind, f64) {
     let camera = |it: u32| {
         let (x, height) = (f64::from(it) - 2.0, 3.0 + f64::from(it % 3));
         Camera::looking_at([x, -3.0, height], [0.0; 3], [0.0, 0.0, 1.0], [SIDE; 2], 0.7)
@@ -21,8 +21,8 @@ fn fitted(value: impl Fn(f64, DVec2, f64) -> f64) -> (DepthKind, bool, f64) {
         camera.position.z / (camera.position.z - camera.unproject(pixel, 1.0).z)
     };
     let map = |number: u32| {
-        let (camera, half) = (camera(number), f64::from(SIDE) / 2.0);
-        let value = |it: DVec2| value(number.into(), it / half - 1.0, depth(&camera, it)) as f32;
+        let camera = camera(number);
+        let value = |it| value(number.into(), depth(&camera, it)) as f32;
         DepthMap { camera, values: pixels().map(value).collect(), is_whole: false }
     };
     let mut maps: Vec<_> = (0..5).map(map).collect();
@@ -37,27 +37,20 @@ fn fitted(value: impl Fn(f64, DVec2, f64) -> f64) -> (DepthKind, bool, f64) {
     let errors = maps.iter().flat_map(|map| {
         pixels().map(move |it| (map.at(it).unwrap() / depth(&map.camera, it)).ln().abs())
     });
-    (fit.kind, fit.bias.is_some(), errors.fold(0.0, f64::max))
+    (fit.kind, errors.fold(0.0, f64::max))
 }
 
 #[test]
-fn a_true_sensor_is_only_scaled() {
-    let (kind, had_bias, error) = fitted(|_, _, depth| 1000.0 * depth);
+fn a_sensors_maps_share_one_scale() {
+    let (kind, error) = fitted(|_, depth| 1000.0 * depth);
     assert!(matches!(kind, DepthKind::Metric(scale) if (scale - 1e-3).abs() < 2e-6), "{kind:?}");
-    assert!(!had_bias && error < 0.002, "{error}");
-}
-
-#[test]
-fn a_sensors_bowl_and_tilt_are_taken_out() {
-    let (kind, had_bias, error) =
-        fitted(|_, place, depth| depth * (1.0 + 0.03 * place.x - 0.03 * place.length_squared()));
-    assert!(matches!(kind, DepthKind::Metric(_)) && had_bias && error < 0.01, "{kind:?} {error}");
+    assert!(error < 0.002, "{error}");
 }
 
 #[test]
 fn a_networks_maps_are_each_scaled_and_shifted() {
-    let (kind, _, error) = fitted(|photo, _, depth| (1.0 + photo) * depth + 3.0 - photo);
+    let (kind, error) = fitted(|photo, depth| (1.0 + photo) * depth + 3.0 - photo);
     assert!(kind == DepthKind::Relative && error < 0.02, "{kind:?} {error}");
-    let (kind, _, error) = fitted(|photo, _, depth| (9.0 + photo) / depth + 0.3 * photo);
+    let (kind, error) = fitted(|photo, depth| (9.0 + photo) / depth + 0.3 * photo);
     assert!(kind == DepthKind::Disparity && error < 0.02, "{kind:?} {error}");
 }

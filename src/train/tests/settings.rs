@@ -78,11 +78,37 @@ fn only_a_thin_capture_with_steps_and_splats_to_spare_is_restrained() {
     let strength = |photos: usize, text: &str| {
         let mut scene = tiny();
         scene.views = vec![scene.views[1].clone(); photos];
-        Plan::choose(&Config::default().with_toml(text).unwrap(), &scene).restraint
+        let config = Config::default().with_toml(text).unwrap();
+        let chosen = config.restraint.against(Plan::choose(&config, &scene).risk);
+        ((100.0 * chosen.dropout.unwrap()).round(), chosen.slowing.unwrap())
     };
     let given = ["", "steps = 750", "steps = 12000", "steps = 900000", "max_splats = 3900"];
-    assert_eq!(given.map(|it| strength(20, it)), [1.0, 0.5, 2.0, 2.0, 0.1]);
-    assert_eq!(strength(60, ""), 0.0);
+    let expected = [(10.0, 1.0), (5.0, 1.0), (20.0, 4.0), (20.0, 300.0), (1.0, 1.0)];
+    assert_eq!(given.map(|it| strength(20, it)), expected);
+    assert_eq!(strength(60, "steps = 900000"), (0.0, 1.0));
+}
+
+#[test]
+fn only_a_survey_limits_the_size_of_splats() {
+    let limit = |place: &dyn Fn(f64, f64) -> [DVec3; 2]| {
+        let camera = |it: u8| {
+            let [from, to] = place(f64::from(it % 6) - 2.5, f64::from(it / 6) - 2.5);
+            crate::camera::Camera::look_at(
+                from,
+                to,
+                DVec3::new(0.1, 1.0, 0.2),
+                UVec2::splat(8),
+                1.0,
+            )
+        };
+        crate::train::restraint::largest_splat(&(0..36).map(camera).collect::<Vec<_>>(), 50.0)
+    };
+    let above = |x, y, gap: f64| DVec3::new(gap * x, gap * y, 50.0);
+    assert_eq!(limit(&|x, y| [above(x, y, 40.0), above(x, y, 40.0) - DVec3::Z]), 3.0);
+    // From one spot, around one thing, and along a street.
+    assert_eq!(limit(&|x, y| [above(x, y, 2.0), above(x, y, 2.0) - DVec3::Z]), 0.0);
+    assert_eq!(limit(&|x, y| [above(x, y, 40.0), DVec3::ZERO]), 0.0);
+    assert_eq!(limit(&|x, y| [above(6.0 * x + y, 0.0, 9.0), DVec3::X * 1e4]), 0.0);
 }
 
 #[test]
