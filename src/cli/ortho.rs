@@ -99,7 +99,8 @@ pub fn run(args: Args) -> Result<()> {
     )?;
     drop(model.splats);
     let mut meter = Meter::new("tile");
-    let ortho = Ortho { renderer, sheet: &sheet, cameras: &model.cameras };
+    let background = model.provenance.config().map(|it| it.backdrop()).unwrap_or_default();
+    let ortho = Ortho { renderer, sheet: &sheet, cameras: &model.cameras, background };
     let covered = ortho.save(&args.output, args.heights.as_deref(), move |done, total| {
         meter.show(done, total, "")
     })?;

@@ -19,6 +19,8 @@ use crate::io::{self, unfinished::Unfinished};
 
 pub const NO_HEIGHT: f32 = -9999.0;
 const TILE: u32 = 256;
+/// The writer holds 16 tiles, so a coarser overview would read each tile anew for every row of pixels.
+const OVERVIEWS: [u32; 4] = [2, 4, 8, 16];
 /// Four bytes a pixel and a third more for overviews, if nothing compresses.
 const BYTES_A_PIXEL: f64 = 16.0 / 3.0;
 
@@ -84,7 +86,7 @@ impl<T: NumericSample> Raster<T> {
         if let Some(code) = sheet.placement.epsg {
             tiff = tiff.projected_epsg(code);
         }
-        let levels = (1..).map(|it| 1 << it).take_while(|it| 2 * size.max_element() / it > TILE);
+        let levels = OVERVIEWS.into_iter().take_while(|it| 2 * size.max_element() / it > TILE);
         let cog =
             CogBuilder::new(tiff).overview_levels(levels.collect()).resampling(Resampling::Average);
         let (unfinished, file) = Unfinished::beside(path).with_context(|| Error::writing(path))?;

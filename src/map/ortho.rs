@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use glam::{DMat3, DVec2, DVec3, UVec2, Vec4};
+use glam::{DMat3, DVec2, DVec3, UVec2, Vec3, Vec4};
 use ndarray::{Array3, ArrayView3};
 use rayon::prelude::*;
 
@@ -19,6 +19,8 @@ pub struct Ortho<'a> {
     pub renderer: Renderer,
     pub sheet: &'a Sheet,
     pub cameras: &'a [Camera],
+    /// What the splats were trained over, which thin ground relies on for its colour.
+    pub background: Vec3,
 }
 
 impl Ortho<'_> {
@@ -67,12 +69,13 @@ impl Ortho<'_> {
         let surface = self.renderer.start_drawing(&camera, Paint::Surface)?;
         let depths = surface.wait_for_surface()?.median_depth();
 
-        let cameras = self.cameras;
+        let (cameras, behind) = (self.cameras, self.background.extend(1.0));
         let texel = |seen: &mut Coverage, (index, (&colour, depth)): (usize, (&[f32; 4], f32))| {
             let pixel = first + UVec2::new(index as u32 % size.x, index as u32 / size.x);
             let (colour, height) = (Vec4::from(colour), eye - f64::from(depth) * to_map.scale);
+            let colour = colour + behind * (1.0 - colour.w);
             match depth > 0.0 && seen.holds(sheet.point(pixel.as_dvec2() + 0.5, height)) {
-                true => ((colour / colour.w * 255.0).round().as_u8vec4().to_array(), height as f32),
+                true => ((colour * 255.0).round().as_u8vec4().to_array(), height as f32),
                 false => ([0; 4], NO_HEIGHT),
             }
         };

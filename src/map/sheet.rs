@@ -52,7 +52,7 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// Also drops the splats that too few cameras face.
+    /// Also drops the splats that too few cameras face, and those far below the ground.
     pub fn plan(
         splats: &mut Splats,
         cameras: &[Camera],
@@ -87,6 +87,9 @@ impl Sheet {
         });
         let span = ends[1] - ends[0];
         let margin = 0.04 * span.max_element() + 4.0 * usual;
+        // A backdrop far below would show wherever the ground is thin or missing.
+        let bottom = ends[0].z - span.z - margin;
+        splats.rows.retain(|it| placement.to_map.apply(position(it)).z > bottom);
 
         let pixel_size = wishes.pixel_size.unwrap_or(format!("{usual:.1e}").parse()?);
         let [low, high] = wishes.bounds.unwrap_or_else(|| {
