@@ -85,13 +85,13 @@ pub fn run(args: Args) -> Result<()> {
     drop(stages);
     note(format_args!(
         "voxels of {:.2e} units; removed {} stray pieces",
-        meshed.voxel, meshed.strays
+        meshed.voxels.size, meshed.strays
     ));
 
     let mut mesh = meshed.mesh;
     if let Some(most) = args.faces.map(|it| it as usize).filter(|&most| most < mesh.faces.len()) {
         note(format_args!("simplifying {} faces", HumanCount(mesh.faces.len() as u64)));
-        mesh.simplify(most);
+        mesh.simplify(most, &meshed.voxels);
     }
     mesh.transform(&to_output);
     mesh.save(&args.output)?;

@@ -39,11 +39,16 @@ impl Voxels {
         glam::vec3(self.centre.x, self.centre.y, self.centre.z)
     }
 
-    /// A point's place in voxels, unless it is too far.
-    pub fn place_of(&self, point: glam::Vec3) -> Option<glam::Vec3> {
+    /// A point's place in voxels.
+    pub fn place(&self, point: glam::Vec3) -> glam::Vec3 {
         let offset = point - self.middle();
         let reach = (offset.length() / self.radius).max(1.0);
-        (reach < FARTHEST).then(|| offset * ((1.0 + reach.ln()) / (reach * self.size)))
+        offset * ((1.0 + reach.ln()) / (reach * self.size))
+    }
+
+    /// The same, unless it is too far.
+    pub fn place_of(&self, point: glam::Vec3) -> Option<glam::Vec3> {
+        (point.distance(self.middle()) < FARTHEST * self.radius).then(|| self.place(point))
     }
 
     pub fn point_at(&self, place: glam::Vec3) -> glam::Vec3 {

@@ -3,6 +3,7 @@
 use glam::{DVec3, Vec3};
 use meshopt::{SimplifyOptions, VertexDataAdapter};
 
+use super::grid::Voxels;
 use crate::camera::Similarity;
 use crate::sets::Sets;
 
@@ -49,11 +50,12 @@ impl Mesh {
         }
     }
 
-    /// To at most `most` faces, keeping the shape and the edges between colours.
-    pub fn simplify(&mut self, most: usize) {
-        let vertices =
-            VertexDataAdapter::new(bytemuck::cast_slice(&self.vertices), size_of::<Vec3>(), 0)
-                .expect("they are whole");
+    /// To at most `most` faces, keeping the shape and the edges between colours. Errors count in
+    /// voxels, so that what was fused finely stays so.
+    pub fn simplify(&mut self, most: usize, voxels: &Voxels) {
+        let places: Vec<_> = self.vertices.iter().map(|&it| voxels.place(it)).collect();
+        let vertices = VertexDataAdapter::new(bytemuck::cast_slice(&places), size_of::<Vec3>(), 0)
+            .expect("they are whole");
         let (colours, locks) =
             (bytemuck::cast_slice(&self.colours), vec![false; self.vertices.len()]);
         let mut indices = meshopt::simplify_with_attributes_and_locks(

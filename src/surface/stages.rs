@@ -9,14 +9,17 @@ use super::grid::Voxels;
 use super::mesh::Mesh;
 use super::survey::Survey;
 use super::tint::Tints;
-use crate::camera::Camera;
+use crate::camera::{Camera, point_of_attention};
 use crate::gpu::{Gpu, Staging};
 use crate::render::{Paint, Renderer, SURFACE_WORDS};
+use crate::statistics::quantile;
 
 /// Voxels grow until this many blocks hold the surface, which gives a few million faces.
 const USUAL_BLOCKS: usize = 16_000;
 /// With a voxel size that was asked for.
 const MOST_BLOCKS: usize = 400_000;
+/// In distances from the cameras.
+const SUBJECT: f64 = 0.6;
 const BLOCKS_A_READ: usize = 1024;
 /// One launch over more would outlast the watchdog of a slow adapter.
 const MOST_WORDS: usize = 1 << 28;
@@ -33,7 +36,7 @@ pub struct Meshing<'a> {
 
 pub struct Meshed {
     pub mesh: Mesh,
-    pub voxel: f32,
+    pub voxels: Voxels,
     pub strays: usize,
 }
 
@@ -50,7 +53,7 @@ impl Meshing<'_> {
         ensure!(!mesh.faces.is_empty(), "no surface was found at a voxel size of {}", voxels.size);
         mesh.origin = self.renderer.settings.origin;
         self.tint(voxels, &mut mesh)?;
-        Ok(Meshed { mesh, voxel: voxels.size, strays })
+        Ok(Meshed { mesh, voxels, strays })
     }
 
     fn plan(&mut self) -> Result<(Voxels, Vec<IVec3>)> {
@@ -64,11 +67,17 @@ impl Meshing<'_> {
             voxels.size >= finest,
             "the photos hold no detail for voxels under {finest:.2e} units"
         );
+        let mut subject = self.subject();
         loop {
             let blocks = voxels.blocks(&points);
             let most = if self.voxel.is_some() { MOST_BLOCKS } else { USUAL_BLOCKS };
             if blocks.len() <= most {
                 return Ok((voxels, blocks));
+            }
+            // The surroundings give up their detail before the subject does.
+            if let Some((centre, radius)) = subject.take().filter(|it| it.1 < voxels.radius) {
+                (voxels.centre, voxels.radius) = (centre.into(), radius);
+                continue;
             }
             voxels.size *= 1.05 * (blocks.len() as f32 / most as f32).sqrt();
             ensure!(
@@ -77,6 +86,13 @@ impl Meshing<'_> {
                 voxels.size
             );
         }
+    }
+
+    /// The centre and the radius of what the cameras circle.
+    fn subject(&self) -> Option<(glam::Vec3, f32)> {
+        let centre = point_of_attention(&self.cameras)?;
+        let distance = quantile(self.cameras.iter().map(|it| it.position.distance(centre)), 0.5);
+        Some(((centre - self.renderer.settings.origin).as_vec3(), (SUBJECT * distance) as f32))
     }
 
     /// How many items fit at once, with room left for the renderer to grow.

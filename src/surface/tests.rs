@@ -41,7 +41,8 @@ fn meshed_ball(budget: Option<u64>) -> Meshed {
 
 #[test]
 fn a_ball_becomes_one_closed_coloured_surface_whatever_the_budget() {
-    let Meshed { mut mesh, voxel, .. } = meshed_ball(None);
+    let Meshed { mut mesh, voxels, .. } = meshed_ball(None);
+    let voxel = voxels.size;
     assert!((0.02..0.04).contains(&voxel), "{voxel}");
     let mut edges = HashMap::new();
     for (a, b) in mesh.faces.iter().flat_map(|&[a, b, c]| [(a, b), (b, c), (c, a)]) {
@@ -52,7 +53,7 @@ fn a_ball_becomes_one_closed_coloured_surface_whatever_the_budget() {
     assert_eq!((&small.faces, &small.vertices), (&mesh.faces, &mesh.vertices));
 
     for most in [usize::MAX / 3, 500] {
-        mesh.simplify(most.min(mesh.faces.len()));
+        mesh.simplify(most.min(mesh.faces.len()), &voxels);
         assert!((400..=most).contains(&mesh.faces.len()));
         let errors = mesh.vertices.iter().map(|it| (it.length() - 1.0).abs());
         // The discs are tangent, and their rims stand about half a voxel off the ball.
