@@ -1,6 +1,6 @@
 //! Groups of splats that touch each other and nothing else.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use glam::{IVec3, Vec3};
 use rayon::prelude::*;
@@ -28,6 +28,21 @@ fn cells(splat: &Splat, cell: f32) -> impl Iterator<Item = IVec3> + use<> {
     })
 }
 
+/// Those of `others` whose centres lie in or next to a cell that `members` fill.
+pub fn beside(splats: &[Splat], members: &[usize], others: Vec<usize>, cell: f32) -> Vec<usize> {
+    let filled: HashSet<_> = members.iter().flat_map(|&it| cells(&splats[it], cell)).collect();
+    let is_beside = |&splat: &usize| {
+        let own = cells(&splats[splat], cell).next().unwrap_or_default();
+        (0..27).any(|it| filled.contains(&neighbour(own, it)))
+    };
+    others.into_par_iter().filter(is_beside).collect()
+}
+
+/// Of the 27 cells about one. The first 13 are opposite the last 13.
+fn neighbour(cell: IVec3, number: i32) -> IVec3 {
+    cell + IVec3::new(number % 3, number / 3 % 3, number / 9) - 1
+}
+
 /// The `members` of each island, largest first. Splats touch if they fill neighbouring cells.
 pub fn islands(splats: &[Splat], members: &[usize], cell: f32) -> Vec<Vec<usize>> {
     let filled = members.par_iter().enumerate().flat_map_iter(|(number, &it)| {
@@ -35,23 +50,22 @@ pub fn islands(splats: &[Splat], members: &[usize], cell: f32) -> Vec<Vec<usize>
     });
     let mut filled: Vec<_> = filled.collect();
     filled.par_sort_unstable();
-    let (mut sets, mut firsts) = (Sets::new(members.len()), HashMap::new());
+    let (mut sets, mut firsts) = (Sets::new(members.len()), Vec::new());
     for together in filled.chunk_by(|a, b| a.0 == b.0) {
-        firsts.insert(IVec3::from(together[0].0), together[0].1);
-        together.iter().for_each(|it| _ = sets.join(it.1, together[0].1));
+        firsts.push(together[0]);
+        together[1..].iter().for_each(|it| _ = sets.join(it.1, together[0].1));
     }
+    firsts.iter_mut().for_each(|it| it.1 = sets.find(it.1));
     let firsts = &firsts;
-    let touching = |(&cell, &own): (&IVec3, &usize)| {
+    let touching = |&(cell, own): &([i32; 3], usize)| {
         (0..13).filter_map(move |it| {
-            Some([own, *firsts.get(&(cell + IVec3::new(it % 3, it / 3 % 3, it / 9) - 1))?])
+            let cell = neighbour(cell.into(), it).to_array();
+            let other = firsts[firsts.binary_search_by_key(&cell, |it| it.0).ok()?].1;
+            (other != own).then_some([own, other])
         })
     };
-    firsts
-        .par_iter()
-        .flat_map_iter(touching)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .for_each(|[a, b]| _ = sets.join(a, b));
+    let links: Vec<_> = firsts.par_iter().flat_map_iter(touching).collect();
+    links.into_iter().for_each(|[a, b]| _ = sets.join(a, b));
     let mut islands = vec![Vec::new(); members.len()];
     sets.labels().into_iter().zip(members).for_each(|(label, &splat)| islands[label].push(splat));
     islands.retain(|it| !it.is_empty());

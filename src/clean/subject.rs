@@ -5,7 +5,7 @@ use glam::{DVec3, DVec4};
 use rayon::prelude::*;
 
 use super::influence::Influence;
-use super::islands::islands;
+use super::islands::{beside, islands};
 use super::judge::Judge;
 use crate::camera::{Camera, point_of_attention, upward};
 use crate::random::Random;
@@ -21,6 +21,8 @@ const LAYER: f64 = 0.01;
 const GLIMPSED: f64 = 0.3;
 const CIRCLED: f64 = 0.8;
 const AROUND: f64 = 0.7;
+/// Fainter splats may be haze, so they join nothing, and stay only on what is solid.
+const SOLID: f32 = 0.2;
 
 /// Returns how many splats went.
 pub fn keep_subject(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
@@ -66,15 +68,19 @@ fn circled(splats: &Splats, cameras: &[Camera], influence: &[Influence]) -> Resu
     let size = |splat: usize| {
         f64::from(glam::Vec3::from(splats.rows[splat].log_scale).max_element().exp()) / distance
     };
-    let members: Vec<_> = members.into_iter().filter(|&it| size(it) < 8.0 * GAP).collect();
+    let (solid, faint): (Vec<_>, Vec<_>) = (members.into_iter())
+        .filter(|&it| size(it) < 8.0 * GAP)
+        .partition(|&it| splats.rows[it].alpha() >= SOLID);
     let total = |island: &[usize], of: &dyn Fn(usize) -> f64| {
         island.iter().map(|&it| f64::from(influence[it].cover) * of(it)).sum::<f64>()
     };
-    let mut islands = islands(&splats.rows, &members, (GAP * distance) as f32);
+    let cell = (GAP * distance) as f32;
+    let mut islands = islands(&splats.rows, &solid, cell);
     islands.retain(|it| total(it, &|splat| faced[splat]) > CIRCLED * total(it, &|_| 1.0));
     let most = islands.iter().map(|it| total(it, &|_| 1.0)).fold(0.0, f64::max);
     islands.retain(|it| total(it, &|_| 1.0) > 0.05 * most);
     let mut kept = islands.concat();
+    kept.extend(beside(&splats.rows, &kept, faint, cell));
     kept.sort_unstable();
     Ok(kept)
 }
