@@ -1,7 +1,7 @@
 //! The exposures that a run fitted, and from those the exposure of a photo that it never saw: by
 //! its EXIF and by kriging over the nearest cameras, and never by its pixels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
@@ -53,15 +53,15 @@ impl Exposures {
         Ok(it)
     }
 
-    /// The photos that were fitted are among `views`, or else known only by the run's `cameras`.
+    /// Each photo that was fitted is among `views`, or else known only by the run's `cameras`.
     pub fn predictor(&self, views: &[&View], cameras: &[(String, Camera)]) -> Predictor {
         let gain = |name: &str| Some(self.gains.get(name)?.ln());
         let at_hand =
             views.par_iter().filter_map(|it| Some((it.camera, gain(&it.name)?, light(it))));
         let mut known: Vec<_> = at_hand.collect();
-        if known.is_empty() {
-            known.extend(cameras.iter().filter_map(|it| Some((it.1, gain(&it.0)?, None))));
-        }
+        let names: HashSet<_> = views.iter().map(|it| &it.name).collect();
+        let absent = cameras.iter().filter(|it| !names.contains(&it.0));
+        known.extend(absent.filter_map(|it| Some((it.1, gain(&it.0)?, None))));
         Predictor::new(self.clone(), known)
     }
 }
@@ -178,6 +178,9 @@ fn a_scene_of_other_photos_is_predicted_from_the_runs_cameras() {
     let gains = cameras.iter().map(|it| (it.0.clone(), DVec3::splat(gain(it.1.position.x))));
     let exposures = Exposures { format: FORMAT, vignetting: 0.0, gains: gains.collect() };
     let view = View::from_rgb("new", camera(6.5), &[[0; 3]]).unwrap();
-    let predicted = exposures.predictor(&[&view], &cameras).exposure(&view).gain.x;
-    assert!((f64::from(predicted) - gain(6.5)).abs() < 0.04, "{predicted}");
+    let first = View::from_rgb("0", camera(0.0), &[[0; 3]]).unwrap();
+    for views in [&[&view][..], &[&first, &view]] {
+        let predicted = exposures.predictor(views, &cameras).exposure(&view).gain.x;
+        assert!((f64::from(predicted) - gain(6.5)).abs() < 0.04, "{predicted}");
+    }
 }
