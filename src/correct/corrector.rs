@@ -33,8 +33,11 @@ const MISALIGNED: f64 = 0.4;
 const EXPLAINED: f64 = 0.005;
 /// One photo among many reaches that by chance, so alone it needs this share.
 const EXPLAINED_ALONE: f64 = 0.015;
-/// The share of each step that is taken. The model moves too.
-const PACE: f64 = 0.7;
+/// The share of an exposure's step that is taken, and the last share of the run, over which that falls
+/// to none. The model moves too.
+const EXPOSURE_PACE: [f64; 2] = [0.7, 0.5];
+/// The same for a pose. The model takes on most of an error that neighbours share, so steps fall short.
+const POSE_PACE: [f64; 2] = [1.6, 0.25];
 
 /// What may be corrected after a pass.
 #[derive(Clone, Copy, Default)]
@@ -49,8 +52,8 @@ pub struct Remit {
     pub exposure_tolerance: f64,
     pub judges_poses: bool,
     pub passers_by: bool,
-    /// From 1 down to 0 at the end of the run.
-    pub warmth: f64,
+    /// The share of the run that is still to come.
+    pub left: f64,
     /// The longest steps, in log gain and in pixels.
     pub strides: [f64; 2],
 }
@@ -198,7 +201,9 @@ impl Corrector {
         fitted.needs_poses |= remit.judges_poses
             && 2 * found().filter(|it| is_off(it, EXPLAINED)).count() > found().count();
 
-        let (pace, [log_gain, pixels]) = (PACE * remit.warmth, remit.strides);
+        let [pace, pose_pace] =
+            [EXPOSURE_PACE, POSE_PACE].map(|[pace, last]| pace * (remit.left / last).min(1.0));
+        let [log_gain, pixels] = remit.strides;
         let fits_exposure = remit.exposure || fitted.needs_exposure;
         for (photo, found) in fitted.photos.iter_mut().zip(&findings) {
             let Some(found) = found else { continue };
@@ -209,7 +214,7 @@ impl Corrector {
             if fitted.needs_poses
                 || remit.poses && (photo.is_moved() || is_off(found, EXPLAINED_ALONE))
             {
-                let pace = pace.min(pixels / (found.misalignment + 1e-9));
+                let pace = pose_pace.min(pixels / (found.misalignment + 1e-9));
                 photo.shift += pace * found.shift;
                 photo.turn += pace * found.turn;
             }

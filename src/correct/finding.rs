@@ -29,6 +29,12 @@ const NOISE: f64 = 4e-4;
 /// turn and a shift are pulled back to the given pose.
 const PRIORS: [f64; 2] = [1e-3, 1e-2];
 const DAMPING: f64 = 1e-2;
+/// The same for a turn alone, which can warp nothing.
+const TURN_PRIOR: f64 = 1e-4;
+const TURN_DAMPING: f64 = 2.5e-3;
+/// A camera leaves its place once that explains this share of the error more than a turn alone, and
+/// this many times as much.
+const SHIFTED: (f64, f64) = (0.005, 1.5);
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Finding {
@@ -169,14 +175,55 @@ fn pose_step(
     }
     let unit = (stiffness[(0, 0)] + stiffness[(1, 1)]) / 2.0;
     let moved = [so_far.turn, so_far.shift / usual].map(|it| camera.rotation * it);
-    for axis in 0..6 {
-        stiffness[(axis, axis)] += unit * (PRIORS[axis / 3] + DAMPING);
-        pull[axis] -= unit * PRIORS[axis / 3] * moved[axis / 3][axis % 3];
-    }
-    let step = stiffness.cholesky()?.solve(&pull);
+    let solve = |priors: [f64; 2], damping: f64| {
+        let (mut stiffness, mut pull) = (stiffness, pull);
+        for axis in 0..6 {
+            stiffness[(axis, axis)] += unit * (priors[axis / 3] + damping);
+            pull[axis] -= unit * priors[axis / 3] * moved[axis / 3][axis % 3];
+        }
+        let step = stiffness.cholesky()?.solve(&pull);
+        Some((step, step.dot(&pull) / patches.len() as f64))
+    };
+    let (free, mut turned) = (solve(PRIORS, DAMPING)?, solve([TURN_PRIOR, 1e12], TURN_DAMPING)?);
+    turned.0.fixed_rows_mut::<3>(3).fill(0.0);
+    let shifts = so_far.is_shifted() || free.1 > (turned.1 + SHIFTED.0).max(SHIFTED.1 * turned.1);
+    let (step, explained) = if shifts { free } else { turned };
     let squares: f64 = patches.iter().map(|it| (flow(it) * step).norm_squared()).sum();
     let count = patches.len() as f64;
     let [turn, shift] = [0, 3]
         .map(|first| camera.rotation.transpose() * DVec3::from_slice(&step.as_slice()[first..]));
-    Some((shift * usual, turn, [(squares / count).sqrt(), step.dot(&pull) / count]))
+    Some((shift * usual, turn, [(squares / count).sqrt(), explained]))
+}
+
+#[test]
+fn a_camera_is_shifted_only_if_no_turn_explains_its_photo() {
+    let camera = Camera::looking_at([0.0; 3], [0.0, 0.0, 1.0], [0.0, -1.0, 0.0], [320, 320], 1.0);
+    let depths = Vec::from_iter((0..CELLS).map(|it| if it % 2 == 0 { 1.0 } else { 3.0 }));
+    let found = |truth: Correction| {
+        let patch = |index| {
+            let (grey, products) = (DVec3::splat(0.5), Matrix2::identity() * 1e-3);
+            let error_by_slope = Vector2::zeros();
+            let it = Patch {
+                index,
+                picture: grey,
+                photo: grey,
+                variance: 0.0,
+                likeness: 1.0,
+                products,
+                error_by_slope,
+            };
+            let point = camera.unproject(it.middle(&camera), depths[index]);
+            let flow = truth.posed(&camera).sees(point)?.0 - it.middle(&camera);
+            Some(Patch { error_by_slope: -products * Vector2::new(flow.x, flow.y), ..it })
+        };
+        let patches = Vec::from_iter((0..CELLS).filter_map(patch));
+        let (shift, turn, _) =
+            pose_step(&patches, &camera, &depths, &Correction::default()).unwrap();
+        (shift, turn)
+    };
+    let off = DVec3::new(0.004, -0.003, 0.0);
+    let (shift, turn) = found(Correction { turn: off, ..Correction::default() });
+    assert!(shift == DVec3::ZERO && turn.distance(off) < 2e-4, "{turn}");
+    let (shift, turn) = found(Correction { shift: 0.04 * DVec3::Z, ..Correction::default() });
+    assert!(shift.distance(0.04 * DVec3::Z) < 0.01 && turn.length() < 1e-3, "{shift} {turn}");
 }

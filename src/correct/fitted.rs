@@ -24,6 +24,10 @@ impl Correction {
         self.turn != DVec3::ZERO
     }
 
+    pub fn is_shifted(&self) -> bool {
+        self.shift != DVec3::ZERO
+    }
+
     pub fn posed(&self, camera: &Camera) -> Camera {
         let rotation = camera.rotation * DMat3::from_quat(DQuat::from_scaled_axis(-self.turn));
         Camera { rotation, position: camera.position + self.shift, ..*camera }
@@ -55,7 +59,7 @@ impl Fitted {
         let shift = both().map(|it| it.0.shift).sum::<DVec3>() / count;
         for (photo, camera) in self.photos.iter_mut().zip(cameras) {
             photo.turn -= camera.rotation.transpose() * turn;
-            photo.shift -= shift;
+            photo.shift -= if photo.is_shifted() { shift } else { DVec3::ZERO };
         }
     }
 

@@ -14,10 +14,15 @@ use crate::render::Dropout;
 const USUAL_EPOCHS: f64 = 35.0;
 /// Each densification fades every splat, so a long run must not have more of them.
 const MOST_INTERVALS: usize = 80;
+/// With more photos than this, densifications are spaced in proportion. Otherwise a splat that few of
+/// them see would be split and faded again before it is trained.
+const MANY_PHOTOS: usize = 240;
 
 /// A capture is judged once this many passes and steps are over. Before, the model is too rough to
 /// judge by; later, it has taken on the photos' faults.
 const VERDICT: [usize; 2] = [3, 250];
+/// A long run's model is rough for longer: until this share.
+const VERDICT_SHARE: f64 = 0.04;
 /// Passers-by are looked for until this share, if there were any.
 const VEILS_UNTIL: f64 = 0.6;
 
@@ -97,8 +102,10 @@ impl Schedule {
     }
 
     fn densify_interval(&self) -> usize {
-        ((self.config.densify.every as f64 * self.slowing()) as usize)
+        let every = self.config.densify.every;
+        ((every as f64 * self.slowing()) as usize)
             .max(self.steps / MOST_INTERVALS)
+            .max(every * self.frames / MANY_PHOTOS)
     }
 
     /// The first step after `step` at which the model is densified.
@@ -125,7 +132,8 @@ impl Schedule {
     pub fn remit(&self, step: usize, has_veils: bool) -> Remit {
         let (config, end) = (&self.config, self.end_of_pass(step));
         let (pass, passes) = (end / self.frames, self.steps / self.frames);
-        let verdict = VERDICT[0].max(VERDICT[1].div_ceil(self.frames)).min(passes / 2).max(2);
+        let earliest = VERDICT[1].max((VERDICT_SHARE * self.steps as f64) as usize);
+        let verdict = VERDICT[0].max(earliest.div_ceil(self.frames)).min(passes / 2).max(2);
         let judges = pass == verdict && end >= VERDICT[1];
         if end >= self.steps {
             return Remit::default();
@@ -142,7 +150,7 @@ impl Schedule {
             exposure_tolerance: config.detect.exposure_tolerance,
             judges_poses: config.detect.poses && judges,
             passers_by: config.detect.passers_by && (judges || keeps_veiling),
-            warmth: (2.0 * (1.0 - self.share(end))).min(1.0),
+            left: 1.0 - self.share(end),
             strides: [config.rates.exposure, config.rates.pose],
         }
     }

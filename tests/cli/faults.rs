@@ -93,7 +93,7 @@ fn drifting_exposure_and_vignetting_are_fitted_and_predicted() {
 fn shaken_poses_are_refined() {
     let desk = Desk::new();
     photograph(&desk, "scene", 0.0);
-    photograph(&desk, "shaken", 0.14);
+    photograph(&desk, "shaken", 0.2);
     desk.write("scene/sparse/0/images.txt", desk.read("shaken/sparse/0/images.txt"));
     assert_helps(&desk, "poses are off", "--no-refine-poses");
 }
