@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use glam::{DMat3, DVec2, DVec3, UVec2, Vec3, Vec4};
+use glam::{DMat3, DVec2, DVec3, UVec2, Vec3};
 use ndarray::{Array3, ArrayView3};
 use rayon::prelude::*;
 
 use super::geotiff::{NO_HEIGHT, Raster};
 use super::sheet::{Coverage, Sheet};
 use crate::camera::Camera;
+use crate::picture;
 use crate::render::{CameraUniforms, Paint, Renderer};
 
 /// A multiple of the files' tiles.
@@ -66,19 +67,21 @@ impl Ortho<'_> {
         };
         let camera = CameraUniforms { is_parallel: 1, ..settings.uniforms(&camera) };
         let picture = self.renderer.start_drawing(&camera, Paint::Colour)?.wait()?;
+        let picture = picture::over(&picture, self.background);
         let surface = self.renderer.start_drawing(&camera, Paint::Surface)?;
         let depths = surface.wait_for_surface()?.median_depth();
 
-        let (cameras, behind) = (self.cameras, self.background.extend(1.0));
-        let texel = |seen: &mut Coverage, (index, (&colour, depth)): (usize, (&[f32; 4], f32))| {
-            let pixel = first + UVec2::new(index as u32 % size.x, index as u32 / size.x);
-            let (colour, height) = (Vec4::from(colour), eye - f64::from(depth) * to_map.scale);
-            let colour = colour + behind * (1.0 - colour.w);
-            match depth > 0.0 && seen.holds(sheet.point(pixel.as_dvec2() + 0.5, height)) {
-                true => ((colour * 255.0).round().as_u8vec4().to_array(), height as f32),
-                false => ([0; 4], NO_HEIGHT),
-            }
-        };
+        let cameras = self.cameras;
+        let texel =
+            |seen: &mut Coverage,
+             (index, (&[red, green, blue], depth)): (usize, (&[u8; 3], f32))| {
+                let pixel = first + UVec2::new(index as u32 % size.x, index as u32 / size.x);
+                let height = eye - f64::from(depth) * to_map.scale;
+                match depth > 0.0 && seen.holds(sheet.point(pixel.as_dvec2() + 0.5, height)) {
+                    true => ([red, green, blue, 255], height as f32),
+                    false => ([0; 4], NO_HEIGHT),
+                }
+            };
         let texels = picture.as_chunks().0.par_iter().zip(depths).enumerate();
         let (colours, heights): (Vec<_>, Vec<_>) =
             texels.map_init(|| Coverage::new(cameras), texel).unzip();

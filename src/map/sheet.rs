@@ -76,7 +76,7 @@ impl Sheet {
                 .filter_map(|camera| Some(camera.sees(position(it))?.1 / camera.focal.x));
             let own = 0.5 * f64::from(Vec3::from(it.log_scale).max_element().exp());
             let detail = if cameras.is_empty() { own } else { quantile(footprints, 0.25) };
-            (placement.to_map.apply(position(it)), detail * placement.to_map.scale)
+            (placement.to_map.apply(position(it)), detail * placement.to_map.scale, own)
         };
         let mut places: Vec<_> =
             sample(&splats.rows, 20_000).collect::<Vec<_>>().par_iter().map(detail).collect();
@@ -87,8 +87,10 @@ impl Sheet {
         });
         let span = ends[1] - ends[0];
         let margin = 0.04 * span.max_element() + 4.0 * usual;
-        // A backdrop far below would show wherever the ground is thin or missing.
-        let bottom = ends[0].z - span.z - margin;
+        // A backdrop far below would show wherever the ground is thin or missing. Its splats are large.
+        let fine = quantile(places.iter().map(|it| it.2), 0.5);
+        let lowest = quantile(places.iter().filter(|it| it.2 <= fine).map(|it| it.0.z), 0.002);
+        let bottom = lowest - (ends[1].z - lowest) - margin;
         splats.rows.retain(|it| placement.to_map.apply(position(it)).z > bottom);
 
         let pixel_size = wishes.pixel_size.unwrap_or(format!("{usual:.1e}").parse()?);

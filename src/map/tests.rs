@@ -5,6 +5,7 @@ use super::*;
 use crate::camera::{Camera, Similarity};
 use crate::dataset::View;
 use crate::geo::{GeoReference, Geodetic};
+use crate::splats::{Splat, Splats};
 use crate::testing::{as_editors_save, damage, message, put};
 
 #[test]
@@ -118,4 +119,16 @@ fn control_points_give_the_placement_in_spite_of_a_wrong_mark_or_a_missing_heigh
     assert!(message(fit(&line, |_, _, _| {})).contains("on a line"));
     assert!(message(fit(&site[..3], |_, _, _| {})).contains("3 are needed"));
     assert!(message(fit(&site, |_, it, _| (it.x, it.y) = (it.y, it.x))).contains("swapped"));
+}
+
+#[test]
+fn a_backdrop_far_below_the_ground_is_left_out_and_a_ditch_is_not() {
+    let at = |x, y, z| Splat::new([x, y, z], [-3.0; 3], [1.0; 4], [0.5; 3], 0.9);
+    let ground = (0..2500).map(|it| at((it % 50) as f32, (it / 50) as f32, (it % 3) as f32));
+    let backdrop =
+        (0..100).map(|it| Splat { log_scale: [-2.5; 3], ..at(it as f32 / 2.0, 9.0, -40.0) });
+    let mut splats =
+        Splats::from(Vec::from_iter(ground.chain([at(9.0, 9.0, -3.0)]).chain(backdrop)));
+    Sheet::plan(&mut splats, &[], Placement::level(DVec3::Z), &Wishes::default()).unwrap();
+    assert_eq!((splats.len(), splats.rows[2500].position[2]), (2501, -3.0));
 }
