@@ -119,12 +119,6 @@ pub fn difference(a: &RgbImage, b: &RgbImage) -> RgbImage {
     difference
 }
 
-/// The mean over all channels, each from 0 to 1.
-pub fn squared_error(a: &RgbImage, b: &RgbImage) -> f64 {
-    let sum: u64 = a.iter().zip(b.iter()).map(|(a, b)| u64::from(a.abs_diff(*b)).pow(2)).sum();
-    sum as f64 / (255.0 * 255.0 * a.len() as f64)
-}
-
 /// The mean square of the Laplacian, which blur lowers.
 pub fn grey_sharpness(picture: &image::GrayImage) -> f64 {
     let rows: Vec<_> = picture.chunks(picture.width() as usize).collect();

@@ -52,11 +52,13 @@ impl Budget {
             (1..=MOST_BLOCKS).contains(&blocks),
             "that takes {blocks} blocks, and the limit is {MOST_BLOCKS}: lower --count or --max-splats, or raise --memory"
         );
+        // Steps that are given are each block's, and the whole would take more.
+        let steps = plan.steps as f64 * config.steps.map_or(1.0, |_| (blocks as f64).sqrt());
         Ok(Self {
             blocks,
             splats,
             coarse_splats,
-            coarse_steps: (COARSE_STEPS * plan.steps as f64).ceil() as usize,
+            coarse_steps: (COARSE_STEPS * steps).ceil() as usize,
             coarse_shrink: if width.min(height) < SMALL_SIDE { 1 } else { 2 },
         })
     }

@@ -132,7 +132,11 @@ impl Site {
         };
         dataset.ensure_usable(dataset.split(request.config.training_split()).len(), &[])?;
         let plan = Plan::choose(&request.config, &dataset);
-        let config = Config { downscale: Some(plan.downscale), ..request.config.clone() };
+        let mut config = Config { downscale: Some(plan.downscale), ..request.config.clone() };
+        // Blocks are held back as one run with all their splats would be.
+        let whole = Config { max_splats: Some(plan.wanted_splats), ..config.clone() };
+        let chosen = config.restraint.against(Plan::choose(&whole, &dataset).risk, config.surface);
+        (config.restraint.dropout, config.restraint.falloff) = (chosen.dropout, chosen.falloff);
         let order = Order {
             format: FORMAT,
             named: dunce::canonicalize(&request.scene)?,

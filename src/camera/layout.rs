@@ -44,6 +44,17 @@ impl Extent {
         Self::of(&cameras.into_iter().map(|it| it.position).collect::<Vec<_>>())
     }
 
+    /// Holds the cameras' extent near the `depth` to which they see, if that is not 0: a panorama's
+    /// cameras have none, and a survey's spread far wider than any photo.
+    pub fn in_sight(self, depth: f64) -> Self {
+        let radius = match self.radius {
+            radius if depth > 0.0 => radius.clamp(0.25 * depth, 2.0 * depth),
+            0.0 => 1.0,
+            radius => radius,
+        };
+        Self { radius, ..self }
+    }
+
     /// Small, because floaters that hide inside a far near plane show up in viewers.
     pub fn near_plane(&self) -> f32 {
         (0.002 * self.radius).max(1e-9) as f32
@@ -68,6 +79,12 @@ pub fn point_of_attention(cameras: &[Camera]) -> Option<DVec3> {
     let point = extent.centre + normal.inverse() * pull;
     let facing = kept().filter(|camera| camera.sees(point).is_some()).count();
     (facing as f64 >= 0.7 * count).then_some(point)
+}
+
+/// What the cameras circle, and their usual distance from it.
+pub fn circled_point(cameras: &[Camera]) -> Option<(DVec3, f64)> {
+    let point = point_of_attention(cameras)?;
+    Some((point, quantile(cameras.iter().map(|it| it.position.distance(point)), 0.5)))
 }
 
 #[cfg(test)]

@@ -9,11 +9,13 @@ mod pinhole;
 mod plot;
 mod similarity;
 pub mod sphere;
+mod survey;
 
 pub use exposure::Exposure;
 pub(crate) use ground::ground_normal;
-pub(crate) use layout::{Extent, point_of_attention, upward};
+pub(crate) use layout::{Extent, circled_point, point_of_attention, upward};
 pub use pinhole::Camera;
 pub(crate) use pinhole::pose_from_opengl;
 pub(crate) use plot::Plot;
 pub use similarity::{Similarity, best_rotation};
+pub(crate) use survey::{above_survey, survey_axis};

@@ -26,19 +26,24 @@ const WITNESSES: usize = 3;
 /// One floater may hide another.
 const ROUNDS: usize = 3;
 
-/// With no judge, islands go on their shape alone. Returns how many splats went.
-pub fn remove_floaters(splats: &mut Splats, mut judge: Option<&mut Judge>) -> Result<usize> {
-    let (before, cameras) =
-        (splats.len(), judge.as_ref().map_or(&[][..], |it| &it.evidence.cameras));
-    let mut islands = small_islands(splats, cameras);
-    let Some(judge) = judge.take_if(|it| !it.evidence.photos.is_empty()) else {
-        splats.remove(islands.concat());
-        judge.into_iter().for_each(|it| it.show(&splats.rows));
-        return Ok(before - splats.len());
-    };
-    let mut gone = Vec::new();
-    for _ in 0..ROUNDS {
-        let influence = judge.influence_on_photos()?;
+/// Islands, on their shape alone.
+pub fn floaters_by_shape(splats: &Splats) -> Vec<usize> {
+    small_islands(splats, &[]).concat()
+}
+
+/// Among the splats that the judge was shown, each once.
+pub fn floaters(splats: &Splats, judge: &mut Judge) -> Result<Vec<usize>> {
+    let cameras = &judge.evidence.cameras;
+    if judge.evidence.photos.is_empty() {
+        return Ok(small_islands(splats, cameras).concat());
+    }
+    let (islands, influence) = std::thread::scope(|scope| {
+        let islands = scope.spawn(|| small_islands(splats, cameras));
+        let influence = judge.influence_on_photos();
+        (islands.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), influence)
+    });
+    let (mut islands, mut influence, mut gone) = (islands, influence?, Vec::new());
+    for round in 1..=ROUNDS {
         let is_afloat = |island: &Vec<usize>| {
             let total = |of: fn(&Influence) -> f32| {
                 island.iter().map(|&it| of(&influence[it])).sum::<f32>()
@@ -61,14 +66,15 @@ pub fn remove_floaters(splats: &mut Splats, mut judge: Option<&mut Judge>) -> Re
         let share = floaters.iter().map(|&it| influence[it].cover).sum::<f32>()
             / influence.iter().map(|it| it.cover).sum::<f32>();
         gone.extend(floaters);
-        if share < 0.002 {
+        if share < 0.002 || round == ROUNDS {
             break;
         }
         judge.hide(&splats.rows, &gone)?;
+        influence = judge.influence_on_photos()?;
     }
-    splats.remove(gone);
-    judge.show(&splats.rows);
-    Ok(before - splats.len())
+    gone.sort_unstable();
+    gone.dedup();
+    Ok(gone)
 }
 
 fn small_islands(splats: &Splats, cameras: &[Camera]) -> Vec<Vec<usize>> {

@@ -1,19 +1,18 @@
-//! Splats that add next to nothing to any picture.
+//! Splats that add next to nothing to any picture, or that their neighbours can stand in for.
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use super::judge::Judge;
-use crate::picture::squared_error;
 use crate::splats::Splats;
 
-/// The squared error may grow by this share, which is just under a tenth of a decibel.
-const GROWTH: f64 = 0.02;
+/// What goes may change the pictures by this share of the model's squared error. The rest of the splats
+/// then make up for nearly all of that.
+const GROWTH: f64 = 0.46;
 /// That of 30 dB, for when there are no photos to measure it by.
 const USUAL_ERROR: f64 = 1e-3;
-/// Of two splats that stand in for each other, either seems idle, so they go in stages.
-const STAGES: [f64; 2] = [0.3, 1.0];
-const TRIES: usize = 3;
+const HALVINGS: usize = 7;
+const PASSES: usize = 1;
 
 /// Those too faint for a renderer to draw. Returns how many went.
 pub fn remove_invisible(splats: &mut Splats) -> usize {
@@ -22,46 +21,26 @@ pub fn remove_invisible(splats: &mut Splats) -> usize {
     before - splats.len()
 }
 
-/// Takes the least missed first, until a few views have changed by as much as is allowed. The judge
-/// must then be shown the rest before it is asked more.
-pub fn remove_idle(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
-    let (before, allowed) = (splats.len(), GROWTH * judge.error()?.unwrap_or(USUAL_ERROR));
-    let samples = 3.0 * judge.evidence.cameras.iter().map(|it| it.pixels() as f64).sum::<f64>();
-    let (originals, mut gone, mut spent) = (judge.trial_pictures()?, Vec::new(), 0.0);
-    for goal in STAGES.map(|share| share * allowed) {
-        // Those already gone change nothing, and so come first.
-        let mut ranked: Vec<_> =
-            judge.changes()?.into_iter().map(|it| f64::from(it) / samples).zip(0..).collect();
-        ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
-        // Changes add up to more than their sum, by a factor that the tries find.
-        let (mut allowance, mut best) = (0.6 * (goal - spent), None);
-        for _ in 0..TRIES {
-            let mut left = allowance;
-            let idle = ranked.iter().take_while(|(change, _)| {
-                left -= change;
-                left >= 0.0
-            });
-            let trial: Vec<_> = idle.map(|it| it.1).collect();
-            judge.hide(&splats.rows, &trial)?;
-            let errors = judge
-                .trial_pictures()?
-                .into_par_iter()
-                .zip(&originals)
-                .map(|(a, b)| squared_error(&a, b));
-            let error = errors.collect::<Vec<_>>().iter().sum::<f64>() / originals.len() as f64;
-            allowance *= (0.9 * (goal - spent) / (error - spent).max(1e-12)).min(4.0);
-            if error <= goal && trial.len() < before {
-                best = Some((trial, error));
-                if error > 0.7 * goal {
-                    break;
-                }
-            }
-        }
-        if let Some(best) = best {
-            (gone, spent) = best;
-        }
-        judge.hide(&splats.rows, &gone)?;
+/// Of the splats that the judge was shown, takes the `floaters` and then the least missed, and fits
+/// the rest to the pictures with those. Returns how many of them went.
+pub fn remove_idle(splats: &mut Splats, floaters: &[usize], judge: &mut Judge) -> Result<usize> {
+    judge.hide(&splats.rows, floaters)?;
+    let photos = judge.photos()?;
+    let allowed = GROWTH * if photos.is_empty() { USUAL_ERROR } else { judge.error(&photos)? };
+    let originals = judge.pictures()?;
+    let mut ranked: Vec<_> = judge.changes()?.into_iter().zip(0..).collect();
+    floaters.iter().for_each(|&it| ranked[it].0 = -1.0);
+    ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
+    let ranked: Vec<_> = ranked.into_iter().map(|it| it.1).collect();
+    // Splats that stand in for each other each seem idle, so their changes do not add up.
+    let (mut count, mut too_many) = (floaters.len(), ranked.len());
+    for _ in 0..HALVINGS {
+        let middle = count.midpoint(too_many);
+        judge.hide(&splats.rows, &ranked[..middle])?;
+        *(if judge.error(&originals)? <= allowed { &mut count } else { &mut too_many }) = middle;
     }
-    splats.remove(gone);
-    Ok(before - splats.len())
+    judge.hide(&splats.rows, floaters)?;
+    splats.remove(ranked[..count].iter().copied());
+    judge.teach(splats, PASSES)?;
+    Ok(count - floaters.len())
 }

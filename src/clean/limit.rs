@@ -24,13 +24,19 @@ floaters.clearing = 0.0
 restraint = { dropout = 0.0, slowing = 1.0, largest = 'auto' }
 ";
 
+/// The judge is left with the whole model.
 pub fn reduce(splats: &mut Splats, most: usize, judge: &mut Judge) -> Result<()> {
     let mut ranked: Vec<_> = judge.changes()?.into_iter().zip(0..).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-    ranked.truncate((DROPPED * splats.len().saturating_sub(most) as f64) as usize);
-    splats.remove(ranked.into_iter().map(|it| it.1));
-    judge.show(&splats.rows);
-    merge(splats, most, Some(judge.influence()?.iter().map(|it| it.cover).collect()));
+    let (dropped, kept) = ranked.split_at((DROPPED * (splats.len() - most) as f64) as usize);
+    let (dropped, mut kept): (Vec<_>, Vec<_>) =
+        (dropped.iter().map(|it| it.1).collect(), kept.iter().map(|it| it.1).collect());
+    kept.sort_unstable();
+    judge.hide(&splats.rows, &dropped)?;
+    let influence = judge.influence()?;
+    judge.hide(&splats.rows, &[])?;
+    splats.remove(dropped);
+    merge(splats, most, Some(kept.into_iter().map(|it| influence[it].cover).collect()));
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Choosing which splats to keep, by what the cameras and the photos say of them.
 
 pub mod checks;
+mod evidence;
 mod floaters;
 mod idle;
 mod influence;
@@ -9,8 +10,9 @@ mod judge;
 mod limit;
 mod subject;
 
-pub use floaters::remove_floaters;
+pub use evidence::Evidence;
+pub use floaters::{floaters, floaters_by_shape};
 pub use idle::{remove_idle, remove_invisible};
-pub use judge::{Evidence, Judge};
+pub use judge::Judge;
 pub use limit::{reduce, refit};
 pub use subject::keep_subject;

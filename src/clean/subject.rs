@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::influence::Influence;
 use super::islands::{beside, islands};
 use super::judge::Judge;
-use crate::camera::{Camera, point_of_attention, upward};
+use crate::camera::{Camera, circled_point, upward};
 use crate::random::Random;
 use crate::splats::Splats;
 use crate::statistics::{quantile, sample};
@@ -41,9 +41,8 @@ pub fn keep_subject(splats: &mut Splats, judge: &mut Judge) -> Result<usize> {
 }
 
 fn circled(splats: &Splats, cameras: &[Camera], influence: &[Influence]) -> Result<Vec<usize>> {
-    let target = point_of_attention(cameras)
+    let (target, distance) = circled_point(cameras)
         .context("the cameras circle no one subject: give masks, or crop it by hand")?;
-    let distance = quantile(cameras.iter().map(|it| it.position.distance(target)), 0.5);
     let some: Vec<_> = sample(cameras, 64).collect();
     let place = |splat: usize| (splats.rows[splat].place(splats.origin) - target) / distance;
     let faced = |splat: usize| {
@@ -103,4 +102,29 @@ fn ground(points: &[(DVec3, f64)], up: DVec3) -> Option<DVec4> {
     let near = points.iter().map(|it| height(plane, it.0).abs()).filter(|it| *it < 4.0 * LAYER);
     let thickness = (5.0 * quantile(near, 0.5)).max(0.2 * LAYER);
     (held(plane, thickness) > 0.3 * held(plane, f64::MAX)).then_some(plane - DVec4::W * thickness)
+}
+
+#[test]
+fn faint_splats_stay_on_the_subject_and_go_from_the_air_about_it() {
+    let mut random = Random::new(&[]);
+    let mut ball = |count, radius: f64, alpha| {
+        let splat = |_| {
+            let direction = DVec3::from([(); 3].map(|()| random.between(-1.0, 1.0))).normalize();
+            let position = (radius * direction).as_vec3().into();
+            crate::splats::Splat::new(position, [-4.0; 3], [1.0; 4], [0.5; 3], alpha)
+        };
+        Vec::from_iter((0..count).map(splat))
+    };
+    let mut rows = [ball(3000, 0.2, 0.9), ball(100, 0.21, 0.1)].concat();
+    // Shells of haze, each of which touches the last.
+    rows.extend((0..12).flat_map(|it| ball(1000, 0.22 + 0.02 * f64::from(it), 0.1)));
+    let camera = |index| {
+        let at = 3.0 * glam::DVec2::from_angle(f64::from(index)).extend(0.3);
+        Camera::look_at(at, DVec3::ZERO, DVec3::Z, glam::UVec2::splat(64), 0.8)
+    };
+    let influence = vec![Influence { cover: 1.0, ..Default::default() }; rows.len()];
+    let (splats, cameras) = (Splats::from(rows), Vec::from_iter((0..12).map(camera)));
+    let kept = circled(&splats, &cameras, &influence).unwrap();
+    assert_eq!(kept[..3100], Vec::from_iter(0..3100));
+    assert!(kept.iter().all(|&it| splats.rows[it].place(DVec3::ZERO).length() < 0.39));
 }

@@ -11,7 +11,9 @@ use super::messages::note;
 use super::model::ModelArgs;
 use super::output::{Output, OutputArgs};
 use super::progress::Meter;
-use crate::clean::{Evidence, Judge, keep_subject, remove_floaters, remove_idle, remove_invisible};
+use crate::clean::{
+    Evidence, Judge, floaters, floaters_by_shape, keep_subject, remove_idle, remove_invisible,
+};
 use crate::{Gpu, Splats};
 
 const EXAMPLES: &str = "\
@@ -65,8 +67,10 @@ pub fn run(args: Args) -> Result<()> {
     let before = model.splats.len();
     let removed = match &gpu {
         Some((gpu, evidence)) => judged(gpu, &mut model.splats, evidence, args.subject),
-        None => remove_floaters(&mut model.splats, None)
-            .map(|it| [it, 0, remove_invisible(&mut model.splats)]),
+        None => {
+            model.splats.remove(floaters_by_shape(&model.splats));
+            Ok([before - model.splats.len(), 0, remove_invisible(&mut model.splats)])
+        }
     };
     let removed = removed.with_context(|| format!("cannot clean {}", input.display()))?;
     for (count, what) in removed.into_iter().zip([
@@ -97,7 +101,7 @@ fn judged(
     let mut meter = Meter::titled("judging", "view");
     let mut judge =
         Judge::new(gpu, splats, evidence, move |done, total| meter.show(done, total, ""))?;
-    let floaters = remove_floaters(splats, Some(&mut judge))?;
-    let idle = remove_idle(splats, &mut judge)?;
-    Ok([floaters, if wants_subject { keep_subject(splats, &mut judge)? } else { 0 }, idle])
+    let floaters = floaters(splats, &mut judge)?;
+    let idle = remove_idle(splats, &floaters, &mut judge)?;
+    Ok([floaters.len(), if wants_subject { keep_subject(splats, &mut judge)? } else { 0 }, idle])
 }

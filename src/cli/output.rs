@@ -23,12 +23,14 @@ use crate::{Error, Gpu, Renderer, Splats};
 /// Of a size limit, what is aimed at, since a file's size is known only once it is written.
 const AIM: f64 = 0.97;
 const TRIES: usize = 8;
+/// Over the cameras, to refit a thinned model to the whole one's pictures.
+const LIMIT_PASSES: usize = 4;
 const INDEX: &str = "index.html";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// Merge splats until this many are left, and refit them if the scene is at hand
+    /// Merge splats until this many are left, and refit them if there are cameras or photos
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_splats: Option<u32>,
     /// The same, until the file is no larger than this, such as 10MB
@@ -183,6 +185,9 @@ impl<'a> Output<'a> {
             meter.show(done, total, "")
         })?;
         reduce(&mut model.splats, most, &mut judge)?;
+        if scene.is_none() {
+            judge.teach(&mut model.splats, LIMIT_PASSES)?;
+        }
         drop(judge);
         if let Some(scene) = scene {
             let (config, mut meter) =

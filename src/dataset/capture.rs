@@ -182,16 +182,8 @@ impl Dataset {
         quantile(depths, 0.5)
     }
 
-    /// The cameras' extent, held to within sight of how far they see: a panorama's cameras have
-    /// none, and a survey's spread far wider than any photo.
     pub(crate) fn extent(&self, views: &[View]) -> Extent {
-        let mut extent = Extent::of_cameras(views.iter().map(|view| &view.camera));
-        match self.usual_depth(views) {
-            depth if depth > 0.0 => extent.radius = extent.radius.clamp(0.25 * depth, 2.0 * depth),
-            _ if extent.radius == 0.0 => extent.radius = 1.0,
-            _ => {}
-        }
-        extent
+        Extent::of_cameras(views.iter().map(|view| &view.camera)).in_sight(self.usual_depth(views))
     }
 }
 

@@ -19,5 +19,5 @@ pub(crate) use photometric::{PhotometricLoss, Totals};
 pub(crate) use raster::Raster;
 pub(crate) use ssim::Comparison;
 pub(crate) use surface::SurfaceTerms;
-pub(crate) use texels::Texels;
+pub(crate) use texels::{Texels, to_texels};
 pub(crate) use texels::{cover, level};

@@ -1,7 +1,7 @@
 //! A photo on the GPU, laid out as [`crate::dataset::Photo`] describes.
 
-use crate::gpu::Buffer;
 use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
 
 #[derive(Clone)]
 pub struct Texels {
@@ -30,5 +30,23 @@ pub fn level(words: &[u32], pixel: usize, shift: u32, #[comptime] is_deep: bool)
         ((words[2 * pixel] >> shift) & 255) as f32 + remainder
     } else {
         ((words[pixel] >> shift) & 255) as f32
+    }
+}
+
+/// A picture as a [`crate::dataset::Photo`] of it.
+pub fn to_texels(gpu: &Gpu, image: &Buffer, pixels: usize, texels: &Buffer) {
+    launch!(gpu, pack_texel, grid_for(pixels), GROUP_DIM, image, texels, pixels);
+}
+
+/// A thread owns a pixel.
+#[cube(launch, create_dummy_kernel)]
+fn pack_texel(image: &[Vec4], texels: &mut [u32], pixels: usize) {
+    if ABSOLUTE_POS < pixels {
+        let held = image[ABSOLUTE_POS].max(Vec4::new(0.0)).min(Vec4::new(1.0));
+        let levels = held * vec4(255.0, 255.0, 255.0, 254.0) + vec4(0.5, 0.5, 0.5, 1.5);
+        texels[ABSOLUTE_POS] = levels.x() as u32
+            | (levels.y() as u32) << 8
+            | (levels.z() as u32) << 16
+            | (levels.w() as u32) << 24;
     }
 }

@@ -1,6 +1,8 @@
 //! How a colour channel's 16 harmonics lie in its table.
 
 use super::table::cell;
+use rayon::prelude::*;
+
 use crate::gpu::kernel::*;
 use crate::splats::Splat;
 
@@ -29,14 +31,14 @@ fn steps() -> Channel {
 impl Precision {
     /// Compact if that would only round these harmonics.
     pub fn to_hold(splats: &[Splat]) -> Self {
-        let mut channels = splats.iter().flat_map(|it| &it.sh);
+        let channels = splats.par_iter().flat_map_iter(|it| &it.sh);
         let fits = |(value, step): (&f32, f32)| value.abs() <= MOST_STEPS * step;
         if channels.all(|it| it.iter().zip(steps()).all(fits)) { Self::Compact } else { Self::Full }
     }
 
     /// Compact if that would change none of these harmonics, as in a model that was trained so.
     pub fn to_keep(splats: &[Splat]) -> Self {
-        let mut channels = splats.iter().flat_map(|it| &it.sh);
+        let channels = splats.par_iter().flat_map_iter(|it| &it.sh);
         let is_kept = |channel: &Channel| {
             let cells = Self::Compact.encode(channel);
             Self::Compact.decode(|column| cells[column]) == *channel

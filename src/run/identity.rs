@@ -42,17 +42,11 @@ impl Identity {
             "scene.masks",
         ];
         // These follow from the photos, so a change in those is the better explanation.
-        const DERIVED: [&str; 7] = [
-            "seeds.fill",
-            "loss.faintest",
-            "restraint.dropout",
-            "restraint.falloff",
-            "restraint.background",
-            "restraint.slowing",
-            "restraint.largest",
-        ];
+        const DERIVED: [&str; 3] = ["seeds.fill", "loss.faintest", "restraint."];
         let changed_setting = |ignored: &[&str]| {
-            let matters = |(key, _): &(String, _)| !FREE.iter().chain(ignored).any(|it| it == key);
+            let matters = |(key, _): &(String, _)| {
+                !FREE.contains(&key.as_str()) && !ignored.iter().any(|it| key.starts_with(it))
+            };
             let settings =
                 |it: &Self| it.config.settings().into_iter().filter(matters).collect::<Vec<_>>();
             let (key, was, is) =

@@ -35,6 +35,26 @@ impl Voxels {
         Self { centre: centre.as_vec3().into(), radius: radius.max(size), size }
     }
 
+    /// Until `most` blocks hold the points, and those blocks. The surroundings give up their detail
+    /// before a `subject`, with its centre and radius, does.
+    pub fn coarsened(
+        mut self,
+        points: &[glam::Vec3],
+        most: usize,
+        mut subject: Option<(glam::Vec3, f32)>,
+    ) -> (Self, Vec<IVec3>) {
+        loop {
+            let blocks = self.blocks(points);
+            if blocks.len() <= most {
+                return (self, blocks);
+            }
+            match subject.take().filter(|it| it.1 < self.radius) {
+                Some((centre, radius)) => (self.centre, self.radius) = (centre.into(), radius),
+                None => self.size *= 1.05 * (blocks.len() as f32 / most as f32).sqrt(),
+            }
+        }
+    }
+
     fn middle(&self) -> glam::Vec3 {
         glam::vec3(self.centre.x, self.centre.y, self.centre.z)
     }

@@ -9,10 +9,9 @@ use super::grid::Voxels;
 use super::mesh::Mesh;
 use super::survey::Survey;
 use super::tint::Tints;
-use crate::camera::{Camera, point_of_attention};
+use crate::camera::{Camera, circled_point};
 use crate::gpu::{Gpu, Staging};
 use crate::render::{Paint, Renderer, SURFACE_WORDS};
-use crate::statistics::quantile;
 
 /// Voxels grow until this many blocks hold the surface, which gives a few million faces.
 const USUAL_BLOCKS: usize = 16_000;
@@ -60,38 +59,26 @@ impl Meshing<'_> {
         let report = |done| (self.report)("surveying", done, self.cameras.len());
         let Survey { points, footprint } = Survey::new(self.renderer, &self.cameras, report)?;
         ensure!(!points.is_empty(), "the cameras see no surface");
-        let mut voxels = Voxels::around(&points, self.voxel.unwrap_or(footprint));
+        let voxels = Voxels::around(&points, self.voxel.unwrap_or(footprint));
         // Finer blocks than this would fall between the survey's points.
         let finest = footprint / 2.0;
         ensure!(
             voxels.size >= finest,
             "the photos hold no detail for voxels under {finest:.2e} units"
         );
-        let mut subject = self.subject();
-        loop {
-            let blocks = voxels.blocks(&points);
-            let most = if self.voxel.is_some() { MOST_BLOCKS } else { USUAL_BLOCKS };
-            if blocks.len() <= most {
-                return Ok((voxels, blocks));
-            }
-            // The surroundings give up their detail before the subject does.
-            if let Some((centre, radius)) = subject.take().filter(|it| it.1 < voxels.radius) {
-                (voxels.centre, voxels.radius) = (centre.into(), radius);
-                continue;
-            }
-            voxels.size *= 1.05 * (blocks.len() as f32 / most as f32).sqrt();
-            ensure!(
-                self.voxel.is_none(),
-                "the mesh would be too large: try voxels of {:.2e} units",
-                voxels.size
-            );
-        }
+        let most = if self.voxel.is_some() { MOST_BLOCKS } else { USUAL_BLOCKS };
+        let (voxels, blocks) = voxels.coarsened(&points, most, self.subject());
+        ensure!(
+            self.voxel.is_none_or(|it| it == voxels.size),
+            "the mesh would be too large: try voxels of {:.2e} units",
+            voxels.size
+        );
+        Ok((voxels, blocks))
     }
 
     /// The centre and the radius of what the cameras circle.
     fn subject(&self) -> Option<(glam::Vec3, f32)> {
-        let centre = point_of_attention(&self.cameras)?;
-        let distance = quantile(self.cameras.iter().map(|it| it.position.distance(centre)), 0.5);
+        let (centre, distance) = circled_point(&self.cameras)?;
         Some(((centre - self.renderer.settings.origin).as_vec3(), (SUBJECT * distance) as f32))
     }
 

@@ -79,3 +79,16 @@ fn far_points_keep_their_places_in_few_voxels() {
     }
     assert_eq!(voxels.place_of(Vec3::X * 1e4), None);
 }
+
+#[test]
+fn a_subject_keeps_finer_voxels_than_an_even_share_would_give_it() {
+    let at = |it: usize| 0.1 * Vec3::new((it % 200) as f32, (it / 200) as f32, 0.0);
+    let (lawn, table) = (Vec::from_iter((0..40_000).map(at)), Vec3::new(8.0, 9.0, 0.0));
+    let size = |most, subject| {
+        let (voxels, blocks) = Voxels::around(&lawn, 0.02).coarsened(&lawn, most, subject);
+        assert!(blocks.len() <= most);
+        voxels.place(table + 0.5).distance(voxels.place(table)).recip()
+    };
+    assert!(size(1000, Some((table, 2.0))) < 0.6 * size(1000, None));
+    assert_eq!(size(100_000, Some((table, 2.0))), size(100_000, None));
+}

@@ -20,7 +20,7 @@ const PIXELS_OF_ONE_A_SPLAT: f64 = 2.0;
 const THIN: std::ops::Range<f64> = 25.0..50.0;
 /// For a thin capture and for a dense one. Where few photos see a surface, guessed points become
 /// floaters, and what is half hidden in one photo may show in no other.
-const FILL: [f64; 2] = [0.03, 0.12];
+const FILL: [f64; 2] = [0.0, 0.12];
 const FAINTEST: [f64; 2] = [0.02, 0.2];
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;

@@ -10,6 +10,7 @@ use super::optimiser::Update;
 use super::step::{StepInput, Stepper};
 use crate::camera::{Camera, Exposure};
 use crate::gpu::{Gpu, Graph};
+use crate::loss::to_texels;
 use crate::loss::{Comparison, PhotometricLoss, Texels, Totals, unpacked};
 use crate::random::Random;
 use crate::render::twins::{self, Row, awkward_camera, random_splats, slope};
@@ -283,7 +284,7 @@ pub fn densification(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-/// Halving a photo, and turning it into floats.
+/// Halving a photo, turning it into floats, and making one of a picture.
 pub fn photos(gpu: &Gpu) -> Result<()> {
     let square = [[10, 0, 200, 255], [20, 0, 100, 255], [30, 1, 0, 255], [40, 3, 100, 255u8]];
     let texels = [&square[..2], &[[9, 9, 9, 0]; 2], &square[2..], &[[9; 4]; 2]].concat();
@@ -295,6 +296,11 @@ pub fn photos(gpu: &Gpu) -> Result<()> {
         ensure_close(got, f64::from(expected) / 255.0, 0.0, "a colour")?;
     }
     ensure!(gpu.read::<f32>(&mask)?[..2] == [1.0, 0.0]);
+    let picture = gpu.upload(&[[0.101f32, -0.2, 1.3, 1.0], [0.0, 0.2, 0.4, 0.5], [0.0; 4]])?;
+    let texels = gpu.alloc(3)?;
+    to_texels(gpu, &picture, 3, &texels);
+    let expected = [[26, 0, 255, 255], [0, 51, 102, 128], [0, 0, 0, 1]];
+    ensure!(gpu.read::<[u8; 4]>(&texels)?[..3] == expected);
     Ok(())
 }
 

@@ -43,6 +43,7 @@ uniforms! {
         /// The power of a splat's rarity that slows its opacity.
         caution: f32,
         largest_log_scale: f32,
+        variance_floor: f32,
         first_correction: f32,
         second_correction: f32,
         /// Seeds the stochastic rounding.
@@ -57,6 +58,7 @@ impl Update {
         let correction = |beta: f32| (1.0 / (1.0 - f64::from(beta).powf(step as f64 + 1.0))) as f32;
         Self {
             largest_log_scale: f32::MAX,
+            variance_floor: VARIANCE_FLOOR,
             first_correction: correction(BETA_1),
             second_correction: correction(BETA_2),
             ..Self::default()
@@ -298,7 +300,7 @@ fn regularise(
         let distance = (gaussian.position - camera.position.get()).magnitude();
         clearing = update.clearing * (1.0f32 - distance / update.clearance).max(0.0);
         let pixel = distance / camera.x.focal;
-        scale_floor = scale_floor.min(0.5 * (VARIANCE_FLOOR * pixel * pixel).ln());
+        scale_floor = scale_floor.min(0.5 * (update.variance_floor * pixel * pixel).ln());
         if update.scores != 0 {
             let lengths = gaussian.log_scale.exp();
             let pixels = lengths.x().max(lengths.y()).max(lengths.z()) / pixel;

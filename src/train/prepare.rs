@@ -10,10 +10,9 @@ use super::depths::Depths;
 use super::guides::{Guides, neighbours};
 use super::init::Initial;
 use super::memory::Room;
-use super::restraint::{largest_splat, shows_void};
 use super::state::State;
 use super::trainer::Trainer;
-use crate::camera::Extent;
+use crate::camera::{Extent, above_survey};
 use crate::correct::Corrector;
 use crate::dataset::{Dataset, ImageCache, Point, Skipped};
 use crate::error::Error;
@@ -53,25 +52,18 @@ impl Prepared {
             plan = Plan::choose_without(&config, dataset, &broken);
         }
         plan.fix(&mut config);
-        if config.background.is_some() || shows_void(&cache) {
-            config.restraint.background.get_or_insert(0.0);
-        }
-        // A surface is one opaque layer, with nothing behind to make up for a splat left out.
-        if config.surface {
-            config.restraint.dropout.get_or_insert(0.0);
-        }
-        config.restraint = config.restraint.against(plan.risk);
+        let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
+        let cameras: Vec<_> = views.iter().map(|it| it.camera).collect();
+        let (depth, points) = (dataset.usual_depth(&views), &dataset.points);
+        let extent = Extent::of_cameras(&cameras).in_sight(depth);
+        config.restraint = config.restraint.for_photos(&cache, depth, config.background.is_some());
+        config.restraint = config.restraint.against(plan.risk, config.surface);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         config.background.get_or_insert(if has_alpha {
             Background::Random
         } else {
             Background::BLACK
         });
-        let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
-        let (extent, points) = (dataset.extent(&views), &dataset.points);
-        let cameras: Vec<_> = views.iter().map(|it| it.camera).collect();
-        let largest = || largest_splat(&cameras, dataset.usual_depth(&views));
-        config.restraint.largest.get_or_insert_with(largest);
         Ok(Self {
             depths: config
                 .depths
@@ -85,7 +77,7 @@ impl Prepared {
             cache,
             broken,
             extent,
-            up: dataset.geo.map(|_| DVec3::Z),
+            up: dataset.geo.map(|_| DVec3::Z).or_else(|| above_survey(&cameras, depth)),
         })
     }
 

@@ -1,12 +1,11 @@
 //! What keeps a model from fitting each photo in a way that no other view bears out.
 
-use glam::{DVec3, Vec3};
+use glam::Vec3;
 use serde::{Deserialize, Serialize};
 
 use super::or_auto;
-use crate::camera::{Camera, Extent};
+use crate::camera::{Camera, survey_axis};
 use crate::dataset::ImageCache;
-use crate::statistics::quantile;
 
 /// At a strength of 1.
 const DROPOUT: f64 = 0.1;
@@ -14,9 +13,7 @@ const FALLOFF: f64 = 0.5;
 const BACKGROUND: f64 = 0.5;
 /// In a long run, dropout and falloff grow to this strength.
 const STRONGEST: f64 = 2.0;
-/// A survey's cameras agree this well on a direction, and spread across it by this many depths.
-const SURVEY: [f64; 2] = [0.7, 1.5];
-/// Its largest splat, in depths.
+/// A survey's largest splat, in depths.
 const LARGEST: f64 = 0.06;
 /// Photos with this share of pixels this dark show a thing in a void, which must stay empty.
 const VOID: (f64, u8) = (0.05, 4);
@@ -48,13 +45,24 @@ pub struct Risk {
 }
 
 impl Restraint {
+    /// Chooses what was left open and follows from the photos, which see to a usual `depth`.
+    pub fn for_photos(self, cache: &ImageCache, depth: f64, has_backdrop: bool) -> Self {
+        let cameras: Vec<_> = cache.entries.iter().map(|it| it.view.camera).collect();
+        Self {
+            background: self.background.or((has_backdrop || shows_void(cache)).then_some(0.0)),
+            largest: self.largest.or_else(|| Some(largest_splat(&cameras, depth))),
+            ..self
+        }
+    }
+
     /// Chooses what was left open, but for the largest size.
-    pub fn against(self, Risk { thinness, length, room }: Risk) -> Self {
+    pub fn against(self, Risk { thinness, length, room }: Risk, is_surface: bool) -> Self {
         // A short run or a small model cannot overfit, and loses by being held back.
         let need = thinness * room.min(1.0);
         let strength = need * length.sqrt().min(STRONGEST);
         Self {
-            dropout: self.dropout.or(Some(DROPOUT * strength)),
+            // A surface is one opaque layer, with nothing behind to make up for a splat left out.
+            dropout: self.dropout.or(Some(if is_surface { 0.0 } else { DROPOUT * strength })),
             falloff: self.falloff.or(Some(FALLOFF.powf(strength))),
             background: self.background.or(Some(BACKGROUND * strength.min(need))),
             slowing: self.slowing.or(Some(length.max(1.0).powf(need))),
@@ -69,7 +77,7 @@ impl Restraint {
     }
 }
 
-pub fn shows_void(cache: &ImageCache) -> bool {
+fn shows_void(cache: &ImageCache) -> bool {
     let texels = || cache.entries.iter().flat_map(|it| &it.thumbnail.texels);
     let is_black = |it: &&[u8; 4]| it[3] > 0 && it[..3].iter().all(|&level| level <= VOID.1);
     texels().filter(is_black).count() as f64 > VOID.0 * texels().count() as f64
@@ -79,13 +87,5 @@ pub fn shows_void(cache: &ImageCache) -> bool {
 /// from about one `depth`. A few huge splats far below would give all the plain fields their colour,
 /// and the ground would turn to glass.
 pub fn largest_splat(cameras: &[Camera], depth: f64) -> f64 {
-    let forward = cameras.iter().map(Camera::forward).sum::<DVec3>() / cameras.len() as f64;
-    let [near, far] =
-        [0.1, 0.9].map(|share| quantile(cameras.iter().map(|it| it.position.dot(forward)), share));
-    let is_wide = Extent::of_cameras(cameras).radius > SURVEY[1] * depth;
-    if forward.length() > SURVEY[0] && is_wide && far - near < depth {
-        LARGEST * depth
-    } else {
-        0.0
-    }
+    survey_axis(cameras, depth).map_or(0.0, |_| LARGEST * depth)
 }

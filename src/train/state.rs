@@ -7,7 +7,7 @@ use super::trainer::{Counters, Trainer};
 use crate::camera::{Camera, Extent, upward};
 use crate::correct::{Finding, Fitted};
 use crate::error::Error;
-use crate::gpu::{Buffer, Reading};
+use crate::gpu::{Buffer, Gpu, Reading};
 use crate::render::{GpuSplats, Paint, Precision};
 use crate::splats::Splats;
 
@@ -58,15 +58,23 @@ impl<Table> State<Table> {
 #[derive(Clone)]
 pub struct Exporter {
     /// All that describes the splats but their rows.
-    template: Splats,
-    file_origin: DVec3,
-    precision: Precision,
+    pub(super) template: Splats,
+    pub(super) file_origin: DVec3,
+    pub(super) precision: Precision,
 }
 
 impl Exporter {
     /// Also returns how many it dropped for not being finite.
     pub fn splats(&self, state: &State<&[u8]>) -> (Splats, usize) {
         self.decode(state.tables.chunks(TABLES_A_PAGE).zip(state.pages.iter().copied()))
+    }
+
+    pub(super) fn read(&self, gpu: &Gpu, model: &[GpuSplats]) -> Result<Splats> {
+        let tables = model.iter().flat_map(|page| page.tables().map(|it| it.head(page.len)));
+        let tables: Vec<_> = tables.collect();
+        let reading = gpu.start_read(&tables.iter().collect::<Vec<_>>(), &Default::default());
+        let lens = model.iter().map(|page| page.len);
+        reading.wait_with(|tables| self.decode(tables.chunks(4).zip(lens)).0)
     }
 
     fn decode<'a>(&self, pages: impl Iterator<Item = (&'a [&'a [u8]], usize)>) -> (Splats, usize) {
@@ -88,12 +96,7 @@ impl Exporter {
 impl Trainer {
     /// The splats as they now are, in the dataset's frame.
     pub fn splats(&self) -> Result<Splats, Error> {
-        let (model, exporter) = (self.model(), self.exporter());
-        let tables = model.iter().flat_map(|page| page.tables().map(|it| it.head(page.len)));
-        let tables: Vec<_> = tables.collect();
-        let reading = self.gpu.start_read(&tables.iter().collect::<Vec<_>>(), &Default::default());
-        let lens = model.iter().map(|page| page.len);
-        Ok(reading.wait_with(|tables| exporter.decode(tables.chunks(4).zip(lens)).0)?)
+        Ok(self.exporter().read(&self.gpu, &self.model())?)
     }
 
     pub(crate) fn exporter(&self) -> Exporter {

@@ -78,7 +78,7 @@ pub struct Trainer {
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
     pub(super) skipped: Vec<Skipped>,
-    /// Which way is up, if the dataset says.
+    /// Which way is up, if the dataset or its layout says.
     pub(super) up: Option<glam::DVec3>,
     /// Time spent densifying, for the caller to collect.
     pub(crate) densifying: Duration,

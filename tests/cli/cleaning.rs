@@ -91,6 +91,9 @@ fn a_limit_is_met_and_costs_less_with_the_scene_at_hand() {
         |_| true
     ))));
     assert!(psnr(&desk, "refitted.ply") > psnr(&desk, "blind.ply") + 2.0);
+    // After a crop, only the whole model's own pictures can guide the refit.
+    desk.run("convert all.ply taught.ply --max-splats 2000 --scene yard --crop-sphere 0,0,0,50");
+    assert!(psnr(&desk, "taught.ply") > psnr(&desk, "blind.ply") + 2.0);
     desk.run("convert all.ply small.spz --max-size 30KB");
     assert!((24_000..=30_000).contains(&desk.read("small.spz").len()));
     assert!(

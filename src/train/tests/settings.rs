@@ -67,7 +67,7 @@ fn one_rule_serves_16_photos_and_3000() {
     );
     let hidden = |plan: Plan| (plan.fill, plan.faintest);
     assert!(
-        hidden(thin[0]) == (0.03, 0.02) && hidden(dense[0]).0 > 0.11 && hidden(dense[0]).1 > 0.19
+        hidden(thin[0]) == (0.0, 0.02) && hidden(dense[0]).0 > 0.11 && hidden(dense[0]).1 > 0.19
     );
     assert_eq!(plan(160, UVec2::splat(500), Preset::Fast).steps, 3900);
     assert!((15 * 3000..25 * 3000).contains(&survey.steps));
@@ -79,7 +79,7 @@ fn only_a_thin_capture_with_steps_and_splats_to_spare_is_restrained() {
         let mut scene = tiny();
         scene.views = vec![scene.views[1].clone(); photos];
         let config = Config::default().with_toml(text).unwrap();
-        let chosen = config.restraint.against(Plan::choose(&config, &scene).risk);
+        let chosen = config.restraint.against(Plan::choose(&config, &scene).risk, false);
         ((100.0 * chosen.dropout.unwrap()).round(), chosen.slowing.unwrap())
     };
     let given = ["", "steps = 750", "steps = 12000", "steps = 900000", "max_splats = 3900"];
@@ -174,4 +174,12 @@ fn with_no_points_the_photos_supply_initial_splats() {
         .iter()
         .filter(|it| is_on_the_subject(extent.centre + Vec3::from(it.position).as_dvec3()));
     assert!(splats.len() > 1000 && found.count() > splats.len() * 2 / 3);
+}
+
+#[test]
+fn splats_among_many_photos_are_trained_between_densifications() {
+    let first = |frames| {
+        Schedule { config: Config::default(), steps: 6000, frames, scene_size: 1.0 }.next_densify(0)
+    };
+    assert_eq!([20, 185, 4500].map(first), [80, 80, 1500].map(Some));
 }
