@@ -23,7 +23,10 @@ const GUILTY: f32 = 1.5;
 const STRIKING: f32 = 0.02;
 /// Fewer cameras than this cannot tell where an island is.
 const WITNESSES: usize = 3;
-/// One floater may hide another.
+/// Floaters hide others, and bring blame on true splats behind them. So if the suspects cover this share
+/// of the pictures, all are judged again with the suspects dimmed, and those that are then missed stay.
+const MANY: f32 = 0.002;
+const DIMMED: f32 = 0.2;
 const ROUNDS: usize = 3;
 
 /// Islands, on their shape alone.
@@ -42,9 +45,9 @@ pub fn floaters(splats: &Splats, judge: &mut Judge) -> Result<Vec<usize>> {
         let influence = judge.influence_on_photos();
         (islands.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), influence)
     });
-    let (mut islands, mut influence, mut gone) = (islands, influence?, Vec::new());
+    let (mut influence, mut suspects) = (influence?, Vec::new());
     for round in 1..=ROUNDS {
-        let is_afloat = |island: &Vec<usize>| {
+        let is_afloat = |island: &&Vec<usize>| {
             let total = |of: fn(&Influence) -> f32| {
                 island.iter().map(|&it| of(&influence[it])).sum::<f32>()
             };
@@ -57,24 +60,19 @@ pub fn floaters(splats: &Splats, judge: &mut Judge) -> Result<Vec<usize>> {
             let Influence { change, blame, cover, .. } = influence[splat];
             blame > GUILTY * change && change > STRIKING * cover
         };
-        let floaters: Vec<_> = islands
-            .drain(..)
-            .filter(is_afloat)
-            .flatten()
-            .chain((0..splats.len()).filter(is_guilty))
-            .collect();
-        let share = floaters.iter().map(|&it| influence[it].cover).sum::<f32>()
-            / influence.iter().map(|it| it.cover).sum::<f32>();
-        gone.extend(floaters);
-        if share < 0.002 || round == ROUNDS {
+        suspects.retain(|&it: &usize| influence[it].blame >= -influence[it].change);
+        suspects.extend(islands.iter().filter(is_afloat).flatten());
+        suspects.extend((0..splats.len()).filter(is_guilty));
+        suspects.sort_unstable();
+        suspects.dedup();
+        let cover = suspects.iter().map(|&it| influence[it].cover).sum::<f32>();
+        if round == ROUNDS || cover < MANY * influence.iter().map(|it| it.cover).sum::<f32>() {
             break;
         }
-        judge.hide(&splats.rows, &gone)?;
+        judge.dim(&splats.rows, &suspects, DIMMED)?;
         influence = judge.influence_on_photos()?;
     }
-    gone.sort_unstable();
-    gone.dedup();
-    Ok(gone)
+    Ok(suspects)
 }
 
 fn small_islands(splats: &Splats, cameras: &[Camera]) -> Vec<Vec<usize>> {

@@ -84,8 +84,16 @@ impl<'a> Judge<'a> {
 
     /// Leaves these out of the `splats` that were last shown, and no others. They keep their numbers.
     pub fn hide(&mut self, splats: &[Splat], hidden: &[usize]) -> Result<()> {
+        self.dim(splats, hidden, 0.0)
+    }
+
+    /// As [`Self::hide`], but they keep a `share` of their opacity.
+    pub fn dim(&mut self, splats: &[Splat], dimmed: &[usize], share: f32) -> Result<()> {
         let mut logits: Vec<_> = splats.par_iter().map(|it| it.opacity).collect();
-        hidden.iter().for_each(|&it| logits[it] = CLEAR);
+        for &splat in dimmed {
+            let alpha = share * splats[splat].alpha();
+            logits[splat] = (alpha / (1.0 - alpha)).ln().max(CLEAR);
+        }
         self.renderer.model.0[0].set_opacities(self.gpu, &logits)
     }
 

@@ -67,7 +67,10 @@ fn floaters_and_hidden_splats_go_and_the_subject_can_be_cut_out() {
     }
     splats.save(desk.path("dirty.ply")).unwrap();
     assert!(desk.fails("clean dirty.ply -o ./dirty.ply").contains("--overwrite"));
-    assert!(desk.says("clean dirty.ply --scene yard -o clean.ply").contains(" floaters ("));
+    let said = desk.says("clean dirty.ply --scene yard -o clean.ply");
+    let floaters = said.split_once(" floaters (").unwrap().0.rsplit(' ').next().unwrap();
+    // The floor behind them is not blamed, though some of the hidden ones may be.
+    assert!((57..150).contains(&floaters.parse().unwrap()), "{said}");
     assert!(count(&desk, "clean.ply", |[red, _, blue]| red.min(blue) > 0.9) <= 3);
     // A few of the hidden ones show through gaps in the ball.
     assert!(count(&desk, "clean.ply", |[red, green, _]| red.min(green) > 0.9) <= 10);
