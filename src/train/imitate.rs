@@ -51,14 +51,11 @@ impl Imitation<'_> {
             original.pipeline.draw_whole(&original.model, &camera, Paint::Colour)?;
             to_texels(gpu, &original.pipeline.rasterizer.image, cameras[frame].pixels(), &texels);
             camera.sh_degree = splats.sh_degree as u32;
-            // A step that overflows changes nothing, and is not missed.
-            if step.is_power_of_two() {
-                let rasterizer = &mut stepper.pipeline.rasterizer;
-                let status = rasterizer.binner.take_status()?;
-                status
-                    .overflowed
-                    .then(|| rasterizer.make_room(2 * status.most_pairs))
-                    .transpose()?;
+            // A step that overflowed changed nothing, and is not missed.
+            let rasterizer = &mut stepper.pipeline.rasterizer;
+            let status = rasterizer.binner.take_status()?;
+            if status.overflowed {
+                rasterizer.make_room(status.most_pairs)?;
             }
             let input = StepInput {
                 camera,
