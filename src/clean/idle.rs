@@ -11,8 +11,9 @@ use crate::splats::Splats;
 const GROWTH: f64 = 0.46;
 /// That of 30 dB, for when there are no photos to measure it by.
 const USUAL_ERROR: f64 = 1e-3;
-/// That of 23 dB. A model that fits its photos worse is no reason to spoil it further.
-const MOST_ERROR: f64 = 5e-3;
+/// Those of 40 and 23 dB. A flawless model can still spare what no eye would miss, and one that fits
+/// its photos badly is no reason to spoil it further.
+const ERRORS: [f64; 2] = [1e-4, 5e-3];
 const HALVINGS: usize = 7;
 const PASSES: usize = 1;
 
@@ -29,7 +30,7 @@ pub fn remove_idle(splats: &mut Splats, floaters: &[usize], judge: &mut Judge) -
     judge.hide(&splats.rows, floaters)?;
     let photos = judge.photos()?;
     let error = if photos.is_empty() { USUAL_ERROR } else { judge.error(&photos)? };
-    let allowed = GROWTH * error.min(MOST_ERROR);
+    let allowed = GROWTH * error.clamp(ERRORS[0], ERRORS[1]);
     let originals = judge.pictures()?;
     let mut ranked: Vec<_> = judge.changes()?.into_iter().zip(0..).collect();
     floaters.iter().for_each(|&it| ranked[it].0 = -1.0);
