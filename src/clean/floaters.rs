@@ -34,18 +34,19 @@ pub fn floaters_by_shape(splats: &Splats) -> Vec<usize> {
     small_islands(splats, &[]).concat()
 }
 
-/// Among the splats that the judge was shown, each once.
+/// Among the splats that the judge was shown, in order.
 pub fn floaters(splats: &Splats, judge: &mut Judge) -> Result<Vec<usize>> {
     let cameras = &judge.evidence.cameras;
     if judge.evidence.photos.is_empty() {
-        return Ok(small_islands(splats, cameras).concat());
+        let mut afloat = small_islands(splats, cameras).concat();
+        afloat.sort_unstable();
+        return Ok(afloat);
     }
-    let (islands, influence) = std::thread::scope(|scope| {
-        let islands = scope.spawn(|| small_islands(splats, cameras));
-        let influence = judge.influence_on_photos();
-        (islands.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), influence)
-    });
-    let (mut influence, mut suspects) = (influence?, Vec::new());
+    let (mut islands, mut suspects) = (Vec::new(), Vec::new());
+    let mut influence = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| islands = small_islands(splats, cameras));
+        judge.influence_on_photos()
+    })?;
     for round in 1..=ROUNDS {
         let is_afloat = |island: &&Vec<usize>| {
             let total = |of: fn(&Influence) -> f32| {

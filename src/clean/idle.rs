@@ -1,7 +1,6 @@
 //! Splats that add next to nothing to any picture, or that their neighbours can stand in for.
 
 use anyhow::Result;
-use rayon::prelude::*;
 
 use super::judge::Judge;
 use crate::splats::Splats;
@@ -24,18 +23,16 @@ pub fn remove_invisible(splats: &mut Splats) -> usize {
     before - splats.len()
 }
 
-/// Of the splats that the judge was shown, takes the `floaters` and then the least missed, and fits
-/// the rest to the pictures with those. Returns how many of them went.
+/// Of the splats that the judge was shown, takes the `floaters`, which are in order, and then the least
+/// missed. Fits the rest to the pictures of all but the floaters. Returns how many idle ones went.
 pub fn remove_idle(splats: &mut Splats, floaters: &[usize], judge: &mut Judge) -> Result<usize> {
     judge.hide(&splats.rows, floaters)?;
     let photos = judge.photos()?;
     let error = if photos.is_empty() { USUAL_ERROR } else { judge.error(&photos)? };
     let allowed = GROWTH * error.clamp(ERRORS[0], ERRORS[1]);
     let originals = judge.pictures()?;
-    let mut ranked: Vec<_> = judge.changes()?.into_iter().zip(0..).collect();
-    floaters.iter().for_each(|&it| ranked[it].0 = -1.0);
-    ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
-    let ranked: Vec<_> = ranked.into_iter().map(|it| it.1).collect();
+    let idle = judge.least_missed()?.into_iter().filter(|it| floaters.binary_search(it).is_err());
+    let ranked: Vec<_> = floaters.iter().copied().chain(idle).collect();
     // Splats that stand in for each other each seem idle, so their changes do not add up.
     let (mut count, mut too_many) = (floaters.len(), ranked.len());
     for _ in 0..HALVINGS {

@@ -48,7 +48,8 @@ pub struct Judge<'a> {
     prober: Prober,
     loss: PhotometricLoss,
     pub evidence: &'a Evidence,
-    strays: Vec<Camera>,
+    /// The cameras, and smaller views away from them.
+    views: Vec<Camera>,
     extent: Extent,
     report: Box<dyn FnMut(usize, usize) + 'a>,
 }
@@ -69,12 +70,12 @@ impl<'a> Judge<'a> {
         let orbit = splats.orbit(&evidence.cameras);
         let extent = orbit.extent();
         let renderer = Renderer::sized(gpu, splats, extent, pixels)?;
-        let strays = strays(&evidence.cameras, orbit.distance);
+        let views = [evidence.cameras.clone(), strays(&evidence.cameras, orbit.distance)].concat();
         let (colour, alpha) =
             (evidence.background.unwrap_or_default().into(), evidence.background.is_none().into());
         let prober = Prober::new(gpu, splats.len(), pixels, Backdrop { colour, alpha })?;
         let loss = PhotometricLoss::new(gpu, pixels)?;
-        Ok(Self { gpu, renderer, prober, loss, evidence, strays, extent, report: Box::new(report) })
+        Ok(Self { gpu, renderer, prober, loss, evidence, views, extent, report: Box::new(report) })
     }
 
     /// Judges these from now on, which are no more than the first.
@@ -102,11 +103,13 @@ impl<'a> Judge<'a> {
         self.probe(self.evidence.cameras.iter().map(|it| (it, None)), &[Probe::Cover])
     }
 
-    /// Its `change`, in every camera and in some smaller views away from them.
-    pub fn changes(&mut self) -> Result<Vec<f32>> {
-        let cameras = [&self.evidence.cameras[..], &self.strays].concat();
-        let influence = self.probe(cameras.iter().map(|it| (it, None)), &[Probe::Change])?;
-        Ok(influence.iter().map(|it| it.change).collect())
+    /// The splats by their `change` in the cameras and the views beside, from the least.
+    pub fn least_missed(&mut self) -> Result<Vec<usize>> {
+        let views = self.views.clone();
+        let influence = self.probe(views.iter().map(|it| (it, None)), &[Probe::Change])?;
+        let mut ranked: Vec<_> = influence.iter().map(|it| it.change).zip(0..).collect();
+        ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
+        Ok(ranked.into_iter().map(|it| it.1).collect())
     }
 
     /// All of it, in the photos alone.
@@ -137,12 +140,11 @@ impl<'a> Judge<'a> {
 
     /// Fits `splats` to the pictures of those shown, in passes over the cameras and the views beside.
     pub fn teach(&mut self, splats: &mut Splats, passes: usize) -> Result<()> {
-        let cameras = &[&self.evidence.cameras[..], &self.strays].concat();
-        let steps = (passes * cameras.len()).max(FEWEST_STEPS);
+        let steps = (passes * self.views.len()).max(FEWEST_STEPS);
         Imitation {
             gpu: self.gpu,
             original: &mut self.renderer,
-            cameras,
+            cameras: &self.views,
             extent: self.extent,
             steps,
         }
@@ -160,7 +162,8 @@ impl<'a> Judge<'a> {
     pub fn pictures(&mut self) -> Result<Vec<Trial>> {
         let picture = |camera: &Camera| {
             let texels = self.gpu.alloc(camera.pixels())?;
-            to_texels(self.gpu, draw(&mut self.renderer, camera)?, camera.pixels(), &texels);
+            let picture = self.renderer.draw(camera, Paint::Colour)?;
+            to_texels(self.gpu, picture, camera.pixels(), &texels);
             Ok((*camera, texels))
         };
         sample(&self.evidence.cameras, TRIALS).map(picture).collect()
@@ -173,8 +176,8 @@ impl<'a> Judge<'a> {
         let totals = self.gpu.alloc(trials.len() * Buffer::ALIGNMENT)?;
         for (index, (camera, texels)) in trials.iter().enumerate() {
             let how = Comparison::of(camera.size, background, [0.0; 3]);
-            let (picture, slot) =
-                (draw(&mut self.renderer, camera)?, totals.part(index * Buffer::ALIGNMENT, 4));
+            let picture = self.renderer.draw(camera, Paint::Colour)?;
+            let slot = totals.part(index * Buffer::ALIGNMENT, 4);
             self.loss.measure(picture, &texels.clone().into(), how, &slot);
         }
         let totals: Vec<[Totals; Buffer::ALIGNMENT / 4]> = self.gpu.read(&totals)?;
@@ -182,10 +185,4 @@ impl<'a> Judge<'a> {
             |of: fn(&Totals) -> f32| totals.iter().map(|it| f64::from(of(&it[0]))).sum::<f64>();
         Ok(sum(|it| it.squared_error) / sum(|it| it.samples).max(1.0))
     }
-}
-
-fn draw<'a>(renderer: &'a mut Renderer, camera: &Camera) -> Result<&'a Buffer> {
-    let Renderer { model, pipeline, settings, .. } = renderer;
-    pipeline.draw_whole(model, &settings.uniforms(camera), Paint::Colour)?;
-    Ok(&pipeline.rasterizer.image)
 }

@@ -26,11 +26,8 @@ restraint = { dropout = 0.0, slowing = 1.0, largest = 'auto' }
 
 /// The judge is left with the whole model.
 pub fn reduce(splats: &mut Splats, most: usize, judge: &mut Judge) -> Result<()> {
-    let mut ranked: Vec<_> = judge.changes()?.into_iter().zip(0..).collect();
-    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (dropped, kept) = ranked.split_at((DROPPED * (splats.len() - most) as f64) as usize);
-    let (dropped, mut kept): (Vec<_>, Vec<_>) =
-        (dropped.iter().map(|it| it.1).collect(), kept.iter().map(|it| it.1).collect());
+    let mut dropped = judge.least_missed()?;
+    let mut kept = dropped.split_off((DROPPED * (splats.len() - most) as f64) as usize);
     kept.sort_unstable();
     judge.hide(&splats.rows, &dropped)?;
     let influence = judge.influence()?;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use glam::Vec3;
+use image::RgbImage;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -117,23 +118,27 @@ pub fn evaluate_with(
     dataset.ensure_usable(scores.views.len(), &scores.skipped)?;
 
     let is_scored = |view: &View| scores.skipped.iter().all(|it| it.name != view.name);
-    let (scored, total) =
-        (views.iter().enumerate().filter(|it| is_scored(it.1)), scores.views.len());
-    for (done, ((index, view), score)) in scored.zip(&mut scores.views).enumerate() {
-        let render = exposure(predictor, view).apply(renderer.paint(&view.camera, Paint::Colour)?);
-        let mut render = picture::over(&render, background);
-        let texels = view.load().with_context(|| view.name.clone())?;
-        let (photo, counts) = (texels.to_rgb(background), texels.texels.iter().map(|it| it[3] > 0));
-        if let Some(path) = pictures.get(index) {
-            let difference = picture::difference(&render, &photo);
-            io::write_image(path, picture::side_by_side(&[&render, &photo, &difference]))?;
+    let scored = views.iter().enumerate().filter(|it| is_scored(it.1));
+    let mut scored: Vec<_> = scored.zip(&mut scores.views).collect();
+    let (decoders, total) = (decoders(views.iter().map(|it| it.stored_size))?, scored.len());
+    let mut done = 0;
+    for batch in scored.chunks_mut(decoders.current_num_threads()) {
+        let render = |view: &View| {
+            let render = renderer.paint(&view.camera, Paint::Colour)?;
+            Ok(picture::over(&exposure(predictor, view).apply(render), background))
+        };
+        let renders: Vec<_> = batch.iter().map(|it| it.0.1).map(render).collect::<Result<_>>()?;
+        let pairs: Result<Vec<_>> = decoders.install(|| {
+            let jobs = batch.par_iter().zip(renders);
+            jobs.map(|(&((index, view), _), it)| compare(view, it, background, pictures.get(index)))
+                .collect()
+        });
+        for ((_, score), (error, [render, photo])) in batch.iter_mut().zip(pairs?) {
+            score.colour_corrected_psnr = Some(decibels(error));
+            score.lpips = lpips.map(|it| it.distance([&render, &photo])).transpose()?;
+            done += 1;
+            report(done, total);
         }
-        let pairs = render.as_chunks().0.iter().zip(photo.as_chunks().0).zip(counts.clone());
-        let error = corrected_error(pairs.filter(|it| it.1).map(|((a, b), _)| [*a, *b]));
-        score.colour_corrected_psnr = Some(decibels(error));
-        render.pixels_mut().zip(counts).filter(|it| !it.1).for_each(|it| it.0.0 = [0; 3]);
-        score.lpips = lpips.map(|it| it.distance([&render, &photo])).transpose()?;
-        report(done + 1, total);
     }
     let mean = |of: fn(&ViewScore) -> Option<f64>| {
         Some(scores.views.iter().map(of).sum::<Option<f64>>()? / total as f64)
@@ -141,6 +146,25 @@ pub fn evaluate_with(
     (scores.colour_corrected_psnr, scores.lpips) =
         (mean(|it| it.colour_corrected_psnr), mean(|it| it.lpips));
     Ok(scores)
+}
+
+/// The squared error after a colour fit, and the render and the photo with nothing under the mask.
+fn compare(
+    view: &View,
+    mut render: RgbImage,
+    background: Vec3,
+    save: Option<&PathBuf>,
+) -> Result<(f64, [RgbImage; 2])> {
+    let texels = view.load().with_context(|| view.name.clone())?;
+    let (photo, counts) = (texels.to_rgb(background), texels.texels.iter().map(|it| it[3] > 0));
+    if let Some(path) = save {
+        let difference = picture::difference(&render, &photo);
+        io::write_image(path, picture::side_by_side(&[&render, &photo, &difference]))?;
+    }
+    let pairs = render.as_chunks().0.iter().zip(photo.as_chunks().0).zip(counts.clone());
+    let error = corrected_error(pairs.filter(|it| it.1).map(|((a, b), _)| [*a, *b]));
+    render.pixels_mut().zip(counts).filter(|it| !it.1).for_each(|it| it.0.0 = [0; 3]);
+    Ok((error, [render, photo]))
 }
 
 fn exposure(predictor: Option<&Predictor>, view: &View) -> Exposure {

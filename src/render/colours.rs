@@ -1,8 +1,8 @@
 //! How a colour channel's 16 harmonics lie in its table.
 
-use super::table::cell;
 use rayon::prelude::*;
 
+use super::table::cell;
 use crate::gpu::kernel::*;
 use crate::splats::Splat;
 

@@ -14,7 +14,7 @@ use super::reserve::Reserve;
 use super::uniforms::{CameraUniforms, RenderSettings};
 use crate::camera::{Camera, Extent};
 use crate::error::{Error, is_out_of_memory};
-use crate::gpu::{Gpu, Sorter};
+use crate::gpu::{Buffer, Gpu, Sorter};
 use crate::picture::{Picture, SurfacePicture};
 use crate::splats::Splats;
 
@@ -50,6 +50,12 @@ impl Renderer {
     pub fn render_surface(&mut self, camera: &Camera) -> Result<SurfacePicture, Error> {
         camera.ensure_sound()?;
         Ok(self.start_render(camera, Paint::Surface)?.wait_for_surface()?)
+    }
+
+    /// A picture of one band at most, which stays on the GPU until the next is drawn.
+    pub(crate) fn draw(&mut self, camera: &Camera, paint: Paint) -> Result<&Buffer> {
+        self.pipeline.draw_whole(&self.model, &self.settings.uniforms(camera), paint)?;
+        Ok(&self.pipeline.rasterizer.image)
     }
 
     pub(crate) fn start_render(&mut self, camera: &Camera, paint: Paint) -> Result<PendingPicture> {

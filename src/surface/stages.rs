@@ -67,6 +67,7 @@ impl Meshing<'_> {
             "the photos hold no detail for voxels under {finest:.2e} units"
         );
         let most = if self.voxel.is_some() { MOST_BLOCKS } else { USUAL_BLOCKS };
+        // Voxels that were asked for are coarsened too, so that the refusal can name a size that fits.
         let (voxels, blocks) = voxels.coarsened(&points, most, self.subject());
         ensure!(
             self.voxel.is_none_or(|it| it == voxels.size),
@@ -90,14 +91,14 @@ impl Meshing<'_> {
 
     fn fuse(&mut self, voxels: Voxels, blocks: &[IVec3]) -> Result<Mesh> {
         let batches = blocks.chunks(self.batch(Volume::WORDS_A_BLOCK));
-        let (Renderer { model, pipeline, settings, .. }, gpu) = (&mut *self.renderer, self.gpu);
+        let (gpu, settings) = (self.gpu, self.renderer.settings);
         let (mut extractor, staging) = (Extractor::default(), Staging::default());
         let (mut done, total) = (0, batches.len() * self.cameras.len());
         for blocks in batches {
             let volume = Volume::new(gpu, blocks)?;
-            for camera in self.cameras.iter().map(|it| settings.uniforms(it)) {
-                pipeline.draw_whole(model, &camera, Paint::Surface)?;
-                volume.add(gpu, voxels, &camera, &pipeline.rasterizer.image);
+            for camera in &self.cameras {
+                let surface = self.renderer.draw(camera, Paint::Surface)?;
+                volume.add(gpu, voxels, &settings.uniforms(camera), surface);
                 done += 1;
                 (self.report)("fusing", done, total);
             }
@@ -116,15 +117,15 @@ impl Meshing<'_> {
         let pixels = self.cameras.iter().map(Camera::pixels).max().unwrap_or(0);
         let colours = self.gpu.alloc(SURFACE_WORDS / 2 * pixels)?;
         let batches = mesh.vertices.chunks(self.batch(Tints::WORDS_A_VERTEX));
-        let (Renderer { model, pipeline, settings, .. }, gpu) = (&mut *self.renderer, self.gpu);
+        let (gpu, settings) = (self.gpu, self.renderer.settings);
         let (mut done, total) = (0, batches.len() * self.cameras.len());
         for vertices in batches {
             let tints = Tints::new(gpu, vertices)?;
-            for camera in self.cameras.iter().map(|it| settings.uniforms(it)) {
-                pipeline.draw_whole(model, &camera, Paint::Colour)?;
-                gpu.copy(&pipeline.rasterizer.image.part(0, colours.words()), &colours);
-                pipeline.draw_whole(model, &camera, Paint::Surface)?;
-                tints.add(gpu, voxels, &camera, [&pipeline.rasterizer.image, &colours]);
+            for camera in &self.cameras {
+                let picture = self.renderer.draw(camera, Paint::Colour)?;
+                gpu.copy(&picture.part(0, colours.words()), &colours);
+                let surface = self.renderer.draw(camera, Paint::Surface)?;
+                tints.add(gpu, voxels, &settings.uniforms(camera), [surface, &colours]);
                 done += 1;
                 (self.report)("colouring", done, total);
             }

@@ -47,9 +47,9 @@ impl Imitation<'_> {
         let (texels, totals) = (gpu.alloc(pixels)?, gpu.alloc(4)?);
 
         for (step, frame) in schedule.frames(0..steps).into_iter().enumerate() {
+            let picture = original.draw(&cameras[frame], Paint::Colour)?;
+            to_texels(gpu, picture, cameras[frame].pixels(), &texels);
             let mut camera = original.settings.uniforms(&cameras[frame]);
-            original.pipeline.draw_whole(&original.model, &camera, Paint::Colour)?;
-            to_texels(gpu, &original.pipeline.rasterizer.image, cameras[frame].pixels(), &texels);
             camera.sh_degree = splats.sh_degree as u32;
             // A step that overflowed changed nothing, and is not missed.
             let rasterizer = &mut stepper.pipeline.rasterizer;

@@ -56,7 +56,8 @@ impl Prepared {
         let cameras: Vec<_> = views.iter().map(|it| it.camera).collect();
         let (depth, points) = (dataset.usual_depth(&views), &dataset.points);
         let extent = Extent::of_cameras(&cameras).in_sight(depth);
-        config.restraint = config.restraint.for_photos(&cache, depth, config.background.is_some());
+        config.restraint =
+            config.restraint.for_photos(&cache, &cameras, depth, config.background.is_some());
         config.restraint = config.restraint.against(plan.risk, config.surface);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         config.background.get_or_insert(if has_alpha {

@@ -46,11 +46,16 @@ pub struct Risk {
 
 impl Restraint {
     /// Chooses what was left open and follows from the photos, which see to a usual `depth`.
-    pub fn for_photos(self, cache: &ImageCache, depth: f64, has_backdrop: bool) -> Self {
-        let cameras: Vec<_> = cache.entries.iter().map(|it| it.view.camera).collect();
+    pub fn for_photos(
+        self,
+        cache: &ImageCache,
+        cameras: &[Camera],
+        depth: f64,
+        has_backdrop: bool,
+    ) -> Self {
         Self {
             background: self.background.or((has_backdrop || shows_void(cache)).then_some(0.0)),
-            largest: self.largest.or_else(|| Some(largest_splat(&cameras, depth))),
+            largest: self.largest.or_else(|| Some(largest_splat(cameras, depth))),
             ..self
         }
     }
