@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use fast_image_resize::PixelType;
 use glam::{UVec2, Vec2};
+use image::imageops::{self, FilterType};
 use image::{DynamicImage, GenericImageView, GrayImage};
 
 use super::features::Extractor;
@@ -87,11 +88,13 @@ impl Decoded {
             allowed = Some(mask);
         }
         let working = Extractor::working_size(size, max_pixels).0;
-        let grey = GrayImage::from_raw(
-            working.x,
-            working.y,
-            dataset::resize(grey, PixelType::U8, size, working)?,
-        );
+        let grey = if working.x > size.x {
+            let grey = GrayImage::from_raw(size.x, size.y, grey);
+            grey.map(|it| imageops::resize(&it, working.x, working.y, FilterType::Lanczos3))
+        } else {
+            let grey = dataset::resize(grey, PixelType::U8, size, working)?;
+            GrayImage::from_raw(working.x, working.y, grey)
+        };
         Ok(Self { picture, grey: grey.context("it has no pixels")?, allowed, tags })
     }
 }

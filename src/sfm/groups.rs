@@ -3,7 +3,7 @@
 use glam::DVec2;
 
 use super::extract::Shot;
-use super::features::Features;
+use super::features::{Extractor, Features};
 use super::mapper::{Keypoint, LensGroup, Photo};
 
 const LONGEST_SIDE: f64 = 2000.0;
@@ -12,7 +12,8 @@ const FINE: f32 = 2.0;
 
 /// A photo's pixels to one of the mapper's.
 pub fn reduction(shot: &Shot) -> f64 {
-    (f64::from(shot.size.max_element()) / LONGEST_SIDE).max(1.0)
+    (f64::from(shot.size.max_element()) / LONGEST_SIDE)
+        .max(Extractor::enlargement(shot.size).recip())
 }
 
 pub fn photo(shot: &Shot, features: &Features) -> Photo {

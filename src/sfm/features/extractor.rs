@@ -19,6 +19,8 @@ const MOST_EXTREMA: usize = 1 << 17;
 /// Smaller photos are doubled, to find their finest features.
 const LONGEST_DOUBLED: u32 = 2000;
 const LONGEST_SIDE: u32 = 3200;
+/// Still smaller ones are enlarged before that, or they have too few features for exact poses.
+const LONGEST_ENLARGED: u32 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Keypoint {
@@ -55,11 +57,16 @@ impl Extractor {
             .min((gpu.bytes_free() / 2 / Pyramid::BYTES_A_PIXEL) as usize)
     }
 
+    /// The most by which a photo's working size exceeds its own.
+    pub fn enlargement(size: UVec2) -> f64 {
+        if size.max_element() <= LONGEST_ENLARGED { 2.0 } else { 1.0 }
+    }
+
     /// The size at which to hand over a photo, and the pixels of its first octave.
     pub fn working_size(size: UVec2, max_pixels: usize) -> (UVec2, usize) {
         let pixels = size.as_dvec2().element_product();
         let by_side = f64::from(LONGEST_SIDE) / f64::from(size.max_element());
-        let factor = by_side.min((max_pixels as f64 / pixels).sqrt()).min(1.0);
+        let factor = by_side.min((max_pixels as f64 / pixels).sqrt()).min(Self::enlargement(size));
         let size = (size.as_dvec2() * factor).as_uvec2().max(UVec2::ONE);
         (size, (size * zoom(size, max_pixels)).element_product() as usize)
     }
