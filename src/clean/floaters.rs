@@ -17,9 +17,14 @@ const GAP: f64 = 0.03;
 const RANGE: f64 = 2.5;
 /// An island with more than this share of the splats is a thing.
 const LARGEST: f64 = 0.002;
-/// If the photos are the picture without a splat, its blame is twice its change. A trained splat's
-/// is near zero, but for noise, which decides for any that changes less for each pixel covered.
-const GUILTY: f32 = 1.5;
+/// If the photos are the picture without a splat, its blame is twice its change. But one near camera
+/// may see most of that, and then the change is estimated over 8 times too high once in 200.
+const GUILTY: f32 = 0.25;
+/// A trained splat's blame is near zero but for noise: this many times its change at one pixel of cover,
+/// and less with more.
+const NOISE: f32 = 12.0;
+/// The least change for each pixel covered. Fainter splats lie in layers that are each blamed for the
+/// same error, and removing them all would overshoot.
 const STRIKING: f32 = 0.02;
 /// Fewer cameras than this cannot tell where an island is.
 const WITNESSES: usize = 3;
@@ -55,22 +60,25 @@ pub fn floaters(splats: &Splats, judge: &mut Judge) -> Result<Vec<usize>> {
             let witnesses = cameras
                 .iter()
                 .filter(|it| it.sees(splats.rows[island[0]].place(splats.origin)).is_some());
-            witnesses.count() < WITNESSES || total(|it| it.blame) > total(|it| it.change)
+            witnesses.count() < WITNESSES || total(|it| it.blame) > GUILTY * total(|it| it.change)
         };
         let is_guilty = |&splat: &usize| {
             let Influence { change, blame, cover, .. } = influence[splat];
-            blame > GUILTY * change && change > STRIKING * cover
+            blame > (GUILTY + NOISE / cover.sqrt()) * change && change > STRIKING * cover
         };
         suspects.retain(|&it: &usize| influence[it].blame >= -influence[it].change);
         suspects.extend(islands.iter().filter(is_afloat).flatten());
-        suspects.extend((0..splats.len()).filter(is_guilty));
+        // No trial follows the last round.
+        if round < ROUNDS {
+            suspects.extend((0..splats.len()).filter(is_guilty));
+        }
         suspects.sort_unstable();
         suspects.dedup();
         let cover = suspects.iter().map(|&it| influence[it].cover).sum::<f32>();
         if round == ROUNDS || cover < MANY * influence.iter().map(|it| it.cover).sum::<f32>() {
             break;
         }
-        judge.dim(&splats.rows, &suspects, DIMMED)?;
+        judge.dim(&suspects, DIMMED)?;
         influence = judge.influence_on_photos()?;
     }
     Ok(suspects)

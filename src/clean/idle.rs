@@ -26,7 +26,7 @@ pub fn remove_invisible(splats: &mut Splats) -> usize {
 /// Of the splats that the judge was shown, takes the `floaters`, which are in order, and then the least
 /// missed. Fits the rest to the pictures of all but the floaters. Returns how many idle ones went.
 pub fn remove_idle(splats: &mut Splats, floaters: &[usize], judge: &mut Judge) -> Result<usize> {
-    judge.hide(&splats.rows, floaters)?;
+    judge.hide(floaters)?;
     let photos = judge.photos()?;
     let error = if photos.is_empty() { USUAL_ERROR } else { judge.error(&photos)? };
     let allowed = GROWTH * error.clamp(ERRORS[0], ERRORS[1]);
@@ -37,10 +37,10 @@ pub fn remove_idle(splats: &mut Splats, floaters: &[usize], judge: &mut Judge) -
     let (mut count, mut too_many) = (floaters.len(), ranked.len());
     for _ in 0..HALVINGS {
         let middle = count.midpoint(too_many);
-        judge.hide(&splats.rows, &ranked[..middle])?;
+        judge.hide(&ranked[..middle])?;
         *(if judge.error(&originals)? <= allowed { &mut count } else { &mut too_many }) = middle;
     }
-    judge.hide(&splats.rows, floaters)?;
+    judge.hide(floaters)?;
     splats.remove(ranked[..count].iter().copied());
     judge.teach(splats, PASSES)?;
     Ok(count - floaters.len())

@@ -39,13 +39,21 @@ fn strays(cameras: &[Camera], distance: f64) -> Vec<Camera> {
     sample(cameras, (cameras.len() / 3).max(FEWEST_STRAYS)).map(stray).collect()
 }
 
+fn logits(splats: &[Splat]) -> Vec<f32> {
+    splats.par_iter().map(|it| it.opacity).collect()
+}
+
 /// A view, and the texels of what it should show.
 pub type Trial = (Camera, Buffer);
 
 pub struct Judge<'a> {
     gpu: &'a Gpu,
     renderer: Renderer,
+    /// The opacities of the splats shown.
+    logits: Vec<f32>,
     prober: Prober,
+    /// The views probed so far, so that each has random signs of its own.
+    probed: u32,
     loss: PhotometricLoss,
     pub evidence: &'a Evidence,
     /// The cameras, and smaller views away from them.
@@ -75,26 +83,39 @@ impl<'a> Judge<'a> {
             (evidence.background.unwrap_or_default().into(), evidence.background.is_none().into());
         let prober = Prober::new(gpu, splats.len(), pixels, Backdrop { colour, alpha })?;
         let loss = PhotometricLoss::new(gpu, pixels)?;
-        Ok(Self { gpu, renderer, prober, loss, evidence, views, extent, report: Box::new(report) })
+        Ok(Self {
+            gpu,
+            renderer,
+            logits: logits(&splats.rows),
+            prober,
+            probed: 0,
+            loss,
+            evidence,
+            views,
+            extent,
+            report: Box::new(report),
+        })
     }
 
     /// Judges these from now on, which are no more than the first.
     pub fn show(&mut self, splats: &[Splat]) {
         self.renderer.model.0[0].fill(self.gpu, splats);
+        self.logits = logits(splats);
     }
 
-    /// Leaves these out of the `splats` that were last shown, and no others. They keep their numbers.
-    pub fn hide(&mut self, splats: &[Splat], hidden: &[usize]) -> Result<()> {
-        self.dim(splats, hidden, 0.0)
+    /// Leaves these out of the splats that were last shown, and no others. They keep their numbers.
+    pub fn hide(&mut self, hidden: &[usize]) -> Result<()> {
+        self.alter(hidden, |_| CLEAR)
     }
 
     /// As [`Self::hide`], but they keep a `share` of their opacity.
-    pub fn dim(&mut self, splats: &[Splat], dimmed: &[usize], share: f32) -> Result<()> {
-        let mut logits: Vec<_> = splats.par_iter().map(|it| it.opacity).collect();
-        for &splat in dimmed {
-            let alpha = share * splats[splat].alpha();
-            logits[splat] = (alpha / (1.0 - alpha)).ln().max(CLEAR);
-        }
+    pub fn dim(&mut self, dimmed: &[usize], share: f32) -> Result<()> {
+        self.alter(dimmed, |logit| (share / (1.0 - share + (-logit).exp())).ln().max(CLEAR))
+    }
+
+    fn alter(&mut self, splats: &[usize], logit: impl Fn(f32) -> f32) -> Result<()> {
+        let mut logits = self.logits.clone();
+        splats.iter().for_each(|&it| logits[it] = logit(self.logits[it]));
         self.renderer.model.0[0].set_opacities(self.gpu, &logits)
     }
 
@@ -129,7 +150,8 @@ impl<'a> Judge<'a> {
         for (index, (camera, photo)) in views.enumerate() {
             photo.inspect(|it| self.gpu.write(&self.prober.photo, &it.texels));
             let bins = pipeline.draw_whole(model, &settings.uniforms(camera), Paint::Colour)?;
-            let salt = (index as u32).wrapping_mul(0x0101_3579);
+            self.probed += 1;
+            let salt = self.probed.wrapping_mul(0x0101_3579);
             probes
                 .iter()
                 .for_each(|&probe| self.prober.add(probe, pipeline, &bins, model.splats(), salt));

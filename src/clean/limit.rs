@@ -29,9 +29,9 @@ pub fn reduce(splats: &mut Splats, most: usize, judge: &mut Judge) -> Result<()>
     let mut dropped = judge.least_missed()?;
     let mut kept = dropped.split_off((DROPPED * (splats.len() - most) as f64) as usize);
     kept.sort_unstable();
-    judge.hide(&splats.rows, &dropped)?;
+    judge.hide(&dropped)?;
     let influence = judge.influence()?;
-    judge.hide(&splats.rows, &[])?;
+    judge.hide(&[])?;
     splats.remove(dropped);
     merge(splats, most, Some(kept.into_iter().map(|it| influence[it].cover).collect()));
     Ok(())
