@@ -26,7 +26,7 @@ pub fn influence(gpu: &Gpu) -> Result<()> {
         gpu,
         splats.len(),
         camera.pixels(),
-        Backdrop { colour: Vec3::X.into(), alpha: 1.0 },
+        Backdrop { colour: Vec3::X.into(), alpha: 1.0, white: 1.5 },
     )?;
     gpu.write(&prober.photo, &photo);
     let bins = pipeline.draw_whole(&model, &SETTINGS.uniforms(&camera), Paint::Colour)?;
@@ -37,7 +37,7 @@ pub fn influence(gpu: &Gpu) -> Result<()> {
 
     let shown = |it: DVec4| it + (DVec3::X * (1.0 - it.w)).extend(0.0);
     let photo = photo.iter().map(|&it| {
-        (U8Vec4::from(it).as_dvec4() - DVec4::W) / DVec4::new(255.0, 255.0, 255.0, 254.0)
+        (U8Vec4::from(it).as_dvec4() - DVec4::W) / DVec3::splat(255.0 / 1.5).extend(254.0)
     });
     let draw = |splats: &[_]| twins::render(&twins::rows(splats), &camera, false);
     let whole = draw(&splats);

@@ -5,12 +5,15 @@ use glam::{UVec2, Vec3};
 use rayon::prelude::*;
 
 use crate::camera::{Camera, Exposure};
+use crate::correct::Predictor;
 use crate::dataset::{Photo, View, decoders};
 use crate::statistics::sample;
 
 /// Views are drawn no larger, and no more photos are kept than hold the second.
 const MOST_PIXELS: usize = 1_500_000;
 const MOST_PHOTO_PIXELS: usize = 400_000_000;
+/// Past this, the photos would keep too few levels.
+const BRIGHTEST: f32 = 3.0;
 
 pub struct Evidence {
     pub cameras: Vec<Camera>,
@@ -18,13 +21,15 @@ pub struct Evidence {
     pub photos: Vec<(Camera, Photo)>,
     /// None where the splats stand on nothing.
     pub background: Option<Vec3>,
+    /// The model's colour at the photos' top level. It is over 1 where dark photos have shown more.
+    pub white: f32,
 }
 
 fn shrinkage(camera: &Camera) -> f64 {
     (camera.pixels() as f64 / MOST_PIXELS as f64).sqrt()
 }
 
-/// The photo at the model's own exposure.
+/// The photo with its exposure undone.
 fn neutral(mut photo: Photo, size: UVec2, exposure: Exposure) -> Photo {
     if exposure != Exposure::NEUTRAL {
         for (texel, index) in photo.texels.iter_mut().zip(0..) {
@@ -40,8 +45,13 @@ impl Evidence {
         cameras: &[Camera],
         views: &[View],
         background: Option<Vec3>,
-        exposure: impl Fn(&View) -> Exposure + Sync,
+        exposures: Option<&Predictor>,
     ) -> Result<Self> {
+        let white = exposures.map_or(1.0, |it| it.least_gain().recip().clamp(1.0, BRIGHTEST));
+        let exposure = |view: &View| {
+            let own = exposures.map_or(Exposure::NEUTRAL, |it| it.exposure(view));
+            Exposure { gain: own.gain * white, ..own }
+        };
         let views: Vec<_> =
             views.iter().map(|it| it.clone().downscaled(shrinkage(&it.camera))).collect();
         let pixels = views.iter().map(|it| it.camera.pixels()).max().unwrap_or(1);
@@ -60,6 +70,7 @@ impl Evidence {
             cameras: cameras.iter().map(|it| it.shrunk(shrinkage(it))).collect(),
             photos,
             background,
+            white,
         })
     }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::judge::Judge;
+use crate::camera::Camera;
 use crate::splats::Splats;
 
 /// What goes may change the pictures by this share of the model's squared error. The rest of the splats
@@ -14,7 +15,9 @@ const USUAL_ERROR: f64 = 1e-3;
 /// its photos badly is no reason to spoil it further.
 const ERRORS: [f64; 2] = [1e-4, 5e-3];
 const HALVINGS: usize = 7;
-const PASSES: usize = 1;
+/// The fit takes as many passes over the cameras as these pixels allow, within these numbers.
+const FITTED_PIXELS: usize = 250_000_000;
+const PASSES: [usize; 2] = [1, 3];
 
 /// Those too faint for a renderer to draw. Returns how many went.
 pub fn remove_invisible(splats: &mut Splats) -> usize {
@@ -42,6 +45,7 @@ pub fn remove_idle(splats: &mut Splats, floaters: &[usize], judge: &mut Judge) -
     }
     judge.hide(floaters)?;
     splats.remove(ranked[..count].iter().copied());
-    judge.teach(splats, PASSES)?;
+    let pixels: usize = judge.evidence.cameras.iter().map(Camera::pixels).sum();
+    judge.teach(splats, (FITTED_PIXELS / pixels.max(1)).clamp(PASSES[0], PASSES[1]))?;
     Ok(count - floaters.len())
 }

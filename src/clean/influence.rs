@@ -29,6 +29,8 @@ uniforms! {
         colour: Triple,
         /// 1 if alpha counts as a fourth channel, and otherwise 0.
         alpha: f32,
+        /// What the top level of a photo stands for.
+        white: f32,
     }
 }
 
@@ -132,7 +134,7 @@ fn fill_probe(
                 ((texel >> 8) & 255) as f32,
                 ((texel >> 16) & 255) as f32,
             );
-            let gap = image[pixel] - extend(levels.times(1.0f32 / 255.0), alpha);
+            let gap = image[pixel] - extend(levels.times(backdrop.white / 255.0), alpha);
             extend(gap.xyz() - behind.times(gap.w()), gap.w()).times(2.0 * counts)
         } else {
             let bits = hash(pixel as u32 ^ salt) >> 28;

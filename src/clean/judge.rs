@@ -81,7 +81,12 @@ impl<'a> Judge<'a> {
         let views = [evidence.cameras.clone(), strays(&evidence.cameras, orbit.distance)].concat();
         let (colour, alpha) =
             (evidence.background.unwrap_or_default().into(), evidence.background.is_none().into());
-        let prober = Prober::new(gpu, splats.len(), pixels, Backdrop { colour, alpha })?;
+        let prober = Prober::new(
+            gpu,
+            splats.len(),
+            pixels,
+            Backdrop { colour, alpha, white: evidence.white },
+        )?;
         let loss = PhotometricLoss::new(gpu, pixels)?;
         Ok(Self {
             gpu,
@@ -168,6 +173,7 @@ impl<'a> Judge<'a> {
             original: &mut self.renderer,
             cameras: &self.views,
             extent: self.extent,
+            white: self.evidence.white,
             steps,
         }
         .fit(splats, &mut self.report)
@@ -185,7 +191,7 @@ impl<'a> Judge<'a> {
         let picture = |camera: &Camera| {
             let texels = self.gpu.alloc(camera.pixels())?;
             let picture = self.renderer.draw(camera, Paint::Colour)?;
-            to_texels(self.gpu, picture, camera.pixels(), &texels);
+            to_texels(self.gpu, picture, camera.pixels(), self.evidence.white, &texels);
             Ok((*camera, texels))
         };
         sample(&self.evidence.cameras, TRIALS).map(picture).collect()
@@ -197,7 +203,7 @@ impl<'a> Judge<'a> {
         let background = self.evidence.background.unwrap_or(Vec3::splat(0.5));
         let totals = self.gpu.alloc(trials.len() * Buffer::ALIGNMENT)?;
         for (index, (camera, texels)) in trials.iter().enumerate() {
-            let how = Comparison::of(camera.size, background, [0.0; 3]);
+            let how = Comparison::of(camera.size, background, [0.0; 3]).up_to(self.evidence.white);
             let picture = self.renderer.draw(camera, Paint::Colour)?;
             let slot = totals.part(index * Buffer::ALIGNMENT, 4);
             self.loss.measure(picture, &texels.clone().into(), how, &slot);
@@ -205,6 +211,7 @@ impl<'a> Judge<'a> {
         let totals: Vec<[Totals; Buffer::ALIGNMENT / 4]> = self.gpu.read(&totals)?;
         let sum =
             |of: fn(&Totals) -> f32| totals.iter().map(|it| f64::from(of(&it[0]))).sum::<f64>();
-        Ok(sum(|it| it.squared_error) / sum(|it| it.samples).max(1.0))
+        let scale = f64::from(self.evidence.white).powi(2);
+        Ok(scale * sum(|it| it.squared_error) / sum(|it| it.samples).max(1.0))
     }
 }

@@ -7,9 +7,7 @@ use anyhow::Result;
 use super::arguments::UpArg;
 use super::messages::{read_splats, tell_of, warn};
 use super::scene::SceneArgs;
-use crate::camera::Exposure;
 use crate::clean::Evidence;
-use crate::dataset::View;
 use crate::run::Provenance;
 use crate::{Background, Camera, Dataset, Splats};
 
@@ -68,13 +66,11 @@ impl Model {
         };
         let background = (config.background != Some(Background::Random)).then(|| config.backdrop());
         let predictor = or_warn(self.provenance.exposures(&views));
-        let exposure =
-            |view: &View| predictor.as_ref().map_or(Exposure::NEUTRAL, |it| it.exposure(view));
         Evidence::new(
             &self.cameras.iter().map(shrunk).collect::<Vec<_>>(),
             &views,
             background,
-            exposure,
+            predictor.as_ref(),
         )
     }
 }

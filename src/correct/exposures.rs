@@ -130,6 +130,14 @@ impl Predictor {
         Exposure::balanced(gain.as_vec3(), self.exposures.vignetting as f32)
     }
 
+    /// In any channel, anywhere in any photo that was fitted.
+    pub fn least_gain(&self) -> f32 {
+        let Exposures { gains, vignetting, .. } = &self.exposures;
+        let least = gains.values().fold(DVec3::ONE, |least, &it| least.min(it));
+        let darkest = Exposure::balanced(least.as_vec3(), *vignetting as f32);
+        darkest.gain.min_element() * (1.0 + darkest.vignetting.min(0.0))
+    }
+
     fn by_light(&self, light: Option<f64>) -> f64 {
         light.map_or(0.0, |it| self.slope * (it - self.mean_light))
     }

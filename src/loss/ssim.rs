@@ -72,6 +72,18 @@ impl Comparison {
         }
     }
 
+    /// For texels whose top level stands for `white`. The squared error is on their scale.
+    pub fn up_to(self, white: f32) -> Self {
+        let Triple { x, y, z, .. } = self.background;
+        Self {
+            gain: glam::Vec3::splat(white.recip()).into(),
+            background: (glam::vec3(x, y, z) / white).into(),
+            l1: self.l1 * white,
+            l2: self.l2 * white * white,
+            ..self
+        }
+    }
+
     pub fn patches(&self) -> usize {
         (self.width as usize).div_ceil(INNER_COLUMNS) * (self.height as usize).div_ceil(ROWS)
     }

@@ -33,16 +33,17 @@ pub fn level(words: &[u32], pixel: usize, shift: u32, #[comptime] is_deep: bool)
     }
 }
 
-/// A picture as a [`crate::dataset::Photo`] of it.
-pub fn to_texels(gpu: &Gpu, image: &Buffer, pixels: usize, texels: &Buffer) {
-    launch!(gpu, pack_texel, grid_for(pixels), GROUP_DIM, image, texels, pixels);
+/// A picture as a [`crate::dataset::Photo`] of it, whose top level stands for `white`.
+pub fn to_texels(gpu: &Gpu, image: &Buffer, pixels: usize, white: f32, texels: &Buffer) {
+    launch!(gpu, pack_texel, grid_for(pixels), GROUP_DIM, image, texels, pixels, white.recip());
 }
 
 /// A thread owns a pixel.
 #[cube(launch, create_dummy_kernel)]
-fn pack_texel(image: &[Vec4], texels: &mut [u32], pixels: usize) {
+fn pack_texel(image: &[Vec4], texels: &mut [u32], pixels: usize, gain: f32) {
     if ABSOLUTE_POS < pixels {
-        let held = image[ABSOLUTE_POS].max(Vec4::new(0.0)).min(Vec4::new(1.0));
+        let exposed = image[ABSOLUTE_POS] * vec4(gain, gain, gain, 1.0);
+        let held = exposed.max(Vec4::new(0.0)).min(Vec4::new(1.0));
         let levels = held * vec4(255.0, 255.0, 255.0, 254.0) + vec4(0.5, 0.5, 0.5, 1.5);
         texels[ABSOLUTE_POS] = levels.x() as u32
             | (levels.y() as u32) << 8

@@ -295,9 +295,9 @@ pub fn photos(gpu: &Gpu) -> Result<()> {
         ensure_close(got, f64::from(expected) / 255.0, 0.0, "a colour")?;
     }
     ensure!(gpu.read::<f32>(&mask)?[..2] == [1.0, 0.0]);
-    let picture = gpu.upload(&[[0.101f32, -0.2, 1.3, 1.0], [0.0, 0.2, 0.4, 0.5], [0.0; 4]])?;
+    let picture = gpu.upload(&[[0.202f32, -0.2, 2.6, 1.0], [0.0, 0.4, 0.8, 0.5], [0.0; 4]])?;
     let texels = gpu.alloc(3)?;
-    to_texels(gpu, &picture, 3, &texels);
+    to_texels(gpu, &picture, 3, 2.0, &texels);
     let expected = [[26, 0, 255, 255], [0, 51, 102, 128], [0, 0, 0, 1]];
     ensure!(gpu.read::<[u8; 4]>(&texels)?[..3] == expected);
     Ok(())

@@ -31,13 +31,15 @@ pub struct Imitation<'a> {
     /// None is larger than the original is drawn at once.
     pub cameras: &'a [Camera],
     pub extent: Extent,
+    /// The brightest colour that is kept.
+    pub white: f32,
     pub steps: usize,
 }
 
 impl Imitation<'_> {
     /// `report` gets the steps done and their total.
     pub fn fit(self, splats: &mut Splats, report: &mut dyn FnMut(usize, usize)) -> Result<()> {
-        let Self { gpu, original, cameras, extent, steps } = self;
+        let Self { gpu, original, cameras, extent, white, steps } = self;
         let config = Config::default().with_toml(SETTINGS)?;
         let schedule = Schedule { config, steps, frames: cameras.len(), scene_size: extent.radius };
         let (config, precision) = (&schedule.config, Precision::to_hold(&splats.rows));
@@ -48,7 +50,7 @@ impl Imitation<'_> {
 
         for (step, frame) in schedule.frames(0..steps).into_iter().enumerate() {
             let picture = original.draw(&cameras[frame], Paint::Colour)?;
-            to_texels(gpu, picture, cameras[frame].pixels(), &texels);
+            to_texels(gpu, picture, cameras[frame].pixels(), white, &texels);
             let mut camera = original.settings.uniforms(&cameras[frame]);
             camera.sh_degree = splats.sh_degree as u32;
             // A step that overflowed changed nothing, and is not missed.
@@ -64,7 +66,8 @@ impl Imitation<'_> {
                     camera.size(),
                     schedule.background(step),
                     config.loss_weights(),
-                ),
+                )
+                .up_to(white),
                 faintest: config.loss.faintest.unwrap_or(0.0) as f32,
                 surface: Default::default(),
                 update: Update { variance_floor: NO_FLOOR, ..schedule.update(step) },

@@ -83,6 +83,27 @@ fn floaters_and_hidden_splats_go_and_the_subject_can_be_cut_out() {
 }
 
 #[test]
+fn highlights_that_only_dark_photos_show_are_kept() {
+    let desk = Desk::new();
+    let mut splats = yard(&desk);
+    desk.run("train yard -o run --steps 1 --max-splats 1000");
+    // The run found every photo to be half as bright as its model.
+    for splat in splats.as_mut_vec() {
+        let colour = splat.base_colour().map(|it| 2.0 * it);
+        *splat = Splat::new(splat.position, splat.log_scale, splat.rotation, colour, splat.alpha());
+    }
+    splats.save(desk.path("run/splats.ply")).unwrap();
+    let gains = Value::from_iter((0..16).map(|it| (format!("{it:02}.png"), [0.5; 3])));
+    desk.write(
+        "run/exposures.json",
+        format!(r#"{{"format": 1, "vignetting": 0, "gains": {gains}}}"#),
+    );
+    assert!(desk.says("clean run/splats.ply -o run/clean.ply").contains("removed 0 floaters"));
+    let psnr = psnr(&desk, "run/clean.ply");
+    assert!(psnr > 36.0, "{psnr}");
+}
+
+#[test]
 fn a_limit_is_met_and_costs_less_with_the_scene_at_hand() {
     let desk = Desk::new();
     yard(&desk).save(desk.path("all.ply")).unwrap();
