@@ -9,11 +9,13 @@ use image::{DynamicImage, GenericImageView, GrayImage};
 use super::features::Extractor;
 use super::input::{Source, Tags};
 use crate::dataset::{self, DatasetOptions, Meaning};
+use crate::picture::grey_sharpness;
 
 pub struct Decoded {
     pub picture: DynamicImage,
     /// At the working size, in which positions are given.
     pub grey: GrayImage,
+    pub sharpness: f64,
     /// For each pixel of the picture; none if all count.
     allowed: Option<Vec<u8>>,
     pub tags: Tags,
@@ -88,13 +90,14 @@ impl Decoded {
             allowed = Some(mask);
         }
         let working = Extractor::working_size(size, max_pixels).0;
-        let grey = if working.x > size.x {
-            let grey = GrayImage::from_raw(size.x, size.y, grey);
-            grey.map(|it| imageops::resize(&it, working.x, working.y, FilterType::Lanczos3))
-        } else {
-            let grey = dataset::resize(grey, PixelType::U8, size, working)?;
-            GrayImage::from_raw(working.x, working.y, grey)
-        };
-        Ok(Self { picture, grey: grey.context("it has no pixels")?, allowed, tags })
+        let reduced = working.min(size);
+        let grey = dataset::resize(grey, PixelType::U8, size, reduced)?;
+        let mut grey =
+            GrayImage::from_raw(reduced.x, reduced.y, grey).context("it has no pixels")?;
+        let sharpness = grey_sharpness(&grey);
+        if working != reduced {
+            grey = imageops::resize(&grey, working.x, working.y, FilterType::Lanczos3);
+        }
+        Ok(Self { picture, grey, sharpness, allowed, tags })
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::extract::Shot;
-use super::mapper::{Capture, Edge, Model, parts};
+use super::mapper::{Capture, Edge, Model, is_pan, parts};
 use crate::dataset::Skipped;
 use crate::statistics::{quantile, sample};
 
@@ -32,12 +32,11 @@ impl Diagnosis<'_> {
     /// Fails if the model is not worth training on.
     pub fn ensure_usable(&self) -> Result<()> {
         let (count, placed) = (self.shots.len(), self.model.placed_count());
-        let firm = || self.edges.iter().filter(|edge| edge.inliers.len() >= FIRM);
-        let moved = firm().filter(|edge| edge.depths.is_some()).count();
+        let firm: Vec<_> = self.edges.iter().filter(|edge| edge.inliers.len() >= FIRM).collect();
+        let moved = firm.iter().filter(|edge| edge.depths.is_some()).count();
+        let seems_moved = 10 * moved > firm.len() || (2 * placed > count && self.parallax() > 3.0);
         ensure!(
-            firm().count() < 2
-                || 10 * moved > firm().count()
-                || (2 * placed > count && self.parallax() > 3.0),
+            firm.len() < 2 || (seems_moved && !is_pan(self.capture, &firm)),
             "the camera turned or stood still but did not move, as for a panorama, so nothing shows \
              depth. Walk around the subject, and take a photo at every step"
         );

@@ -16,7 +16,6 @@ use super::progress::{Stage, Watch};
 use crate::dataset::{self, DatasetOptions};
 use crate::error::is_out_of_memory;
 use crate::gpu::Gpu;
-use crate::picture::grey_sharpness;
 
 /// While one waits for the GPU, others can queue their work.
 const EXTRACTORS: usize = 3;
@@ -77,7 +76,7 @@ pub fn extract(
         let features = extractor.extract(&decoded.grey, |position| decoded.allows(position))?;
         drop(extractor);
         let colours = features.keypoints.iter().map(|it| decoded.colour(it.position)).collect();
-        let Decoded { picture, grey, tags, .. } = decoded;
+        let Decoded { picture, grey, sharpness, tags, .. } = decoded;
         let (size, working_size) =
             (UVec2::new(picture.width(), picture.height()), UVec2::from(grey.dimensions()));
         let bytes = picture.as_bytes().len() as u64;
@@ -92,7 +91,7 @@ pub fn extract(
                 size,
                 working_size,
                 tags,
-                sharpness: grey_sharpness(&grey),
+                sharpness,
                 is_panorama: is_panorama(&grey),
                 colours,
                 picture,

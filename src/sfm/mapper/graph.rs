@@ -16,7 +16,7 @@ pub const TOLERANCE: f64 = 2.5;
 const FEWEST_INLIERS: usize = 14;
 const LEAST_SHARE: f64 = 0.25;
 /// A pair did not move if a rotation alone fits this share of its inliers.
-const STILL: f64 = 0.85;
+pub const STILL: f64 = 0.85;
 /// A match that stays within this many pixels, in photos that moved, is a logo or a date.
 const STUCK: f32 = 0.7;
 
