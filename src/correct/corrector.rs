@@ -39,6 +39,17 @@ const EXPOSURE_PACE: [f64; 2] = [0.7, 0.5];
 /// The same for a pose. The model takes on most of an error that neighbours share, so steps fall short.
 const POSE_PACE: [f64; 2] = [1.6, 0.25];
 
+/// How far a quarter of the photos' log gains are from the `usual`. The faces of a photo count as one:
+/// where they differ, the model is wrong and not the exposure.
+fn unevenness(mut findings: &[Option<Finding>], faces: &[usize], usual: DVec3) -> f64 {
+    let of_photo = |&count: &usize| {
+        let found = findings.split_off(..count)?.iter().flatten();
+        let (sum, count) = (found.clone().map(|it| it.log_gain).sum::<DVec3>(), found.count());
+        (count > 0).then(|| (sum / count as f64 - usual).abs().max_element())
+    };
+    quantile(faces.iter().filter_map(of_photo), 0.75)
+}
+
 /// What may be corrected after a pass.
 #[derive(Clone, Copy, Default)]
 pub struct Remit {
@@ -190,10 +201,11 @@ impl Corrector {
         let findings = std::mem::replace(&mut self.findings, vec![None; cameras.len()]);
         let (mut fitted, found) = (self.fitted.clone(), || findings.iter().flatten());
         let usual = found().map(|it| it.log_gain).sum::<DVec3>() / found().count().max(1) as f64;
-        let unevenness =
-            quantile(found().map(|it| (it.log_gain - usual).abs().max_element()), 0.75);
+        let unevenness = unevenness(&findings, &self.faces, usual);
         let vignetting = found().map(|it| it.vignetting).sum::<DVec2>();
-        let vignetting = vignetting.x / (vignetting.y + 1.0);
+        // No face of a wide photo is centred on its lens.
+        let has_faces = self.faces.len() < cameras.len();
+        let vignetting = if has_faces { 0.0 } else { vignetting.x / (vignetting.y + 1.0) };
         let is_off = |it: &Finding, least| it.misalignment > MISALIGNED && it.explained > least;
         let is_uneven =
             (unevenness / UNEVEN).max(-vignetting / VIGNETTED) > remit.exposure_tolerance;
@@ -237,4 +249,12 @@ impl Corrector {
         }
         self.set(fitted);
     }
+}
+
+#[test]
+fn faces_that_differ_do_not_make_their_photos_uneven() {
+    let found = |gain| Some(Finding { log_gain: DVec3::X * gain, ..Finding::default() });
+    let findings = [found(0.25), found(-0.25), None, found(-0.25), found(0.25)];
+    assert_eq!(unevenness(&findings, &[3, 2], DVec3::ZERO), 0.0);
+    assert_eq!(unevenness(&findings, &[1; 5], DVec3::ZERO), 0.25);
 }

@@ -63,8 +63,7 @@ impl Fitted {
         }
     }
 
-    /// The faces of a panorama or a fisheye were taken at once, through one lens that no face is
-    /// centred on. `faces` has the number of views of each photo.
+    /// The faces of a panorama or a fisheye were taken at once. `faces` has the number of views of each photo.
     pub fn join_faces(&mut self, faces: &[usize]) {
         let mut rest = &mut self.photos[..];
         for &count in faces {
@@ -74,9 +73,6 @@ impl Fitted {
             let (log_gain, shift, turn) =
                 (mean(|it| it.log_gain), mean(|it| it.shift), mean(|it| it.turn));
             views.iter_mut().for_each(|it| *it = Correction { log_gain, shift, turn, ..*it });
-        }
-        if faces.len() < self.photos.len() {
-            self.vignetting = 0.0;
         }
     }
 
@@ -102,18 +98,12 @@ fn the_faces_of_a_photo_share_its_exposure_and_pose() {
         Correction { log_gain, shift, turn, veil: None }
     };
     let photos = [1.0, 2.0, 4.0].map(all).into();
-    let mut fitted = Fitted { photos, vignetting: -0.2, ..Fitted::default() };
+    let mut fitted = Fitted { photos, ..Fitted::default() };
     let values = |it: &Fitted| {
         it.photos.iter().map(|it| it.log_gain + it.shift + it.turn).collect::<Vec<_>>()
     };
     fitted.join_faces(&[1, 1, 1]);
-    assert_eq!(
-        (values(&fitted), fitted.vignetting),
-        ([1.0, 2.0, 4.0].map(DVec3::splat).into(), -0.2)
-    );
+    assert_eq!(values(&fitted), [1.0, 2.0, 4.0].map(DVec3::splat));
     fitted.join_faces(&[1, 2]);
-    assert_eq!(
-        (values(&fitted), fitted.vignetting),
-        ([1.0, 3.0, 3.0].map(DVec3::splat).into(), 0.0)
-    );
+    assert_eq!(values(&fitted), [1.0, 3.0, 3.0].map(DVec3::splat));
 }
