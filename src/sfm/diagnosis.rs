@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::extract::Shot;
-use super::mapper::{Capture, Edge, Model, is_pan, parts};
+use super::mapper::{Capture, Edge, Model, Motion, motion, parts};
 use crate::dataset::Skipped;
 use crate::statistics::{quantile, sample};
 
@@ -32,11 +32,11 @@ impl Diagnosis<'_> {
     /// Fails if the model is not worth training on.
     pub fn ensure_usable(&self) -> Result<()> {
         let (count, placed) = (self.shots.len(), self.model.placed_count());
-        let firm: Vec<_> = self.edges.iter().filter(|edge| edge.inliers.len() >= FIRM).collect();
+        let firm = self.firm_edges();
         let moved = firm.iter().filter(|edge| edge.depths.is_some()).count();
         let seems_moved = 10 * moved > firm.len() || (2 * placed > count && self.parallax() > 3.0);
         ensure!(
-            firm.len() < 2 || (seems_moved && !is_pan(self.capture, &firm)),
+            firm.len() < 2 || (seems_moved && motion(self.capture, &firm) != Motion::Turned),
             "the camera turned or stood still but did not move, as for a panorama, so nothing shows \
              depth. Walk around the subject, and take a photo at every step"
         );
@@ -59,6 +59,10 @@ impl Diagnosis<'_> {
                 bail!("only {placed} of the {count} photos overlap enough to be placed. {OVERLAP}")
             }
         }
+    }
+
+    fn firm_edges(&self) -> Vec<&Edge> {
+        self.edges.iter().filter(|edge| edge.inliers.len() >= FIRM).collect()
     }
 
     /// The usual angle between the first and the last ray of a point, in degrees.
@@ -133,6 +137,13 @@ impl Diagnosis<'_> {
             ));
         } else if 3 * placed < 2 * count {
             warnings.push(format!("only {placed} of {count} photos could be placed. {OVERLAP}"));
+        }
+        if motion(self.capture, &self.firm_edges()) == Motion::Unclear {
+            warnings.push(
+                "the photos show almost no depth. Unless the subject is flat, the camera only turned, \
+                 and the model is wrong: walk around the subject"
+                    .into(),
+            );
         }
         if is_doubtful {
             warnings.push(

@@ -26,5 +26,5 @@ mod tests;
 pub use calibrate::{LensGroup, calibrate};
 pub use graph::{Edge, parts, verify};
 pub use model::{Cameras, Capture, Keypoint, Model, Photo, Point};
-pub use pan::is_pan;
+pub use pan::{Motion, motion};
 pub use reconstruct::{Reconstructed, reconstruct};

@@ -13,7 +13,7 @@ use crate::statistics::sample;
 /// In longer sides, and the factor from one to the next.
 const FOCALS: [f64; 2] = [0.3, 3.0];
 const STEP: f64 = 1.02;
-/// A step past something flat is a turn through an endless lens, so a best one past this tells of that.
+/// A step past something flat is a turn through an endless lens, and hard to tell from one past this.
 const LONGEST: f64 = 2.2;
 /// Each with its first radial term.
 const KINDS: [(LensKind, f64); 5] = [
@@ -58,8 +58,16 @@ impl Matches {
     }
 }
 
-/// Whether some lens lets turns alone explain these edges.
-pub fn is_pan(capture: &Capture, edges: &[&Edge]) -> bool {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Motion {
+    Moved,
+    /// A pan through a long lens, or short steps past something flat.
+    Unclear,
+    Turned,
+}
+
+/// By which lens, if any, lets turns alone explain these edges.
+pub fn motion(capture: &Capture, edges: &[&Edge]) -> Motion {
     let edges: Vec<_> = sample(edges, MOST_EDGES).map(|it| Matches::of(capture, it)).collect();
     let cost = |lens: &Lens| {
         let (mut spared, mut cost) = ((EXCEPTIONS * edges.len() as f64) as usize, 0.0);
@@ -74,5 +82,9 @@ pub fn is_pan(capture: &Capture, edges: &[&Edge]) -> bool {
         KINDS.map(|(kind, bend)| Lens { radial: DVec2::X * bend, ..Lens::new(focal, kind) })
     });
     let fitting: Vec<_> = Vec::from_iter(lenses).par_iter().filter_map(cost).collect();
-    fitting.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).is_some_and(|it| it.1 < LONGEST)
+    match fitting.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, focal)) if focal < LONGEST => Motion::Turned,
+        Some(_) => Motion::Unclear,
+        None => Motion::Moved,
+    }
 }

@@ -182,7 +182,7 @@ fn photos_at_another_zoom_get_a_lens_of_their_own() {
 
 #[test]
 fn a_pan_is_known_through_any_lens_and_a_walk_along_a_wall_is_none() {
-    let is_called_pan = |lens, pose: &dyn Fn(f64) -> Pose| {
+    let judged = |lens, pose: &dyn Fn(f64) -> Pose| {
         let wall = |it: DVec3| DVec3::new(4.0, 4.0 * it.y, 3.0 * it.z);
         let capture = World::new(6, lens, pose, wall).capture();
         let (watch, photos) = (Watch::silent(), (0..6).collect());
@@ -190,16 +190,17 @@ fn a_pan_is_known_through_any_lens_and_a_walk_along_a_wall_is_none() {
         let cameras = calibrate(&capture, &[group], &watch).unwrap();
         let edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
         assert!(edges.len() >= 5);
-        is_pan(&capture, &Vec::from_iter(&edges))
+        motion(&capture, &Vec::from_iter(&edges))
     };
+    let pan = |at: f64| looking(DVec3::ZERO, around(0.1 * at, 1.0, 0.0));
+    let walk = |at: f64| looking(2.0 * at * DVec3::Y, DVec3::new(4.0, 2.0 * at, 0.0));
     let barrel = Lens { radial: DVec2::X * -0.07, ..Lens::new(650.0, Perspective) };
     for lens in [Lens::new(1010.0, Perspective), barrel, Lens::new(420.0, Fisheye)] {
-        assert!(is_called_pan(lens, &|at| looking(DVec3::ZERO, around(0.1 * at, 1.0, 0.0))));
-        assert!(!is_called_pan(lens, &|at| looking(
-            2.0 * at * DVec3::Y,
-            DVec3::new(4.0, 2.0 * at, 0.0)
-        )));
+        assert_eq!(judged(lens, &pan), Motion::Turned);
+        assert_ne!(judged(lens, &walk), Motion::Turned);
     }
+    assert_eq!(judged(barrel, &walk), Motion::Moved);
+    assert_eq!(judged(Lens::new(2700.0, Perspective), &|at| pan(0.3 * at)), Motion::Unclear);
 }
 
 #[test]
