@@ -49,7 +49,7 @@ impl Meter {
         let outlook = self.pace.rate(Instant::now(), done).and_then(|rate| {
             let left =
                 Duration::try_from_secs_f64(total.saturating_sub(done) as f64 / rate).ok()?;
-            Some(format!("{rate:.0} {unit}s/s  {:#} left", HumanDuration(left)))
+            Some(format!("{} {unit}s/s  {:#} left", rounded(rate), HumanDuration(left)))
         });
         let line = format!("{title}{unit} {done}/{total}  {detail}{}", outlook.unwrap_or_default());
         if std::io::stderr().is_terminal() {
@@ -61,6 +61,12 @@ impl Meter {
             note(line.trim_end());
         }
     }
+}
+
+/// Keeps two digits of a slow rate, since "0" reads as a stall.
+fn rounded(rate: f64) -> String {
+    let decimals = (1.0 - rate.log10().floor()).clamp(0.0, 4.0) as usize;
+    format!("{rate:.decimals$}")
 }
 
 /// A meter for each stage of some work in turn.
@@ -96,4 +102,12 @@ fn the_pace_leaves_out_the_time_to_the_first_report() {
     let (mut pace, start) = (Pace::default(), Instant::now());
     assert_eq!(pace.rate(start + Duration::from_secs(30), 2), None);
     assert_eq!(pace.rate(start + Duration::from_secs(32), 102), Some(50.0));
+}
+
+#[test]
+fn a_slow_rate_is_not_rounded_to_zero() {
+    assert_eq!(
+        [1130.4, 12.3, 2.46, 0.174, 0.0031].map(rounded),
+        ["1130", "12", "2.5", "0.17", "0.0031"]
+    );
 }
