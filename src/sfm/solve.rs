@@ -11,7 +11,7 @@ use super::extract::{Extracted, extract};
 use super::progress::{Progress, Stage, Watch};
 use super::relate::relate;
 use super::scene::{self, SceneFolder};
-use super::{align, colmap, input, mapper};
+use super::{align, colmap, groups, input, mapper};
 use crate::dataset::{Dataset, DatasetOptions, Skipped};
 use crate::error::Error;
 use crate::geo::GeoReference;
@@ -110,7 +110,7 @@ pub fn solve_while_opening(
     let (capture, mut edges, cameras) =
         relate(&gpu, &mut shots, features, &options.dataset, options.seed, watch)?;
     let mapper::Reconstructed { mut model, is_doubtful } =
-        mapper::reconstruct(&capture, &mut edges, cameras, watch)?;
+        mapper::reconstruct(&capture, &groups::lens_groups(&shots), &mut edges, cameras, watch)?;
     let diagnosis = Diagnosis { shots: &shots, capture: &capture, edges: &edges, model: &model };
     diagnosis.ensure_usable()?;
     let mut omitted = [broken, diagnosis.omitted()].concat();

@@ -1,14 +1,12 @@
 //! Removing photos whose place is in doubt. None is moved: a repair that looks right often is not.
 
-use std::collections::BTreeMap;
-
 use rayon::prelude::*;
 
 use super::graph::{Edge, TOLERANCE};
 use super::model::{Capture, Model};
 use crate::sets::Sets;
 use crate::sfm::geometry::RelativePose;
-use crate::statistics::{quantile, sample};
+use crate::statistics::sample;
 
 const FEWEST_POINTS: usize = 12;
 /// Points that only two photos see cannot say how far apart those are.
@@ -16,9 +14,6 @@ const FEWEST_FIRM_POINTS: usize = 4;
 /// The share of a photo's edges that must fit the model, and that leaves no doubt.
 const LEAST_AGREEMENT: f64 = 0.3;
 const CLEAR_AGREEMENT: f64 = 0.6;
-/// A fold is cut if that severs less than this share of all that photos have in common.
-const MOST_SEVERED: f64 = 0.02;
-const FEWEST_CLASHES: usize = 3;
 
 /// For each photo, the share of its edges that fit the model, by their `weight`.
 fn agreement(
@@ -93,7 +88,7 @@ pub fn audit(capture: &Capture, edges: &[Edge], model: &mut Model) {
 }
 
 /// For pairs of photos, how many points both see of those that at least `views` photos do.
-fn shared_points(model: &Model, views: usize) -> Vec<([usize; 2], usize)> {
+pub fn shared_points(model: &Model, views: usize) -> Vec<([usize; 2], usize)> {
     let count = model.cameras.poses.len();
     let mut tracks_of = vec![Vec::new(); count];
     for point in model.points.iter().filter(|it| it.track.len() >= views) {
@@ -108,58 +103,4 @@ fn shared_points(model: &Model, views: usize) -> Vec<([usize; 2], usize)> {
         (photo + 1..count).map(move |other| ([photo, other], counts[other])).filter(|it| it.1 > 0)
     };
     tracks_of.into_par_iter().enumerate().flat_map_iter(row).collect()
-}
-
-/// Places that look alike can be folded onto each other with no large error. That shows in photos
-/// that stand side by side and face the same way, yet have nothing in common. Cuts the model
-/// between them if little holds it together there, and returns whether a fold remains.
-pub fn unfold(model: &mut Model) -> bool {
-    let mut links = shared_points(model, 2);
-    let (shared, seen): (BTreeMap<_, _>, _) = (links.iter().copied().collect(), model.sightings(2));
-    let mut depths = vec![Vec::new(); seen.len()];
-    for point in &model.points {
-        for (photo, pose) in
-            point.track.iter().filter_map(|it| Some((it.photo(), model.cameras.poses[it.photo()]?)))
-        {
-            depths[photo].push(point.position.distance(pose.centre));
-        }
-    }
-    let depths: Vec<_> = depths.into_par_iter().map(|it| quantile(it, 0.5)).collect();
-    let rich: Vec<_> = model.cameras.placed().filter(|it| seen[it.0] >= 150).collect();
-    let mut clashes = Vec::new();
-    for (index, &(a, first)) in rich.iter().enumerate() {
-        for &(b, second) in &rich[index + 1..] {
-            let is_beside = first.centre.distance(second.centre) < 0.15 * depths[a].min(depths[b])
-                && first.rotation.row(2).dot(second.rotation.row(2)) > 15f64.to_radians().cos();
-            if is_beside && 50 * shared.get(&[a, b]).unwrap_or(&0) < seen[a].min(seen[b]) {
-                clashes.push([a, b]);
-            }
-        }
-    }
-    let mut involved = clashes.concat();
-    involved.sort_unstable();
-    involved.dedup();
-    if clashes.len() < FEWEST_CLASHES || involved.len() < (2 * FEWEST_CLASHES).max(rich.len() / 25)
-    {
-        return false;
-    }
-    links.sort_by_key(|link| std::cmp::Reverse(link.1));
-    let (mut sets, mut severed) = (Sets::new(seen.len()), 0);
-    for &([a, b], points) in &links {
-        let [a, b] = [sets.find(a), sets.find(b)];
-        let mut would_clash =
-            |clash: &[usize; 2]| [[a, b], [b, a]].contains(&clash.map(|it| sets.find(it)));
-        if a != b && clashes.iter().any(&mut would_clash) {
-            severed += points;
-        } else {
-            sets.join(a, b);
-        }
-    }
-    let is_cut =
-        (severed as f64) < MOST_SEVERED * links.iter().map(|it| it.1).sum::<usize>() as f64;
-    if is_cut {
-        let is_kept = sets.largest();
-        model.retain(|photo| is_kept[photo]);
-    }
-    !is_cut
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::bundle::Adjustment;
-use super::model::{Calibration, Capture, Model, Observation};
+use super::model::{Calibration, Capture, Model, Observation, Owners};
 use super::refine::{MOST_ERROR, refine};
 use super::tracks::point_of;
 use crate::sfm::geometry::{Lens, LensKind, Pose, absolute_pose};
@@ -32,8 +32,7 @@ struct Growth<'a> {
     model: Model,
     /// For each photo, its pairs and its side of each.
     pairs_of: Vec<Vec<(usize, usize)>>,
-    /// For each keypoint of each photo, the point that it shows.
-    owners: Vec<Vec<Option<u32>>>,
+    owners: Owners,
 }
 
 /// Adds every photo that it can, and places anew those that were forced to fit the wrong lens.
@@ -42,8 +41,7 @@ pub fn grow(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
     for (index, pair) in capture.pairs.iter().enumerate() {
         (0..2).for_each(|side| pairs_of[pair.photos[side]].push((index, side)));
     }
-    let mut growth = Growth { capture, model, pairs_of, owners: Vec::new() };
-    growth.index_points();
+    let mut growth = Growth { capture, owners: Owners::new(capture, &model), model, pairs_of };
     let photos = (0..capture.photos.len()).into_par_iter();
     let is_zoomed: Vec<_> = photos.map(|photo| growth.is_zoomed(photo)).collect();
     growth.model.retain(|photo| !is_zoomed[photo]);
@@ -52,7 +50,7 @@ pub fn grow(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
     let mut failed_with = vec![0; capture.photos.len()];
     loop {
         watch.check()?;
-        growth.index_points();
+        growth.owners = Owners::new(capture, &growth.model);
         let is_open = |photo: usize| growth.model.cameras.poses[photo].is_none();
         let attempt = |(photo, failed_with): (usize, &mut usize)| {
             let sightings = is_open(photo).then(|| growth.sightings(photo))?;
@@ -82,17 +80,6 @@ pub fn grow(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
 }
 
 impl Growth<'_> {
-    fn index_points(&mut self) {
-        self.owners =
-            self.capture.photos.iter().map(|photo| vec![None; photo.keypoints.len()]).collect();
-        for (index, point) in (0..).zip(&self.model.points) {
-            point
-                .track
-                .iter()
-                .for_each(|seen| self.owners[seen.photo()][usize::from(seen.index)] = Some(index));
-        }
-    }
-
     /// Each match of `photo` with a placed one: its keypoint, and the other's.
     fn matches(&self, photo: usize) -> Vec<(u16, Observation)> {
         let of_pair = |&(pair, side): &(usize, usize)| {
@@ -105,15 +92,11 @@ impl Growth<'_> {
         self.pairs_of[photo].iter().flat_map(of_pair).collect()
     }
 
-    fn owner(&self, seen: &Observation) -> Option<usize> {
-        self.owners[seen.photo()][usize::from(seen.index)].map(|it| it as usize)
-    }
-
     /// The keypoints that match a point, those that most photos vouch for first.
     fn sightings(&self, photo: usize) -> Vec<(u16, usize)> {
         let matches = self.matches(photo).into_iter();
         let mut all: Vec<_> =
-            matches.filter_map(|(index, other)| Some((index, self.owner(&other)?))).collect();
+            matches.filter_map(|(index, other)| Some((index, self.owners.of(&other)?))).collect();
         all.sort_unstable();
         let mut votes: Vec<_> = all.chunk_by(|a, b| a == b).collect();
         votes.sort_by_key(|same| std::cmp::Reverse(same.len()));
@@ -125,7 +108,7 @@ impl Growth<'_> {
         let Model { cameras, points } = &self.model;
         let fits = |(index, other): &(u16, Observation)| {
             let own = self.capture.observation(photo, *index);
-            Some(cameras.error(points[self.owner(other)?].position, &own) < MOST_ERROR)
+            Some(cameras.error(points[self.owners.of(other)?].position, &own) < MOST_ERROR)
         };
         let verdicts: Vec<_> = sample(&self.matches(photo), 300).filter_map(fits).collect();
         cameras.poses[photo].is_some()
@@ -180,7 +163,7 @@ impl Growth<'_> {
         }
         for (index, other) in self.matches(photo) {
             let own = self.capture.observation(photo, index);
-            match [own, other].map(|seen| self.owner(&seen)) {
+            match [own, other].map(|seen| self.owners.of(&seen)) {
                 [None, None] => {
                     let Some(mut point) = point_of(&self.model.cameras, &[own, other], MOST_ERROR)
                     else {
@@ -204,7 +187,7 @@ impl Growth<'_> {
         let is_new = point.track.iter().all(|other| other.photo != seen.photo);
         if is_new && self.model.cameras.error(point.position, &seen) < TOLERANCE {
             point.track.push(seen);
-            self.owners[seen.photo()][usize::from(seen.index)] = Some(index as u32);
+            self.owners.set(&seen, index);
         }
     }
 

@@ -158,3 +158,42 @@ impl Model {
         self.points.retain(|point| point.track.len() >= 2);
     }
 }
+
+/// For each keypoint of each photo, the point that it shows.
+pub struct Owners(Vec<Vec<Option<u32>>>);
+
+impl Owners {
+    pub fn new(capture: &Capture, model: &Model) -> Self {
+        let mut owners =
+            Self(capture.photos.iter().map(|it| vec![None; it.keypoints.len()]).collect());
+        for (index, point) in model.points.iter().enumerate() {
+            point.track.iter().for_each(|seen| owners.set(seen, index));
+        }
+        owners
+    }
+
+    pub fn of(&self, seen: &Observation) -> Option<usize> {
+        self.0[seen.photo()][usize::from(seen.index)].map(|it| it as usize)
+    }
+
+    pub fn set(&mut self, seen: &Observation, point: usize) {
+        self.0[seen.photo()][usize::from(seen.index)] = Some(point as u32);
+    }
+
+    /// The angle by which one end of a match misses the point that the other shows. Unlike the
+    /// epipolar error, this tells a window from the next one along.
+    pub fn gap(
+        &self,
+        capture: &Capture,
+        model: &Model,
+        photos: [usize; 2],
+        indices: [u16; 2],
+    ) -> Option<f64> {
+        let [a, b] = [0, 1].map(|side| capture.observation(photos[side], indices[side]));
+        let miss = |[own, other]: [Observation; 2]| {
+            let (point, ray) = (&model.points[self.of(&other)?], model.cameras.ray(&own)?);
+            Some(ray.direction.angle_between(point.position - ray.origin))
+        };
+        [[a, b], [b, a]].into_iter().filter_map(miss).reduce(f64::max)
+    }
+}

@@ -3,11 +3,14 @@
 use anyhow::Result;
 use glam::{DMat3, DVec3};
 
-use super::audit::{audit, has_look_alikes, is_contested, unfold};
+use super::audit::{audit, has_look_alikes, is_contested};
+use super::calibrate::{LensGroup, calibrate};
+use super::folds::{are_many, completeness, contradicted, unfold};
 use super::global::place;
 use super::graph::{Edge, verify};
 use super::grow::grow;
 use super::model::{Cameras, Capture, Model};
+use super::order;
 use super::refine::{finish, refine};
 use crate::sets::Sets;
 use crate::sfm::geometry::Pose;
@@ -27,6 +30,7 @@ pub struct Reconstructed {
 /// The best model that it finds, which may have no photos.
 pub fn reconstruct(
     capture: &Capture,
+    groups: &[LensGroup],
     edges: &mut Vec<Edge>,
     cameras: Cameras,
     watch: &Watch,
@@ -52,7 +56,15 @@ pub fn reconstruct(
     {
         model = better(model, attempt(capture, edges, cameras, true, watch)?);
     }
-    let is_doubtful = unfold(&mut model) || has_look_alikes(capture, edges, &model);
+    let has_repeats = are_many(&contradicted(capture, edges, &model), model.placed_count());
+    if has_repeats {
+        let rival = in_order(capture, groups, edges, watch)?;
+        let merit = |model: &Model| observations(model) * completeness(capture, model);
+        if merit(&rival) > merit(&model) {
+            model = rival;
+        }
+    }
+    let is_doubtful = unfold(&mut model) || has_repeats || has_look_alikes(capture, edges, &model);
     watch.advance(1)?;
     if model.placed_count() > 0 {
         model = finish(capture, model, watch)?;
@@ -63,9 +75,29 @@ pub fn reconstruct(
     Ok(Reconstructed { model, is_doubtful })
 }
 
+/// Follows the photos from one to the next, then starts again from the matches that fit that chain.
+/// The lenses are found anew, as look-alikes mislead their search too.
+fn in_order(
+    capture: &Capture,
+    groups: &[LensGroup],
+    edges: &[Edge],
+    watch: &Watch,
+) -> Result<Model> {
+    let solve = |some: &Capture, cameras: Cameras| {
+        watch.begin(Stage::Verification, some.pairs.len())?;
+        attempt(some, &mut verify(some, &some.pairs, &cameras, watch)?, cameras, false, watch)
+    };
+    let chain = order::chain(capture, edges);
+    let rough = solve(&chain, calibrate(&chain, groups, watch)?)?;
+    let rough = grow(capture, rough, watch)?;
+    solve(&order::borne_out(capture, &rough), rough.cameras)
+}
+
+fn observations(model: &Model) -> f64 {
+    model.sightings(3).iter().map(|&it| (it as f64).sqrt()).sum()
+}
+
 fn better(first: Model, second: Model) -> Model {
-    let observations =
-        |model: &Model| model.sightings(3).iter().map(|&it| (it as f64).sqrt()).sum::<f64>();
     if observations(&second) > 1.05 * observations(&first) { second } else { first }
 }
 

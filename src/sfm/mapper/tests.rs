@@ -55,6 +55,21 @@ impl World {
         Self::new(24, lens, |at| looking(around(at, 4.0, 1.5), DVec3::ZERO), |it| it * 2.2)
     }
 
+    /// Four walls that differ in only so many points.
+    fn courtyard(unique: usize) -> Self {
+        let pose = |at: f64| {
+            looking(around(at, 2.0, 0.3 * (9.0 * TAU * at).sin()), around(at + 0.03, 6.0, 0.0))
+        };
+        let wall = |it: DVec3| around(it.x / 2.0, 5.0 + it.y, 1.5 * it.z);
+        let mut world = Self::new(34, Lens::new(800.0, Perspective), pose, wall);
+        let turned = |&(point, look): &(DVec3, usize)| {
+            [0.0, 0.25, 0.5, 0.75].map(|turns| (point.rotate_z(TAU * turns), look))
+        };
+        let repeated: Vec<_> = world.points[unique..][..600].iter().flat_map(turned).collect();
+        world.points.splice(unique.., repeated);
+        world
+    }
+
     /// A point is matched only from directions less than about 40° apart. A fifth of the matches are false.
     fn capture(&self) -> Capture {
         let mut random = Random::new(&[8]);
@@ -107,14 +122,14 @@ impl World {
 
     fn solve(&self, focal: Option<f64>) -> Reconstructed {
         let (capture, watch) = (self.capture(), Watch::silent());
-        let group = LensGroup {
+        let groups = [LensGroup {
             photos: (0..self.cameras.len()).collect(),
             focal,
             is_panorama: self.cameras[0].1.kind == Panorama,
-        };
-        let cameras = calibrate(&capture, &[group], &watch).unwrap();
+        }];
+        let cameras = calibrate(&capture, &groups, &watch).unwrap();
         let mut edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
-        reconstruct(&capture, &mut edges, cameras, &watch).unwrap()
+        reconstruct(&capture, &groups, &mut edges, cameras, &watch).unwrap()
     }
 
     fn assert_solved(&self, focal: Option<f64>) -> Model {
@@ -245,16 +260,29 @@ fn a_courtyard_whose_opposite_walls_look_alike_is_not_folded() {
 }
 
 #[test]
+fn a_courtyard_that_matches_its_look_alikes_best_is_solved_by_the_order_of_its_photos() {
+    World::courtyard(200).assert_solved(None);
+}
+
+#[test]
+fn photos_of_a_courtyard_in_no_order_are_doubted() {
+    let mut world = World::courtyard(200);
+    world.cameras = (0..34).map(|photo| world.cameras[9 * photo % 34]).collect();
+    assert!(world.solve(None).is_doubtful);
+    assert!(!World::orbit(Lens::new(1000.0, Perspective)).solve(None).is_doubtful);
+}
+
+#[test]
 fn a_model_that_lies_on_itself_is_cut_in_two() {
     let mut model = World::orbit(Lens::new(1000.0, Perspective)).solve(None).model;
-    assert!(!audit::unfold(&mut model) && model.placed_count() == 24);
+    assert!(!folds::unfold(&mut model) && model.placed_count() == 24);
     let mut other = model.clone();
     other.retain(|photo| photo < 12);
     other.points.iter_mut().flat_map(|point| &mut point.track).for_each(|seen| seen.photo += 24);
     model.points[0].track.extend(other.points[0].track.clone());
     model.points.extend(other.points);
     model.cameras.poses.extend(other.cameras.poses);
-    assert!(!audit::unfold(&mut model));
+    assert!(!folds::unfold(&mut model));
     assert!(model.cameras.placed().map(|it| it.0).eq(0..24));
 }
 

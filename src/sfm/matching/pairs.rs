@@ -28,6 +28,7 @@ const SECOND_CHANCES: usize = 12;
 const FEWEST_MATCHES: usize = 10;
 
 /// Two photos, the lower index first, and the keypoints that match: the closest match first.
+#[derive(Clone)]
 pub struct Pair {
     pub photos: [usize; 2],
     pub matches: Vec<[u16; 2]>,
