@@ -20,8 +20,24 @@ const STRONG: f64 = 0.25;
 /// Photos stand side by side if they are this near, as a share of their distance from what they show.
 const BESIDE: f64 = 0.15;
 
+/// Whether the model goes against more strong edges than accidents explain.
+pub fn is_contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
+    contradicted(capture, edges, model).len() >= FEWEST_CLASHES.max(model.placed_count() / 50)
+}
+
+/// Folds explain more matches than the truth does, so they are held to what their photos miss. But
+/// a fold parts some photo from the next, and without one that test would favour a stretched model.
+pub fn likelier(capture: &Capture, edges: &[Edge], first: Model, second: Model) -> Model {
+    let parts_neighbours =
+        |model: &&Model| contradicted(capture, edges, model).iter().any(|&[a, b]| a + 1 == b);
+    let may_fold = [&first, &second].iter().any(parts_neighbours);
+    let merit =
+        |model: &Model| model.support() * if may_fold { completeness(capture, model) } else { 1.0 };
+    if merit(&second) > merit(&first) { second } else { first }
+}
+
 /// The strong edges that the model contradicts. Either they are false or the model is.
-pub fn contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> Vec<[usize; 2]> {
+fn contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> Vec<[usize; 2]> {
     let (owners, mut best) = (Owners::new(capture, model), vec![0; capture.photos.len()]);
     for edge in edges {
         edge.photos.iter().for_each(|&photo| best[photo] = best[photo].max(edge.inliers.len()));
@@ -34,15 +50,9 @@ pub fn contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> Vec<[us
     edges.par_iter().filter(is_contradicted).map(|edge| edge.photos).collect()
 }
 
-/// Whether these pairs are too many to be accidents among so many photos.
-pub fn are_many(pairs: &[[usize; 2]], photos: usize) -> bool {
-    let involved = BTreeSet::from_iter(pairs.iter().flatten());
-    pairs.len() >= FEWEST_CLASHES && involved.len() >= (2 * FEWEST_CLASHES).max(photos / 25)
-}
-
 /// Of the sightings that the points should have, the share that they do. In a fold, photos miss
 /// what is unique to the other place (Heinly et al. 2014, Correcting for Duplicate Scene Structure).
-pub fn completeness(capture: &Capture, Model { cameras, points }: &Model) -> f64 {
+fn completeness(capture: &Capture, Model { cameras, points }: &Model) -> f64 {
     let counts = |Point { position, track }: &Point| {
         let centres: Vec<_> =
             track.iter().filter_map(|it| Some(cameras.poses[it.photo()]?.centre)).collect();
@@ -88,7 +98,8 @@ pub fn unfold(model: &mut Model) -> bool {
             }
         }
     }
-    if !are_many(&clashes, rich.len()) {
+    let involved = BTreeSet::from_iter(clashes.iter().flatten()).len();
+    if clashes.len() < FEWEST_CLASHES || involved < (2 * FEWEST_CLASHES).max(rich.len() / 25) {
         return false;
     }
     links.sort_by_key(|link| std::cmp::Reverse(link.1));

@@ -157,6 +157,11 @@ impl Model {
         self.points.iter_mut().for_each(|point| point.track.retain(|seen| keeps(seen.photo())));
         self.points.retain(|point| point.track.len() >= 2);
     }
+
+    /// How much it explains. A photo more counts for more than a point more.
+    pub fn support(&self) -> f64 {
+        self.sightings(3).iter().map(|&it| (it as f64).sqrt()).sum()
+    }
 }
 
 /// For each keypoint of each photo, the point that it shows.

@@ -5,7 +5,7 @@ use glam::{DMat3, DVec3};
 
 use super::audit::{audit, has_look_alikes, is_contested};
 use super::calibrate::{LensGroup, calibrate};
-use super::folds::{are_many, completeness, contradicted, unfold};
+use super::folds::{is_contradicted, likelier, unfold};
 use super::global::place;
 use super::graph::{Edge, verify};
 use super::grow::grow;
@@ -20,6 +20,8 @@ use crate::sfm::progress::{Stage, Watch};
 const RECALIBRATED: f64 = 0.08;
 /// With less than this share of the connected photos placed, it also grows a model from one pair.
 const ENOUGH_PLACED: f64 = 0.9;
+/// The first round takes out enough of a chain's drift for the second to close its loops.
+const CLOSING_ROUNDS: usize = 2;
 
 pub struct Reconstructed {
     pub model: Model,
@@ -56,13 +58,9 @@ pub fn reconstruct(
     {
         model = better(model, attempt(capture, edges, cameras, true, watch)?);
     }
-    let has_repeats = are_many(&contradicted(capture, edges, &model), model.placed_count());
+    let has_repeats = is_contradicted(capture, edges, &model);
     if has_repeats {
-        let rival = in_order(capture, groups, edges, watch)?;
-        let merit = |model: &Model| observations(model) * completeness(capture, model);
-        if merit(&rival) > merit(&model) {
-            model = rival;
-        }
+        model = likelier(capture, edges, model, in_order(capture, groups, edges, watch)?);
     }
     let is_doubtful = unfold(&mut model) || has_repeats || has_look_alikes(capture, edges, &model);
     watch.advance(1)?;
@@ -83,22 +81,22 @@ fn in_order(
     edges: &[Edge],
     watch: &Watch,
 ) -> Result<Model> {
-    let solve = |some: &Capture, cameras: Cameras| {
+    let solve = |some: &Capture, cameras: Cameras, from_a_pair: bool| {
         watch.begin(Stage::Verification, some.pairs.len())?;
-        attempt(some, &mut verify(some, &some.pairs, &cameras, watch)?, cameras, false, watch)
+        attempt(some, &mut verify(some, &some.pairs, &cameras, watch)?, cameras, from_a_pair, watch)
     };
     let chain = order::chain(capture, edges);
-    let rough = solve(&chain, calibrate(&chain, groups, watch)?)?;
-    let rough = grow(capture, rough, watch)?;
-    solve(&order::borne_out(capture, &rough), rough.cameras)
-}
-
-fn observations(model: &Model) -> f64 {
-    model.sightings(3).iter().map(|&it| (it as f64).sqrt()).sum()
+    let cameras = calibrate(&chain, groups, watch)?;
+    let mut model = better(solve(&chain, cameras.clone(), false)?, solve(&chain, cameras, true)?);
+    for _ in 0..CLOSING_ROUNDS {
+        let rough = grow(capture, model, watch)?;
+        model = solve(&order::borne_out(capture, &rough), rough.cameras, false)?;
+    }
+    Ok(model)
 }
 
 fn better(first: Model, second: Model) -> Model {
-    if observations(&second) > 1.05 * observations(&first) { second } else { first }
+    if second.support() > 1.05 * first.support() { second } else { first }
 }
 
 fn attempt(

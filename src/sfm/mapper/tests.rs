@@ -273,6 +273,28 @@ fn photos_of_a_courtyard_in_no_order_are_doubted() {
 }
 
 #[test]
+fn a_ring_that_does_not_close_is_contradicted_and_loses_to_one_that_does() {
+    let mut world = World::courtyard(1900);
+    world.points.truncate(1900);
+    let (closed, capture, watch) = (world.assert_solved(None), world.capture(), Watch::silent());
+    let edges = verify(&capture, &capture.pairs, &closed.cameras, &watch).unwrap();
+    // Too short a lens overstates every turn, and only the ends can tell.
+    let (mut cut, mut cameras) = (world.capture(), closed.cameras.clone());
+    cut.pairs.retain(|pair| pair.photos[1] - pair.photos[0] < 17);
+    cameras.calibrations[0].lens.focal *= 0.9;
+    cameras.calibrations[0].free.fill(false);
+    let mut steps = verify(&cut, &cut.pairs, &cameras, &watch).unwrap();
+    assert!(global::place(&cut, &mut steps, &mut cameras, &watch).unwrap());
+    let open = refine::refine(&cut, cameras, &watch).unwrap();
+    assert!(folds::is_contradicted(&capture, &edges, &open));
+    assert!(!folds::is_contradicted(&capture, &edges, &closed));
+    for [first, second] in [[&open, &closed], [&closed, &open]] {
+        let kept = folds::likelier(&capture, &edges, first.clone(), second.clone());
+        assert!(kept.cameras == closed.cameras);
+    }
+}
+
+#[test]
 fn a_model_that_lies_on_itself_is_cut_in_two() {
     let mut model = World::orbit(Lens::new(1000.0, Perspective)).solve(None).model;
     assert!(!folds::unfold(&mut model) && model.placed_count() == 24);
