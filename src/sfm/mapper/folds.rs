@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use super::audit::shared_points;
-use super::graph::Edge;
+use super::graph::{Edge, best_worths};
 use super::model::{Capture, Model, Owners, Point};
 use crate::sets::Sets;
 use crate::statistics::{quantile, sample};
@@ -38,13 +38,11 @@ pub fn likelier(capture: &Capture, edges: &[Edge], first: Model, second: Model) 
 
 /// The strong edges that the model contradicts. Either they are false or the model is.
 fn contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> Vec<[usize; 2]> {
-    let (owners, mut best) = (Owners::new(capture, model), vec![0; capture.photos.len()]);
-    for edge in edges {
-        edge.photos.iter().for_each(|&photo| best[photo] = best[photo].max(edge.inliers.len()));
-    }
+    let owners = Owners::new(capture, model);
+    let best = best_worths(capture.photos.len(), edges, |edge| edge.inliers.len() as f64);
     let is_contradicted = |Edge { photos, inliers, .. }: &&Edge| {
         let gaps = sample(inliers, 50).filter_map(|&it| owners.gap(capture, model, *photos, it));
-        photos.iter().all(|&photo| inliers.len() as f64 > STRONG * best[photo] as f64)
+        photos.iter().all(|&photo| inliers.len() as f64 > STRONG * best[photo])
             && quantile(gaps, 0.5) > WIDE_GAP
     };
     edges.par_iter().filter(is_contradicted).map(|edge| edge.photos).collect()

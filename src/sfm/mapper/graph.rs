@@ -130,6 +130,15 @@ pub fn consistent_matches(capture: &Capture, cameras: &Cameras) -> Vec<Pair> {
     capture.pairs.par_iter().filter_map(consistent).collect()
 }
 
+/// For each photo, the `worth` of its best edge.
+pub fn best_worths(photos: usize, edges: &[Edge], worth: fn(&Edge) -> f64) -> Vec<f64> {
+    let mut best = vec![0f64; photos];
+    for edge in edges {
+        edge.photos.iter().for_each(|&photo| best[photo] = best[photo].max(worth(edge)));
+    }
+    best
+}
+
 /// A label for each photo, shared by those that the edges connect.
 pub fn parts<'a>(photos: usize, edges: impl Iterator<Item = &'a Edge>) -> Vec<usize> {
     Sets::linked(photos, edges.map(|it| it.photos)).labels()

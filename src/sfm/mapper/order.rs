@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
-use super::graph::Edge;
+use super::graph::{Edge, best_worths};
 use super::model::{Capture, Model, Owners};
 use crate::sets::Sets;
 use crate::sfm::matching::Pair;
@@ -21,10 +21,7 @@ const FEWEST_MATCHES: usize = 10;
 
 /// Only the pairs of each photo with the next, and as few others as join those up.
 pub fn chain(capture: &Capture, edges: &[Edge]) -> Capture {
-    let mut best = vec![0f64; capture.photos.len()];
-    for edge in edges {
-        edge.photos.iter().for_each(|&photo| best[photo] = best[photo].max(edge.support));
-    }
+    let best = best_worths(capture.photos.len(), edges, |edge| edge.support);
     let is_step = |&Edge { photos: [a, b], support, .. }: &Edge| {
         a + 1 == b && support > WEAKEST_STEP * best[a].min(best[b])
     };
