@@ -22,48 +22,31 @@
 
 #![warn(missing_docs)]
 
-mod blocks;
-mod camera;
-mod clean;
 #[doc(hidden)]
 pub mod cli;
-mod correct;
-mod dataset;
-mod edit;
-mod error;
-mod eval;
-mod film;
-mod geo;
+mod core;
+mod export;
+mod geometry;
 mod gpu;
-mod io;
-mod loss;
-mod map;
-mod neighbours;
-pub mod ops;
-mod page;
-mod picture;
-mod random;
+mod model;
 mod render;
 mod run;
-mod selftest;
-mod sets;
+mod scene;
 pub mod sfm;
 mod splats;
-mod statistics;
-mod surface;
 #[cfg(test)]
 mod testing;
 mod train;
-mod viewer;
 
 pub use burn;
-pub use camera::Camera;
-pub use dataset::{Dataset, DatasetOptions, HoldOut, Meaning, Point, Skipped, Split, View};
-pub use error::Error;
-pub use eval::{EvalOptions, Scores, ViewScore, evaluate};
+pub use geometry::Camera;
 pub use gpu::Gpu;
-pub use loss::Render;
-pub use picture::{Picture, SurfacePicture};
 pub use render::Renderer;
+pub use scene::{Dataset, DatasetOptions, HoldOut, Meaning, Point, Skipped, Split, View};
 pub use splats::{Splat, Splats};
-pub use train::{Background, Config, Preset, Progress, Trainer};
+pub use train::eval::{EvalOptions, Scores, ViewScore, evaluate};
+pub use train::loss::Render;
+pub use train::{Background, Config, Preset, Progress, Trainer, ops};
+
+pub use crate::core::error::Error;
+pub use crate::core::picture::{Picture, SurfacePicture};

@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 use glam::{DVec3, UVec2, Vec3};
 
 use super::messages::warn;
-use crate::camera::Camera;
+use super::viewer;
+use crate::core::io::numbers;
+use crate::geometry::Camera;
 use crate::gpu::Gpu;
-use crate::io::numbers;
 use crate::splats::Splats;
-use crate::{train, viewer};
+use crate::train;
 
 #[derive(clap::Args)]
 pub struct DeviceArg {
@@ -46,7 +47,7 @@ impl DeviceArg {
             work(Box::new(|| {
                 let gpu =
                     opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                gpu.adapter().warnings().iter().for_each(warn);
+                gpu.adapter().warning().iter().for_each(warn);
                 self.memory.inspect(|&bytes| gpu.limit_memory(bytes));
                 Ok(gpu)
             }))

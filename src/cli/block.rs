@@ -9,8 +9,8 @@ use super::console::Console;
 use super::interrupt::{self, Interrupted};
 use super::messages::print;
 use super::progress::Meter;
-use crate::blocks::{Job, Site};
 use crate::run::Run;
+use crate::run::blocks::{Job, Site};
 
 /// Do one job in a folder of `blocks`, or go on with it
 #[derive(clap::Args)]

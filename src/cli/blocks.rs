@@ -12,9 +12,9 @@ use super::interrupt::{self, Interrupted};
 use super::merge;
 use super::messages::{note, print, warn};
 use super::settings::Settings;
-use crate::blocks::{Job, News, Site, Wish, run_here, submit};
+use crate::core::io::{shell_line, shell_word};
 use crate::gpu::equal_adapters;
-use crate::io::{shell_line, shell_word};
+use crate::run::blocks::{Job, News, Site, Wish, run_here, submit};
 use crate::run::{CONFIG, Existing, RESULT, Request};
 
 const EXAMPLES: &str = "\

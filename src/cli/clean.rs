@@ -11,8 +11,8 @@ use super::messages::note;
 use super::model::ModelArgs;
 use super::output::{Output, OutputArgs};
 use super::progress::Meter;
-use crate::clean::{
-    Evidence, Judge, floaters, floaters_by_shape, keep_subject, remove_idle, remove_invisible,
+use crate::model::clean::{
+    Importance, Observations, floaters_by_shape, keep_subject, remove_idle, remove_invisible,
 };
 use crate::{Gpu, Splats};
 
@@ -61,12 +61,12 @@ pub fn run(args: Args) -> Result<()> {
             return Ok((model, None));
         }
         args.model.find_scene(&mut model);
-        let evidence = model.evidence()?;
-        Ok((model, Some((gpu()?, evidence))))
+        let observations = model.observations()?;
+        Ok((model, Some((gpu()?, observations))))
     })?;
     let before = model.splats.len();
     let removed = match &gpu {
-        Some((gpu, evidence)) => judged(gpu, &mut model.splats, evidence, args.subject),
+        Some((gpu, observations)) => judged(gpu, &mut model.splats, observations, args.subject),
         None => {
             model.splats.remove(floaters_by_shape(&model.splats));
             Ok([before - model.splats.len(), 0, remove_invisible(&mut model.splats)])
@@ -95,13 +95,17 @@ pub fn run(args: Args) -> Result<()> {
 fn judged(
     gpu: &Gpu,
     splats: &mut Splats,
-    evidence: &Evidence,
+    observations: &Observations,
     wants_subject: bool,
 ) -> Result<[usize; 3]> {
     let mut meter = Meter::titled("judging", "view");
-    let mut judge =
-        Judge::new(gpu, splats, evidence, move |done, total| meter.show(done, total, ""))?;
-    let floaters = floaters(splats, &mut judge)?;
-    let idle = remove_idle(splats, &floaters, &mut judge)?;
-    Ok([floaters.len(), if wants_subject { keep_subject(splats, &mut judge)? } else { 0 }, idle])
+    let mut importance =
+        Importance::new(gpu, splats, observations, move |done, total| meter.show(done, total, ""))?;
+    let floaters = crate::model::clean::floaters(splats, &mut importance)?;
+    let idle = remove_idle(splats, &floaters, &mut importance)?;
+    Ok([
+        floaters.len(),
+        if wants_subject { keep_subject(splats, &mut importance)? } else { 0 },
+        idle,
+    ])
 }

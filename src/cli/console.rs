@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{HumanCount, ProgressBar};
 
-use super::interrupt;
 use super::messages::{note, tell_of, warn};
-use super::poses;
 use super::progress::{Meter, Stages};
+use super::viewer::Viewer;
+use super::{interrupt, poses};
 use crate::run::{Event, Report, Run};
-use crate::viewer::Viewer;
 
 /// How often the bar moves and Ctrl-C is noticed.
 pub const ROUND: Duration = Duration::from_millis(250);

@@ -7,9 +7,10 @@ use glam::DVec3;
 
 use super::messages::{note, warn};
 use super::model::{Model, ModelArgs};
-use crate::io::numbers;
-use crate::map::{Control, GcpList, Placement, Residual, root_mean_square};
-use crate::statistics::median_point;
+use crate::core::io::numbers;
+use crate::core::statistics::median_point;
+use crate::geometry::Placement;
+use crate::sfm::{Control, GcpList, Residual, root_mean_square};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Scale and place")]

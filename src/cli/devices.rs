@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::arguments::DeviceArg;
 use super::messages::print;
 use crate::gpu::Gpu;
-use crate::selftest::CHECKS;
+use crate::run::selftest::CHECKS;
 
 /// List the graphics adapters, the default first
 #[derive(clap::Args)]

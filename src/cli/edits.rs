@@ -1,11 +1,12 @@
 //! The edits that `convert` and `clean` share.
 
+use anyhow::Result;
 use glam::DVec3;
 
 use super::arguments::{parse_positive, parse_vector};
-use crate::camera::Similarity;
-use crate::edit::{Edits, Region, turn_of};
-use crate::io::numbers;
+use crate::core::io::numbers;
+use crate::geometry::{Region, Similarity, rotation_from_degrees};
+use crate::model::Edits;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Edits, in this order")]
@@ -71,7 +72,9 @@ fn parse_share(text: &str) -> Result<f32, &'static str> {
 
 impl EditArgs {
     pub fn edits(&self) -> Edits {
-        let turn = self.rotate.map_or(Similarity::IDENTITY, |it| Similarity::turn(turn_of(it)));
+        let rotation = self.rotate.map_or(Similarity::IDENTITY, |it| {
+            Similarity::from_rotation(rotation_from_degrees(it))
+        });
         Edits {
             crops: [self.crop, self.crop_box, self.crop_sphere].into_iter().flatten().collect(),
             invert: self.invert,
@@ -81,8 +84,8 @@ impl EditArgs {
             upright: self.upright,
             then: Similarity {
                 scale: self.scale.unwrap_or(1.0),
-                shift: self.translate.unwrap_or_default(),
-                ..turn
+                translation: self.translate.unwrap_or_default(),
+                ..rotation
             },
         }
     }

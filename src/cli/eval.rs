@@ -10,8 +10,8 @@ use super::messages::{note, print, print_json, read_splats, tell_of, warn};
 use super::model::provenance_of;
 use super::progress::Stages;
 use super::scene::{SceneArgs, SplitArg};
-use crate::eval::{Lpips, evaluate_with};
-use crate::run::Provenance;
+use crate::model::Provenance;
+use crate::train::eval::{Lpips, evaluate_with};
 use crate::{Config, EvalOptions, Scores, Split};
 
 const EXAMPLES: &str = "\

@@ -8,12 +8,13 @@ use glam::DVec3;
 
 use super::messages::{print, print_json};
 use super::settings::Settings;
-use crate::blocks::{Job, Site};
-use crate::geo::GeoReference;
+use crate::core::io;
+use crate::geometry::GeoReference;
+use crate::run::blocks::{Job, Site};
 use crate::run::{RESULT, RunSummary};
 use crate::splats::SplatsSummary;
 use crate::train::{DatasetSummary, Plan};
-use crate::{Dataset, Splats, io};
+use crate::{Dataset, Splats};
 
 /// Describe a scene and how it would be trained, a folder of a run or of blocks, or a file of splats. Needs no GPU
 #[derive(clap::Args)]

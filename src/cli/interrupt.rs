@@ -5,11 +5,12 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-#[cfg(windows)]
-use windows_sys::Win32::System::Console;
 
 use super::messages::note;
-use crate::io::unfinished;
+use crate::core::io::unfinished;
+
+#[cfg(windows)]
+use windows_sys::Win32::System::Console;
 
 pub const EXIT_CODE: u8 = 130;
 /// Signals this close together are one request: `timeout` and a closing terminal each send two.

@@ -12,8 +12,9 @@ use super::model::{Model, provenance_of};
 use super::output::{Output, OutputArgs};
 use super::progress::Meter;
 use crate::Splats;
-use crate::blocks::Site;
-use crate::run::{Provenance, RESULT};
+use crate::model::Provenance;
+use crate::run::RESULT;
+use crate::run::blocks::Site;
 
 const EXAMPLES: &str = "\
 Examples:

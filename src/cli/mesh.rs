@@ -13,8 +13,8 @@ use super::messages::{note, print};
 use super::model::ModelArgs;
 use super::progress::Stages;
 use crate::Renderer;
-use crate::camera::Similarity;
-use crate::surface::{MeshFormat, Meshing, all_around};
+use crate::export::mesh::{MeshFormat, Meshing, all_around};
+use crate::geometry::Similarity;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,13 +55,13 @@ pub fn run(args: Args) -> Result<()> {
     let to_output = match (args.upright, &args.control.gcp, placement.epsg) {
         (true, ..) => {
             // As `convert --upright` turns the splats, and then as a .glb of them is turned.
-            let turn = DQuat::from_rotation_z(PI)
+            let rotation = DQuat::from_rotation_z(PI)
                 * DQuat::from_rotation_arc(placement.to_map.rotation.row(2), DVec3::NEG_Y);
             let scale = if args.control.is_given() { placement.to_map.scale } else { 1.0 };
-            Similarity { scale, ..Similarity::turn(turn) }
+            Similarity { scale, ..Similarity::from_rotation(rotation) }
         }
         (_, Some(_), Some(_)) => placement.to_map,
-        _ if args.control.is_given() => Similarity::scale(placement.to_map.scale),
+        _ if args.control.is_given() => Similarity::from_scale(placement.to_map.scale),
         _ => Similarity::IDENTITY,
     };
 

@@ -28,14 +28,15 @@ mod scene;
 mod settings;
 mod train;
 mod view;
+mod viewer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::Error;
+use crate::core::error::Error;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::arguments::UpArg;
 use super::messages::{read_splats, tell_of, warn};
 use super::scene::SceneArgs;
-use crate::clean::Evidence;
-use crate::run::Provenance;
+use crate::model::Provenance;
+use crate::model::clean::Observations;
 use crate::{Background, Camera, Dataset, Splats};
 
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ impl Model {
     }
 
     /// The cameras, and any photos that the run trained on, at the size at which it did.
-    pub fn evidence(&self) -> Result<Evidence> {
+    pub fn observations(&self) -> Result<Observations> {
         let config = self.provenance.config().unwrap_or_default();
         let views = self
             .scene
@@ -66,7 +66,7 @@ impl Model {
         };
         let background = (config.background != Some(Background::Random)).then(|| config.backdrop());
         let predictor = or_warn(self.provenance.exposures(&views));
-        Evidence::new(
+        Observations::new(
             &self.cameras.iter().map(shrunk).collect::<Vec<_>>(),
             &views,
             background,

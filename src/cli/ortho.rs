@@ -12,8 +12,8 @@ use super::messages::{note, print, print_json};
 use super::model::ModelArgs;
 use super::progress::Meter;
 use crate::Renderer;
-use crate::io::{self, numbers};
-use crate::map::{Ortho, Sheet, Wishes, ensure_room};
+use crate::core::io::{self, numbers};
+use crate::export::map::{Ortho, Sheet, Wishes, ensure_room};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -12,11 +12,12 @@ use super::edits::EditArgs;
 use super::messages::{note, print, read_whole, tell_of_axes, warn};
 use super::model::{Model, ModelArgs};
 use super::progress::{Meter, Stages};
-use crate::camera::Similarity;
-use crate::clean::{Judge, reduce, refit};
-use crate::edit::Edits;
-use crate::io::{self, unfinished::Unfinished};
-use crate::page::{Content, Page, Scene};
+use crate::core::io;
+use crate::core::io::unfinished::Unfinished;
+use crate::export::page::{Content, Page, Scene};
+use crate::geometry::Similarity;
+use crate::model::Edits;
+use crate::model::clean::{Importance, reduce, refit};
 use crate::splats::{Format, WriteOptions, merge, streamed};
 use crate::{Error, Gpu, Renderer, Splats};
 
@@ -59,7 +60,7 @@ impl OutputArgs {
         let mut splats = read_whole(&args.splats)?;
         tell_of_axes(&splats, &args.splats, self.spz_y_up);
         if self.spz_y_up && splats.has_assumed_axes {
-            splats.turn(flip());
+            splats.rotate(flip());
         }
         args.with(splats)
     }
@@ -132,7 +133,7 @@ impl<'a> Output<'a> {
             if self.edits.recentre {
                 note(format_args!(
                     "moving {} to zero",
-                    draft.moved.inverse().apply(self.edits.then.shift)
+                    draft.moved.inverse().apply(self.edits.then.translation)
                 ));
             }
         }
@@ -180,15 +181,16 @@ impl<'a> Output<'a> {
             return Ok(());
         };
         let (scene, mut meter) = (model.scene.take(), Meter::titled("judging", "view"));
-        let evidence = model.evidence()?;
-        let mut judge = Judge::new(gpu, &model.splats, &evidence, move |done, total| {
-            meter.show(done, total, "")
-        })?;
-        reduce(&mut model.splats, most, &mut judge)?;
+        let observations = model.observations()?;
+        let mut importance =
+            Importance::new(gpu, &model.splats, &observations, move |done, total| {
+                meter.show(done, total, "")
+            })?;
+        reduce(&mut model.splats, most, &mut importance)?;
         if scene.is_none() {
-            judge.teach(&mut model.splats, LIMIT_PASSES)?;
+            importance.distil(&mut model.splats, LIMIT_PASSES)?;
         }
-        drop(judge);
+        drop(importance);
         if let Some(scene) = scene {
             let (config, mut meter) =
                 (model.provenance.config().unwrap_or_default(), Meter::titled("refitting", "step"));
@@ -254,10 +256,10 @@ impl<'a> Output<'a> {
             (self.name_in(&folder), self.edits.place(&mut splats, &model.cameras));
         let OutputArgs { spz_version, spz_y_up, .. } = *self.args;
         if spz_y_up && io::extension(&path) == "spz" {
-            splats.turn(flip());
+            splats.rotate(flip());
             // Version 4 names its axes, and so is read back as it was.
             if spz_version < 4 {
-                moved = moved.then(&Similarity::turn(flip()));
+                moved = moved.then(&Similarity::from_rotation(flip()));
             }
         }
         let (is_streamed, mut meter) =

@@ -11,9 +11,9 @@ use super::messages::{note, print, read_splats, tell_of, warn};
 use super::model::{Model, provenance_of};
 use super::progress::Meter;
 use super::scene::{SceneArgs, SplitArg};
-use crate::camera::Similarity;
-use crate::camera::paths::Direction;
-use crate::film::{CameraPath, Destination, Look, Medium, Pass, Shoot};
+use crate::export::frames::{CameraPath, Destination, FrameOptions, FramePlan, Medium, Pass};
+use crate::geometry::Similarity;
+use crate::geometry::orbit::Direction;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -115,7 +115,7 @@ pub fn run(args: Args) -> Result<()> {
     let to = Destination::new(args.output.clone().unwrap_or_else(beside), &args.format)?;
     let passes = args.passes();
     args.check(&to, &passes)?;
-    let ((model, shoot), gpu) = args.device.open_with(|| {
+    let ((model, plan), gpu) = args.device.open_with(|| {
         let (splats, provenance) =
             (args.up.applied_to(read_splats(&args.splats)?), provenance_of(&args.splats));
         let open = |scene| provenance.open_scene(Some(scene), &args.options.options());
@@ -123,7 +123,7 @@ pub fn run(args: Args) -> Result<()> {
         let path = args.camera_path(to.medium, provenance.moved);
         let model = Model::new(splats, provenance, scene);
         let views = model.scene.as_ref().map(|dataset| (dataset, args.split.into()));
-        let shoot = Shoot::plan(
+        let plan = FramePlan::plan(
             &model.splats,
             path,
             args.size,
@@ -131,11 +131,11 @@ pub fn run(args: Args) -> Result<()> {
             views,
             model.cameras.clone(),
         )?;
-        Ok((model, shoot))
+        Ok((model, plan))
     })?;
     model.scene.iter().for_each(|dataset| tell_of(dataset, &[]));
 
-    let mut frames = shoot.upload(&gpu, model.splats)?;
+    let mut frames = plan.upload(&gpu, model.splats)?;
     frames.fps = args.fps.map(f64::from).or(frames.fps);
     ensure!(frames.cameras.iter().all(|it| it.is_sound()), "the orbit's camera is impossible");
     if to.medium == Medium::Cameras {
@@ -151,9 +151,9 @@ pub fn run(args: Args) -> Result<()> {
         "depths and normals need a perspective camera path"
     );
     let background = (!args.transparent).then_some(args.background);
-    let look = Look { passes, background, far: args.far.unwrap_or(frames.farthest) };
-    if look.passes.iter().any(|it| it.is_depth()) && to.format != "exr" {
-        note(format_args!("white is a depth of {}", look.far));
+    let options = FrameOptions { passes, background, far: args.far.unwrap_or(frames.farthest) };
+    if options.passes.iter().any(|it| it.is_depth()) && to.format != "exr" {
+        note(format_args!("white is a depth of {}", options.far));
     }
     if to.medium == Medium::Still
         && frames.cameras.len() > 1
@@ -169,7 +169,7 @@ pub fn run(args: Args) -> Result<()> {
         interrupt::defer("stopping");
     }
     let mut meter = Meter::new("frame");
-    let written = frames.write(&to, &look, model.scene.as_ref(), move |done, total| {
+    let written = frames.write(&to, &options, model.scene.as_ref(), move |done, total| {
         meter.show(done, total, "");
         interrupt::flow()
     });

@@ -12,9 +12,9 @@ use super::console::{Console, ROUND};
 use super::interrupt::{self, Interrupted};
 use super::messages::{note, print};
 use super::settings::Settings;
-use crate::camera::paths::Orbit;
+use super::viewer::{Setting, Viewer, ViewerCamera};
+use crate::geometry::orbit::Orbit;
 use crate::run::{self, Event, Existing, Folder, Report, Request, Run};
-use crate::viewer::{Setting, Station, Viewer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -80,13 +80,15 @@ pub fn run(args: Args) -> Result<()> {
     // Until now there was nothing to save.
     interrupt::defer("saving and stopping");
     let viewer = listener.map(|listener| {
-        let station = |(view, camera, held_out): (&crate::View, _, _)| {
-            Station::new(view.name(), camera, held_out, Some(view))
+        let viewer_camera = |(view, camera, held_out): (&crate::View, _, _)| {
+            ViewerCamera::new(view.name(), camera, held_out, Some(view))
         };
-        let (orbit, stations) =
-            (Orbit::among(&run.trainer.cameras()), run.stations().into_iter().map(station));
+        let (orbit, viewer_cameras) = (
+            Orbit::among(&run.trainer.cameras()),
+            run.posed_views().into_iter().map(viewer_camera),
+        );
         let setting =
-            Setting::new(&args.scene, &output.join(run::RESULT), &orbit, stations.collect());
+            Setting::new(&args.scene, &output.join(run::RESULT), &orbit, viewer_cameras.collect());
         Viewer::start(listener, setting, run.progress().splats, background)
     });
     let viewer =
@@ -142,7 +144,7 @@ fn suggest_blocks(args: &Args, run: &Run, output: &Path) {
         words.extend(args.device.memory().map(|it| format!("--memory={}MB", it / 1_000_000)));
         note(format_args!(
             "this scene is too large for one run. For all of its detail:\n  {}",
-            crate::io::shell_line(&words)
+            crate::core::io::shell_line(&words)
         ));
     }
 }
@@ -172,5 +174,5 @@ fn resume_command(args: &Args, output: &Path) -> String {
     }
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     words.splice(end..end, added);
-    crate::io::shell_line(&words)
+    crate::core::io::shell_line(&words)
 }

@@ -9,8 +9,8 @@ use glam::Vec3;
 use super::arguments::{Address, DeviceArg, parse_colour};
 use super::messages::{note, print};
 use super::model::{Model, ModelArgs};
+use super::viewer::{MAX_PIXELS, Setting, Viewer, ViewerCamera};
 use crate::Renderer;
-use crate::viewer::{MAX_PIXELS, Setting, Station, Viewer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,15 +39,19 @@ pub fn run(args: Args) -> Result<()> {
         args.model.find_scene(&mut model);
         Ok(model)
     })?;
-    let (orbit, stations) = (model.splats.orbit(&model.cameras), stations(&model));
+    let (orbit, viewer_cameras) = (model.splats.orbit(&model.cameras), viewer_cameras(&model));
     let mut renderer = Renderer::of_any_size(&gpu, &model.splats, orbit.extent(), MAX_PIXELS / 2)?;
     let splats = model.splats.len();
     drop(model);
     if renderer.streams() {
         note("the splats do not fit on the GPU: views of much of them will be slow");
     }
-    let setting =
-        Setting::new(&args.model.splats, &args.model.splats, &renderer.unblocked(orbit)?, stations);
+    let setting = Setting::new(
+        &args.model.splats,
+        &args.model.splats,
+        &renderer.unblocked(orbit)?,
+        viewer_cameras,
+    );
     let viewer = Viewer::start(listener, setting, splats, args.background)?;
     print(format_args!("Open {} (Ctrl-C stops)", viewer.url))?;
     loop {
@@ -57,12 +61,12 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-fn stations(model: &Model) -> Vec<Station> {
+fn viewer_cameras(model: &Model) -> Vec<ViewerCamera> {
     let views = model.scene.iter().flat_map(|scene| &scene.views);
     let photos: HashMap<_, _> = views.map(|view| (view.name(), view)).collect();
     let held_out = model.provenance.held_out();
-    let station = |(name, &camera): (&String, _)| {
-        Station::new(name, camera, held_out.contains(name), photos.get(name.as_str()).copied())
+    let viewer_camera = |(name, &camera): (&String, _)| {
+        ViewerCamera::new(name, camera, held_out.contains(name), photos.get(name.as_str()).copied())
     };
-    model.names.iter().zip(&model.cameras).map(station).collect()
+    model.names.iter().zip(&model.cameras).map(viewer_camera).collect()
 }

@@ -3,22 +3,29 @@
 
 use super::bin::Bins;
 use super::hits::{Block, Hits, LANES, LANES_DIM, PIXELS_A_LANE, own_offset};
-use super::projected::TRANSMITTANCE_MIN;
+use super::project::Paint;
+use super::projected::{Projected, TRANSMITTANCE_MIN};
+use super::surface_texel::{HALF, depth_on, plane_over};
 use super::tiling::Tiling;
 use crate::gpu::group::Subgroups;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
-/// Hits in one unrolled run, whose independent arithmetic hides the latency of each.
-const RUN: usize = 8;
-
 impl Bins {
-    /// Writes premultiplied red, green, blue and alpha for every pixel. A block is left once none
-    /// of its pixels lets `faintest` through.
-    pub fn blend(&self, gpu: &Gpu, projected: &Buffer, image: &Buffer, faintest: f32) {
+    /// Writes every pixel: premultiplied RGBA, or a `SurfaceTexel` if surfels were projected. A block
+    /// is done once the transmittance of all its pixels is under `transmittance_cutoff`.
+    pub fn blend(
+        &self,
+        gpu: &Gpu,
+        paint: Paint,
+        projected: &Buffer,
+        image: &Buffer,
+        transmittance_cutoff: f32,
+    ) {
+        let is_surface = paint == Paint::Surface;
         gpu.pace(self.work());
         // SAFETY: the bins index `projected`, and `image` holds the tiling's pixels.
-        gpu.stage("blend", || unsafe {
+        gpu.stage(if is_surface { "blend surface" } else { "blend" }, || unsafe {
             launch_unchecked!(
                 gpu,
                 blend,
@@ -30,7 +37,8 @@ impl Bins {
                 self.starts,
                 image,
                 self.tiling,
-                faintest,
+                transmittance_cutoff,
+                is_surface,
                 gpu.subgroups(),
             )
         });
@@ -47,40 +55,64 @@ fn blend(
     starts: &[u32],
     image: &mut [Vec4],
     tiling: Tiling,
-    faintest: f32,
+    transmittance_cutoff: f32,
+    #[comptime] is_surface: bool,
     #[comptime] subgroups: Subgroups,
 ) {
+    // Hits in one unrolled run, whose independent arithmetic hides the latency of each.
+    let run = comptime!(if is_surface { 4usize } else { 8usize });
     let block = Block::here(&tiling);
     if !block.in_picture {
         terminate!();
     }
     let mut hits = Hits::new(block, starts, subgroups);
     let (first_pixel, offset) = (UNIT_POS as usize * PIXELS_A_LANE, own_offset());
+    let mut planes = Shared::<[Vec4]>::new_slice(comptime!(if is_surface { LANES } else { 1 }));
+    // A surfel's normal takes the place of its colour.
     let mut colours = Array::<Vec4>::new(PIXELS_A_LANE);
+    // The mean, the median and the farthest.
+    let mut depths = Array::<Vec3>::new(PIXELS_A_LANE);
     let mut transmittances = Array::<f32>::new(PIXELS_A_LANE);
     #[unroll]
     for right in 0..PIXELS_A_LANE {
         let (exists, _) = block.pixel(first_pixel + right, &tiling);
         colours[right] = Vec4::new(0.0);
+        depths[right] = Vec3::new(0.0);
         transmittances[right] = f32::cast_from(exists);
     }
     loop {
-        let (count, _) = hits.next_batch(keys, splats, projected);
+        let (count, splat) = hits.next_batch(keys, splats, projected);
+        if is_surface {
+            let (lane, surfel) = (UNIT_POS as usize, Projected::load(projected, splat as usize));
+            planes[lane] = plane_over(&block, &surfel, lane < count);
+            sync_cube();
+        }
         let mut goes_on = count == LANES;
-        for first in range_stepped(0, count, RUN) {
+        for first in range_stepped(0, count, run) {
             #[unroll]
-            for next in 0..RUN {
+            for next in 0..run {
                 let hit = hits.get(first + next);
                 #[unroll]
                 for right in 0..PIXELS_A_LANE {
                     // Transmittance only falls, so a pixel that has finished stays so.
-                    let taken = hit.alpha(offset, right) * transmittances[right];
-                    transmittances[right] -= taken;
-                    let weight = select(transmittances[right] >= TRANSMITTANCE_MIN, taken, 0.0);
+                    let before = transmittances[right];
+                    let taken = hit.alpha(offset, right) * before;
+                    let after = before - taken;
+                    let weight = select(after >= TRANSMITTANCE_MIN, taken, 0.0);
+                    transmittances[right] = after;
                     colours[right] += extend(hit.colour, 1.0).times(weight);
+                    if is_surface {
+                        let (depth, so_far) =
+                            (depth_on(planes[first + next], offset, right), depths[right]);
+                        depths[right] = vec3(
+                            so_far.x() + weight * depth,
+                            select(before > HALF && after <= HALF, depth, so_far.y()),
+                            so_far.z().max(select(weight > 0.0, depth.abs(), 0.0)),
+                        );
+                    }
                 }
             }
-            let is_clear = transmittances[0].max(transmittances[1]) >= faintest;
+            let is_clear = transmittances[0].max(transmittances[1]) >= transmittance_cutoff;
             if hits.ballot.threads_where(is_clear) == 0 {
                 goes_on = false;
                 break;
@@ -94,7 +126,12 @@ fn blend(
     for right in 0..PIXELS_A_LANE {
         let (exists, pixel) = block.pixel(first_pixel + right, &tiling);
         if exists {
-            image[pixel] = colours[right];
+            if is_surface {
+                image[2 * pixel] = colours[right];
+                image[2 * pixel + 1] = extend(depths[right], 0.0);
+            } else {
+                image[pixel] = colours[right];
+            }
         }
     }
 }

@@ -3,10 +3,14 @@
 use anyhow::Result;
 
 use super::bin::{Bins, COMPLETED_STEPS, OVERFLOWED, PEAK};
-use super::hits::{Block, Hit, Hits, LANES, LANES_DIM, PIXELS_A_LANE, own_offset};
-use super::projected::{ALPHA_MAX, PROJECTED_WORDS, Projected, TRANSMITTANCE_MIN};
+use super::hits::{Block, Hits, LANES, LANES_DIM, own_offset};
+use super::projected::{PROJECTED_WORDS, Projected, TRANSMITTANCE_MIN};
 use super::regroup::{RUN, Regrouper, SIDE};
-use super::sums::{GRADIENT_WORDS, PEAK_WORD, SCORED_WORDS, Sums, VOID, steps_a_unit};
+use super::retrace::{Retraced, row_gradients, sum_row, sum_row_depths};
+use super::sums::{
+    GRADIENT_WORDS, PEAK_WORD, SCORED_WORDS, Sums, VOID, depth_steps_a_unit, steps_a_unit,
+};
+use super::surface_texel::plane_over;
 use super::tiling::Tiling;
 use crate::gpu::group::Subgroups;
 use crate::gpu::kernel::*;
@@ -19,10 +23,10 @@ const PIXELS_A_THREAD: usize = 8;
 pub struct BlendGradient {
     /// Zero before the pass. Whoever reads them leaves them so.
     pub sums: Buffer,
-    /// Whether to sum the pulls, for densification.
+    /// Whether to sum the absolute gradients, for densification.
     pub scores: bool,
-    /// A block is left once none of its pixels lets more than this through.
-    pub faintest: f32,
+    /// A block is done once the transmittance of all its pixels is under this.
+    pub transmittance_cutoff: f32,
     /// Whether to turn the sums into a gradient in place, which the optimiser does for itself.
     pub converts: bool,
 }
@@ -30,7 +34,7 @@ pub struct BlendGradient {
 impl BlendGradient {
     pub fn new(gpu: &Gpu, splats: usize) -> Result<Self> {
         let sums = gpu.alloc(splats.max(1) * PROJECTED_WORDS)?;
-        Ok(Self { sums, scores: false, faintest: TRANSMITTANCE_MIN, converts: true })
+        Ok(Self { sums, scores: false, transmittance_cutoff: TRANSMITTANCE_MIN, converts: true })
     }
 
     /// Carries the gradient of `image` back to the `len` splats that were blended into it.
@@ -42,38 +46,18 @@ impl BlendGradient {
         image: &Buffer,
         upstream: &Buffer,
     ) {
-        let Bins { pairs, starts, tiling, glare, status } = bins;
+        let Bins { starts, tiling, glare, status, .. } = bins;
         let (sums, pixels) = (&self.sums, tiling.pixels());
-        // SAFETY: the bins index the splats' buffers, and the images hold the tiling's pixels.
-        unsafe {
-            gpu.stage("fixed point", || {
-                let groups = grid_for(pixels.div_ceil(PIXELS_A_THREAD));
-                launch_unchecked!(
-                    gpu, find_peak, groups, GROUP_DIM, upstream, glare, starts, status, pixels
-                );
-            });
-            gpu.pace(bins.work());
-            gpu.stage("blend backward", || {
-                launch_unchecked!(
-                    gpu,
-                    blend_backward,
-                    tiling.block_grid(),
-                    LANES_DIM,
-                    projected,
-                    pairs.keys,
-                    pairs.values,
-                    starts,
-                    image,
-                    upstream,
-                    sums,
-                    tiling,
-                    self.faintest,
-                    self.scores,
-                    gpu.subgroups(),
-                );
-            });
-            gpu.pace(bins.work());
-        }
+        // SAFETY: the gradient holds the tiling's pixels.
+        gpu.stage("fixed point", || unsafe {
+            let groups = grid_for(pixels.div_ceil(PIXELS_A_THREAD));
+            launch_unchecked!(
+                gpu, find_peak, groups, GROUP_DIM, upstream, glare, starts, status, pixels
+            );
+        });
+        let Self { transmittance_cutoff, scores, .. } = *self;
+        let pass = Backward { image, upstream, peaks: None, sums, transmittance_cutoff, scores };
+        gpu.stage("blend backward", || pass.run(gpu, bins, projected));
         if self.converts {
             launch!(
                 gpu,
@@ -87,6 +71,47 @@ impl BlendGradient {
                 len
             );
         }
+    }
+}
+
+/// One backward pass over colours, or over depths and normals.
+pub(super) struct Backward<'a> {
+    pub image: &'a Buffer,
+    pub upstream: &'a Buffer,
+    /// Only a surface has these. The colours' peak is among the bins' `starts`.
+    pub peaks: Option<&'a Buffer>,
+    pub sums: &'a Buffer,
+    pub transmittance_cutoff: f32,
+    pub scores: bool,
+}
+
+impl Backward<'_> {
+    pub fn run(&self, gpu: &Gpu, bins: &Bins, projected: &Buffer) {
+        let Bins { pairs, starts, tiling, .. } = bins;
+        gpu.pace(bins.work());
+        // SAFETY: the bins index the splats' buffers, and the images hold the tiling's pixels.
+        unsafe {
+            launch_unchecked!(
+                gpu,
+                blend_backward,
+                tiling.block_grid(),
+                LANES_DIM,
+                projected,
+                pairs.keys,
+                pairs.values,
+                starts,
+                self.image,
+                self.upstream,
+                self.peaks.unwrap_or(starts),
+                self.sums,
+                tiling,
+                self.transmittance_cutoff,
+                self.scores,
+                self.peaks.is_some(),
+                gpu.subgroups(),
+            );
+        }
+        gpu.pace(bins.work());
     }
 }
 
@@ -129,96 +154,9 @@ fn find_peak(
     }
 }
 
-/// A pixel as the blend is retraced.
-#[derive(CubeType)]
-struct Retraced {
-    gradient: Vec4,
-    transmittance: f32,
-    /// The gradient times all that is still to be blended into the pixel.
-    remainder: f32,
-}
-
-#[cube]
-impl Retraced {
-    fn new(
-        block: &Block,
-        #[comptime] right: usize,
-        image: &[Vec4],
-        upstream: &[Vec4],
-        tiling: &Tiling,
-    ) -> Retraced {
-        let (exists, pixel) = block.pixel(UNIT_POS as usize * PIXELS_A_LANE + right, tiling);
-        let gradient = upstream[pixel];
-        Retraced {
-            gradient,
-            transmittance: f32::cast_from(exists),
-            remainder: gradient.dot(image[pixel]),
-        }
-    }
-
-    /// Blends one more hit, and returns its w and q.
-    fn blend(&mut self, hit: &Hit, offset: Vec2, #[comptime] right: usize) -> Vec2 {
-        let (alpha, g, colour) = (hit.alpha(offset, right), self.gradient, hit.colour);
-        let taken = alpha * self.transmittance;
-        self.transmittance -= taken;
-        let goes_on = self.transmittance >= TRANSMITTANCE_MIN;
-        let weight = select(goes_on, taken, 0.0);
-        let shade = fma(g.x(), colour.x(), fma(g.y(), colour.y(), fma(g.z(), colour.z(), g.w())));
-        self.remainder = fma(-weight, shade, self.remainder);
-        let by_log_alpha = taken * (shade - self.remainder / self.transmittance);
-        vec2(weight, select(goes_on && alpha < ALPHA_MAX, by_log_alpha, 0.0))
-    }
-}
-
-/// Sums one row of the block for one hit, from each pixel's (w, q) and gradient.
-#[cube]
-pub fn sum_row(
-    hit: &Hit,
-    row: usize,
-    shares: &Array<Vec2>,
-    gradients: &Array<Vec3>,
-    #[comptime] scores: bool,
-) -> Array<f32> {
-    let u_left = fma(hit.b, row as f32, hit.u0);
-    let v = fma(hit.d, row as f32, hit.v0);
-    // Σq, Σq·x and Σq·x², whose factors are constants once this is unrolled.
-    let mut moments = vec3(shares[0].y(), 0.0, 0.0);
-    let mut weighted = gradients[0].times(shares[0].x());
-    let mut pull = Vec2::new(0.0);
-    #[unroll]
-    for column in 0..SIDE {
-        let (q, x) = (shares[column].y(), column as f32);
-        if comptime!(column > 0) {
-            moments += vec3(1.0, x, x * x).times(q);
-            weighted += gradients[column].times(shares[column].x());
-        }
-        if scores {
-            let u = fma(hit.a, x, u_left);
-            pull += vec2(u, fma(hit.b, u, hit.d * v)).abs().times(q.abs());
-        }
-    }
-    let q_u = hit.a * moments.y() + u_left * moments.x();
-    let q_u_x = hit.a * moments.z() + u_left * moments.y();
-    let q_v = v * moments.x();
-    let mut sums = Array::<f32>::new(SCORED_WORDS);
-    sums[0] = q_u;
-    sums[1] = q_v;
-    sums[2] = moments.x();
-    sums[3] = hit.a * q_u_x + u_left * q_u;
-    sums[4] = v * q_u;
-    sums[5] = v * q_v;
-    sums[6] = weighted.x();
-    sums[7] = weighted.y();
-    sums[8] = weighted.z();
-    sums[9] = pull.x() * hit.a;
-    sums[10] = pull.y();
-    sums
-}
-
-/// A group owns a block and takes each run of hits in three phases: a thread two pixels retraces
-/// the blend; a thread a row of a hit sums over the pixels; a thread a word sums the rows and
-/// adds to memory, so that
-/// one splat's atomics travel together.
+/// A group owns a block, and takes each run of hits in three phases. First a thread owns two pixels
+/// and retraces their blend. Then it owns one row of one hit, and sums over that row. Last it owns one
+/// word, sums the rows and adds to memory, so that one splat's atomics travel together.
 #[cube(launch, create_dummy_kernel)]
 fn blend_backward(
     projected: &[Vec4],
@@ -227,49 +165,81 @@ fn blend_backward(
     starts: &[u32],
     image: &[Vec4],
     upstream: &[Vec4],
+    peaks: &[u32],
     sums: &mut [Atomic<i32>],
     tiling: Tiling,
-    faintest: f32,
+    transmittance_cutoff: f32,
     #[comptime] scores: bool,
+    #[comptime] is_surface: bool,
     #[comptime] subgroups: Subgroups,
 ) {
-    let words = comptime!(if scores { SCORED_WORDS } else { GRADIENT_WORDS });
-    let (block, peak) = (Block::here(&tiling), starts[PEAK]);
-    if ABSOLUTE_POS == 0 {
-        sums[PEAK_WORD].store(i32::reinterpret(peak));
+    let words = comptime!(match (is_surface, scores) {
+        (true, _) => PROJECTED_WORDS,
+        (false, true) => SCORED_WORDS,
+        (false, false) => GRADIENT_WORDS,
+    });
+    let block = Block::here(&tiling);
+    let peak = if is_surface { peaks[0] } else { starts[PEAK] };
+    if comptime!(!is_surface) {
+        if ABSOLUTE_POS == 0 {
+            sums[PEAK_WORD].store(i32::reinterpret(peak));
+        }
     }
     if !block.in_picture || peak == VOID {
         terminate!();
     }
-    let lane = UNIT_POS as usize;
+    let (lane, pixels) = (UNIT_POS as usize, tiling.width * tiling.height);
     let mut regrouper = Regrouper::new(comptime!(subgroups == Subgroups::Wide));
     let mut owners = Shared::<[u32]>::new_slice(LANES);
     let mut units = Shared::<[f32]>::new_slice(LANES);
-    let mut left = Retraced::new(&block, 0usize, image, upstream, &tiling);
-    let mut right = Retraced::new(&block, 1usize, image, upstream, &tiling);
+    // A surfel's plane, and in the last lane its depth's fixed-point unit.
+    let mut planes = Shared::<[Vec4]>::new_slice(comptime!(if is_surface { LANES } else { 1 }));
+    let mut left = Retraced::new(&block, 0usize, image, upstream, &tiling, is_surface);
+    let mut right = Retraced::new(&block, 1usize, image, upstream, &tiling, is_surface);
     let (slot, row, offset) = (lane % RUN, lane / RUN, own_offset());
     let gradients = row_gradients(left.gradient, right.gradient, &mut regrouper);
+    let mut grad_depths = Array::<Vec3>::new(SIDE);
+    if is_surface {
+        let of_row = row_gradients(left.grad_depths, right.grad_depths, &mut regrouper);
+        #[unroll]
+        for column in 0..SIDE {
+            grad_depths[column] = of_row[column];
+        }
+    }
+
     let mut hits = Hits::new(block, starts, subgroups);
     loop {
         let (count, splat) = hits.next_batch(keys, splats, projected);
-        let it = Projected::load(projected, splat as usize);
-        let unit = steps_a_unit(it.opacity, it.shape, tiling.width * tiling.height, peak);
+        let own = Projected::load(projected, splat as usize);
         owners[lane] = splat * PROJECTED_WORDS as u32;
-        units[lane] = select(lane < count, unit, 0.0);
+        units[lane] = select(lane < count, steps_a_unit(own.opacity, own.shape, pixels, peak), 0.0);
+        if is_surface {
+            let unit = select(lane < count, depth_steps_a_unit(own.shape, pixels, peaks[1]), 0.0);
+            planes[lane] = extend(plane_over(&block, &own, lane < count).xyz(), unit);
+        }
         sync_cube();
+
         let mut goes_on = count == LANES;
         for first in range_stepped(0, count, RUN) {
-            let mut pixels = Array::<Vec4>::new(RUN);
+            let mut pairs = Array::<Vec4>::new(RUN);
             #[unroll]
             for next in 0..RUN {
                 let hit = hits.get(first + next);
-                let (one, other) =
-                    (left.blend(&hit, offset, 0usize), right.blend(&hit, offset, 1usize));
-                pixels[next] = vec4(one.x(), one.y(), other.x(), other.y());
+                let plane = if is_surface { planes[first + next] } else { Vec4::new(0.0) };
+                let one = left.blend(&hit, plane, offset, 0usize, is_surface);
+                let other = right.blend(&hit, plane, offset, 1usize, is_surface);
+                pairs[next] = vec4(one.x(), one.y(), other.x(), other.y());
             }
-            let shares = regrouper.rows(&mut pixels);
-            let own = sum_row(&hits.get(first + slot), row, &shares, &gradients, scores);
-            let steps = regrouper.totals(&own, words).times(units[first + slot]).round();
+            let (mut shares, hit) = (regrouper.rows(&mut pairs), hits.get(first + slot));
+            let mut of_row = Array::<f32>::new(PROJECTED_WORDS);
+            let mut unit = Vec2::new(units[first + slot]);
+            if is_surface {
+                sum_row_depths(&hit, row, &mut shares, &grad_depths, &mut of_row);
+                let is_depth = SIDE + row >= GRADIENT_WORDS;
+                unit = vec2(unit.x(), select(is_depth, planes[first + slot].w(), unit.x()));
+            }
+            sum_row(&hit, row, &shares, &gradients, &mut of_row, scores);
+            let steps = (regrouper.totals(&of_row, words) * unit).round();
             let word = owners[first + slot] as usize + row;
             if steps.x() != 0.0 {
                 sums[word].fetch_add(i32::cast_from(steps.x()));
@@ -277,7 +247,7 @@ fn blend_backward(
             if steps.y() != 0.0 && SIDE + row < words {
                 sums[word + SIDE].fetch_add(i32::cast_from(steps.y()));
             }
-            let is_clear = left.transmittance.max(right.transmittance) >= faintest;
+            let is_clear = left.transmittance.max(right.transmittance) >= transmittance_cutoff;
             if hits.ballot.threads_where(is_clear) == 0 {
                 goes_on = false;
                 break;
@@ -287,26 +257,6 @@ fn blend_backward(
             break;
         }
     }
-}
-
-/// The gradients of this thread's row, from those of each thread's own two pixels. Were they read
-/// from memory, a driver might read them again in every run.
-#[cube]
-pub fn row_gradients(left: Vec4, right: Vec4, regrouper: &mut Regrouper) -> Array<Vec3> {
-    let mut red_green = Array::<Vec4>::new(RUN);
-    let mut blue = Array::<Vec4>::new(RUN);
-    #[unroll]
-    for hit in 0..RUN {
-        red_green[hit] = vec4(left.x(), left.y(), right.x(), right.y());
-        blue[hit] = vec4(left.z(), 0.0, right.z(), 0.0);
-    }
-    let (red_green, blue) = (regrouper.rows(&mut red_green), regrouper.rows(&mut blue));
-    let mut gradients = Array::<Vec3>::new(SIDE);
-    #[unroll]
-    for column in 0..SIDE {
-        gradients[column] = vec3(red_green[column].x(), red_green[column].y(), blue[column].x());
-    }
-    gradients
 }
 
 /// A thread owns a splat, and turns its sums into the gradient of a [`Projected`].
@@ -323,12 +273,13 @@ fn convert_sums(
         terminate!();
     }
     let (it, own) = (Projected::load(projected, splat), Sums::take(sums, splat));
-    let by = own.gradient(it.opacity, it.shape, tiling.width * tiling.height, starts[PEAK]);
+    let grad = own.gradient(it.opacity, it.shape, tiling.width * tiling.height, starts[PEAK]);
     if Projected::is_hidden(projected, splat) || !own.is_touched() {
         sums[3 * splat + 2] = UVec4::new(0);
     } else {
-        sums[3 * splat] = UVec4::reinterpret(vec4(by.centre.x(), by.centre.y(), by.opacity, 0.0));
-        sums[3 * splat + 1] = UVec4::reinterpret(extend(by.shape, by.spare.x()));
-        sums[3 * splat + 2] = UVec4::reinterpret(extend(by.colour, by.spare.y()));
+        sums[3 * splat] =
+            UVec4::reinterpret(vec4(grad.centre.x(), grad.centre.y(), grad.opacity, 0.0));
+        sums[3 * splat + 1] = UVec4::reinterpret(extend(grad.shape, grad.spare.x()));
+        sums[3 * splat + 2] = UVec4::reinterpret(extend(grad.colour, grad.spare.y()));
     }
 }

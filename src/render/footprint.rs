@@ -105,27 +105,28 @@ impl Footprint {
     pub fn shape_backward(
         &self,
         camera: &CameraUniforms,
-        by_shape: Vec3,
-        by_opacity: f32,
+        grad_shape: Vec3,
+        grad_opacity: f32,
     ) -> (Vec3, Vec3) {
         // Gradients by logarithms keep the power laws short.
-        let by_log_shape = by_shape * self.shape;
-        let by_log_opacity = by_opacity * self.opacity;
-        let by_log_fade = select(camera.antialias != 0, 0.5 * by_log_opacity, 0.0);
-        let by_determinant =
-            -(0.5 * (by_log_shape.x() + by_log_shape.y()) + by_log_fade) / self.determinant;
-        let by_sharp_determinant = by_determinant + by_log_fade / self.sharp_determinant.max(1e-30);
-        let by_xx = DILATION * by_determinant;
-        let by_xy = -by_shape.y() * self.shape.x() / self.variance_y;
-        let by_yy = by_xx + by_log_shape.dot(vec3(0.5, -0.5, -0.5)) / self.variance_y;
-        let by_normal = cross(self.spread_x, self.spread_y).times(2.0 * by_sharp_determinant);
-        let by_spread_x = cross(self.spread_y, by_normal)
-            + self.spread_x.times(2.0 * by_xx)
-            + self.spread_y.times(by_xy);
-        let by_spread_y = cross(by_normal, self.spread_x)
-            + self.spread_y.times(2.0 * by_yy)
-            + self.spread_x.times(by_xy);
-        (by_spread_x, by_spread_y)
+        let grad_log_shape = grad_shape * self.shape;
+        let grad_log_opacity = grad_opacity * self.opacity;
+        let grad_log_fade = select(camera.antialias != 0, 0.5 * grad_log_opacity, 0.0);
+        let grad_determinant =
+            -(0.5 * (grad_log_shape.x() + grad_log_shape.y()) + grad_log_fade) / self.determinant;
+        let grad_sharp_determinant =
+            grad_determinant + grad_log_fade / self.sharp_determinant.max(1e-30);
+        let grad_xx = DILATION * grad_determinant;
+        let grad_xy = -grad_shape.y() * self.shape.x() / self.variance_y;
+        let grad_yy = grad_xx + grad_log_shape.dot(vec3(0.5, -0.5, -0.5)) / self.variance_y;
+        let grad_normal = cross(self.spread_x, self.spread_y).times(2.0 * grad_sharp_determinant);
+        let grad_spread_x = cross(self.spread_y, grad_normal)
+            + self.spread_x.times(2.0 * grad_xx)
+            + self.spread_y.times(grad_xy);
+        let grad_spread_y = cross(grad_normal, self.spread_x)
+            + self.spread_y.times(2.0 * grad_yy)
+            + self.spread_x.times(grad_xy);
+        (grad_spread_x, grad_spread_y)
     }
 
     /// From those, and from the gradient of the centre and the opacity, to the splat's.
@@ -134,37 +135,37 @@ impl Footprint {
         gaussian: &Gaussian,
         camera: &CameraUniforms,
         upstream: &Projected,
-        by_spread_x: Vec3,
-        by_spread_y: Vec3,
+        grad_spread_x: Vec3,
+        grad_spread_y: Vec3,
     ) -> Gaussian {
         // To the axes: stretching each, and turning all three.
         let to_world = camera.axes();
-        let by_row_x = self.axes.apply(by_spread_x);
-        let by_row_y = self.axes.apply(by_spread_y);
-        let torque = cross(by_row_x, to_world.apply(self.jacobian_x))
-            + cross(by_row_y, to_world.apply(self.jacobian_y));
+        let grad_row_x = self.axes.apply(grad_spread_x);
+        let grad_row_y = self.axes.apply(grad_spread_y);
+        let torque = cross(grad_row_x, to_world.apply(self.jacobian_x))
+            + cross(grad_row_y, to_world.apply(self.jacobian_y));
 
         // To the position, through the centre and the Jacobian.
-        let by_jacobian_x = to_world.apply_transposed(by_row_x);
-        let by_jacobian_y = to_world.apply_transposed(by_row_y);
+        let grad_jacobian_x = to_world.apply_transposed(grad_row_x);
+        let grad_jacobian_y = to_world.apply_transposed(grad_row_y);
         let follows_x = self.slope.x() > camera.x.low && self.slope.x() < camera.x.high;
         let follows_y = self.slope.y() > camera.y.low && self.slope.y() < camera.y.high;
-        let by_held = vec2(
-            select(follows_x, by_jacobian_x.z(), 0.0),
-            select(follows_y, by_jacobian_y.z(), 0.0),
+        let grad_held = vec2(
+            select(follows_x, grad_jacobian_x.z(), 0.0),
+            select(follows_y, grad_jacobian_y.z(), 0.0),
         );
-        let by_slope = upstream.centre - by_held.times(1.0 / self.depth);
-        let by_log_depth = -by_slope.dot(self.slope)
-            - by_jacobian_x.dot(self.jacobian_x)
-            - by_jacobian_y.dot(self.jacobian_y);
-        let by_local =
-            vec3(by_slope.x() * camera.x.focal, by_slope.y() * camera.y.focal, by_log_depth);
+        let grad_slope = upstream.centre - grad_held.times(1.0 / self.depth);
+        let grad_log_depth = -grad_slope.dot(self.slope)
+            - grad_jacobian_x.dot(self.jacobian_x)
+            - grad_jacobian_y.dot(self.jacobian_y);
+        let grad_local =
+            vec3(grad_slope.x() * camera.x.focal, grad_slope.y() * camera.y.focal, grad_log_depth);
         Gaussian {
-            position: to_world.apply(by_local.times(1.0 / self.depth)),
+            position: to_world.apply(grad_local.times(1.0 / self.depth)),
             opacity_logit: upstream.opacity * self.opacity * (1.0 - gaussian.opacity()),
-            log_scale: by_spread_x * self.spread_x + by_spread_y * self.spread_y,
+            log_scale: grad_spread_x * self.spread_x + grad_spread_y * self.spread_y,
             scale_floor: 0.0,
-            rotation: gaussian.by_rotation(torque),
+            rotation: gaussian.grad_rotation(torque),
         }
     }
 }

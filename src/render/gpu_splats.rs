@@ -169,12 +169,12 @@ impl Gaussian {
     }
 
     /// The quaternion's gradient, from that by a turn of the splat about the world's axes.
-    pub fn by_rotation(&self, torque: Vec3) -> Vec4 {
+    pub fn grad_rotation(&self, torque: Vec3) -> Vec4 {
         let q = self.rotation;
         let axis = vec3(q.y(), q.z(), q.w());
-        let by_axis = torque.times(q.x()) + cross(torque, axis);
-        let by_q = vec4(-torque.dot(axis), by_axis.x(), by_axis.y(), by_axis.z());
-        by_q.times(2.0f32 / q.dot(q).max(1e-30))
+        let grad_axis = torque.times(q.x()) + cross(torque, axis);
+        let grad_q = vec4(-torque.dot(axis), grad_axis.x(), grad_axis.y(), grad_axis.z());
+        grad_q.times(2.0f32 / q.dot(q).max(1e-30))
     }
 
     /// The principal axes, each one standard deviation long: the R·S of Σ = R·S·Sᵀ·Rᵀ (Kerbl et

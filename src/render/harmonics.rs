@@ -57,7 +57,7 @@ pub fn direction_gradient(direction: Vec3, degree: u32, weights: &Array<Vec4>) -
     let b = weights[1] * norms(1usize, degree);
     let c = weights[2] * norms(2usize, degree);
     let d = weights[3] * norms(3usize, degree);
-    let by_x = a.w()
+    let grad_x = a.w()
         + b.x() * y
         + b.w() * z
         + c.xyz().dot(vec3(2.0f32 * x, 6.0f32 * x * y, y * z))
@@ -66,15 +66,15 @@ pub fn direction_gradient(direction: Vec3, degree: u32, weights: &Array<Vec4>) -
             2.0f32 * x * z,
             3.0f32 * (xx - yy),
         ));
-    let by_y = a.y()
+    let grad_y = a.y()
         + b.x() * x
         + b.y() * z
         + c.dot(vec4(-2.0f32 * y, 3.0f32 * (xx - yy), x * z, 5.0f32 * zz - 1.0))
         - y * (2.0f32 * d.z() * z + 6.0f32 * d.w() * x);
-    let by_z = a.z()
+    let grad_z = a.z()
         + vec3(b.y(), b.z(), b.w()).dot(vec3(y, 6.0f32 * z, x))
         + y * (c.z() * x + 10.0f32 * c.w() * z)
         + d.xyz().dot(vec3(15.0f32 * zz - 3.0, 10.0f32 * x * z, xx - yy));
-    let gradient = vec3(by_x, by_y, by_z);
+    let gradient = vec3(grad_x, grad_y, grad_z);
     gradient - direction.times(gradient.dot(direction))
 }

@@ -7,24 +7,24 @@ use glam::UVec2;
 use image::Rgba32FImage;
 
 use super::bin::Bins;
+use super::cull::Culler;
 use super::depth::DepthOrder;
 use super::gpu_splats::GpuSplats;
 use super::pages::Paging;
 use super::project::Paint;
 use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use super::rasterize::Rasterizer;
-use super::sieve::Sieve;
 use super::uniforms::CameraUniforms;
-use crate::camera::Camera;
-use crate::error::is_out_of_memory;
+use crate::core::error::is_out_of_memory;
+use crate::core::picture::SurfacePicture;
+use crate::geometry::Camera;
 use crate::gpu::{Buffer, Gpu, Reading, Staging};
-use crate::picture::SurfacePicture;
 
 pub struct Pipeline {
     pub(super) gpu: Gpu,
     pub projected: Buffer,
     /// Only for a model of several pages.
-    pub sieve: Option<Sieve>,
+    pub culler: Option<Culler>,
     pub rasterizer: Rasterizer,
     pub staging: Staging,
 }
@@ -33,12 +33,12 @@ impl Pipeline {
     /// It draws larger pictures than `pixels` in bands.
     pub fn new(gpu: &Gpu, paging: Paging, pixels: usize) -> Result<Self> {
         let pixels = pixels.max(2 * Camera::MAX_SIDE as usize).min(gpu.max_words() / 4);
-        let sieve = (paging.count > 1).then(|| Sieve::new(gpu, paging)).transpose()?;
-        let splats = sieve.as_ref().map_or(paging.rows, |it| it.room);
+        let culler = (paging.count > 1).then(|| Culler::new(gpu, paging)).transpose()?;
+        let splats = culler.as_ref().map_or(paging.rows, |it| it.room);
         Ok(Self {
             gpu: gpu.clone(),
             projected: gpu.alloc(splats * PROJECTED_WORDS)?,
-            sieve,
+            culler,
             rasterizer: Rasterizer::new(gpu, splats, pixels)?,
             staging: Staging::default(),
         })
@@ -46,7 +46,7 @@ impl Pipeline {
 
     /// The rows of `projected` that a page of `len` splats, or the sieve, fills.
     pub fn projected_len(&self, len: usize) -> usize {
-        self.sieve.as_ref().map_or(len, |it| it.room)
+        self.culler.as_ref().map_or(len, |it| it.room)
     }
 
     /// The most pixels in a band.
@@ -59,15 +59,15 @@ impl Pipeline {
         self.draw_roughly(model, camera, TRANSMITTANCE_MIN)
     }
 
-    /// As [`Self::draw`], without what lies behind a block that lets less than `faintest` through.
+    /// As [`Self::draw`], without what lies behind a block that lets less than `transmittance_cutoff` through.
     pub fn draw_roughly(
         &self,
         model: &[GpuSplats],
         camera: &CameraUniforms,
-        faintest: f32,
+        transmittance_cutoff: f32,
     ) -> Bins {
         let projected = self.project(model, camera, Paint::Colour);
-        self.rasterizer.draw(projected, camera, Paint::Colour, faintest)
+        self.rasterizer.draw(projected, camera, Paint::Colour, transmittance_cutoff)
     }
 
     /// Leaves one band's worth of picture, whole, in the rasteriser's image.
@@ -93,12 +93,12 @@ impl Pipeline {
         paint: Paint,
     ) -> (&Buffer, usize) {
         let (projected, binner) = (&self.projected, &self.rasterizer.binner);
-        match &self.sieve {
+        match &self.culler {
             None => model[0].project(&self.gpu, camera, paint, projected, Some(binner)),
-            Some(sieve) => {
-                sieve.gather((model, camera, paint), projected, &binner.status);
+            Some(culler) => {
+                culler.gather((model, camera, paint), projected, &binner.status);
                 let order = DepthOrder::beyond(camera.near);
-                binner.find_keys(projected, sieve.room, camera.size(), order);
+                binner.find_keys(projected, culler.room, camera.size(), order);
             }
         }
         (projected, self.projected_len(model[0].len))

@@ -1,13 +1,13 @@
 //! Projection: from splats in the world to painted ellipses on the screen.
 
 use super::bin::Binner;
-use super::blend_surface::SURFACE_WORDS;
 use super::colours::{load_channel, shade};
 use super::depth::{DepthOrder, depth_key};
 use super::footprint::Footprint;
 use super::gpu_splats::{Gaussian, GpuSplats};
 use super::harmonics::basis;
 use super::projected::{ALPHA_MIN, Projected, covers_a_pixel, pixel_bounds};
+use super::surface_texel::SURFACE_WORDS;
 use super::surfel::Surfel;
 use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;

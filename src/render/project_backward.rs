@@ -67,19 +67,19 @@ impl GpuSplats {
 pub struct Shading {
     direction: Vec3,
     pub basis: Array<Vec4>,
-    by_basis: Array<Vec4>,
+    grad_basis: Array<Vec4>,
 }
 
 #[cube]
 impl Shading {
     pub fn new(it: &Footprint, camera: &CameraUniforms) -> Shading {
         let direction = it.offset.normalize();
-        let mut by_basis = Array::<Vec4>::new(COLOUR_COLUMNS);
+        let mut grad_basis = Array::<Vec4>::new(COLOUR_COLUMNS);
         #[unroll]
         for column in 0..COLOUR_COLUMNS {
-            by_basis[column] = Vec4::new(0.0);
+            grad_basis[column] = Vec4::new(0.0);
         }
-        Shading { direction, basis: basis(direction, camera.sh_degree), by_basis }
+        Shading { direction, basis: basis(direction, camera.sh_degree), grad_basis }
     }
 
     /// The gradient of the channel's harmonics is the basis times the result.
@@ -87,7 +87,7 @@ impl Shading {
         let slope = select(shade(channel, &self.basis) > 0.0, upstream, 0.0);
         #[unroll]
         for column in 0..COLOUR_COLUMNS {
-            self.by_basis[column] += channel[column].times(slope);
+            self.grad_basis[column] += channel[column].times(slope);
         }
         slope
     }
@@ -103,11 +103,13 @@ pub fn project_backward(
     camera: &CameraUniforms,
     upstream: &Projected,
 ) -> Gaussian {
-    let (by_spread_x, by_spread_y) = it.shape_backward(camera, upstream.shape, upstream.opacity);
-    let mut by = it.spread_backward(gaussian, camera, upstream, by_spread_x, by_spread_y);
-    let by_direction = direction_gradient(shading.direction, camera.sh_degree, &shading.by_basis);
-    by.position += by_direction.times(it.offset.dot(it.offset).inverse_sqrt());
-    by
+    let (grad_spread_x, grad_spread_y) =
+        it.shape_backward(camera, upstream.shape, upstream.opacity);
+    let mut grad = it.spread_backward(gaussian, camera, upstream, grad_spread_x, grad_spread_y);
+    let grad_direction =
+        direction_gradient(shading.direction, camera.sh_degree, &shading.grad_basis);
+    grad.position += grad_direction.times(it.offset.dot(it.offset).inverse_sqrt());
+    grad
 }
 
 #[cube]

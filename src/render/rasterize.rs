@@ -49,14 +49,11 @@ impl Rasterizer {
         (projected, len): (&Buffer, usize),
         camera: &CameraUniforms,
         paint: Paint,
-        faintest: f32,
+        transmittance_cutoff: f32,
     ) -> Bins {
         let Self { gpu, binner, image } = self;
         let bins = binner.bin(projected, len, camera.size(), DepthOrder::beyond(camera.near));
-        match paint {
-            Paint::Surface => bins.blend_surface(gpu, projected, image, faintest),
-            _ => bins.blend(gpu, projected, image, faintest),
-        }
+        bins.blend(gpu, paint, projected, image, transmittance_cutoff);
         bins
     }
 
@@ -71,7 +68,7 @@ impl Rasterizer {
         loop {
             self.binner.find_keys(projected, len, size, order);
             let bins = self.binner.bin(projected, len, size, order);
-            bins.blend(&self.gpu, projected, &self.image, TRANSMITTANCE_MIN);
+            bins.blend(&self.gpu, Paint::Colour, projected, &self.image, TRANSMITTANCE_MIN);
             if let Some(bins) = self.if_whole(bins)? {
                 return Ok(bins);
             }

@@ -5,17 +5,17 @@ use image::Rgba32FImage;
 
 use super::colours::Precision;
 use super::gpu_splats::GpuSplats;
+use super::out_of_core::OutOfCore;
 use super::pages::{Pages, Paging};
 use super::pipeline::{PendingPicture, Pipeline};
 use super::project::Paint;
 use super::projected::PROJECTED_WORDS;
 use super::rasterize::Rasterizer;
-use super::reserve::Reserve;
 use super::uniforms::{CameraUniforms, RenderSettings};
-use crate::camera::{Camera, Extent};
-use crate::error::{Error, is_out_of_memory};
+use crate::core::error::{Error, is_out_of_memory};
+use crate::core::picture::{Picture, SurfacePicture};
+use crate::geometry::{Camera, Extent};
 use crate::gpu::{Buffer, Gpu, Sorter};
-use crate::picture::{Picture, SurfacePicture};
 use crate::splats::Splats;
 
 /// Larger pictures are drawn in bands.
@@ -30,7 +30,7 @@ pub struct Renderer {
     pub(crate) pipeline: Pipeline,
     pub(crate) settings: RenderSettings,
     /// If there is one, `model` holds only what the last band needed.
-    pub(crate) reserve: Option<Reserve>,
+    pub(crate) out_of_core: Option<OutOfCore>,
 }
 
 impl Renderer {
@@ -67,11 +67,13 @@ impl Renderer {
         camera: &CameraUniforms,
         paint: Paint,
     ) -> Result<PendingPicture> {
-        let Self { model, pipeline, reserve, .. } = self;
-        let Some(reserve) = reserve else { return pipeline.start_render(model, camera, paint) };
-        let seen = reserve.in_sight(camera);
+        let Self { model, pipeline, out_of_core, .. } = self;
+        let Some(out_of_core) = out_of_core else {
+            return pipeline.start_render(model, camera, paint);
+        };
+        let seen = out_of_core.in_frustum(camera);
         pipeline.in_bands(camera.size(), paint, |pipeline, rows| {
-            reserve.load(&pipeline.gpu, &mut model.0[0], &seen, rows)?;
+            out_of_core.load(&pipeline.gpu, &mut model.0[0], &seen, rows)?;
             pipeline.draw_whole(model, &camera.band(rows), paint)
         })
     }
@@ -109,8 +111,8 @@ impl Renderer {
         }
         let pipeline = Pipeline::new(gpu, Paging::of(gpu, capacity), pixels)?;
         let model = Pages(vec![GpuSplats::empty(gpu, capacity, precision)?]);
-        let reserve = Some(Reserve::new(splats.rows.clone(), capacity));
-        Ok(Self { reserve, ..Self::with(model, pipeline, splats, extent) })
+        let out_of_core = Some(OutOfCore::new(splats.rows.clone(), capacity));
+        Ok(Self { out_of_core, ..Self::with(model, pipeline, splats, extent) })
     }
 
     fn with(model: Pages, pipeline: Pipeline, splats: &Splats, extent: Extent) -> Self {
@@ -119,12 +121,12 @@ impl Renderer {
             model,
             pipeline,
             settings: RenderSettings { origin, near, antialias },
-            reserve: None,
+            out_of_core: None,
         }
     }
 
     pub(crate) fn streams(&self) -> bool {
-        self.reserve.is_some()
+        self.out_of_core.is_some()
     }
 
     pub(crate) fn paint(&mut self, camera: &Camera, paint: Paint) -> Result<Rgba32FImage> {

@@ -4,12 +4,12 @@
 //! change the result. Each splat has its own unit, from its area, the largest pixel gradient
 //! and the brightest colour.
 //!
-//! With w = αT a splat's weight in a pixel, g the pixel's gradient and q the gradient by ln α, a
-//! row of twelve words holds q·u, q·v, q, q·u², q·u·v, q·v², w·g, and the pulls in x and y, which
-//! are sums of |gradient by the centre| / 2.
+//! With w = αT a splat's weight in a pixel, g the pixel's gradient and q = ∂L/∂ln α, a row of
+//! twelve words holds q·u, q·v, q, q·u², q·u·v, q·v², w·g, and the absolute gradients in x and y,
+//! Σ|∂L/∂centre| / 2 (Ye et al. 2024, AbsGS).
 
 use super::hits::STRETCH;
-use super::projected::{Projected, USUAL_BRIGHTEST};
+use super::projected::{ALPHA_MIN, Projected, USUAL_BRIGHTEST};
 use crate::gpu::kernel::*;
 
 /// The words of a row that every pass fills, and those with the pulls.
@@ -26,6 +26,13 @@ pub fn steps_a_unit(opacity: f32, shape: Vec3, pixels: u32, peak: u32) -> f32 {
     let area = core::f32::consts::PI * opacity / (shape.x() * shape.z());
     let summed_alpha = area.min(pixels as f32) + 2.0;
     (i32::MAX as f32 / USUAL_BRIGHTEST) / (summed_alpha * f32::reinterpret(peak))
+}
+
+/// The same for a surfel's depth. It may be the median wherever it shows at all, so that whole area
+/// bounds the sums.
+#[cube]
+pub fn depth_steps_a_unit(shape: Vec3, pixels: u32, peak: u32) -> f32 {
+    steps_a_unit(comptime!(-ALPHA_MIN.ln()), shape, pixels, peak)
 }
 
 #[cube]
@@ -84,11 +91,11 @@ impl Sums {
     pub fn gradient(&self, opacity: f32, shape: Vec3, pixels: u32, peak: u32) -> Projected {
         let unit = 1.0f32 / steps_a_unit(opacity, shape, pixels, peak);
         let (once, twice) = (unit / STRETCH, unit / (STRETCH * STRETCH));
-        let (by_u, by_v) = (self.first.x() * once, self.first.y() * once);
+        let (grad_u, grad_v) = (self.first.x() * once, self.first.y() * once);
         let squares = vec3(self.first.w(), self.second.x(), self.second.y()).times(twice * -2.0f32);
         let (a, b, d) = (shape.x(), shape.y(), shape.z());
         Projected {
-            centre: vec2(a * by_u, b * by_u + d * by_v).times(2.0),
+            centre: vec2(a * grad_u, b * grad_u + d * grad_v).times(2.0),
             opacity: self.first.z() * unit / opacity,
             depth: 0.0,
             shape: vec3((squares.x() - squares.y() * b / d) / a, squares.y() / d, squares.z() / d),

@@ -60,38 +60,39 @@ impl Surfel {
         camera: &CameraUniforms,
         upstream: &Projected,
     ) -> Gaussian {
-        let (by_slopes, c, whitened) = (upstream.spare.times(2.0), self.covariance, self.whitened);
-        let by_whitened = whiten(it.shape, by_slopes);
-        let by_c = whiten_transposed(it.shape, by_whitened);
-        let by_shape = upstream.shape
+        let (grad_slopes, c, whitened) =
+            (upstream.spare.times(2.0), self.covariance, self.whitened);
+        let grad_whitened = whiten(it.shape, grad_slopes);
+        let grad_c = whiten_transposed(it.shape, grad_whitened);
+        let grad_shape = upstream.shape
             + vec3(
-                by_slopes.x() * whitened.x() + by_whitened.x() * c.x(),
-                by_slopes.y() * whitened.x() + by_whitened.x() * c.y(),
-                by_slopes.y() * whitened.y() + by_whitened.y() * c.y(),
+                grad_slopes.x() * whitened.x() + grad_whitened.x() * c.x(),
+                grad_slopes.y() * whitened.x() + grad_whitened.x() * c.y(),
+                grad_slopes.y() * whitened.y() + grad_whitened.y() * c.y(),
             );
-        let (by_x, by_y) = it.shape_backward(camera, by_shape, upstream.opacity);
-        let by_x = by_x + self.spread_z.times(by_c.x());
-        let by_y = by_y + self.spread_z.times(by_c.y());
-        let by_z = it.spread_x.times(by_c.x()) + it.spread_y.times(by_c.y());
-        let by = it.spread_backward(gaussian, camera, upstream, by_x, by_y);
+        let (grad_x, grad_y) = it.shape_backward(camera, grad_shape, upstream.opacity);
+        let grad_x = grad_x + self.spread_z.times(grad_c.x());
+        let grad_y = grad_y + self.spread_z.times(grad_c.y());
+        let grad_z = it.spread_x.times(grad_c.x()) + it.spread_y.times(grad_c.y());
+        let grad = it.spread_backward(gaussian, camera, upstream, grad_x, grad_y);
 
         let (frame, direction) = (gaussian.frame(), it.offset.normalize());
         let across = upstream.colour - self.normal.times(self.normal.dot(upstream.colour));
-        let by_inward = camera.axes().apply(across).times(-inverse_length(self.inward));
-        let by_local = self.stiffness * frame.apply_transposed(by_inward);
-        let by_direction = frame.apply(by_local);
-        let torque = cross(it.axes.apply(by_z), camera.forward.get())
-            + cross(self.inward, by_inward)
-            - cross(direction, by_direction);
+        let grad_inward = camera.axes().apply(across).times(-inverse_length(self.inward));
+        let grad_local = self.stiffness * frame.apply_transposed(grad_inward);
+        let grad_direction = frame.apply(grad_local);
+        let torque = cross(it.axes.apply(grad_z), camera.forward.get())
+            + cross(self.inward, grad_inward)
+            - cross(direction, grad_direction);
         Gaussian {
-            position: by.position
+            position: grad.position
                 + camera.forward.get().times(upstream.depth)
-                + by_direction.times(inverse_length(it.offset)),
-            opacity_logit: by.opacity_logit,
-            log_scale: by.log_scale + by_z * self.spread_z
-                - (by_local * frame.apply_transposed(direction)).times(2.0),
+                + grad_direction.times(inverse_length(it.offset)),
+            opacity_logit: grad.opacity_logit,
+            log_scale: grad.log_scale + grad_z * self.spread_z
+                - (grad_local * frame.apply_transposed(direction)).times(2.0),
             scale_floor: 0.0,
-            rotation: by.rotation + gaussian.by_rotation(torque),
+            rotation: grad.rotation + gaussian.grad_rotation(torque),
         }
     }
 }

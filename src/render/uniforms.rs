@@ -5,7 +5,7 @@ use std::ops::Range;
 use glam::{DVec3, UVec2};
 
 use super::dropout::Dropout;
-use crate::camera::Camera;
+use crate::geometry::Camera;
 use crate::gpu::kernel::*;
 
 /// The perspective Jacobian is held at its value this far outside the frame, where it blows up.

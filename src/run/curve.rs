@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::io;
+use crate::core::io;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Row {

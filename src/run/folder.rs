@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::checkpoint::{Checkpoint, TooNew};
-use crate::dataset::{RUN_LOCK as LOCK, RUN_POSES as POSES};
-use crate::io;
-use crate::io::unfinished::{self, Unfinished};
+use crate::core::io;
+use crate::core::io::unfinished::{self, Unfinished};
+use crate::scene::{RUN_LOCK as LOCK, RUN_POSES as POSES};
 use crate::sfm;
+use crate::train::checkpoint::{Checkpoint, TooNew};
 
 pub const RESULT: &str = "splats.ply";
 pub const CONFIG: &str = "config.toml";

@@ -1,25 +1,22 @@
 //! A run: a training with a folder, in which it keeps checkpoints, previews and its result.
 
-mod checkpoint;
+mod active;
+pub mod blocks;
 mod curve;
-mod folder;
-mod identity;
+pub mod folder;
 mod output;
-mod provenance;
-mod record;
 mod report;
 mod request;
-mod session;
+pub mod selftest;
 mod start;
 mod summary;
 
 #[cfg(test)]
 mod tests;
 
+pub use active::{Event, Run};
 pub use folder::EXPOSURES;
 pub use folder::{CAMERAS, CONFIG, Existing, Folder, RECORD, RESULT};
-pub use provenance::Provenance;
 pub use report::Report;
 pub use request::{Part, Request};
-pub use session::{Event, Run};
 pub use summary::RunSummary;

@@ -6,13 +6,12 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, ensure};
 use glam::Vec3;
 
-use super::checkpoint::Checkpoint;
 use super::folder::{self, Folder};
-use super::identity::Identity;
-use crate::dataset::View;
-use crate::io;
-use crate::picture;
+use crate::core::{io, picture};
 use crate::render::PendingPicture;
+use crate::scene::View;
+use crate::train::checkpoint::Checkpoint;
+use crate::train::identity::Identity;
 use crate::train::{Exporter, PendingState, Trainer};
 
 pub struct Output {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::eval::Scores;
+use crate::train::eval::Scores;
 
 #[derive(Default, Serialize)]
 pub struct Seconds {

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::active::Event;
 use super::folder::Existing;
-use super::session::Event;
-use crate::camera::Plot;
-use crate::correct::Fitted;
-use crate::dataset::{Dataset, RUN_POSES, holds_a_model};
+use crate::geometry::Plot;
 use crate::gpu::Gpu;
+use crate::scene::{Dataset, RUN_POSES, holds_a_model};
 use crate::sfm;
 use crate::splats::Splats;
 use crate::train::Config;
+use crate::train::refine::Corrections;
 
 pub struct Request {
     pub scene: PathBuf,
@@ -28,7 +28,7 @@ pub struct Request {
 pub struct Part {
     /// The names of its views, and their fixed corrections.
     pub photos: Vec<String>,
-    pub corrections: Fitted,
+    pub corrections: Corrections,
     /// What it starts from, and where it may add detail.
     pub splats: Splats,
     pub focus: Plot,

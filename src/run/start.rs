@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::checkpoint::Checkpoint;
+use super::active::{Event, Run};
 use super::curve;
 use super::folder::{self, Existing, Folder};
-use super::identity::Identity;
 use super::output::Output;
-use super::record::Record;
 use super::report::Seconds;
 use super::request::Request;
-use super::session::{Event, Run};
-use crate::dataset::{Dataset, RUN_POSES, Split};
+use crate::core::io;
 use crate::gpu::Gpu;
-use crate::io;
+use crate::model::run_files::Record;
+use crate::scene::{Dataset, RUN_POSES, Split};
+use crate::train::checkpoint::Checkpoint;
+use crate::train::identity::Identity;
 use crate::train::{Initial, Prepared, Start};
 
 const PREVIEW_VIEWS: usize = 3;
@@ -31,11 +31,8 @@ impl<'a> Run<'a> {
         notify: &'a (dyn Fn(Event) + Sync),
     ) -> Result<Self> {
         let (started, mut part) = (Instant::now(), request.part.take());
-        let mut options = request.config.dataset.clone();
-        if request.existing == Existing::Resume {
-            options.rules = Record::rules(&request.output);
-        }
-        let posed = request.is_posed().then(|| Dataset::open_with(&request.scene, &options));
+        let options = &request.config.dataset;
+        let posed = request.is_posed().then(|| Dataset::open_with(&request.scene, options));
         let posed = posed.transpose()?;
         let (mut open, mut opened) = (Some(gpu), None);
         let mut gpu = || {
@@ -94,7 +91,7 @@ impl<'a> Run<'a> {
         if let Some(part) = &part {
             let corrections =
                 part.corrections.of(trainer.views().map(|it| chosen.get(&it.name).copied()));
-            trainer.corrector.set(corrections);
+            trainer.refiner.set(corrections);
             trainer.focus = Some(part.focus);
         }
         if request.existing == Existing::Overwrite {
@@ -102,7 +99,7 @@ impl<'a> Run<'a> {
         }
         let settings = toml::to_string(&identity.config)?;
         io::writing(&folder.enter(folder::CONFIG)?, |out| Ok(out.write_all(settings.as_bytes())?))?;
-        Record::write(&folder, &scene, dataset.geo, options.rules)?;
+        Record::write(&folder, &scene, dataset.geo)?;
 
         let mut held_out = dataset.split_at_scale(Split::Test, plan.downscale);
         held_out.retain(|_| identity.config.eval);
@@ -156,14 +153,15 @@ fn last_checkpoint(folder: &Folder, notify: &dyn Fn(Event)) -> Result<Option<Che
 fn ensure_resumable(identity: &Identity, checkpoint: &Checkpoint, folder: &Path) -> Result<()> {
     let mut saved = checkpoint.identity.clone();
     // The first release had neither of these settings.
-    saved.config.loss.faintest = saved.config.loss.faintest.or(identity.config.loss.faintest);
+    saved.config.loss.transmittance_cutoff =
+        saved.config.loss.transmittance_cutoff.or(identity.config.loss.transmittance_cutoff);
     if saved.config.detect == Default::default() {
         saved.config.detect = identity.config.detect;
     }
     let is_finished = saved.config.steps == Some(checkpoint.state.counters.step);
     // Restraint follows the length of the run, and the first release had none.
-    if is_finished || saved.config.restraint == Default::default() {
-        saved.config.restraint = identity.config.restraint;
+    if is_finished || saved.config.regularisation == Default::default() {
+        saved.config.regularisation = identity.config.regularisation;
     }
     if is_finished {
         saved.config.steps = saved.config.steps.max(identity.config.steps);

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::Checkpoint;
 use super::folder::{CAMERAS, CONFIG, Folder, REPORT, RESULT};
-use super::record::Record;
-use crate::dataset::holds_a_model;
-use crate::geo::GeoReference;
-use crate::io;
+use crate::core::io;
+use crate::geometry::GeoReference;
+use crate::model::run_files::Record;
+use crate::scene::holds_a_model;
 use crate::train::Config;
+use crate::train::checkpoint::Checkpoint;
 
 #[derive(Serialize)]
 pub struct RunSummary {

@@ -2,15 +2,14 @@
 
 use std::f64::consts::FRAC_PI_2;
 
+use anyhow::Result;
 use glam::{DMat2, DMat3, DQuat, DVec2, DVec3};
 
-use super::geometry::Similarity;
 use super::input::Tags;
-use super::mapper::Model;
-use crate::camera::{Camera, ground_normal, upward};
-use crate::geo::{GeoReference, Geodetic};
-use crate::random::Random;
-use crate::statistics::{median_point, quantile};
+use super::mapper::{Model, Point};
+use crate::core::random::Random;
+use crate::core::statistics::quantile;
+use crate::geometry::{Camera, GeoReference, Geodetic, Pose, Similarity, up};
 
 /// A GPS position further than this from its camera is wrong, in metres.
 const GPS_TOLERANCE: f64 = 30.0;
@@ -28,7 +27,7 @@ pub fn align(model: &mut Model, tags: &[&Tags], seed: u64) -> Result<Option<GeoR
     let fixes: Vec<_> = model
         .cameras
         .placed()
-        .filter_map(|(photo, pose)| Some((pose.centre, tags[photo].place?)))
+        .filter_map(|(photo, pose)| Some((pose.position, tags[photo].place?)))
         .collect();
     if fixes.len() < 3 {
         return Ok(None);
@@ -50,35 +49,37 @@ fn transform(model: &mut Model, similarity: Similarity) {
 }
 
 fn upright(model: &Model, tags: &[&Tags]) -> Similarity {
-    let as_held = |(photo, pose): (usize, &super::geometry::Pose)| {
+    let as_held = |(photo, pose): (usize, &Pose)| {
         let [forward, up] = [DVec3::Z, tags[photo].up].map(|it| pose.rotation.transpose() * it);
-        Camera::look_at(pose.centre, pose.centre + forward, up, glam::UVec2::ONE, 1.0)
+        Camera::look_at(pose.position, pose.position + forward, up, glam::UVec2::ONE, 1.0)
     };
     let cameras: Vec<_> = model.cameras.placed().map(as_held).collect();
     let mean =
         |of: fn(&Camera) -> DVec3| cameras.iter().map(of).sum::<DVec3>() / cameras.len() as f64;
-    // Cameras that all face one way, turned every way about it, look straight down.
-    let looks_down = mean(Camera::forward).length() > 0.85 && mean(Camera::up).length() < 0.6;
-    let up = if looks_down { -mean(Camera::forward).normalize() } else { upward(&cameras) };
+    let distance = |point: &Point| {
+        Some(point.position.distance(model.cameras.poses[point.track[0].photo()]?.position))
+    };
+    let depth = quantile(model.points.iter().filter_map(distance), 0.5);
+    let (up, looks_down) =
+        (up::from_cameras(&cameras, depth), up::looking_down(&cameras, depth).is_some());
     let heading = cameras[0].forward() + 0.5 * cameras[0].up();
     let level = |up: DVec3| {
         Camera::look_at(DVec3::ZERO, heading.reject_from(up), up, glam::UVec2::ONE, 1.0).rotation
     };
 
     let points: Vec<_> = model.points.iter().map(|point| level(up) * point.position).collect();
-    let middle = median_point(&points);
-    let floor =
-        ground_normal(&points, middle, quantile(points.iter().map(|it| it.distance(middle)), 0.5));
     // A hillside is no floor, and neither is a wall.
-    let floor = floor.filter(|floor| -floor.y > if looks_down { 0.7 } else { 0.97 });
+    let floor =
+        up::from_floors(&points).filter(|floor| -floor.y > if looks_down { 0.7 } else { 0.97 });
     let rotation =
         DMat3::from_quat(DQuat::from_rotation_arc(floor.unwrap_or(DVec3::NEG_Y), DVec3::NEG_Y))
             * level(up);
-    let distance = |point: &super::mapper::Point| {
-        Some(point.position.distance(model.cameras.poses[point.track[0].photo()]?.centre))
-    };
-    let scale = 1.0 / quantile(model.points.iter().filter_map(distance), 0.5).max(1e-30);
-    Similarity { rotation, scale, shift: -scale * (rotation * mean(|camera| camera.position)) }
+    let scale = 1.0 / depth.max(1e-30);
+    Similarity {
+        rotation,
+        scale,
+        translation: -scale * (rotation * mean(|camera| camera.position)),
+    }
 }
 
 /// From the upright model to metres east, north and up.

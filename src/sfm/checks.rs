@@ -7,8 +7,8 @@ use image::{GrayImage, imageops};
 use super::features::Extractor;
 use super::matching::Matcher;
 use super::progress::Watch;
+use crate::core::random::Random;
 use crate::gpu::Gpu;
-use crate::random::Random;
 
 const SIDE: u32 = 128;
 

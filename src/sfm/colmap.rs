@@ -7,10 +7,10 @@ use anyhow::Result;
 use glam::{DQuat, DVec2};
 
 use super::extract::Shot;
-use super::geometry::{Lens, LensKind};
 use super::groups::reduction;
 use super::mapper::{Model, Point};
-use crate::io;
+use crate::core::io;
+use crate::geometry::{Lens, Projection};
 
 const PINHOLE: u32 = 1;
 const OPENCV: u32 = 4;
@@ -77,7 +77,7 @@ pub fn write(model: &Model, shots: &[Shot], folder: &Path) -> Result<()> {
             let camera = cameras.partition_point(|&other| key(other) <= key(photo)) as u32;
             put(out, (photo as u32 + 1).to_le_bytes())?;
             put_floats(out, &[w, x, y, z])?;
-            put_floats(out, &(pose.rotation * -pose.centre).to_array())?;
+            put_floats(out, &(pose.rotation * -pose.position).to_array())?;
             put(out, camera.to_le_bytes())?;
             put(out, format!("{}\0", shot.source.name))?;
             put(out, (listed[photo].len() as u64).to_le_bytes())?;
@@ -95,14 +95,14 @@ fn in_photo(pixel: DVec2, shot: &Shot) -> DVec2 {
 }
 
 fn parameters(lens: &Lens, shot: &Shot) -> (u32, Vec<f64>) {
-    let pinhole = [lens.focals() * reduction(shot), in_photo(lens.centre, shot)];
-    let (kind, terms): (_, &[_]) = match (lens.kind, lens.radial) {
-        (LensKind::Panorama, _) => {
+    let pinhole = [lens.focal * reduction(shot), in_photo(lens.centre, shot)];
+    let (kind, terms): (_, &[_]) = match (lens.projection(), lens.radial()) {
+        (Projection::Equirectangular, _) => {
             return (EQUIRECTANGULAR, shot.size.as_dvec2().to_array().into());
         }
-        (LensKind::Perspective, DVec2::ZERO) => (PINHOLE, &[]),
-        (LensKind::Perspective, radial) => (OPENCV, &[radial, DVec2::ZERO]),
-        (LensKind::Fisheye, radial) => (OPENCV_FISHEYE, &[radial, DVec2::ZERO]),
+        (Projection::Equidistant, radial) => (OPENCV_FISHEYE, &[radial, DVec2::ZERO]),
+        (_, DVec2::ZERO) => (PINHOLE, &[]),
+        (_, radial) => (OPENCV, &[radial, DVec2::ZERO]),
     };
     (kind, pinhole.iter().chain(terms).flat_map(DVec2::to_array).collect())
 }

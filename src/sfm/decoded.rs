@@ -1,5 +1,6 @@
 //! A photo as the feature extractor wants it.
 
+use crate::scene;
 use anyhow::{Context, Result};
 use fast_image_resize::PixelType;
 use glam::{UVec2, Vec2};
@@ -8,8 +9,8 @@ use image::{DynamicImage, GenericImageView, GrayImage};
 
 use super::features::Extractor;
 use super::input::{Source, Tags};
-use crate::dataset::{self, DatasetOptions, Meaning};
-use crate::picture::grey_sharpness;
+use crate::core::picture::grey_sharpness;
+use crate::scene::{DatasetOptions, Meaning};
 
 pub struct Decoded {
     pub picture: DynamicImage,
@@ -42,7 +43,7 @@ impl Decoded {
 
     pub fn new(source: &Source, options: &DatasetOptions, max_pixels: usize) -> Result<Self> {
         let file = std::fs::read(&source.path)?;
-        let picture = dataset::decode_photo(&file)?;
+        let picture = scene::decode_photo(&file)?;
         let size = UVec2::new(picture.width(), picture.height());
         let tags = match &source.original {
             // Converting has turned it upright.
@@ -77,7 +78,7 @@ impl Decoded {
         };
         if let Some(path) = &source.mask {
             let read = || {
-                dataset::decode_mask(
+                scene::decode_mask(
                     &std::fs::read(path)?,
                     size,
                     image::metadata::Orientation::NoTransforms,
@@ -91,7 +92,7 @@ impl Decoded {
         }
         let working = Extractor::working_size(size, max_pixels).0;
         let reduced = working.min(size);
-        let grey = dataset::resize(grey, PixelType::U8, size, reduced)?;
+        let grey = scene::resize(grey, PixelType::U8, size, reduced)?;
         let mut grey =
             GrayImage::from_raw(reduced.x, reduced.y, grey).context("it has no pixels")?;
         let sharpness = grey_sharpness(&grey);

@@ -4,8 +4,8 @@ use anyhow::{Result, bail, ensure};
 
 use super::extract::Shot;
 use super::mapper::{Capture, Edge, Model, Motion, motion, parts};
-use crate::dataset::Skipped;
-use crate::statistics::{quantile, sample};
+use crate::core::statistics::{quantile, sample};
+use crate::scene::Skipped;
 
 pub const FEWEST_PHOTOS: usize = 3;
 /// With less than this share of the usual sharpness, a photo is blurred.

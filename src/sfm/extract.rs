@@ -1,7 +1,9 @@
 //! Decoding every photo once, for its features, its tags and its colours.
 
+use crate::scene;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use glam::UVec2;
@@ -13,9 +15,9 @@ use super::features::{Extractor, Features};
 use super::input::{Source, Tags};
 use super::panorama::is_panorama;
 use super::progress::{Stage, Watch};
-use crate::dataset::{self, DatasetOptions};
-use crate::error::is_out_of_memory;
+use crate::core::error::is_out_of_memory;
 use crate::gpu::Gpu;
+use crate::scene::DatasetOptions;
 
 /// While one waits for the GPU, others can queue their work.
 const EXTRACTORS: usize = 3;
@@ -38,7 +40,7 @@ pub struct Shot {
 pub struct Extracted {
     pub shots: Vec<Shot>,
     pub features: Vec<Features>,
-    pub broken: Vec<dataset::Skipped>,
+    pub broken: Vec<scene::Skipped>,
 }
 
 pub fn extract(
@@ -50,7 +52,7 @@ pub fn extract(
 ) -> Result<Extracted> {
     watch.begin(Stage::Features, sources.len())?;
     let sizes: Vec<_> =
-        sources.par_iter().filter_map(|source| dataset::stored_size(&source.path).ok()).collect();
+        sources.par_iter().filter_map(|source| scene::stored_size(&source.path).ok()).collect();
     let max_pixels = Extractor::max_pixels(gpu);
     let pixels =
         sizes.iter().map(|&size| Extractor::working_size(size, max_pixels).1).max().unwrap_or(1);
@@ -67,7 +69,7 @@ pub fn extract(
         let decoded = match Decoded::new(&source, options, max_pixels) {
             Ok(decoded) => decoded,
             Err(error) => {
-                return watch.advance(1).map(|()| Err(dataset::Skipped::new(&source.name, &error)));
+                return watch.advance(1).map(|()| Err(scene::Skipped::new(&source.name, &error)));
             }
         };
         let free = extractors.iter().find_map(|it| it.try_lock().ok());
@@ -99,7 +101,7 @@ pub fn extract(
             features,
         )))
     };
-    let all: Result<Vec<_>> = dataset::decoders(sizes)?
+    let all: Result<Vec<_>> = scene::decoders(sizes)?
         .install(|| sources.into_par_iter().with_max_len(1).enumerate().map(one).collect());
     let mut extracted = Extracted { shots: Vec::new(), features: Vec::new(), broken: Vec::new() };
     for outcome in all? {

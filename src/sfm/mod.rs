@@ -17,11 +17,13 @@
 mod align;
 pub(crate) mod checks;
 mod colmap;
+mod control;
 mod decoded;
 mod diagnosis;
+mod estimators;
 mod extract;
 mod features;
-mod geometry;
+mod gcp_list;
 mod groups;
 mod input;
 mod mapper;
@@ -33,10 +35,11 @@ mod scene;
 mod solve;
 mod tilt;
 
-pub(crate) use geometry::{Ray, intersect};
+pub(crate) use control::{Control, Residual, root_mean_square};
+pub(crate) use gcp_list::GcpList;
 pub(crate) use input::holds_a_capture;
 pub use progress::{Progress, Stage};
 pub use solve::{Options, Report, Solved, solve};
 pub(crate) use solve::{open_solved, solve_while_opening};
 
-pub use crate::geo::{GeoReference, Geodetic};
+pub use crate::geometry::{GeoReference, Geodetic};

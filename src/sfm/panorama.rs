@@ -23,7 +23,7 @@ pub fn is_panorama(picture: &GrayImage) -> bool {
 
 #[test]
 fn a_panorama_is_told_from_a_wide_photo() {
-    use crate::camera::sphere::{panorama_focal, ray_at};
+    use crate::geometry::sphere::{panorama_focal, ray_at};
     use glam::{DVec2, DVec3};
 
     let size = DVec2::new(256.0, 128.0);

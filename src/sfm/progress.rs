@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use crate::error::Error;
+use crate::core::error::Error;
 
 /// A part of solving for poses. Some are skipped, and some come more than once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use super::mapper::{self, Cameras, Capture, Edge};
 use super::matching::{Pairing, Survey};
 use super::progress::{Stage, Watch};
 use super::tilt::{Rematch, weak_photos};
-use crate::dataset::DatasetOptions;
 use crate::gpu::Gpu;
+use crate::scene::DatasetOptions;
 
 /// Edges with fewer inliers do not make two parts one, so better ones are sought.
 const FIRM_EDGE: usize = 50;

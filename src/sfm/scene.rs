@@ -8,9 +8,10 @@ use rayon::prelude::*;
 
 use super::input::Source;
 use super::progress::Watch;
-use crate::error::Error;
-use crate::geo::GeoReference;
-use crate::io::{self, unfinished::Unfinished};
+use crate::core::error::Error;
+use crate::core::io;
+use crate::core::io::unfinished::Unfinished;
+use crate::geometry::GeoReference;
 
 pub const MODEL: &str = "sparse/0";
 pub const IMAGES: &str = "images";

@@ -12,10 +12,10 @@ use super::progress::{Progress, Stage, Watch};
 use super::relate::relate;
 use super::scene::{self, SceneFolder};
 use super::{align, colmap, groups, input, mapper};
-use crate::dataset::{Dataset, DatasetOptions, Skipped};
-use crate::error::Error;
-use crate::geo::GeoReference;
+use crate::core::error::Error;
+use crate::geometry::GeoReference;
 use crate::gpu::Gpu;
+use crate::scene::{Dataset, DatasetOptions, Skipped};
 
 /// Settings for [`solve`].
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ pub struct Report {
     /// Where the model lies, if the photos' GPS says.
     pub geo: Option<GeoReference>,
     /// The time in each stage, and the `total`.
-    #[serde(serialize_with = "crate::io::as_map")]
+    #[serde(serialize_with = "crate::core::io::as_map")]
     pub seconds: Vec<(&'static str, f64)>,
 }
 
@@ -125,7 +125,7 @@ pub fn solve_while_opening(
     });
     let write = |made: &Path| {
         colmap::write(&model, &shots, made)?;
-        geo.map_or(Ok(()), |geo| crate::io::write_json(&made.join(GeoReference::FILE), &geo))
+        geo.map_or(Ok(()), |geo| crate::core::io::write_json(&made.join(GeoReference::FILE), &geo))
     };
     let placed: Vec<_> = model.cameras.placed().map(|(photo, _)| &shots[photo].source).collect();
     folder.fill(&placed, write, watch)?;

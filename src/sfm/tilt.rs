@@ -13,8 +13,8 @@ use super::features::{Extractor, Features, Keypoint};
 use super::mapper::Edge;
 use super::matching::{Matcher, Pair};
 use super::progress::{Stage, Watch};
-use crate::dataset::DatasetOptions;
 use crate::gpu::Gpu;
+use crate::scene::DatasetOptions;
 
 const SQUEEZE: f32 = 0.55;
 const DIRECTIONS: usize = 4;

@@ -11,8 +11,8 @@ use super::format::{Format, WriteOptions};
 use super::formats::{sog, streamed};
 use super::model::{Splat, Splats};
 use super::quantise::narrow_scales;
-use crate::error::{Error, Result};
-use crate::io;
+use crate::core::error::{Error, Result};
+use crate::core::io;
 
 impl Splats {
     /// Reads a `.ply`, `.compressed.ply`, `.spz`, `.sog`, `.splat` or `.glb` file, a SOG's folder,

@@ -10,7 +10,7 @@ use linkme::distributed_slice;
 use rayon::prelude::*;
 
 use super::model::{Splat, Splats};
-use crate::statistics::{quantile, sample};
+use crate::core::statistics::{quantile, sample};
 
 /// Training leaves a few colours far out of range, and saturating those does not show.
 const MOST_SATURATED: f64 = 0.05;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::model::Splats;
 use super::quantise::unit;
-use crate::camera::{Extent, Similarity};
+use crate::geometry::{Extent, Similarity};
 
 /// In radii of a model from zero.
 const FAR: f64 = 100.0;
@@ -59,7 +59,7 @@ fn turning(rotation: DQuat) -> [[f32; 16]; 16] {
 
 impl Splats {
     /// Turns the model about its origin, view-dependent colour and all.
-    pub(crate) fn turn(&mut self, rotation: DQuat) {
+    pub(crate) fn rotate(&mut self, rotation: DQuat) {
         let (matrix, terms, turn) = (turning(rotation), self.higher_terms(), rotation.as_quat());
         self.rows.par_iter_mut().for_each(|splat| {
             let [w, x, y, z] = unit(splat.rotation);
@@ -79,7 +79,7 @@ impl Splats {
     /// Turns and scales the model about zero, and shifts it.
     pub(crate) fn transform(&mut self, by: &Similarity) {
         if by.rotation != DMat3::IDENTITY {
-            self.turn(DQuat::from_mat3(&by.rotation).normalize());
+            self.rotate(DQuat::from_mat3(&by.rotation).normalize());
         }
         let (scale, growth) = (by.scale as f32, by.scale.ln() as f32);
         self.rows.par_iter_mut().for_each(|splat| {
@@ -107,7 +107,7 @@ impl Splats {
             });
             self.up = self.up.map(|up| -up);
         }
-        self.turn(DQuat::from_mat3(&(axes * sign)));
+        self.rotate(DQuat::from_mat3(&(axes * sign)));
     }
 
     pub(crate) fn limit_degree(&mut self, degree: usize) {

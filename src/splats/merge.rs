@@ -6,7 +6,7 @@ use nalgebra::Matrix3;
 use rayon::prelude::*;
 
 use super::model::{Splat, Splats};
-use crate::neighbours::nearest;
+use crate::core::kd_tree::nearest;
 
 /// Each round merges at most this share of the splats, so that only good pairs are taken.
 const SHARE: usize = 6;

@@ -4,8 +4,9 @@ use anyhow::{Result, bail};
 use glam::{DVec3, Mat3, Quat, Vec3, Vec4};
 use rayon::prelude::*;
 
-use crate::camera::{Camera, paths::Orbit};
-use crate::statistics::{bounds, sample};
+use crate::core::statistics::{bounds, sample};
+use crate::geometry::Camera;
+use crate::geometry::orbit::Orbit;
 
 /// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
 pub const SH_DC: f32 = 0.282_094_8;

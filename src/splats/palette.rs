@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::random::Random;
+use crate::core::random::Random;
 
 /// The 45 higher harmonics, padded so that sums over them vectorise.
 pub type Harmonics = [f32; 48];

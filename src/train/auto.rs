@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::config::{AutoRule, Config};
-use super::restraint::Risk;
-use crate::dataset::{Dataset, Skipped, View};
-use crate::statistics::quantile;
+use super::regularisation::Risk;
+use crate::core::statistics::quantile;
+use crate::scene::{Dataset, Skipped, View};
 
 const USUAL_PHOTOS: f64 = 160.0;
 const USUAL_PIXELS: f64 = 1e6;
@@ -21,7 +21,7 @@ const THIN: std::ops::Range<f64> = 25.0..50.0;
 /// For a thin capture and for a dense one. Where few photos see a surface, guessed points become
 /// floaters, and what is half hidden in one photo may show in no other.
 const FILL: [f64; 2] = [0.0, 0.12];
-const FAINTEST: [f64; 2] = [0.02, 0.2];
+const TRANSMITTANCE_CUTOFF: [f64; 2] = [0.02, 0.2];
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
@@ -36,9 +36,10 @@ pub struct Plan {
     pub checkpoint_every: usize,
     /// The weight of squared error in the loss.
     pub l2: f64,
-    /// `seeds.fill` and `loss.faintest`.
+    /// `seeds.fill` and `loss.transmittance_cutoff`.
     pub fill: f64,
-    pub faintest: f64,
+    #[serde(rename = "faintest")]
+    pub transmittance_cutoff: f64,
     #[serde(skip)]
     pub risk: Risk,
     /// The most common size of the photos as they are trained on.
@@ -95,7 +96,10 @@ impl Plan {
                 .unwrap_or(steps.div_ceil(2).min(MOST_STEPS_UNSAVED)),
             l2: config.loss.l2.unwrap_or(rule.l2),
             fill: config.initial.fill.unwrap_or(held(FILL)),
-            faintest: config.loss.faintest.unwrap_or(held(FAINTEST)),
+            transmittance_cutoff: config
+                .loss
+                .transmittance_cutoff
+                .unwrap_or(held(TRANSMITTANCE_CUTOFF)),
             resolution: usual_size(&mut views),
         }
     }
@@ -108,7 +112,7 @@ impl Plan {
         config.checkpoint_every = Some(self.checkpoint_every);
         config.loss.l2 = Some(self.l2);
         config.initial.fill = Some(self.fill);
-        config.loss.faintest = Some(self.faintest);
+        config.loss.transmittance_cutoff = Some(self.transmittance_cutoff);
     }
 }
 

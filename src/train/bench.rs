@@ -9,9 +9,9 @@ use super::auto::Plan;
 use super::config::Config;
 use super::memory::Room;
 use super::trainer::Trainer;
-use crate::dataset::{Dataset, ImageCache, Split};
 use crate::gpu::Gpu;
 use crate::render::Precision;
+use crate::scene::{Dataset, ImageCache, Split};
 use crate::splats::Splats;
 
 /// The step of a run this long at which the model is taken to be: densification is over, every harmonic
@@ -28,10 +28,10 @@ pub struct Bench {
     /// Peak memory, less the photos'.
     pub gpu_bytes: u64,
     /// The device's own time for each stage of a step, in milliseconds.
-    #[serde(serialize_with = "crate::io::as_map")]
+    #[serde(serialize_with = "crate::core::io::as_map")]
     pub stages: Vec<(&'static str, f64)>,
     /// The same time, by kernel.
-    #[serde(serialize_with = "crate::io::as_map")]
+    #[serde(serialize_with = "crate::core::io::as_map")]
     pub kernels: Vec<(&'static str, f64)>,
 }
 
@@ -44,7 +44,7 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     dataset.ensure_usable(cache.entries.len(), &broken)?;
     let mut config =
         Config { antialias: splats.antialiased, detect: Default::default(), ..Config::default() };
-    config.loss.faintest = Some(Plan::choose(&config, dataset).faintest);
+    config.loss.transmittance_cutoff = Some(Plan::choose(&config, dataset).transmittance_cutoff);
     let len = splats.rows.len();
     splats.move_origin(extent.centre);
     let sizes = (LATE + 1_000_000, Room { budget: len, least: len, saved: Vec::new() });

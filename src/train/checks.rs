@@ -4,15 +4,15 @@ use anyhow::{Result, ensure};
 use burn::tensor::{Tensor, TensorData};
 use glam::{DQuat, DVec3, DVec4, UVec2, Vec3, Vec4};
 
-use super::densify::Pruning;
+use super::densify::split::Pruning;
 use super::halve::halve_into;
+use super::loss::{Comparison, PhotometricLoss, Texels, Totals, to_texels, unpacked};
 use super::optimiser::Update;
 use super::step::{StepInput, Stepper};
-use crate::camera::{Camera, Exposure};
+use crate::core::random::Random;
+use crate::geometry::{Camera, Exposure};
 use crate::gpu::{Gpu, Graph};
-use crate::loss::{Comparison, PhotometricLoss, Texels, Totals, to_texels, unpacked};
-use crate::random::Random;
-use crate::render::twins::{self, Row, awkward_camera, random_splats, slope};
+use crate::render::reference::{self, Row, awkward_camera, random_splats, slope};
 use crate::render::{GpuSplats, Paging, Precision};
 use crate::splats::{SH_DC, Splat, harmonics};
 
@@ -101,7 +101,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
     let totals: Totals = gpu.read(&totals)?[0];
     ensure!((f64::from(totals.loss) - plain_loss(size, &pixels, &photo)).abs() < 1e-5);
     ensure!(totals.samples as usize == 3 * photo.iter().filter(|texel| texel[3] > 0).count());
-    let by_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
+    let grad_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
     // The picture's corners, both sides of each seam between patches, and some others.
     let chosen = [0, 130, 117, 118, 7 * 131 + 60, 8 * 131 + 60, 8 * 131 + 118, 1440]
         .into_iter()
@@ -112,7 +112,7 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
             moved[pixel][channel] += step;
             2.0 * plain_loss(size, &moved, &photo)
         });
-        ensure_close(by_image[4 * pixel + channel], expected, 1e-4, (pixel, channel))?;
+        ensure_close(grad_image[4 * pixel + channel], expected, 1e-4, (pixel, channel))?;
     }
     Ok(())
 }
@@ -143,18 +143,18 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
         ..Update::at_step(step)
     };
     Ok(StepInput {
-        camera: twins::SETTINGS.uniforms(&camera),
+        camera: reference::SETTINGS.uniforms(&camera),
         photo: gpu.upload(&random_photo(camera.size))?.into(),
         how: comparison(camera.size),
-        faintest: 0.0,
+        transmittance_cutoff: 0.0,
         surface: Default::default(),
-        update: Update { clearance: 1.0, scores: 1, ..rates },
+        update: Update { near_range: 1.0, scores: 1, ..rates },
         totals: gpu.alloc(4)?,
     })
 }
 
 fn objective(rows: &[Row], camera: &Camera) -> f64 {
-    plain_loss(camera.size, &twins::render(rows, camera, false), &random_photo(camera.size))
+    plain_loss(camera.size, &reference::render(rows, camera, false), &random_photo(camera.size))
 }
 
 pub fn adam(gpu: &Gpu) -> Result<()> {
@@ -172,10 +172,10 @@ fn adam_on(gpu: &Gpu, splats: &[Splat]) -> Result<()> {
     let last_bit = if stepper.pages[0].model.precision.is_compact() { 5e-4 } else { 0.0 };
     let mut moments = vec![[(0.0, 0.0); 14]; splats.len()];
     for step in 0..2 {
-        let (rows, input) = (twins::rows(&splats), input(gpu, step)?);
+        let (rows, input) = (reference::rows(&splats), input(gpu, step)?);
         stepper.step(&input, None)?;
         splats = download(gpu, &stepper)?;
-        for (splat, mut after) in twins::rows(&splats).into_iter().enumerate() {
+        for (splat, mut after) in reference::rows(&splats).into_iter().enumerate() {
             let before = rows[splat];
             let position = DVec3::from_slice(&before);
             let basis = harmonics::basis((position - camera.position).normalize());
@@ -242,12 +242,13 @@ pub fn densification(gpu: &Gpu) -> Result<()> {
     splats[9].sh[1][7] = f32::NAN;
     let mut stepper = stepper(gpu, &splats, 800)?;
     // The score is the pull over the root of the views, so 650 loses to 5 and 400.
-    let mut evidence = vec![[1.0, 1.0, 0.0, 0.0f32]; 700];
-    for (splat, pull, views) in [(3, 99.0, 1.0), (5, 8.0, 4.0), (400, 5.0, 1.0), (650, 15.0, 25.0)]
+    let mut absolute_gradients = vec![[1.0, 1.0, 0.0, 0.0f32]; 700];
+    for (splat, absolute_gradient, views) in
+        [(3, 99.0, 1.0), (5, 8.0, 4.0), (400, 5.0, 1.0), (650, 15.0, 25.0)]
     {
-        evidence[splat] = [pull, views, 0.0, 0.0];
+        absolute_gradients[splat] = [absolute_gradient, views, 0.0, 0.0];
     }
-    gpu.write(&stepper.pages[0].evidence.buffer, &evidence);
+    gpu.write(&stepper.pages[0].absolute_gradients.buffer, &absolute_gradients);
     ensure!(
         stepper.densify(
             gpu,
@@ -275,7 +276,7 @@ pub fn densification(gpu: &Gpu) -> Result<()> {
         }
     };
     let expected: Vec<_> = splats.into_iter().enumerate().flat_map(children).collect();
-    let (got, expected) = (twins::rows(&download(gpu, &stepper)?), twins::rows(&expected));
+    let (got, expected) = (reference::rows(&download(gpu, &stepper)?), reference::rows(&expected));
     ensure!(got.len() == expected.len());
     ensure!(
         got.as_flattened().iter().zip(expected.as_flattened()).all(|(a, b)| (a - b).abs() < 1e-4)
@@ -327,6 +328,6 @@ pub fn deep_photos(gpu: &Gpu) -> Result<()> {
         .record(&Graph::Open, image.clone(), &halved, how, &totals)?
         .backward();
     ensure_close(gpu.read::<Totals>(&totals)?[0].loss, 3e-4, 0.0, "the loss")?;
-    let by_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
-    by_image[..3].iter().try_for_each(|&slope| ensure_close(slope, 0.02, 0.0, "its gradient"))
+    let grad_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
+    grad_image[..3].iter().try_for_each(|&slope| ensure_close(slope, 0.02, 0.0, "its gradient"))
 }

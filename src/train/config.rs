@@ -10,10 +10,10 @@ use toml::{Table, Value};
 
 use super::background::Background;
 use super::or_auto;
-use super::restraint::Restraint;
-use crate::dataset::{DatasetOptions, Split};
-use crate::error::Error;
-use crate::io;
+use super::regularisation::Regularisation;
+use crate::core::error::Error;
+use crate::core::io;
+use crate::scene::{DatasetOptions, Split};
 
 /// Training settings. `None` is chosen from the dataset.
 ///
@@ -68,10 +68,10 @@ pub struct Config {
     #[serde(default = "usual_geometry")]
     pub(crate) geometry: Geometry,
     pub(crate) schedule: Shares,
-    pub(crate) rates: Rates,
+    pub(crate) rates: LearningRates,
     pub(crate) floaters: Floaters,
-    #[serde(default)]
-    pub(crate) restraint: Restraint,
+    #[serde(default, rename = "restraint")]
+    pub(crate) regularisation: Regularisation,
     #[serde(rename = "seeds")]
     pub(crate) initial: InitialSplats,
     #[serde(rename = "growth")]
@@ -85,13 +85,14 @@ pub struct Detect {
     pub exposure: bool,
     pub exposure_tolerance: f64,
     pub poses: bool,
-    pub passers_by: bool,
+    #[serde(rename = "passers_by")]
+    pub transients: bool,
 }
 
 /// Nothing is looked for.
 impl Default for Detect {
     fn default() -> Self {
-        Self { exposure: false, exposure_tolerance: 1.0, poses: false, passers_by: false }
+        Self { exposure: false, exposure_tolerance: 1.0, poses: false, transients: false }
     }
 }
 
@@ -114,15 +115,19 @@ sections! {
     }
     LossWeights {
         l1: f64, #[serde(with = "or_auto")] l2: Option<f64>, ssim: f64,
-        #[serde(default, with = "or_auto")] faintest: Option<f64>,
+        #[serde(default, with = "or_auto", rename = "faintest")] transmittance_cutoff: Option<f64>,
     }
     Geometry { start: f64, normals: f64, multi_view: f64, depth: f64, depth_seeds: f64 }
     Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
-    Rates {
+    LearningRates {
         position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
         colour: f64, harmonics: f64, exposure: f64, pose: f64,
     }
-    Floaters { clearing: f64, clearance: f64, caution: f64 }
+    Floaters {
+        #[serde(rename = "clearing")] near_decay: f64,
+        #[serde(rename = "clearance")] near_range: f64,
+        #[serde(rename = "caution")] visibility_power: f64,
+    }
     InitialSplats { opacity: f64, #[serde(with = "or_auto")] fill: Option<f64> }
     Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 
 use super::config::Config;
 use super::schedule::Draw;
-use crate::dataset::{DepthKind, DepthMap, ImageCache, Point, find_depths, fit_depths};
-use crate::io;
+use crate::core::io;
+use crate::scene::{DepthKind, DepthMap, ImageCache, Point, find_depths, fit_depths};
 
 /// All maps share a buffer that any adapter can bind.
 pub const ATLAS_WORDS: usize = 32 << 20;

@@ -7,12 +7,12 @@ use glam::UVec2;
 use rayon::prelude::*;
 
 use super::depths::{ATLAS_WORDS, Depths};
+use super::loss::{DepthPrior, Motion, MultiView, Raster, SurfaceTerms};
 use super::schedule::{Draw, Schedule};
-use crate::camera::{Camera, Extent};
-use crate::dataset::{CachedImage, ImageCache, Point, resize};
+use crate::core::statistics::{quantile, sample};
+use crate::geometry::{Camera, Extent};
 use crate::gpu::{Buffer, Gpu};
-use crate::loss::{DepthPrior, Motion, MultiView, Raster, SurfaceTerms};
-use crate::statistics::{quantile, sample};
+use crate::scene::{CachedImage, ImageCache, Point, resize};
 
 /// A step compares its photo with a few of its best neighbours.
 const NEIGHBOURS: usize = 8;

@@ -2,9 +2,9 @@
 
 use glam::UVec2;
 
+use super::loss::Texels;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
-use crate::loss::Texels;
 
 pub fn halve_into(gpu: &Gpu, photo: &Texels, size: UVec2, halved: &Buffer) {
     let (width, pixels) = (size.x as usize, (size / 2).element_product() as usize);

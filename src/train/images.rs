@@ -9,11 +9,11 @@ use glam::UVec2;
 use rayon::prelude::*;
 
 use super::halve::halve_into;
-use crate::dataset::ImageCache;
-use crate::error::is_out_of_memory;
+use super::loss::Texels;
+use crate::core::error::is_out_of_memory;
 use crate::gpu::{Buffer, Gpu};
-use crate::loss::Texels;
 use crate::render::Rasterizer;
+use crate::scene::ImageCache;
 
 /// Photos share buffers of about this size, which can be given up one by one.
 const SLAB_WORDS: usize = 16 << 20;

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::images::{Frame, GpuImages};
+use super::refine::Refiner;
 use super::step::Stepper;
 use super::surface::SurfaceStage;
-use crate::correct::Corrector;
-use crate::error::is_out_of_memory;
+use crate::core::error::is_out_of_memory;
 use crate::gpu::Gpu;
 use crate::render::{GpuSplats, Paging, Precision};
 
@@ -49,7 +49,7 @@ pub fn allocate(
         [Frame::pixels, Frame::words].map(|size| frames.iter().map(size).max().unwrap_or(0));
     let [fixed, a_splat] = costs(pixels, precision, draws_surface);
     let fixed = fixed
-        + words as u64 * (GpuImages::BYTES_A_WORD + Corrector::BYTES_A_WORD)
+        + words as u64 * (GpuImages::BYTES_A_WORD + Refiner::BYTES_A_WORD)
         + 1000 * frames.len() as u64;
     let affordable = (gpu.bytes_free().saturating_sub(fixed) / a_splat) as usize;
     let bindable = if saved.is_empty() { budget } else { saved.len() * GpuSplats::max_len(gpu) };

@@ -1,32 +1,37 @@
-//! The optimisation alone: settings, the initial splats, the step and densification.
+//! The optimisation: settings, the initial splats, the step, densification, refinement and scores.
 
 mod auto;
 mod background;
 mod bench;
+pub mod checkpoint;
 pub(crate) mod checks;
 mod config;
 mod densify;
 mod depths;
+mod distil;
+pub mod eval;
 mod guides;
 mod halve;
+pub mod identity;
 mod images;
-mod imitate;
 mod init;
+pub mod loss;
 mod memory;
+pub mod ops;
 mod optimiser;
 mod or_auto;
 mod parameters;
 mod prepare;
-mod rehearsal;
-mod restraint;
+pub mod refine;
+mod regularisation;
 mod rounds;
 mod schedule;
-mod shed;
 mod state;
 mod step;
 mod summary;
 mod surface;
 mod trainer;
+mod warm_up;
 
 #[cfg(test)]
 mod tests;
@@ -35,7 +40,7 @@ pub(crate) use auto::Plan;
 pub use background::Background;
 pub(crate) use bench::bench;
 pub use config::{Config, Preset};
-pub(crate) use imitate::Imitation;
+pub(crate) use distil::Distillation;
 pub(crate) use init::Initial;
 pub(crate) use memory::splats_within;
 pub(crate) use prepare::{CACHE_BYTES, Prepared, Start};

@@ -37,11 +37,11 @@ uniforms! {
         colour: f32,
         /// For degrees 1 to 3.
         harmonics: Triple,
-        /// Taken off the opacity logit of a splat at the camera, falling to none at `clearance`.
-        clearing: f32,
-        clearance: f32,
+        /// Taken off the opacity logit of a splat at the camera, falling to none at `near_range`.
+        near_decay: f32,
+        near_range: f32,
         /// The power of a splat's rarity that slows its opacity.
-        caution: f32,
+        visibility_power: f32,
         largest_log_scale: f32,
         variance_floor: f32,
         first_correction: f32,
@@ -130,7 +130,7 @@ fn step_channel(
 /// The gradient of a splat's geometry, by the cells that hold it.
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
-struct Slopes {
+struct GeometryGradient {
     /// By the position along the splat's own axes, and by the opacity logit.
     placement: Vec4,
     size: Vec4,
@@ -140,11 +140,11 @@ struct Slopes {
 /// What holds a splat back, apart from the loss.
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
-struct Restraints {
+struct Regularisers {
     /// Taken off the opacity logit.
-    clearing: f32,
+    near_decay: f32,
     /// Multiplies the opacity's rate.
-    trust: f32,
+    opacity_rate: f32,
     scale_floor: f32,
     keeps_floor: bool,
 }
@@ -157,9 +157,9 @@ pub fn adam(
     green: &mut [UVec4],
     blue: &mut [UVec4],
     moments: &mut [UVec4],
-    evidence: &mut [Vec4],
+    absolute_gradients: &mut [Vec4],
     sums: &mut [UVec4],
-    by_geometry: &[Vec4],
+    grad_geometry: &[Vec4],
     camera: CameraUniforms,
     update: Update,
     len: usize,
@@ -195,28 +195,29 @@ pub fn adam(
             &update,
             is_compact,
         );
-        let restraints = regularise(&gaussian, evidence, splat, &back, seen, &camera, &update);
+        let regularisers =
+            regularise(&gaussian, absolute_gradients, splat, &back, seen, &camera, &update);
         moments[cell(splat, GEOMETRY_COLUMNS, MOMENT_COLUMNS)] =
             UVec4::reinterpret(extend(back.colour_moments, seen - SEEN_AT_FIRST));
-        let mut slopes = back.slopes;
+        let mut gradient = back.gradient;
         if adds_geometry {
-            let by = Gaussian::load(by_geometry, splat);
-            let along_axes = gaussian.frame().apply_transposed(by.position);
-            slopes.placement += extend(along_axes, by.opacity_logit);
-            slopes.size += extend(by.log_scale, 0.0);
-            slopes.rotation += by.rotation;
+            let grad = Gaussian::load(grad_geometry, splat);
+            let along_axes = gaussian.frame().apply_transposed(grad.position);
+            gradient.placement += extend(along_axes, grad.opacity_logit);
+            gradient.size += extend(grad.log_scale, 0.0);
+            gradient.rotation += grad.rotation;
         }
-        descend(&gaussian, &packed, moments, splat, &slopes, &restraints, &update)
+        descend(&gaussian, &packed, moments, splat, &gradient, &regularisers, &update)
             .store(geometry, splat);
     }
 }
 
 #[derive(CubeType)]
 struct Backpropagated {
-    slopes: Slopes,
+    gradient: GeometryGradient,
     is_touched: bool,
     /// How hard the pixels pull on the centre.
-    pull: f32,
+    absolute_gradient: f32,
     colour_moments: Vec3,
 }
 
@@ -244,7 +245,7 @@ fn backpropagate(
     let mut rotation = Vec4::new(0.0);
     // Positions step in the splat's own frame, so that a flat splat slides along its surface.
     let frame = gaussian.frame();
-    let mut pull = 0.0f32;
+    let mut absolute_gradient = 0.0f32;
     if sums.is_touched() {
         let (reds, greens, blues) = (
             fetch_channel(&*red, splat, is_compact),
@@ -253,32 +254,41 @@ fn backpropagate(
         );
         let it = Footprint::of(gaussian, camera);
         let upstream = sums.gradient(it.opacity, it.shape, camera.x.size * camera.y.size, peak);
-        let (by, before) = (upstream.colour, colour_moments);
+        let (grad, before) = (upstream.colour, colour_moments);
         let mut shading = Shading::new(&it, camera);
         colour_moments = vec3(
-            step_channel(red, &reds, splat, &mut shading, by.x(), before.x(), update, is_compact),
+            step_channel(red, &reds, splat, &mut shading, grad.x(), before.x(), update, is_compact),
             step_channel(
                 green,
                 &greens,
                 splat,
                 &mut shading,
-                by.y(),
+                grad.y(),
                 before.y(),
                 update,
                 is_compact,
             ),
-            step_channel(blue, &blues, splat, &mut shading, by.z(), before.z(), update, is_compact),
+            step_channel(
+                blue,
+                &blues,
+                splat,
+                &mut shading,
+                grad.z(),
+                before.z(),
+                update,
+                is_compact,
+            ),
         );
-        let by = project_backward(gaussian, &it, &shading, camera, &upstream);
-        pull = upstream.spare.magnitude();
-        placement = extend(frame.apply_transposed(by.position), by.opacity_logit);
-        size = extend(by.log_scale, 0.0);
-        rotation = by.rotation;
+        let grad = project_backward(gaussian, &it, &shading, camera, &upstream);
+        absolute_gradient = upstream.spare.magnitude();
+        placement = extend(frame.apply_transposed(grad.position), grad.opacity_logit);
+        size = extend(grad.log_scale, 0.0);
+        rotation = grad.rotation;
     }
     Backpropagated {
-        slopes: Slopes { placement, size, rotation },
+        gradient: GeometryGradient { placement, size, rotation },
         is_touched: sums.is_touched(),
-        pull,
+        absolute_gradient,
         colour_moments,
     }
 }
@@ -287,32 +297,32 @@ fn backpropagate(
 #[cube]
 fn regularise(
     gaussian: &Gaussian,
-    evidence: &mut [Vec4],
+    absolute_gradients: &mut [Vec4],
     splat: usize,
     back: &Backpropagated,
     seen: f32,
     camera: &CameraUniforms,
     update: &Update,
-) -> Restraints {
-    let mut clearing = 0.0f32;
+) -> Regularisers {
+    let mut near_decay = 0.0f32;
     let mut scale_floor = gaussian.scale_floor;
     if back.is_touched {
         let distance = (gaussian.position - camera.position.get()).magnitude();
-        clearing = update.clearing * (1.0f32 - distance / update.clearance).max(0.0);
+        near_decay = update.near_decay * (1.0f32 - distance / update.near_range).max(0.0);
         let pixel = distance / camera.x.focal;
         scale_floor = scale_floor.min(0.5 * (update.variance_floor * pixel * pixel).ln());
         if update.scores != 0 {
             let lengths = gaussian.log_scale.exp();
             let pixels = lengths.x().max(lengths.y()).max(lengths.z()) / pixel;
             let weight = (pixels.min(AMPLE_SIZE).ln() * SIZE_POWER).exp();
-            evidence[splat] += vec4(weight * back.pull, 1.0, 0.0, 0.0);
+            absolute_gradients[splat] += vec4(weight * back.absolute_gradient, 1.0, 0.0, 0.0);
         }
     }
     // Adam takes its longest steps on the splats that fewest photos see, and those are how
     // floaters begin.
-    let trust = (((seen + 3e-4) / SEEN_OFTEN).min(1.0).ln() * update.caution).exp();
+    let opacity_rate = (((seen + 3e-4) / SEEN_OFTEN).min(1.0).ln() * update.visibility_power).exp();
     let keeps_floor = camera.antialias != 0 && back.is_touched;
-    Restraints { clearing, trust, scale_floor, keeps_floor }
+    Regularisers { near_decay, opacity_rate, scale_floor, keeps_floor }
 }
 
 /// Adam's step on the geometry, which it takes whether or not the splat was seen.
@@ -322,31 +332,31 @@ fn descend(
     packed: &Array<UVec4>,
     moments: &mut [UVec4],
     splat: usize,
-    slopes: &Slopes,
-    restraints: &Restraints,
+    gradient: &GeometryGradient,
+    regularisers: &Regularisers,
     update: &Update,
 ) -> Gaussian {
     let noise = hash(splat as u32 ^ update.salt) >> 16;
-    let (placement_moments, placement) = advance(packed[0], slopes.placement, update, noise);
-    let (size_moments, size) = advance(packed[1], slopes.size, update, noise);
-    let (rotation_moments, rotation) = advance(packed[2], slopes.rotation, update, noise);
+    let (placement_moments, placement) = advance(packed[0], gradient.placement, update, noise);
+    let (size_moments, size) = advance(packed[1], gradient.size, update, noise);
+    let (rotation_moments, rotation) = advance(packed[2], gradient.rotation, update, noise);
     moments[cell(splat, 0, MOMENT_COLUMNS)] = placement_moments;
     moments[cell(splat, 1, MOMENT_COLUMNS)] = size_moments;
     moments[cell(splat, 2, MOMENT_COLUMNS)] = rotation_moments;
 
     let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
     log_scale = log_scale.min(Vec3::new(update.largest_log_scale));
-    if restraints.keeps_floor {
-        log_scale = log_scale.max(Vec3::new(restraints.scale_floor));
+    if regularisers.keeps_floor {
+        log_scale = log_scale.max(Vec3::new(regularisers.scale_floor));
     }
     let strides = gaussian.log_scale.times(0.5).exp().times(update.position);
     Gaussian {
         position: gaussian.position - gaussian.frame().apply(placement.xyz() * strides),
         opacity_logit: gaussian.opacity_logit
-            - placement.w() * update.opacity * restraints.trust
-            - restraints.clearing,
+            - placement.w() * update.opacity * regularisers.opacity_rate
+            - regularisers.near_decay,
         log_scale,
-        scale_floor: restraints.scale_floor,
+        scale_floor: regularisers.scale_floor,
         rotation: gaussian.rotation - rotation.times(update.rotation),
     }
 }

@@ -12,7 +12,7 @@ pub struct Parameters {
     pub model: GpuSplats,
     pub moments: Table,
     /// Since the last densification: the summed score, and the views that gave any.
-    pub evidence: Table,
+    pub absolute_gradients: Table,
     pub capacity: usize,
     /// Stands in for a buffer that a step does not have.
     unread: Buffer,
@@ -27,7 +27,7 @@ impl Parameters {
         Ok(Self {
             model: GpuSplats::empty(gpu, capacity, precision)?,
             moments: Table::new(gpu, capacity, MOMENT_COLUMNS)?,
-            evidence: Table::new(gpu, capacity, 1)?,
+            absolute_gradients: Table::new(gpu, capacity, 1)?,
             capacity,
             unread: gpu.alloc(4)?,
         })
@@ -35,19 +35,20 @@ impl Parameters {
 
     pub fn tables(&self) -> [&Table; 6] {
         let [geometry, red, green, blue] = self.model.tables();
-        [geometry, red, green, blue, &self.moments, &self.evidence]
+        [geometry, red, green, blue, &self.moments, &self.absolute_gradients]
     }
 
     /// Takes a step down the gradient that `sums` give for the splats as `camera` sees them, unless
-    /// they are void, plus any `by_geometry`.
+    /// they are void, plus any `grad_geometry`.
     pub fn step(
         &self,
         gpu: &Gpu,
         camera: &CameraUniforms,
-        (sums, by_geometry): (&Buffer, Option<&Buffer>),
+        (sums, grad_geometry): (&Buffer, Option<&Buffer>),
         update: Update,
     ) {
-        let [geometry, red, green, blue, moments, evidence] = self.tables().map(|it| &it.buffer);
+        let [geometry, red, green, blue, moments, absolute_gradients] =
+            self.tables().map(|it| &it.buffer);
         let len = self.model.len;
         // The kernel needs so many registers that small groups fill the GPU better.
         let threads = 64;
@@ -64,13 +65,13 @@ impl Parameters {
                     green,
                     blue,
                     moments,
-                    evidence,
+                    absolute_gradients,
                     sums,
-                    by_geometry.unwrap_or(&self.unread),
+                    grad_geometry.unwrap_or(&self.unread),
                     camera,
                     update,
                     len,
-                    by_geometry.is_some(),
+                    grad_geometry.is_some(),
                     self.model.precision.is_compact(),
                 );
             }

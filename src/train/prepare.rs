@@ -10,13 +10,13 @@ use super::depths::Depths;
 use super::guides::{Guides, neighbours};
 use super::init::Initial;
 use super::memory::Room;
+use super::refine::Refiner;
 use super::state::State;
 use super::trainer::Trainer;
-use crate::camera::{Extent, above_survey};
-use crate::correct::Corrector;
-use crate::dataset::{Dataset, ImageCache, Point, Skipped};
-use crate::error::Error;
+use crate::core::error::Error;
+use crate::geometry::{Extent, up};
 use crate::gpu::Gpu;
+use crate::scene::{Dataset, ImageCache, Point, Skipped};
 
 /// RAM for photos that do not fit on the GPU.
 pub const CACHE_BYTES: u64 = 4_000_000_000;
@@ -36,7 +36,7 @@ pub struct Prepared {
     neighbours: Vec<Vec<usize>>,
     some_points: Vec<Point>,
     extent: Extent,
-    up: Option<DVec3>,
+    up: DVec3,
 }
 
 impl Prepared {
@@ -56,9 +56,9 @@ impl Prepared {
         let cameras: Vec<_> = views.iter().map(|it| it.camera).collect();
         let (depth, points) = (dataset.usual_depth(&views), &dataset.points);
         let extent = Extent::of_cameras(&cameras).in_sight(depth);
-        config.restraint =
-            config.restraint.for_photos(&cache, &cameras, depth, config.background.is_some());
-        config.restraint = config.restraint.against(plan.risk, config.surface);
+        config.regularisation =
+            config.regularisation.for_photos(&cache, &cameras, depth, config.background.is_some());
+        config.regularisation = config.regularisation.against(plan.risk, config.surface);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         config.background.get_or_insert(if has_alpha {
             Background::Random
@@ -72,13 +72,13 @@ impl Prepared {
                 .map(|it| Depths::load(it, &cache, points))
                 .transpose()?,
             neighbours: neighbours(if config.surface { &cameras } else { &[] }, points, extent),
-            some_points: Corrector::some_of(points),
+            some_points: Refiner::some_of(points),
             config,
             plan,
             cache,
             broken,
             extent,
-            up: dataset.geo.map(|_| DVec3::Z).or_else(|| above_survey(&cameras, depth)),
+            up: dataset.geo.map_or_else(|| up::from_cameras(&cameras, depth), |_| DVec3::Z),
         })
     }
 
@@ -132,7 +132,7 @@ impl Prepared {
             "there is nothing to start from: no points, and every photo is masked"
         );
         (trainer.skipped, trainer.up, trainer.guides) = (broken, up, guides);
-        trainer.corrector.set_points(some_points);
+        trainer.refiner.set_points(some_points);
         Ok(trainer)
     }
 }

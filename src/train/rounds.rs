@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use burn::tensor::Tensor;
 
+use super::loss::{Comparison, Render, Term, Texels, Totals};
+use super::refine::ResidualSample;
 use super::step::StepInput;
 use super::trainer::{MOST_STEPS_A_ROUND, Progress, Trainer};
-use crate::correct::Look;
-use crate::error::Error;
+use crate::core::error::Error;
 use crate::gpu::Buffer;
-use crate::loss::{Comparison, Render, Term, Texels, Totals};
 use crate::render::Status;
 
 /// The first and the latest loss are means over this many steps.
@@ -50,29 +50,30 @@ impl Trainer {
     pub(super) fn round(&mut self, until: usize) -> Result<()> {
         let start = self.counters.step;
         let (densify, pass) = (self.schedule.next_densify(start), self.schedule.end_of_pass(start));
-        let has_veils = self.corrector.fitted.veiled_photos() > 0;
-        let remit = self.schedule.remit(start, has_veils);
-        let watches = self.corrector.has_work(&remit);
-        let slots = if watches { self.corrector.slots() } else { MOST_STEPS_A_ROUND };
+        let has_transients = self.refiner.corrections.photos_with_transients() > 0;
+        let refinement = self.schedule.refinement(start, has_transients);
+        let samples_residuals = self.refiner.has_work(&refinement);
+        let slots = if samples_residuals { self.refiner.slots() } else { MOST_STEPS_A_ROUND };
         let longest = start + slots.min(self.images.steps_ahead());
         // A round is watched whole or not at all.
-        let is_watched =
-            |&step: &usize| self.corrector.has_work(&self.schedule.remit(step, has_veils));
-        let turn = if watches { Some(pass) } else { (pass..longest).find(is_watched) };
-        let stops = [densify, turn];
+        let is_sampled =
+            |&step: &usize| self.refiner.has_work(&self.schedule.refinement(step, has_transients));
+        let sampling_starts_or_ends =
+            if samples_residuals { Some(pass) } else { (pass..longest).find(is_sampled) };
+        let stops = [densify, sampling_starts_or_ends];
         let end = stops.into_iter().flatten().fold(until.min(longest), usize::min);
 
         let mut terms = std::mem::take(&mut self.terms);
-        let status = self.queue_steps(start..end, &mut terms, watches);
+        let status = self.queue_steps(start..end, &mut terms, samples_residuals);
         self.terms = terms;
-        let (status, looks) = status?;
+        let (status, sampled) = status?;
         self.note_losses(status.completed_steps)?;
         let step = self.counters.step;
         self.make_room(&status)?;
-        if watches {
-            self.corrector.note(&looks[..status.completed_steps])?;
+        if samples_residuals {
+            self.refiner.read_samples(&sampled[..status.completed_steps])?;
             if step == pass {
-                self.corrector.correct(&remit, &self.cameras());
+                self.refiner.correct(&refinement, &self.cameras());
             }
         }
         if Some(step) == densify {
@@ -85,8 +86,8 @@ impl Trainer {
         &self,
         steps: Range<usize>,
         terms: &mut [Term],
-        watches: bool,
-    ) -> Result<(Status, Vec<Look>)> {
+        samples_residuals: bool,
+    ) -> Result<(Status, Vec<ResidualSample>)> {
         let (frames, images) = (self.schedule.frames(steps.clone()), &self.images);
         images.fetch(steps.start, &frames)?;
         let ahead = images.steps_ahead().min(MOST_STEPS_A_ROUND);
@@ -96,36 +97,36 @@ impl Trainer {
         std::thread::scope(|scope| {
             // A photo that fails here fails again, and is reported, when its round comes.
             scope.spawn(|| images.fetch(steps.end, &upcoming).ok());
-            let mut looks = Vec::new();
+            let mut sampled = Vec::new();
             for (index, (step, frame)) in steps.clone().zip(frames).enumerate() {
                 let totals = self.losses.part(index * Buffer::ALIGNMENT, 4);
-                let (look, photo) = self.look(step, frame);
-                let input = self.input(step, &look, &photo, totals);
+                let (residuals, photo) = self.residuals(step, frame);
+                let input = self.input(step, &residuals, &photo, totals);
                 let view = &images.cache.entries[images.frames[frame].entry].view;
                 let has_terms = !terms.is_empty();
                 let mut further = |image: &Tensor<3>| {
                     let render = Render {
                         gpu: self.gpu.clone(),
                         step,
-                        camera: look.camera.band(&look.rows),
+                        camera: residuals.camera.band(&residuals.rows),
                         image: image.clone(),
-                        background: look.background,
+                        background: residuals.background,
                         texels: input.photo.clone(),
                         unpacked: Default::default(),
                     };
                     terms.iter_mut().map(|term| term(&render, view)).collect()
                 };
                 self.stepper.step(&input, has_terms.then_some(&mut further))?;
-                if watches {
-                    self.corrector.look(index, &look, &rasterizer.image, &photo);
-                    looks.push(look);
+                if samples_residuals {
+                    self.refiner.residuals(index, &residuals, &rasterizer.image, &photo);
+                    sampled.push(residuals);
                 }
             }
-            Ok((rasterizer.binner.take_status()?, looks))
+            Ok((rasterizer.binner.take_status()?, sampled))
         })
     }
 
-    fn look(&self, step: usize, index: usize) -> (Look, Texels) {
+    fn residuals(&self, step: usize, index: usize) -> (ResidualSample, Texels) {
         let frame = &self.images.frames[index];
         let (mut camera, mut rows) = (self.camera(frame.entry), frame.rows.clone());
         let mut photo = self.images.get(step, index);
@@ -137,25 +138,35 @@ impl Trainer {
         }
         let background = self.schedule.background(step);
         let shrink = f64::from(frame.width) / f64::from(camera.size.x);
-        (Look { photo: frame.entry, camera, shrink, rows, background }, photo)
+        (ResidualSample { photo: frame.entry, camera, shrink, rows, background }, photo)
     }
 
-    fn input(&self, step: usize, look: &Look, photo: &Texels, totals: Buffer) -> StepInput {
-        let (config, Look { camera, rows, .. }) = (self.config(), look);
+    fn input(
+        &self,
+        step: usize,
+        residuals: &ResidualSample,
+        photo: &Texels,
+        totals: Buffer,
+    ) -> StepInput {
+        let (config, ResidualSample { camera, rows, .. }) = (self.config(), residuals);
         let mut uniforms = self.settings().uniforms(camera).band(rows);
         uniforms.sh_degree = self.schedule.sh_degree(step);
         uniforms.dropout = self.schedule.dropout(step);
         let mut update = self.schedule.update(step);
         update.scores = self.schedule.next_densify(step).is_some().into();
-        let how = Comparison::of(uniforms.size(), look.background, config.loss_weights());
+        let how = Comparison::of(uniforms.size(), residuals.background, config.loss_weights());
         StepInput {
             camera: uniforms,
-            photo: self.corrector.veiled(look, photo),
-            how: how.exposed(self.corrector.fitted.exposure(look.photo), camera.size, rows.start),
-            faintest: config.loss.faintest.unwrap_or(0.0) as f32,
+            photo: self.refiner.masked(residuals, photo),
+            how: how.exposed(
+                self.refiner.corrections.exposure(residuals.photo),
+                camera.size,
+                rows.start,
+            ),
+            transmittance_cutoff: config.loss.transmittance_cutoff.unwrap_or(0.0) as f32,
             surface: self.guides.terms(
                 &self.schedule,
-                (step, look.photo),
+                (step, residuals.photo),
                 &camera.band(rows),
                 |it| self.camera(it),
             ),

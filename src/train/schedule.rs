@@ -7,8 +7,8 @@ use glam::Vec3;
 use super::background::Background;
 use super::config::Config;
 use super::optimiser::Update;
-use crate::correct::Remit;
-use crate::random::Random;
+use super::refine::RefinementSchedule;
+use crate::core::random::Random;
 use crate::render::Dropout;
 
 const USUAL_EPOCHS: f64 = 35.0;
@@ -24,7 +24,7 @@ const VERDICT: [usize; 2] = [3, 250];
 /// A long run's model is rough for longer: until this share.
 const VERDICT_SHARE: f64 = 0.04;
 /// Passers-by are looked for until this share, if there were any.
-const VEILS_UNTIL: f64 = 0.6;
+const TRANSIENTS_UNTIL: f64 = 0.6;
 
 /// Keeps each use of the seed apart from the others.
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ impl Schedule {
         let noise = Vec3::from([(); 3].map(|()| random.between(0.0, 1.0) as f32));
         // Surfaces are made opaque while they form, and then settle over the true colour.
         let grows = self.share(step) < self.config.densify.until;
-        let share = self.config.restraint.background.filter(|_| grows).unwrap_or(0.0);
+        let share = self.config.regularisation.background.filter(|_| grows).unwrap_or(0.0);
         match self.config.background.unwrap_or(Background::BLACK) {
             Background::Random => noise,
             colour => colour.fixed().lerp(noise, share as f32),
@@ -92,18 +92,18 @@ impl Schedule {
     }
 
     pub fn dropout(&self, step: usize) -> Dropout {
-        let share = self.config.restraint.dropout.unwrap_or(0.0) as f32;
+        let share = self.config.regularisation.dropout.unwrap_or(0.0) as f32;
         Dropout { share, salt: self.config.random(Draw::Dropout, step).bits() as u32 }
     }
 
     /// The run goes the way of one that is this many times shorter, in smaller steps.
-    fn slowing(&self) -> f64 {
-        self.config.restraint.slowing.unwrap_or(1.0)
+    fn rate_divisor(&self) -> f64 {
+        self.config.regularisation.rate_divisor.unwrap_or(1.0)
     }
 
     fn densify_interval(&self) -> usize {
         let every = self.config.densify.every;
-        ((every as f64 * self.slowing()) as usize)
+        ((every as f64 * self.rate_divisor()) as usize)
             .max(self.steps / MOST_INTERVALS)
             .max(every * self.frames / MANY_PHOTOS)
     }
@@ -129,27 +129,27 @@ impl Schedule {
     }
 
     /// What may be corrected after the pass that holds `step`.
-    pub fn remit(&self, step: usize, has_veils: bool) -> Remit {
+    pub fn refinement(&self, step: usize, has_transients: bool) -> RefinementSchedule {
         let (config, end) = (&self.config, self.end_of_pass(step));
         let (pass, passes) = (end / self.frames, self.steps / self.frames);
         let earliest = VERDICT[1].max((VERDICT_SHARE * self.steps as f64) as usize);
         let verdict = VERDICT[0].max(earliest.div_ceil(self.frames)).min(passes / 2).max(2);
-        let judges = pass == verdict && end >= VERDICT[1];
+        let tests = pass == verdict && end >= VERDICT[1];
         if end >= self.steps {
-            return Remit::default();
+            return RefinementSchedule::default();
         }
-        let keeps_veiling = has_veils && self.share(end) < VEILS_UNTIL;
+        let keeps_masking = has_transients && self.share(end) < TRANSIENTS_UNTIL;
         // Looking at a pass slows it, so the gaps grow: 0, 1, 2, 3, 4, 6, 8, 12, 16, 24 …
         let since = pass.saturating_sub(verdict).max(1);
-        Remit {
+        RefinementSchedule {
             is_due: since >> since.trailing_zeros() <= 3,
             // Harmonics soon take on a drifting exposure, but a rough model would mislead poses.
             exposure: config.fit_exposure,
             poses: config.refine_poses && pass >= verdict.min(passes / 3).max(2),
-            judges_exposure: config.detect.exposure && judges,
+            tests_exposure: config.detect.exposure && tests,
             exposure_tolerance: config.detect.exposure_tolerance,
-            judges_poses: config.detect.poses && judges,
-            passers_by: config.detect.passers_by && (judges || keeps_veiling),
+            tests_poses: config.detect.poses && tests,
+            transients: config.detect.transients && (tests || keeps_masking),
             left: 1.0 - self.share(end),
             strides: [config.rates.exposure, config.rates.pose],
         }
@@ -164,24 +164,24 @@ impl Schedule {
     pub fn update(&self, step: usize) -> Update {
         let (rates, floaters) = (self.config.rates, self.config.floaters);
         // The longer a run goes over the same photos, the more that fast rates fit their noise.
-        let epochs = self.steps as f64 / self.frames as f64 / self.slowing();
+        let epochs = self.steps as f64 / self.frames as f64 / self.rate_divisor();
         let brevity = (USUAL_EPOCHS / epochs).min(1.0);
         let fall = brevity * rates.final_position / rates.position;
-        let position = rates.position * fall.powf(self.share(step)) / self.slowing();
-        let patience = brevity.powf(0.4) / self.slowing();
+        let position = rates.position * fall.powf(self.share(step)) / self.rate_divisor();
+        let patience = brevity.powf(0.4) / self.rate_divisor();
         let cooled = |rate: f64| (rate * patience * self.cooling(step)) as f32;
-        let largest = self.config.restraint.largest.filter(|&it| it > 0.0);
+        let largest = self.config.regularisation.largest.filter(|&it| it > 0.0);
         Update {
             position: (position * self.scene_size.sqrt()) as f32,
             opacity: cooled(rates.opacity),
             scale: cooled(rates.scale),
             rotation: cooled(rates.rotation),
             colour: cooled(rates.colour),
-            harmonics: self.config.restraint.harmonics(cooled(rates.harmonics)).into(),
-            clearing: cooled(floaters.clearing),
-            clearance: (floaters.clearance * self.scene_size) as f32,
+            harmonics: self.config.regularisation.harmonics(cooled(rates.harmonics)).into(),
+            near_decay: cooled(floaters.near_decay),
+            near_range: (floaters.near_range * self.scene_size) as f32,
             largest_log_scale: largest.map_or(f32::MAX, |it| it.ln() as f32),
-            caution: floaters.caution as f32,
+            visibility_power: floaters.visibility_power as f32,
             salt: self.config.random(Draw::Rounding, step).bits() as u32,
             ..Update::at_step(step)
         }

@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use glam::DVec3;
 
+use super::refine::{Corrections, ViewUpdate};
 use super::trainer::{Counters, Trainer};
-use crate::camera::{Camera, Extent, upward};
-use crate::correct::{Finding, Fitted};
-use crate::error::Error;
+use crate::core::error::Error;
+use crate::geometry::{Camera, Extent};
 use crate::gpu::{Buffer, Gpu, Reading};
 use crate::render::{GpuSplats, Paint, Precision};
 use crate::splats::Splats;
@@ -21,9 +21,9 @@ pub struct State<Table = Vec<u8>> {
     pub pages: Vec<usize>,
     /// Positions count from its centre, however a later release would measure the scene.
     pub extent: Extent,
-    pub fitted: Fitted,
+    pub corrections: Corrections,
     /// What this pass has found of each photo so far.
-    pub findings: Vec<Option<Finding>>,
+    pub updates: Vec<Option<ViewUpdate>>,
     /// For each page the model's four tables, the moments and the evidence.
     pub tables: Vec<Table>,
     pub precision: Precision,
@@ -49,8 +49,8 @@ impl PendingState {
 
 impl<Table> State<Table> {
     fn with_tables<Other>(self, tables: Vec<Other>) -> State<Other> {
-        let Self { counters, pages, extent, fitted, findings, precision, .. } = self;
-        State { counters, pages, extent, fitted, findings, tables, precision }
+        let Self { counters, pages, extent, corrections, updates, precision, .. } = self;
+        State { counters, pages, extent, corrections, updates, tables, precision }
     }
 }
 
@@ -101,7 +101,6 @@ impl Trainer {
 
     pub(crate) fn exporter(&self) -> Exporter {
         let (config, origin) = (self.config(), self.extent.centre);
-        let cameras: Vec<_> = self.views().map(|view| view.camera).collect();
         let is_near_zero = origin.length() < FLOAT_REACH * self.extent.radius;
         Exporter {
             template: Splats {
@@ -110,7 +109,7 @@ impl Trainer {
                 has_assumed_axes: false,
                 sh_degree: config.sh_degree,
                 antialiased: config.antialias,
-                up: Some(self.up.unwrap_or_else(|| upward(&cameras))),
+                up: Some(self.up),
             },
             file_origin: if is_near_zero { DVec3::ZERO } else { origin },
             precision: self.model()[0].precision,
@@ -128,8 +127,8 @@ impl Trainer {
             pages: self.model().iter().map(|page| page.len).collect(),
             extent: self.extent,
             precision: self.model()[0].precision,
-            fitted: self.corrector.fitted.clone(),
-            findings: self.corrector.findings.clone(),
+            corrections: self.refiner.corrections.clone(),
+            updates: self.refiner.updates.clone(),
             tables: Vec::new(),
         };
         let buffers = self.saved_buffers();
@@ -157,17 +156,17 @@ impl Trainer {
         let sizes = state.tables.iter().map(|it| it.len());
         let fits = buffers.iter().map(|it| 4 * it.words()).eq(sizes);
         ensure!(fits, "the checkpoint's tables do not hold its splats");
-        let photos = self.corrector.findings.len();
+        let photos = self.refiner.updates.len();
         ensure!(
-            [state.fitted.photos.len(), state.findings.len()] == [photos; 2],
+            [state.corrections.photos.len(), state.updates.len()] == [photos; 2],
             "the checkpoint is of other photos"
         );
         for (buffer, table) in buffers.iter().zip(state.tables) {
             self.gpu.write(buffer, &table);
             self.gpu.submit_writes();
         }
-        self.corrector.set(state.fitted);
-        self.corrector.findings = state.findings;
+        self.refiner.set(state.corrections);
+        self.refiner.updates = state.updates;
         let budget = state.counters.budget.min(self.counters.budget);
         self.counters = Counters { budget, ..state.counters };
         Ok(())

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use burn::tensor::Tensor;
 
+use super::loss::{Comparison, PhotometricLoss, SurfaceTerms, Texels};
 use super::optimiser::Update;
 use super::parameters::Parameters;
 use super::surface::SurfaceStage;
 use crate::gpu::{Buffer, Gpu, Graph, Operand, Sorter};
-use crate::loss::{Comparison, PhotometricLoss, SurfaceTerms, Texels};
 use crate::render::device::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use crate::render::{
     BlendGradient, CameraUniforms, Pages, Paging, Pipeline, Precision, Rasterizer,
@@ -23,7 +23,7 @@ pub struct StepInput {
     pub photo: Texels,
     pub how: Comparison,
     /// Splats get no gradient from a block where they show through less than this.
-    pub faintest: f32,
+    pub transmittance_cutoff: f32,
     pub surface: SurfaceTerms,
     pub update: Update,
     /// Where the loss goes.
@@ -89,13 +89,14 @@ impl Stepper {
     pub fn step(&self, input: &StepInput, further: Option<Terms>) -> Result<()> {
         let (Self { gpu, pipeline, loss, gradient, .. }, model) = (self, self.model());
         let (len, camera) = (pipeline.projected_len(model[0].len), &input.camera);
-        let faintest =
-            [input.faintest * DRAWN_FAINTER, input.faintest].map(|it| it.max(TRANSMITTANCE_MIN));
-        let bins = pipeline.draw_roughly(&model, camera, faintest[0]);
+        let transmittance_cutoff =
+            [input.transmittance_cutoff * DRAWN_FAINTER, input.transmittance_cutoff]
+                .map(|it| it.max(TRANSMITTANCE_MIN));
+        let bins = pipeline.draw_roughly(&model, camera, transmittance_cutoff[0]);
         let surface = self.surface.as_ref().filter(|_| !input.surface.is_empty());
         if let Some(surface) = surface {
-            let drawn = (&model[..], pipeline.sieve.as_ref(), camera);
-            surface.sum(gpu, drawn, &bins, &input.surface, faintest);
+            let drawn = (&model[..], pipeline.culler.as_ref(), camera);
+            surface.sum(gpu, drawn, &bins, &input.surface, transmittance_cutoff);
         }
 
         let graph = if further.is_some() { Graph::Open } else { Graph::Closed(self.one.clone()) };
@@ -103,7 +104,7 @@ impl Stepper {
         let projected = gpu.tensor(&pipeline.projected, [len, PROJECTED_WORDS]).require_grad();
         let mut gradient = gradient.clone();
         gradient.scores = input.update.scores != 0;
-        gradient.faintest = faintest[1];
+        gradient.transmittance_cutoff = transmittance_cutoff[1];
         let image = pipeline.rasterizer.record(
             &graph,
             Operand::new(gpu, projected.clone())?,
@@ -115,23 +116,23 @@ impl Stepper {
         let photometric = loss.record(&graph, image, &input.photo, input.how, &input.totals)?;
         let mut gradients = terms.into_iter().fold(photometric, |sum, term| sum + term).backward();
 
-        let by_projected = gpu.gradient_buffer(projected.grad_remove(&mut gradients))?;
-        self.update(input, &by_projected, surface);
+        let grad_projected = gpu.gradient_buffer(projected.grad_remove(&mut gradients))?;
+        self.update(input, &grad_projected, surface);
         Ok(())
     }
 
     fn update(&self, input: &StepInput, sums: &Buffer, surface: Option<&SurfaceStage>) {
         let (gpu, camera) = (&self.gpu, &input.camera);
         for (index, page) in self.pages.iter().enumerate() {
-            let own = |sums, has_peak| match &self.pipeline.sieve {
-                Some(sieve) => sieve.take_sums(index, page.model.len, sums, has_peak),
+            let own = |sums, has_peak| match &self.pipeline.culler {
+                Some(culler) => culler.take_sums(index, page.model.len, sums, has_peak),
                 None => sums,
             };
-            let by_geometry = surface.map(|SurfaceStage { gradient, .. }| {
+            let grad_geometry = surface.map(|SurfaceStage { gradient, .. }| {
                 gradient.convert(gpu, (&page.model, camera), own(&gradient.sums, false));
                 &gradient.table
             });
-            page.step(gpu, camera, (own(sums, true), by_geometry), input.update);
+            page.step(gpu, camera, (own(sums, true), grad_geometry), input.update);
         }
     }
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::auto::Plan;
 use super::config::Config;
-use crate::dataset::{Dataset, ImageCache, Skipped, Split, View};
-use crate::geo::GeoReference;
+use crate::geometry::GeoReference;
+use crate::scene::{Dataset, ImageCache, Skipped, Split, View};
 
 #[derive(Serialize)]
 pub struct DatasetSummary {

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
+use super::loss::SurfaceTerms;
 use crate::gpu::{Buffer, Gpu};
-use crate::loss::SurfaceTerms;
 use crate::render::{
-    Bins, CameraUniforms, GpuSplats, Paint, SURFACE_WORDS, Sieve, SurfaceGradient,
+    Bins, CameraUniforms, Culler, GpuSplats, Paint, SURFACE_WORDS, SurfaceGradient,
 };
 
 pub struct SurfaceStage {
     pub gradient: SurfaceGradient,
     image: Buffer,
-    by_image: Buffer,
+    grad_image: Buffer,
 }
 
 impl SurfaceStage {
@@ -22,29 +22,29 @@ impl SurfaceStage {
         Ok(Self {
             gradient: SurfaceGradient::new(gpu, splats)?,
             image: gpu.alloc(SURFACE_WORDS * pixels)?,
-            by_image: gpu.alloc(SURFACE_WORDS * pixels)?,
+            grad_image: gpu.alloc(SURFACE_WORDS * pixels)?,
         })
     }
 
-    /// Sums the terms' gradient. `bins` are those of the colours, and blocks are left where those
-    /// are, in each of the two passes.
+    /// Sums the terms' gradient. It reuses the colours' `bins`, and their transmittance cutoffs for the
+    /// forward and the backward pass.
     pub fn sum(
         &self,
         gpu: &Gpu,
-        (model, sieve, camera): (&[GpuSplats], Option<&Sieve>, &CameraUniforms),
+        (model, culler, camera): (&[GpuSplats], Option<&Culler>, &CameraUniforms),
         bins: &Bins,
         terms: &SurfaceTerms,
-        faintest: [f32; 2],
+        transmittance_cutoff: [f32; 2],
     ) {
-        let Self { gradient, image, by_image } = self;
+        let Self { gradient, image, grad_image } = self;
         // The median must be reached.
-        let [drawn, learning] = faintest.map(|it| it.min(0.4));
-        match sieve {
+        let [drawn, learning] = transmittance_cutoff.map(|it| it.min(0.4));
+        match culler {
             None => model[0].project(gpu, camera, Paint::Surface, &gradient.table, None),
-            Some(sieve) => sieve.repaint(model, camera, Paint::Surface, &gradient.table),
+            Some(culler) => culler.repaint(model, camera, Paint::Surface, &gradient.table),
         }
-        bins.blend_surface(gpu, &gradient.table, image, drawn);
-        terms.write_gradient(gpu, image, by_image);
-        gradient.sum(gpu, bins, [image, by_image], learning);
+        bins.blend(gpu, Paint::Surface, &gradient.table, image, drawn);
+        terms.write_gradient(gpu, image, grad_image);
+        gradient.sum(gpu, bins, [image, grad_image], learning);
     }
 }

@@ -4,23 +4,24 @@ use std::time::Duration;
 
 use anyhow::Result;
 use burn::tensor::Tensor;
+use glam::DVec3;
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
+use super::eval::{Scorer, Scores};
 use super::guides::Guides;
 use super::images::{Frame, GpuImages};
+use super::loss::{PhotometricLoss, Render, Term};
 use super::memory::{Room, allocate};
+use super::refine::{Exposures, Refiner};
 use super::schedule::Schedule;
 use super::step::Stepper;
-use crate::camera::{Camera, Extent, Plot};
-use crate::correct::{Corrector, Exposures};
-use crate::dataset::{ImageCache, Skipped, View};
-use crate::error::Error;
-use crate::eval::{Scorer, Scores};
+use crate::core::error::Error;
+use crate::core::picture::Picture;
+use crate::geometry::{Camera, Extent, Plot};
 use crate::gpu::{Buffer, Gpu, Sorter};
-use crate::loss::{PhotometricLoss, Render, Term};
-use crate::picture::Picture;
 use crate::render::{Pages, Paint, PendingPicture, Precision, RenderSettings};
+use crate::scene::{ImageCache, Skipped, View};
 use crate::splats::Splat;
 
 pub const MOST_STEPS_A_ROUND: usize = 128;
@@ -74,12 +75,11 @@ pub struct Trainer {
     pub(crate) focus: Option<Plot>,
     pub(crate) images: GpuImages,
     pub(super) guides: Guides,
-    pub(crate) corrector: Corrector,
+    pub(crate) refiner: Refiner,
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
     pub(super) skipped: Vec<Skipped>,
-    /// Which way is up, if the dataset or its layout says.
-    pub(super) up: Option<glam::DVec3>,
+    pub(super) up: DVec3,
     /// Time spent densifying, for the caller to collect.
     pub(crate) densifying: Duration,
     pub(super) steps_a_second: f64,
@@ -107,11 +107,11 @@ impl Trainer {
             allocate(gpu, room, &frames, precision, config.draws_surface())?;
         let words = frames.iter().map(Frame::words).max().unwrap_or(0);
         let faces = cache.entries.chunk_by(|a, b| a.view.shares_photo(&b.view)).map(<[_]>::len);
-        let corrector = Corrector::new(gpu, faces.collect(), words, extent.radius)?;
+        let refiner = Refiner::new(gpu, faces.collect(), words, extent.radius)?;
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
 
-        stepper.rehearse(gpu, &schedule, frames.iter().any(|it| it.is_deep), &losses)?;
+        stepper.warm_up(gpu, &schedule, frames.iter().any(|it| it.is_deep), &losses)?;
         let for_pairs = (2 * capacity + pixels) as u64 * Sorter::BYTES_A_PAIR;
         let room = gpu.bytes_free().saturating_sub(for_pairs + pixels as u64);
         let (splats, images) = std::thread::scope(|scope| {
@@ -129,7 +129,7 @@ impl Trainer {
             focus: None,
             images: images?,
             guides: Guides::default(),
-            corrector,
+            refiner,
             counters: Counters {
                 initial_splats: splats.len(),
                 budget: capacity,
@@ -137,7 +137,7 @@ impl Trainer {
             },
             terms: Vec::new(),
             skipped: Vec::new(),
-            up: None,
+            up: DVec3::NEG_Y,
             densifying: Duration::ZERO,
             steps_a_second: 0.0,
             losses,
@@ -201,7 +201,7 @@ impl Trainer {
     }
 
     pub(crate) fn exposures(&self) -> Option<Exposures> {
-        Exposures::of(&self.corrector.fitted, self.views())
+        Exposures::of(&self.refiner.corrections, self.views())
     }
 
     pub(crate) fn views(&self) -> impl Iterator<Item = &View> {
@@ -213,7 +213,7 @@ impl Trainer {
     }
 
     pub(super) fn camera(&self, entry: usize) -> Camera {
-        self.corrector.fitted.photos[entry].posed(&self.images.cache.entries[entry].view.camera)
+        self.refiner.corrections.photos[entry].posed(&self.images.cache.entries[entry].view.camera)
     }
 
     pub(super) fn settings(&self) -> RenderSettings {

@@ -2,15 +2,15 @@
 
 use glam::{DVec3, DVec4, UVec2, Vec4};
 
-use crate::camera::Camera;
+use crate::geometry::Camera;
 use crate::gpu::Gpu;
-use crate::render::twins::{self, awkward_camera, random_splats};
+use crate::render::reference::{self, awkward_camera, random_splats};
 use crate::render::{CameraUniforms, GpuSplats, Pages, Paging, Paint, Pipeline, RenderSettings};
-use crate::selftest;
+use crate::run::selftest;
 use crate::splats::Splat;
 
 fn view(camera: &Camera) -> CameraUniforms {
-    twins::SETTINGS.uniforms(camera)
+    reference::SETTINGS.uniforms(camera)
 }
 
 fn render(gpu: &Gpu, splats: &[Splat], view: &CameraUniforms, paint: Paint) -> Vec<DVec4> {
@@ -24,9 +24,9 @@ fn render(gpu: &Gpu, splats: &[Splat], view: &CameraUniforms, paint: Paint) -> V
 
 /// A pixel may fall on the other side of the alpha threshold, but only a rare one.
 fn assert_matches_the_cpu(gpu: &Gpu, splats: &[Splat], camera: &Camera, antialias: bool) {
-    let view = RenderSettings { antialias, ..twins::SETTINGS }.uniforms(camera);
+    let view = RenderSettings { antialias, ..reference::SETTINGS }.uniforms(camera);
     let got = render(gpu, splats, &view, Paint::Colour);
-    let expected = twins::render(&twins::rows(splats), camera, antialias);
+    let expected = reference::render(&reference::rows(splats), camera, antialias);
     let errors: Vec<_> =
         got.iter().zip(&expected).map(|(a, b)| (a - b).abs().max_element()).collect();
     assert!(expected.iter().any(|pixel| pixel.w > 0.5));
@@ -167,15 +167,15 @@ fn depth_is_measured_along_the_axis() {
 
 #[test]
 fn turning_the_model_and_the_camera_alike_changes_nothing() {
-    let turn = glam::DQuat::from_scaled_axis(DVec3::new(0.4, -1.1, 0.7));
+    let rotation = glam::DQuat::from_scaled_axis(DVec3::new(0.4, -1.1, 0.7));
     let mut splats =
         crate::splats::Splats { rows: random_splats(30, 12), sh_degree: 3, ..Default::default() };
     let mut camera = awkward_camera();
-    let before = twins::render(&twins::rows(&splats.rows), &camera, false);
-    splats.turn(turn);
+    let before = reference::render(&reference::rows(&splats.rows), &camera, false);
+    splats.rotate(rotation);
     (camera.position, camera.rotation) =
-        (turn * camera.position, camera.rotation * glam::DMat3::from_quat(turn.inverse()));
-    let after = twins::render(&twins::rows(&splats.rows), &camera, false);
+        (rotation * camera.position, camera.rotation * glam::DMat3::from_quat(rotation.inverse()));
+    let after = reference::render(&reference::rows(&splats.rows), &camera, false);
     assert!(before.iter().zip(after).all(|(a, b)| a.abs_diff_eq(b, 1e-4)));
 }
 

@@ -3,21 +3,21 @@
 use burn::tensor::{Tensor, TensorData};
 use glam::{DVec4, UVec2, Vec4};
 
-use crate::camera::Camera;
+use crate::core::random::Random;
+use crate::geometry::Camera;
 use crate::gpu::{Buffer, Gpu};
-use crate::ops::{self, Options};
-use crate::random::Random;
 use crate::render::bin::Bins;
+use crate::render::reference::project::{Ellipse, Words, project};
+use crate::render::reference::{self, SETTINGS, awkward_camera, random_splats};
 use crate::render::tiling::{BLOCK_SIDE, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_SIDE};
-use crate::render::twins::project::{Ellipse, Words, project};
-use crate::render::twins::{self, SETTINGS, awkward_camera, random_splats};
 use crate::render::{
     BlendGradient, CameraUniforms, DepthOrder, Dropout, Paint, Rasterizer, RenderSettings,
 };
-use crate::selftest;
+use crate::run::selftest;
+use crate::train::ops::{self, Options};
 
 fn ellipses(count: usize, camera: &Camera) -> Vec<Ellipse> {
-    let rows = twins::rows(&random_splats(count, 31));
+    let rows = reference::rows(&random_splats(count, 31));
     rows.iter().filter_map(|row| project(row, camera, false)).collect()
 }
 
@@ -48,7 +48,7 @@ fn assert_shows(got: &[f32], expected: &[DVec4]) {
 }
 
 #[test]
-fn project_matches_its_twin() {
+fn project_matches_its_reference() {
     let (gpu, camera, splats) = (Gpu::for_tests(), awkward_camera(), random_splats(300, 30));
     for antialias in [false, true] {
         let projected = gpu.alloc(12 * splats.len()).unwrap();
@@ -61,12 +61,12 @@ fn project_matches_its_twin() {
             None,
         );
         let got: Vec<[f32; 12]> = gpu.read(&projected).unwrap();
-        for (splat, (got, row)) in got.iter().zip(twins::rows(&splats)).enumerate() {
+        for (splat, (got, row)) in got.iter().zip(reference::rows(&splats)).enumerate() {
             let expected = project(&row, &camera, antialias).unwrap();
             if got[2] > 0.0 {
                 assert_close(got, &expected.words(), 1e-4, splat);
             } else {
-                let shown = twins::bin::bin(&[expected], UVec2::ZERO, camera.size);
+                let shown = reference::bin::bin(&[expected], UVec2::ZERO, camera.size);
                 assert!(shown.is_empty(), "splat {splat} is hidden");
             }
         }
@@ -95,7 +95,7 @@ fn dropout_hides_its_share_anew_for_each_salt_and_boosts_the_rest() {
 }
 
 #[test]
-fn bin_matches_its_twin() {
+fn bin_matches_its_reference() {
     let (gpu, size) = (Gpu::for_tests(), UVec2::new(131, 77));
     let ellipses = ellipses(200, &awkward_camera().resized(size));
     let (_, _, bins) = draw(&gpu, &ellipses, size);
@@ -106,7 +106,7 @@ fn bin_matches_its_twin() {
         let (columns, extent) = (bins.tiling.columns, UVec2::splat(BLOCK_SIDE));
         let low = UVec2::new(tile % columns * TILE_SIDE, tile / columns * TILE_SIDE)
             + UVec2::new(block % BLOCKS_ACROSS, block / BLOCKS_ACROSS) * extent;
-        let expected = twins::bin::bin(&ellipses, low, low + extent);
+        let expected = reference::bin::bin(&ellipses, low, low + extent);
         let pairs = starts[tile as usize] as usize..starts[tile as usize + 1] as usize;
         let hits = pairs.filter(|&pair| keys[pair] >> (TILE_BITS + block) & 1 == 1);
         let mut got: Vec<_> = hits.map(|pair| splats[pair] as usize).collect();
@@ -121,11 +121,11 @@ fn bin_matches_its_twin() {
 }
 
 #[test]
-fn blend_matches_its_twin() {
+fn blend_matches_its_reference() {
     let (gpu, camera) = (Gpu::for_tests(), awkward_camera());
     let ellipses = ellipses(600, &camera);
     let (_, rasterizer, _) = draw(&gpu, &ellipses, camera.size);
-    let expected = twins::blend::blend(ellipses, camera.size);
+    let expected = reference::blend::blend(ellipses, camera.size);
     assert_shows(&gpu.read(&rasterizer.image).unwrap(), &expected);
 }
 
@@ -137,14 +137,14 @@ fn check_blend_backward(ellipses: &[Ellipse], upstream: &[Vec4], within: f64) {
     gradient.compute(&gpu, &bins, (&projected, ellipses.len()), &rasterizer.image, &weights);
     let words: Vec<_> = ellipses.iter().map(Ellipse::words).collect();
     let upstream: Vec<_> = upstream.iter().map(|it| it.as_dvec4()).collect();
-    let expected = twins::blend_backward::blend_backward(&words, size, &upstream);
+    let expected = reference::blend_backward::blend_backward(&words, size, &upstream);
     for (splat, got) in gpu.read::<[f32; 12]>(&gradient.sums).unwrap().iter().enumerate() {
         assert_close(got, &expected[splat], within, splat);
     }
 }
 
 #[test]
-fn blend_backward_matches_its_twin() {
+fn blend_backward_matches_its_reference() {
     let (camera, mut random) = (awkward_camera(), Random::new(&[32]));
     let weight = |_| Vec4::from([(); 4].map(|()| random.between(-1.0, 2.0) as f32));
     let upstream: Vec<_> = (0..camera.pixels()).map(weight).collect();
@@ -165,15 +165,16 @@ fn blend_backward_does_not_wrap_on_bright_colours() {
 #[test]
 fn leaving_out_hidden_splats_changes_no_other_gradient() {
     let (gpu, size) = (Gpu::for_tests(), awkward_camera().size);
-    let veil = |depth: usize| {
+    let transient_mask = |depth: usize| {
         let words = [20.0, 13.0, 0.3, 1.0 + depth as f64, 0.01, 0.0, 0.01, 0.0, 0.2, 0.5, 0.9, 0.0];
         Ellipse::from_words(words)
     };
-    let ellipses: Vec<_> = (0..20).map(veil).collect();
+    let ellipses: Vec<_> = (0..20).map(transient_mask).collect();
     let (projected, rasterizer, bins) = draw(&gpu, &ellipses, size);
     let upstream = gpu.upload(&vec![Vec4::ONE; awkward_camera().pixels()]).unwrap();
-    let [all, front] = [1e-4, 0.15].map(|faintest| {
-        let gradient = BlendGradient { faintest, ..BlendGradient::new(&gpu, 20).unwrap() };
+    let [all, front] = [1e-4, 0.15].map(|transmittance_cutoff| {
+        let gradient =
+            BlendGradient { transmittance_cutoff, ..BlendGradient::new(&gpu, 20).unwrap() };
         gradient.compute(&gpu, &bins, (&projected, 20), &rasterizer.image, &upstream);
         gpu.read::<[f32; 12]>(&gradient.sums).unwrap()
     });
@@ -183,7 +184,7 @@ fn leaving_out_hidden_splats_changes_no_other_gradient() {
 }
 
 #[test]
-fn project_backward_matches_its_twin() {
+fn project_backward_matches_its_reference() {
     let (gpu, camera, splats) = (Gpu::for_tests(), awkward_camera(), random_splats(60, 33));
     let mut random = Random::new(&[34]);
     let upstream: Words = std::array::from_fn(|_| random.between(-1.0, 1.0));
@@ -198,9 +199,9 @@ fn project_backward_matches_its_twin() {
         let seen = (0..splats.len()).filter(|splat| projected[12 * splat + 2] > 0.0);
         assert!(seen.clone().count() > 30);
         for splat in seen {
-            let row = twins::rows(&splats)[splat];
+            let row = reference::rows(&splats)[splat];
             let expected =
-                twins::project_backward::project_backward(&row, &camera, antialias, &upstream);
+                reference::project_backward::project_backward(&row, &camera, antialias, &upstream);
             assert_close(&got[59 * splat..], &expected, 2e-3, splat);
         }
     }
@@ -215,7 +216,7 @@ fn ops_sort_by_depth_whatever_the_near_plane() {
         let options = Options { near, ..Options::default() };
         let picture =
             ops::rasterize(&gpu, Tensor::from_data(data, &gpu.device()), &camera, options);
-        let expected = twins::blend::blend(ellipses.clone(), camera.size);
+        let expected = reference::blend::blend(ellipses.clone(), camera.size);
         assert_shows(&selftest::values(picture.unwrap()).unwrap(), &expected);
     }
 }

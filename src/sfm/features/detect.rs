@@ -90,13 +90,13 @@ fn find_extrema(
     let sign = select(value > 0.0, 1.0f32, -1.0f32);
     let mut is_extremum = value.abs() > 0.8f32 * threshold;
     // Of the 27 around, the 14th is the pixel itself.
-    let mut turn = 1u32;
-    while is_extremum && turn < 27 {
-        let cell = (13 + turn) % 27;
+    let mut neighbour = 1u32;
+    while is_extremum && neighbour < 27 {
+        let cell = (13 + neighbour) % 27;
         let at =
             first + pixel + cell / 9 * plane + cell / 3 % 3 * width + cell % 3 - plane - width - 1;
         is_extremum = sign * (value - difference(levels, at, plane)) > 0.0;
-        turn += 1;
+        neighbour += 1;
     }
     let mut moves = 0u32;
     while is_extremum && moves < 4 {

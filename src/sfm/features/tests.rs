@@ -78,7 +78,7 @@ fn built(gpu: &Gpu) -> (Pyramid, Vec<Octave>, Vec<Vec<Level>>) {
 }
 
 #[test]
-fn the_pyramid_matches_its_twin() {
+fn the_pyramid_matches_its_reference() {
     let (photo, (_, _, octaves)) = (photo(), built(&Gpu::for_tests()));
     let plain = Level::new(101, 75, |x, y| f64::from(photo[(x as u32, y as u32)][0]) / 255.0);
     let doubled =
@@ -124,7 +124,7 @@ fn plain_extremum(levels: &[Level], at: IVec3, threshold: f64) -> Option<DVec3> 
 }
 
 #[test]
-fn extrema_match_their_twin() {
+fn extrema_match_their_reference() {
     let gpu = Gpu::for_tests();
     let (pyramid, octaves, levels) = built(&gpu);
     let (found, count) = (gpu.alloc(4000).unwrap(), gpu.alloc(4).unwrap());
@@ -173,7 +173,7 @@ fn share(turns: f64, bin: usize, bins: usize) -> f64 {
 }
 
 #[test]
-fn orientations_and_descriptors_match_their_twins() {
+fn orientations_and_descriptors_match_their_references() {
     let gpu = Gpu::for_tests();
     let (pyramid, octaves, levels) = built(&gpu);
     let (level, start) = (&levels[0][2], octaves[0].level(2) as u32);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use image::DynamicImage;
 use image::codecs::pnm::PnmDecoder;
 
-use crate::io::Child;
+use crate::core::io::Child;
 
 fn command(path: &Path) -> Command {
     // The prefix keeps a name with a colon or a leading dash a file's name, and the list keeps a

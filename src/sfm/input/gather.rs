@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::{heic, video};
-use crate::dataset::{self, DatasetOptions, Wanted, is_photo};
-use crate::error::Error;
-use crate::io::{self, archive};
+use crate::core::error::Error;
+use crate::core::io::{self, archive};
+use crate::scene::{self, DatasetOptions, Wanted, is_photo};
 use crate::sfm::progress::{Stage, Watch};
 
 const VIDEOS: [&str; 10] = ["mp4", "mov", "m4v", "mkv", "webm", "avi", "mts", "m2ts", "mpg", "3gp"];
@@ -44,7 +44,7 @@ fn is_media(path: &Path) -> bool {
 /// Whether `path` is a video, an archive, or a folder with photos or videos.
 pub fn holds_a_capture(path: &Path) -> bool {
     match path.is_dir() {
-        true => !dataset::capture_files(path, is_media).1.is_empty(),
+        true => !scene::capture_files(path, is_media).1.is_empty(),
         false => path.is_file() && (is_video(path) || io::extension(path) == "zip"),
     }
 }
@@ -124,14 +124,14 @@ impl Gathering<'_, '_> {
         let (folder, files) = match input.is_file() && io::extension(input) != "zip" {
             true => (home.clone(), vec![home.join(input.file_name().unwrap_or_default())]),
             false => {
-                let images = self.options.images.as_deref().map(|path| dataset::given(&home, path));
-                dataset::capture_files(&images.transpose()?.unwrap_or(home.clone()), is_media)
+                let images = self.options.images.as_deref().map(|path| scene::given(&home, path));
+                scene::capture_files(&images.transpose()?.unwrap_or(home.clone()), is_media)
             }
         };
         let mut sources = self.files(&folder, &files)?;
         let wanted =
             sources.iter().map(|it| Wanted { name: &it.name, photo: Some(&it.path), named: None });
-        let masks = dataset::find_masks(&home, &folder, &wanted.collect::<Vec<_>>(), self.options)?;
+        let masks = scene::find_masks(&home, &folder, &wanted.collect::<Vec<_>>(), self.options)?;
         self.warnings.extend(masks.warnings);
         sources.iter_mut().zip(masks.files).for_each(|(source, mask)| source.mask = mask);
         Ok(sources)

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::ffmpeg;
-use crate::io;
+use crate::core::io;
 
 const ADVICE: &str = "Convert the photos to JPEG with their EXIF (`heif-convert IMG.HEIC IMG.jpg`; on \
     macOS, `sips -s format jpeg *.HEIC --out folder`), or set the phone's camera to Most Compatible";

@@ -3,8 +3,8 @@
 use glam::{IVec2, Vec2};
 use image::{GrayImage, imageops};
 
-use crate::picture::grey_sharpness;
-use crate::statistics::quantile;
+use crate::core::picture::grey_sharpness;
+use crate::core::statistics::quantile;
 
 /// Motion is measured on pictures this many pixels on their longer side.
 const SIDE: u32 = 120;

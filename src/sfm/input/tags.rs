@@ -5,7 +5,7 @@ use std::io::Cursor;
 use exif::{Exif, In, Tag, Value};
 use glam::{DVec2, DVec3};
 
-use crate::geo::Geodetic;
+use crate::geometry::Geodetic;
 
 /// The diagonal of a 36×24 mm frame.
 const FULL_FRAME: f64 = 43.267;

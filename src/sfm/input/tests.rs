@@ -12,8 +12,8 @@ use image::{GrayImage, ImageEncoder, RgbImage, imageops};
 
 use super::keyframes::{self, Measure};
 use super::{Source, Tags, gather};
-use crate::dataset::DatasetOptions;
-use crate::random::Random;
+use crate::core::random::Random;
+use crate::scene::DatasetOptions;
 use crate::sfm::progress::Watch;
 use crate::testing::{damage, message, put};
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::ffmpeg;
 use super::keyframes::{self, Measure};
-use crate::io;
+use crate::core::io;
 use crate::sfm::progress::{Stage, Watch};
 
 /// Sharpness is judged at up to this size.

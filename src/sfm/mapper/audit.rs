@@ -4,9 +4,9 @@ use rayon::prelude::*;
 
 use super::graph::{Edge, TOLERANCE};
 use super::model::{Capture, Model};
-use crate::sets::Sets;
-use crate::sfm::geometry::RelativePose;
-use crate::statistics::sample;
+use crate::core::statistics::sample;
+use crate::core::union_find::Sets;
+use crate::sfm::estimators::RelativePose;
 
 const FEWEST_POINTS: usize = 12;
 /// Points that only two photos see cannot say how far apart those are.

@@ -7,7 +7,7 @@
 use glam::DVec3;
 
 use super::laplacian::Laplacian;
-use crate::sets::Sets;
+use crate::core::union_find::Sets;
 
 /// An edge is strong if it has this share of the strength of the best route's weakest link.
 const STRONG: f64 = 0.7;

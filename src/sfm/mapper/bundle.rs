@@ -128,8 +128,8 @@ fn moved(cameras: &Cameras, schur: &Schur, step: &Step) -> Cameras {
     let mut cameras = cameras.clone();
     for (pose, node) in cameras.poses.iter_mut().zip(&schur.pose_nodes) {
         if let (Some(pose), Some(node)) = (pose, node) {
-            let [turn, shift] = bytemuck::cast(step.nodes[node.index].data.0[0]);
-            *pose = pose.moved(turn, shift);
+            let [rotation, translation] = bytemuck::cast(step.nodes[node.index].data.0[0]);
+            *pose = pose.moved(rotation, translation);
         }
     }
     for (calibration, node) in cameras.calibrations.iter_mut().zip(&schur.lens_nodes) {

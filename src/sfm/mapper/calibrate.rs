@@ -10,24 +10,24 @@ use rayon::prelude::*;
 use super::graph::verify;
 use super::model::{Calibration, Cameras, Capture, Model};
 use super::{global, refine};
-use crate::sfm::geometry::LensKind::{Fisheye, Perspective};
-use crate::sfm::geometry::{Lens, LensKind};
+use crate::geometry::Lens;
+use crate::geometry::Projection::{self, Equidistant, Perspective};
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::{Stage, Watch};
 
 /// Focal lengths in longer sides, the likeliest first.
-const CANDIDATES: [(f64, LensKind); 8] = [
+const CANDIDATES: [(f64, Projection); 8] = [
     (0.85, Perspective),
     (1.2, Perspective),
     (0.6, Perspective),
     (1.8, Perspective),
     (0.42, Perspective),
     (3.0, Perspective),
-    (0.5, Fisheye),
-    (0.33, Fisheye),
+    (0.5, Equidistant),
+    (0.33, Equidistant),
 ];
 /// A square photo may hold a whole image circle of about 220°.
-const CIRCULAR: (f64, LensKind) = (0.26, Fisheye);
+const CIRCULAR: (f64, Projection) = (0.26, Equidistant);
 /// A later candidate must beat an earlier one by this factor.
 const MARGIN: f64 = 1.015;
 /// A perspective lens can bend to fit a fisheye's middle, and the other way round. The share of its
@@ -62,8 +62,13 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
     for (index, group) in groups.iter().enumerate() {
         group.photos.iter().for_each(|&photo| cameras.calibration_of[photo] = index);
         let lens = match group.is_panorama {
-            true => Lens::panorama(capture.photos[group.photos[0]].size),
-            false => Lens::new(group.focal.unwrap_or(CANDIDATES[0].0 * side(group)), Perspective),
+            true => Lens {
+                centre: glam::DVec2::ZERO,
+                ..Lens::panorama(capture.photos[group.photos[0]].size)
+            },
+            false => {
+                Lens::centred(group.focal.unwrap_or(CANDIDATES[0].0 * side(group)), Perspective)
+            }
         };
         cameras.calibrations.push(Calibration::new(lens, group.focal.is_some()));
     }
@@ -83,12 +88,12 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
         let circular = (size.max_element() < 1.1 * size.min_element()).then_some(CIRCULAR);
         let candidates: Vec<_> = from_exif.into_iter().chain(CANDIDATES).chain(circular).collect();
         watch.begin(Stage::Calibration, candidates.len() * sample.pairs.len())?;
-        let attempt = |(index, &(focal, kind)): (usize, &(f64, LensKind))| {
+        let attempt = |(index, &(focal, kind)): (usize, &(f64, Projection))| {
             let mut trial = cameras.clone();
             for group in (0..groups.len()).filter(|&group| group == probed || !is_known[group]) {
                 let is_trusted = group == probed && index == 0 && from_exif.is_some();
                 trial.calibrations[group] =
-                    Calibration::new(Lens::new(focal * side(&groups[group]), kind), is_trusted);
+                    Calibration::new(Lens::centred(focal * side(&groups[group]), kind), is_trusted);
             }
             trial.calibration_of =
                 photos.iter().map(|&photo| cameras.calibration_of[photo]).collect();
@@ -99,7 +104,7 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
         let models: Vec<_> =
             candidates.par_iter().enumerate().map(attempt).collect::<Result<_>>()?;
         let plainness = |model: &Model| {
-            1.0 - BEND_COST * model.cameras.calibrations[probed].lens.radial.x.abs()
+            1.0 - BEND_COST * model.cameras.calibrations[probed].lens.radial().x.abs()
         };
         let scored = models.into_iter().flatten().map(|it| (score(&it) * plainness(&it), it));
         if let Some((_, best)) =

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::audit::shared_points;
 use super::graph::{Edge, best_worths};
 use super::model::{Capture, Model, Owners, Point};
-use crate::sets::Sets;
-use crate::statistics::{quantile, sample};
+use crate::core::statistics::{quantile, sample};
+use crate::core::union_find::Sets;
 
 /// A fold is cut if that severs less than this share of all that photos have in common.
 const MOST_SEVERED: f64 = 0.02;
@@ -53,11 +53,11 @@ fn contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> Vec<[usize;
 fn completeness(capture: &Capture, Model { cameras, points }: &Model) -> f64 {
     let counts = |Point { position, track }: &Point| {
         let centres: Vec<_> =
-            track.iter().filter_map(|it| Some(cameras.poses[it.photo()]?.centre)).collect();
+            track.iter().filter_map(|it| Some(cameras.poses[it.photo()]?.position)).collect();
         let missed = cameras.placed().filter(|(photo, pose)| {
             let (reach, size) =
-                (BESIDE * pose.centre.distance(*position), capture.photos[*photo].size);
-            centres.iter().any(|centre| centre.distance(pose.centre) < reach)
+                (BESIDE * pose.position.distance(*position), capture.photos[*photo].size);
+            centres.iter().any(|centre| centre.distance(pose.position) < reach)
                 && track.iter().all(|seen| seen.photo() != *photo)
                 && (cameras.lens(*photo).project(pose.local(*position)))
                     .is_some_and(|it| it.pixel.abs().cmplt(size / 2.0).all())
@@ -80,7 +80,7 @@ pub fn unfold(model: &mut Model) -> bool {
         for (photo, pose) in
             point.track.iter().filter_map(|it| Some((it.photo(), model.cameras.poses[it.photo()]?)))
         {
-            depths[photo].push(point.position.distance(pose.centre));
+            depths[photo].push(point.position.distance(pose.position));
         }
     }
     let depths: Vec<_> = depths.into_par_iter().map(|it| quantile(it, 0.5)).collect();
@@ -88,7 +88,7 @@ pub fn unfold(model: &mut Model) -> bool {
     let mut clashes = Vec::new();
     for (index, &(a, first)) in rich.iter().enumerate() {
         for &(b, second) in &rich[index + 1..] {
-            let is_beside = first.centre.distance(second.centre)
+            let is_beside = first.position.distance(second.position)
                 < BESIDE * depths[a].min(depths[b])
                 && first.rotation.row(2).dot(second.rotation.row(2)) > 15f64.to_radians().cos();
             if is_beside && 50 * shared.get(&[a, b]).unwrap_or(&0) < seen[a].min(seen[b]) {

@@ -8,10 +8,11 @@ use super::graph::{Edge, weigh};
 use super::model::{Cameras, Capture, Point, Track};
 use super::residual::Objective;
 use super::{positions, rotations, tracks};
-use crate::sets::Sets;
-use crate::sfm::geometry::{Pose, intersect};
+use crate::core::statistics::quantile;
+use crate::core::union_find::Sets;
+use crate::geometry::Pose;
+use crate::sfm::estimators::intersect;
 use crate::sfm::progress::Watch;
-use crate::statistics::quantile;
 
 /// Tracks a photo. A few hundred find the shape.
 const QUOTA: usize = 250;
@@ -36,7 +37,8 @@ pub fn place(
     if is_placed.iter().filter(|&&it| it).count() < 2 {
         return Ok(false);
     }
-    let pose = |photo: usize| Pose { rotation: rotations[photo], centre: positions.centres[photo] };
+    let pose =
+        |photo: usize| Pose { rotation: rotations[photo], position: positions.centres[photo] };
     cameras.poses = (0..count).map(|photo| is_placed[photo].then(|| pose(photo))).collect();
 
     let turned = sound().map(|it| it.0).filter(|edge| edge.depths.is_none());
@@ -64,7 +66,7 @@ pub fn place(
     let mut points: Vec<_> = tracks.par_iter().map(rough).collect();
 
     // The guess may be far off, so the tolerance starts wide. It is in focal lengths.
-    let focal = quantile(cameras.placed().map(|(photo, _)| cameras.lens(photo).focal), 0.5);
+    let focal = quantile(cameras.placed().map(|(photo, _)| cameras.lens(photo).focal.x), 0.5);
     for (scale, turns) in [(0.05, false), (0.01, true)] {
         let objective = Objective { by_angle: true, scale: scale * focal };
         let adjustment =

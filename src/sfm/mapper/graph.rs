@@ -5,11 +5,11 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::model::{Cameras, Capture};
-use crate::sets::Sets;
-use crate::sfm::geometry::{RelativePose, relative_pose, rotation_alone};
+use crate::core::statistics::{quantile, sample};
+use crate::core::union_find::Sets;
+use crate::sfm::estimators::{RelativePose, relative_pose, rotation_alone};
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::Watch;
-use crate::statistics::{quantile, sample};
 
 /// The most that an inlier is off its epipolar line, in pixels.
 pub const TOLERANCE: f64 = 2.5;

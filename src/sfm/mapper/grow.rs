@@ -8,9 +8,10 @@ use super::bundle::Adjustment;
 use super::model::{Calibration, Capture, Model, Observation, Owners};
 use super::refine::{MOST_ERROR, refine};
 use super::tracks::point_of;
-use crate::sfm::geometry::{Lens, LensKind, Pose, absolute_pose};
+use crate::core::statistics::sample;
+use crate::geometry::{Lens, Pose, Projection};
+use crate::sfm::estimators::absolute_pose;
 use crate::sfm::progress::Watch;
-use crate::statistics::sample;
 
 const TOLERANCE: f64 = 8.0;
 const FEWEST_INLIERS: usize = 15;
@@ -125,7 +126,7 @@ impl Growth<'_> {
             let (fewest, mut random) =
                 (FEWEST_INLIERS.max(rays.len() / 6), self.capture.random([photo; 2]));
             let (pose, inliers) =
-                absolute_pose(&rays, &points, TOLERANCE / lens.focal, fewest, &mut random)?;
+                absolute_pose(&rays, &points, TOLERANCE / lens.focal.x, fewest, &mut random)?;
             let mut inliers: Vec<_> = inliers.into_iter().map(|it| sightings[it]).collect();
             inliers.sort_by_key(|it| it.0);
             inliers.dedup_by_key(|it| it.0);
@@ -139,7 +140,8 @@ impl Growth<'_> {
         let usual = *self.model.cameras.lens(photo);
         let placement = with(usual);
         let inliers = placement.as_ref().map_or(0, |it| it.inliers.len());
-        let can_tell = sightings.len() >= 3 * FEWEST_INLIERS && usual.kind != LensKind::Panorama;
+        let can_tell = sightings.len() >= 3 * FEWEST_INLIERS
+            && usual.projection() != Projection::Equirectangular;
         if 2 * inliers > sightings.len() || !can_tell {
             return placement;
         }

@@ -4,8 +4,9 @@
 use glam::{DVec2, DVec3, Vec2};
 use rayon::prelude::*;
 
-use crate::random::Random;
-use crate::sfm::geometry::{Lens, LensKind, Pose, Ray};
+use crate::core::random::Random;
+use crate::geometry::{Lens, Pose, Projection};
+use crate::sfm::estimators::Ray;
 use crate::sfm::matching::Pair;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,7 +78,12 @@ pub struct Calibration {
 
 impl Calibration {
     pub fn new(lens: Lens, is_trusted: bool) -> Self {
-        Self { lens, prior: lens, is_trusted, free: [lens.kind != LensKind::Panorama; 6] }
+        Self {
+            lens,
+            prior: lens,
+            is_trusted,
+            free: [lens.projection() != Projection::Equirectangular; 6],
+        }
     }
 }
 
@@ -100,7 +106,7 @@ impl Cameras {
 
     /// The angle of `pixels` in a pair of photos.
     pub fn angle(&self, pixels: f64, photos: [usize; 2]) -> f64 {
-        photos.iter().map(|&photo| 0.5 * pixels / self.lens(photo).focal).sum()
+        photos.iter().map(|&photo| 0.5 * pixels / self.lens(photo).focal.x).sum()
     }
 
     /// Every keypoint's ray in its camera's frame.
@@ -116,7 +122,7 @@ impl Cameras {
         let (pose, keypoint) = (self.poses[seen.photo()].as_ref()?, seen.keypoint);
         let direction =
             pose.rotation.transpose() * self.lens(seen.photo()).ray(keypoint.pixel.as_dvec2());
-        Some(Ray { origin: pose.centre, direction, weight: keypoint.weight.into() })
+        Some(Ray { origin: pose.position, direction, weight: keypoint.weight.into() })
     }
 
     /// In pixels; infinite if the photo cannot see the point.

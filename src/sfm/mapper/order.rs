@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use super::graph::{Edge, best_worths};
 use super::model::{Capture, Model, Owners};
-use crate::sets::Sets;
+use crate::core::statistics::quantile;
+use crate::core::union_find::Sets;
 use crate::sfm::matching::Pair;
-use crate::statistics::quantile;
 
 /// With less than this share of their best edges' support, two photos in a row mark a jump.
 const WEAKEST_STEP: f64 = 0.2;

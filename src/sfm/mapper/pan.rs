@@ -6,9 +6,10 @@ use rayon::prelude::*;
 
 use super::graph::{Edge, STILL, TOLERANCE};
 use super::model::Capture;
-use crate::sfm::geometry::LensKind::{Fisheye, Perspective};
-use crate::sfm::geometry::{Lens, LensKind, rotation_alone};
-use crate::statistics::sample;
+use crate::core::statistics::sample;
+use crate::geometry::Lens;
+use crate::geometry::Projection::{self, Equidistant, Perspective};
+use crate::sfm::estimators::rotation_alone;
 
 /// In longer sides, and the factor from one to the next.
 const FOCALS: [f64; 2] = [0.3, 3.0];
@@ -16,12 +17,12 @@ const STEP: f64 = 1.02;
 /// A step past something flat is a turn through an endless lens, and hard to tell from one past this.
 const LONGEST: f64 = 2.2;
 /// Each with its first radial term.
-const KINDS: [(LensKind, f64); 5] = [
+const KINDS: [(Projection, f64); 5] = [
     (Perspective, 0.0),
     (Perspective, 0.05),
     (Perspective, -0.05),
     (Perspective, -0.12),
-    (Fisheye, 0.0),
+    (Equidistant, 0.0),
 ];
 /// In longer sides, unless that of the view graph is more. The lenses are too coarse for less.
 const LEAST_TOLERANCE: f64 = 0.0025;
@@ -51,7 +52,7 @@ impl Matches {
     /// Whether a turn fits, and its mean error in tolerances, of which each match adds one at most.
     fn fit(&self, lens: &Lens) -> (bool, f64) {
         let rays: Vec<_> = self.pixels.iter().map(|it| it.map(|pixel| lens.ray(pixel))).collect();
-        let angle = self.tolerance / lens.focal;
+        let angle = self.tolerance / lens.focal.x;
         let (rotation, share) = rotation_alone(&rays, angle);
         let errors = rays.iter().map(|&[a, b]| ((rotation * a).distance(b) / angle).min(1.0));
         (share >= STILL, errors.sum::<f64>() / rays.len() as f64)
@@ -75,11 +76,11 @@ pub fn motion(capture: &Capture, edges: &[&Edge]) -> Motion {
             spared = spared.checked_sub(usize::from(!is_still))?;
             cost += error;
         }
-        Some((cost, lens.focal))
+        Some((cost, lens.focal.x))
     };
     let focals = (0..).map(|it| FOCALS[0] * STEP.powi(it)).take_while(|&it| it < FOCALS[1]);
     let lenses = focals.flat_map(|focal| {
-        KINDS.map(|(kind, bend)| Lens { radial: DVec2::X * bend, ..Lens::new(focal, kind) })
+        KINDS.map(|(kind, bend)| Lens::centred(focal, kind).with_radial(DVec2::X * bend))
     });
     let fitting: Vec<_> = Vec::from_iter(lenses).par_iter().filter_map(cost).collect();
     match fitting.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {

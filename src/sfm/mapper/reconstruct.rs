@@ -1,7 +1,6 @@
 //! The mapper's steps in order, and its second attempts.
 
 use anyhow::Result;
-use glam::{DMat3, DVec3};
 
 use super::audit::{audit, has_look_alikes, is_contested};
 use super::calibrate::{LensGroup, calibrate};
@@ -12,8 +11,8 @@ use super::grow::grow;
 use super::model::{Cameras, Capture, Model};
 use super::order;
 use super::refine::{finish, refine};
-use crate::sets::Sets;
-use crate::sfm::geometry::Pose;
+use crate::core::union_find::Sets;
+use crate::geometry::Pose;
 use crate::sfm::progress::{Stage, Watch};
 
 /// The pairs are verified anew if a focal length turns out to differ by this share.
@@ -39,7 +38,7 @@ pub fn reconstruct(
 ) -> Result<Reconstructed> {
     let mut model = attempt(capture, edges, cameras.clone(), false, watch)?;
     let has_changed = |photo: usize| {
-        (model.cameras.lens(photo).focal / cameras.lens(photo).focal).ln().abs() > RECALIBRATED
+        (model.cameras.lens(photo).focal.x / cameras.lens(photo).focal.x).ln().abs() > RECALIBRATED
     };
     let mut cameras = cameras.clone();
     if model.cameras.placed().filter(|it| has_changed(it.0)).count() > model.placed_count() / 10 {
@@ -148,10 +147,10 @@ fn place_best_pair(edges: &[Edge], cameras: &mut Cameras) -> bool {
     else {
         return false;
     };
-    cameras.poses[*a] = Some(Pose { rotation: DMat3::IDENTITY, centre: DVec3::ZERO });
+    cameras.poses[*a] = Some(Pose::IDENTITY);
     cameras.poses[*b] = Some(Pose {
         rotation: pose.rotation,
-        centre: pose.rotation.transpose() * -pose.translation,
+        position: pose.rotation.transpose() * -pose.translation,
     });
     true
 }

@@ -8,9 +8,9 @@ use super::graph::consistent_matches;
 use super::model::{Calibration, Cameras, Capture, Model, Point};
 use super::residual::Objective;
 use super::tracks;
-use crate::sfm::geometry::{Lens, LensKind};
+use crate::core::statistics::{quantile, sample};
+use crate::geometry::{Lens, Projection};
 use crate::sfm::progress::Watch;
-use crate::statistics::{quantile, sample};
 
 /// The most that an observation may be off, in pixels.
 pub const MOST_ERROR: f64 = 4.0;
@@ -100,19 +100,19 @@ fn with_own_focals(cameras: &Cameras) -> Cameras {
 /// Drops the terms that are too slight to be more than noise.
 fn simplify(calibration: &mut Calibration, size: DVec2) {
     let lens = calibration.lens;
-    let radii = (1..=8).map(|step| f64::from(step) / 8.0 * 0.45 * size.length() / lens.focal);
+    let radii = (1..=8).map(|step| f64::from(step) / 8.0 * 0.45 * size.length() / lens.focal.x);
     let bent = |radius: f64| {
-        radius * (1.0 + radius.powi(2) * (lens.radial.x + radius.powi(2) * lens.radial.y))
+        radius * (1.0 + radius.powi(2) * (lens.radial().x + radius.powi(2) * lens.radial().y))
     };
     let gain = radii.clone().map(|it| it * bent(it)).sum::<f64>()
         / radii.clone().map(|it| it * it).sum::<f64>();
-    let bend = radii.map(|it| (bent(it) - gain * it).abs()).fold(0.0, f64::max) * lens.focal;
-    if lens.kind == LensKind::Perspective && bend < UNSEEN_BEND {
-        calibration.lens = Lens { focal: lens.focal * gain, radial: DVec2::ZERO, ..lens };
+    let bend = radii.map(|it| (bent(it) - gain * it).abs()).fold(0.0, f64::max) * lens.focal.x;
+    if lens.projection() == Projection::Perspective && bend < UNSEEN_BEND {
+        calibration.lens = Lens { focal: lens.focal * gain, ..lens.with_radial(DVec2::ZERO) };
         calibration.free[1..3].fill(false);
     }
-    if lens.centre.length() + lens.stretch.abs() * size.y / 2.0 < UNSEEN_SHIFT {
-        (calibration.lens.centre, calibration.lens.stretch) = (DVec2::ZERO, 0.0);
+    if lens.centre.length() + lens.stretch().abs() * size.y / 2.0 < UNSEEN_SHIFT {
+        calibration.lens = Lens { centre: DVec2::ZERO, focal: DVec2::splat(lens.focal.x), ..lens };
         calibration.free[3..].fill(false);
     }
 }

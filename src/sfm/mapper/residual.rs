@@ -5,7 +5,7 @@ use glam::{DVec2, DVec3};
 use nalgebra::{Matrix2x3, Matrix2x6, Vector2, Vector6};
 
 use super::model::{Calibration, Cameras, Observation};
-use crate::sfm::geometry::equidistant;
+use crate::geometry::equidistant;
 
 /// A point behind its camera counts as this many pixels off.
 const LOST: f64 = 1000.0;
@@ -22,10 +22,10 @@ pub struct Objective {
 /// An error and its slopes, all times the root of the loss's weight.
 pub struct Linearised {
     pub residual: Vector2<f64>,
-    /// By a turn and a shift, as [`crate::sfm::geometry::Pose::moved`] takes them.
-    pub by_pose: Matrix2x6<f64>,
-    pub by_lens: Matrix2x6<f64>,
-    pub by_point: Matrix2x3<f64>,
+    /// By a turn and a shift, as [`crate::sfm::estimators::Pose::moved`] takes them.
+    pub jacobian_pose: Matrix2x6<f64>,
+    pub jacobian_lens: Matrix2x6<f64>,
+    pub jacobian_point: Matrix2x3<f64>,
 }
 
 type Slopes = ([DVec3; 2], [[f64; 6]; 2]);
@@ -40,13 +40,15 @@ impl Objective {
     ) -> Option<(DVec2, Slopes)> {
         let (lens, pixel) = (cameras.lens(seen.photo()), seen.keypoint.pixel.as_dvec2());
         if !self.by_angle {
-            return lens.project(local).map(|it| (it.pixel - pixel, (it.by_point, it.by_lens)));
+            return lens
+                .project(local)
+                .map(|it| (it.pixel - pixel, (it.jacobian_point, it.jacobian_lens)));
         }
         let ray = lens.ray(pixel);
         let (across, down) = ray.any_orthonormal_pair();
         let frame = glam::DMat3::from_cols(across, down, ray);
         let (angle, slopes) = equidistant(frame.transpose() * local);
-        Some((angle * lens.focal, (slopes.map(|it| frame * it * lens.focal), [[0.0; 6]; 2])))
+        Some((angle * lens.focal.x, (slopes.map(|it| frame * it * lens.focal.x), [[0.0; 6]; 2])))
     }
 
     pub fn cost(&self, cameras: &Cameras, position: DVec3, seen: &Observation) -> f64 {
@@ -65,17 +67,17 @@ impl Objective {
     ) -> Option<Linearised> {
         let pose = cameras.poses[seen.photo()].as_ref()?;
         let (local, weight) = (pose.local(position), f64::from(seen.keypoint.weight));
-        let (error, (by_local, by_lens)) = self.error(cameras, local, seen)?;
+        let (error, (jacobian_local, jacobian_lens)) = self.error(cameras, local, seen)?;
         let weight = weight / (1.0 + (weight / self.scale).powi(2) * error.length_squared()).sqrt();
-        let by_point = by_local.map(|it| pose.rotation.transpose() * it * weight);
-        let by_turn = by_local.map(|it| local.cross(it) * weight);
+        let jacobian_point = jacobian_local.map(|it| pose.rotation.transpose() * it * weight);
+        let jacobian_rotation = jacobian_local.map(|it| local.cross(it) * weight);
         Some(Linearised {
             residual: Vector2::new(error.x, error.y) * weight,
-            by_pose: Matrix2x6::from_fn(|row, it| {
-                if it < 3 { by_turn[row][it] } else { -by_point[row][it - 3] }
+            jacobian_pose: Matrix2x6::from_fn(|row, it| {
+                if it < 3 { jacobian_rotation[row][it] } else { -jacobian_point[row][it - 3] }
             }),
-            by_lens: Matrix2x6::from_fn(|row, term| by_lens[row][term] * weight),
-            by_point: Matrix2x3::from_fn(|row, axis| by_point[row][axis]),
+            jacobian_lens: Matrix2x6::from_fn(|row, term| jacobian_lens[row][term] * weight),
+            jacobian_point: Matrix2x3::from_fn(|row, axis| jacobian_point[row][axis]),
         })
     }
 }
@@ -86,16 +88,16 @@ impl Calibration {
     /// from above does the focal length.
     pub fn pull(&self) -> (Vector6<f64>, Vector6<f64>) {
         let (lens, prior) = (self.lens, self.prior);
-        let (radial, centre) = (lens.radial - prior.radial, lens.centre - prior.centre);
+        let (radial, centre) = (lens.radial() - prior.radial(), lens.centre - prior.centre);
         let offsets = [
-            (lens.focal / prior.focal).ln(),
+            (lens.focal.x / prior.focal.x).ln(),
             radial.x,
             radial.y,
             centre.x,
             centre.y,
-            lens.stretch - prior.stretch,
+            lens.stretch() - prior.stretch(),
         ];
-        let (focal, shift) = (if self.is_trusted { 0.5 } else { 0.05 }, 1.0 / prior.focal);
+        let (focal, shift) = (if self.is_trusted { 0.5 } else { 0.05 }, 1.0 / prior.focal.x);
         (offsets.into(), Vector6::new(focal, 0.03, 0.05, shift, shift, 5.0).map(|it: f64| it * it))
     }
 }

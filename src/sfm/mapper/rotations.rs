@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::averaging::{Averaging, Difference};
 use super::graph::Edge;
-use crate::sfm::geometry::{angle_of, rotation_from, rotation_vector};
+use crate::geometry::{angle_of, rotation_from, rotation_vector};
 
 /// What a sound edge may be off by.
 const USUAL_ERROR: f64 = 4f64.to_radians();

@@ -132,13 +132,15 @@ impl Schur {
             to.links.iter_mut().for_each(|link| link.1.fill(0.0));
             for seen in &point.track {
                 let Some(it) = objective.linearise(cameras, point.position, seen) else { continue };
-                block += it.by_point.transpose() * it.by_point;
-                gradient += it.by_point.transpose() * it.residual;
+                block += it.jacobian_point.transpose() * it.jacobian_point;
+                gradient += it.jacobian_point.transpose() * it.residual;
                 let lens = lens_nodes[cameras.calibration_of[seen.photo()]];
-                for (node, slopes) in [(pose_nodes[seen.photo()], it.by_pose), (lens, it.by_lens)] {
+                for (node, slopes) in
+                    [(pose_nodes[seen.photo()], it.jacobian_pose), (lens, it.jacobian_lens)]
+                {
                     let Some(node) = node else { continue };
                     let place = to.links.partition_point(|link| link.0 < node.index);
-                    to.links[place].1 += slopes.transpose() * it.by_point;
+                    to.links[place].1 += slopes.transpose() * it.jacobian_point;
                 }
             }
             // Alike along every axis, so that the world's axes do not matter.
@@ -166,11 +168,11 @@ impl Schur {
                 else {
                     continue;
                 };
-                for (side, slopes) in [it.by_pose, it.by_lens].iter().enumerate() {
+                for (side, slopes) in [it.jacobian_pose, it.jacobian_lens].iter().enumerate() {
                     own.blocks[side] += slopes.transpose() * slopes;
                     own.gradients[side] += slopes.transpose() * it.residual;
                 }
-                own.between += it.by_pose.transpose() * it.by_lens;
+                own.between += it.jacobian_pose.transpose() * it.jacobian_lens;
             }
             own
         };

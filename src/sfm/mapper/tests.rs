@@ -9,11 +9,10 @@ use super::model::Observation;
 use super::residual::Objective;
 use super::sparse::BlockSystem;
 use super::*;
-use crate::camera::Camera;
-use crate::random::Random;
-use crate::render::twins::slope;
-use crate::sfm::geometry::LensKind::{Fisheye, Panorama, Perspective};
-use crate::sfm::geometry::{Lens, Pose, Similarity};
+use crate::core::random::Random;
+use crate::geometry::Projection::{Equidistant, Equirectangular, Perspective};
+use crate::geometry::{Camera, Lens, Pose, Similarity};
+use crate::render::reference::slope;
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::Watch;
 
@@ -23,8 +22,8 @@ fn vector(random: &mut Random) -> DVec3 {
     DVec3::from([(); 3].map(|()| random.between(-1.0, 1.0)))
 }
 
-fn looking(centre: DVec3, target: DVec3) -> Pose {
-    Pose { rotation: Camera::look_at(centre, target, DVec3::Z, UVec2::ONE, 1.0).rotation, centre }
+fn looking(from: DVec3, target: DVec3) -> Pose {
+    Camera::look_at(from, target, DVec3::Z, UVec2::ONE, 1.0).pose()
 }
 
 fn around(turns: f64, radius: f64, height: f64) -> DVec3 {
@@ -61,7 +60,7 @@ impl World {
             looking(around(at, 2.0, 0.3 * (9.0 * TAU * at).sin()), around(at + 0.03, 6.0, 0.0))
         };
         let wall = |it: DVec3| around(it.x / 2.0, 5.0 + it.y, 1.5 * it.z);
-        let mut world = Self::new(34, Lens::new(800.0, Perspective), pose, wall);
+        let mut world = Self::new(34, Lens::centred(800.0, Perspective), pose, wall);
         let turned = |&(point, look): &(DVec3, usize)| {
             [0.0, 0.25, 0.5, 0.75].map(|turns| (point.rotate_z(TAU * turns), look))
         };
@@ -93,7 +92,7 @@ impl World {
             let ray = |photo: usize, index: u16| {
                 let (pose, point) =
                     (self.cameras[photo].0, self.points[seen[photo][usize::from(index)].0].0);
-                (pose.local(point).normalize(), (point - pose.centre).normalize())
+                (pose.local(point).normalize(), (point - pose.position).normalize())
             };
             let mut matches = Vec::new();
             for (index, (point, _)) in (0u16..).zip(&seen[a]) {
@@ -125,7 +124,7 @@ impl World {
         let groups = [LensGroup {
             photos: (0..self.cameras.len()).collect(),
             focal,
-            is_panorama: self.cameras[0].1.kind == Panorama,
+            is_panorama: self.cameras[0].1.projection() == Equirectangular,
         }];
         let cameras = calibrate(&capture, &groups, &watch).unwrap();
         let mut edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
@@ -137,7 +136,7 @@ impl World {
         let centres: Vec<_> = model
             .cameras
             .placed()
-            .map(|(photo, it)| [it.centre, self.cameras[photo].0.centre])
+            .map(|(photo, it)| [it.position, self.cameras[photo].0.position])
             .collect();
         let fit = Similarity::fit(&centres, 0.04, false, &mut Random::new(&[0]));
         assert_eq!(
@@ -150,8 +149,8 @@ impl World {
             let rotation = model.cameras.poses[photo].unwrap().rotation;
             assert!((rotation * rotation.transpose()).abs_diff_eq(glam::DMat3::IDENTITY, 1e-13));
             let lens = model.cameras.lens(photo);
-            let is_right =
-                (lens.focal / truth.focal - 1.0).abs() < 0.015 && lens.kind == truth.kind;
+            let is_right = (lens.focal.x / truth.focal.x - 1.0).abs() < 0.015
+                && lens.projection() == truth.projection();
             assert!(is_right, "photo {photo}: {lens:?}");
         }
         model
@@ -160,7 +159,7 @@ impl World {
 
 #[test]
 fn an_orbit_gives_the_same_bytes_on_any_number_of_threads() {
-    let world = World::orbit(Lens::new(1030.0, Perspective));
+    let world = World::orbit(Lens::centred(1030.0, Perspective));
     let on = |threads| {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
@@ -169,29 +168,31 @@ fn an_orbit_gives_the_same_bytes_on_any_number_of_threads() {
             .install(|| world.assert_solved(None))
     };
     let model = on(1);
-    assert_eq!(model.cameras.lens(0).radial, DVec2::ZERO);
+    assert_eq!(model.cameras.lens(0).radial(), DVec2::ZERO);
     assert!(model == on(5));
 }
 
 #[test]
 fn wide_lenses_and_fisheyes_are_calibrated_even_against_their_exif() {
-    World::orbit(Lens { radial: DVec2::new(-0.12, 0.02), ..Lens::new(540.0, Perspective) })
+    World::orbit(Lens::centred(540.0, Perspective).with_radial(DVec2::new(-0.12, 0.02)))
         .assert_solved(Some(1100.0));
-    World::orbit(Lens::new(370.0, Fisheye)).assert_solved(None);
+    World::orbit(Lens::centred(370.0, Equidistant)).assert_solved(None);
 }
 
 #[test]
 fn panoramas_inside_a_room_are_solved() {
     let pose =
         |at: f64| looking(around(at, 1.0, 0.3 * (9.0 * at).sin()), around(3.0 * at, 9.0, 0.0));
-    World::new(12, Lens::panorama(SIZE), pose, |it| 4.0 * it / it.abs().max_element())
-        .assert_solved(None);
+    World::new(12, Lens { centre: DVec2::ZERO, ..Lens::panorama(SIZE) }, pose, |it| {
+        4.0 * it / it.abs().max_element()
+    })
+    .assert_solved(None);
 }
 
 #[test]
 fn photos_at_another_zoom_get_a_lens_of_their_own() {
-    let mut world = World::orbit(Lens::new(800.0, Perspective));
-    world.cameras.iter_mut().step_by(5).for_each(|camera| camera.1.focal = 1500.0);
+    let mut world = World::orbit(Lens::centred(800.0, Perspective));
+    world.cameras.iter_mut().step_by(5).for_each(|camera| camera.1.focal = DVec2::splat(1500.0));
     world.assert_solved(None);
 }
 
@@ -209,13 +210,13 @@ fn a_pan_is_known_through_any_lens_and_a_walk_along_a_wall_is_none() {
     };
     let pan = |at: f64| looking(DVec3::ZERO, around(0.1 * at, 1.0, 0.0));
     let walk = |at: f64| looking(2.0 * at * DVec3::Y, DVec3::new(4.0, 2.0 * at, 0.0));
-    let barrel = Lens { radial: DVec2::X * -0.07, ..Lens::new(650.0, Perspective) };
-    for lens in [Lens::new(1010.0, Perspective), barrel, Lens::new(420.0, Fisheye)] {
+    let barrel = Lens::centred(650.0, Perspective).with_radial(DVec2::X * -0.07);
+    for lens in [Lens::centred(1010.0, Perspective), barrel, Lens::centred(420.0, Equidistant)] {
         assert_eq!(judged(lens, &pan), Motion::Turned);
         assert_ne!(judged(lens, &walk), Motion::Turned);
     }
     assert_eq!(judged(barrel, &walk), Motion::Moved);
-    assert_eq!(judged(Lens::new(2700.0, Perspective), &|at| pan(0.3 * at)), Motion::Unclear);
+    assert_eq!(judged(Lens::centred(2700.0, Perspective), &|at| pan(0.3 * at)), Motion::Unclear);
 }
 
 #[test]
@@ -226,7 +227,7 @@ fn a_straight_walk_is_solved() {
     };
     let corridor =
         |it: DVec3| DVec3::new(1.5f64.copysign(it.x) + 0.5 * it.x, 10.0 + 11.0 * it.y, 1.5 * it.z);
-    World::new(28, Lens::new(750.0, Perspective), pose, corridor).assert_solved(None);
+    World::new(28, Lens::centred(750.0, Perspective), pose, corridor).assert_solved(None);
 }
 
 #[test]
@@ -240,7 +241,7 @@ fn flat_ground_from_above_is_solved_with_its_exif() {
         looking(centre, centre + DVec3::new(0.0, 1e-3, -1.0))
             .moved(around(7.0 * at, 0.03, 0.1), DVec3::ZERO)
     };
-    World::new(30, Lens::new(900.0, Perspective), pose, |it| it * DVec3::new(4.5, 3.5, 0.0))
+    World::new(30, Lens::centred(900.0, Perspective), pose, |it| it * DVec3::new(4.5, 3.5, 0.0))
         .assert_solved(Some(900.0));
 }
 
@@ -250,12 +251,12 @@ fn a_courtyard_whose_opposite_walls_look_alike_is_not_folded() {
         looking(around(at, 2.0, 0.3 * (9.0 * TAU * at).sin()), around(at + 0.03, 6.0, 0.0))
     };
     let wall = |it: DVec3| around(it.x / 2.0, 5.0 + it.y, 1.5 * it.z);
-    let mut world = World::new(36, Lens::new(800.0, Perspective), pose, wall);
-    let twins: Vec<_> = world.points[..700]
+    let mut world = World::new(36, Lens::centred(800.0, Perspective), pose, wall);
+    let reference: Vec<_> = world.points[..700]
         .iter()
         .map(|&(it, look)| (it * DVec3::new(-1.0, -1.0, 1.0), look))
         .collect();
-    world.points.extend(twins);
+    world.points.extend(reference);
     world.assert_solved(None);
 }
 
@@ -269,7 +270,7 @@ fn photos_of_a_courtyard_in_no_order_are_doubted() {
     let mut world = World::courtyard(200);
     world.cameras = (0..34).map(|photo| world.cameras[9 * photo % 34]).collect();
     assert!(world.solve(None).is_doubtful);
-    assert!(!World::orbit(Lens::new(1000.0, Perspective)).solve(None).is_doubtful);
+    assert!(!World::orbit(Lens::centred(1000.0, Perspective)).solve(None).is_doubtful);
 }
 
 #[test]
@@ -296,7 +297,7 @@ fn a_ring_that_does_not_close_is_contradicted_and_loses_to_one_that_does() {
 
 #[test]
 fn a_model_that_lies_on_itself_is_cut_in_two() {
-    let mut model = World::orbit(Lens::new(1000.0, Perspective)).solve(None).model;
+    let mut model = World::orbit(Lens::centred(1000.0, Perspective)).solve(None).model;
     assert!(!folds::unfold(&mut model) && model.placed_count() == 24);
     let mut other = model.clone();
     other.retain(|photo| photo < 12);
@@ -310,7 +311,7 @@ fn a_model_that_lies_on_itself_is_cut_in_two() {
 
 #[test]
 fn a_date_stamp_is_not_matched() {
-    let mut capture = World::orbit(Lens::new(1000.0, Perspective)).capture();
+    let mut capture = World::orbit(Lens::centred(1000.0, Perspective)).capture();
     capture.photos.iter_mut().for_each(|photo| photo.keypoints[0].pixel = glam::vec2(450.0, 350.0));
     for pair in &mut capture.pairs {
         pair.matches.retain(|it| !it.contains(&0));
@@ -327,7 +328,7 @@ fn a_date_stamp_is_not_matched() {
 
 #[test]
 fn a_false_match_does_not_spoil_two_tracks() {
-    let capture = World::orbit(Lens::new(1000.0, Perspective)).capture();
+    let capture = World::orbit(Lens::centred(1000.0, Perspective)).capture();
     let sound = [[0, 0], [1, 1]];
     let pairs = [([0, 2], &[[0, 1]][..]), ([0, 1], &sound), ([1, 2], &sound)];
     let tracks = tracks::join(&capture, pairs.into_iter());
@@ -338,7 +339,7 @@ fn a_false_match_does_not_spoil_two_tracks() {
 
 #[test]
 fn the_slopes_of_both_errors_match_finite_differences() {
-    let lens = Lens::new(700.0, Perspective).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
+    let lens = Lens::centred(700.0, Perspective).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
     let (pose, point) =
         (looking(DVec3::new(3.0, 1.0, 2.0), DVec3::ZERO), DVec3::new(0.4, -0.7, 0.3));
     let seen = Observation {
@@ -359,10 +360,10 @@ fn the_slopes_of_both_errors_match_finite_differences() {
         };
         let it = objective.linearise(&cameras([0.0; 15]), point, &seen).unwrap();
         let columns = it
-            .by_pose
+            .jacobian_pose
             .column_iter()
-            .chain(it.by_lens.column_iter())
-            .chain(it.by_point.column_iter());
+            .chain(it.jacobian_lens.column_iter())
+            .chain(it.jacobian_point.column_iter());
         for (term, column) in
             columns.enumerate().filter(|(term, _)| !(by_angle && (6..12).contains(term)))
         {
@@ -382,7 +383,7 @@ fn the_slopes_of_both_errors_match_finite_differences() {
 #[test]
 fn bundle_adjustment_finds_an_exact_model_again() {
     let (mut model, mut random) =
-        (World::orbit(Lens::new(1000.0, Perspective)).solve(None).model, Random::new(&[1]));
+        (World::orbit(Lens::centred(1000.0, Perspective)).solve(None).model, Random::new(&[1]));
     let Model { cameras, points } = &mut model;
     for Point { position, track } in points.iter_mut() {
         for seen in track {

@@ -4,8 +4,8 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::model::{Cameras, Capture, Observation, Point, Track};
-use crate::random::Random;
-use crate::sfm::geometry::{Ray, intersect};
+use crate::core::random::Random;
+use crate::sfm::estimators::{Ray, intersect};
 
 /// The least angle between the rays of a point.
 const LEAST_PARALLAX: f64 = 1f64.to_radians();

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use super::matcher::{Matcher, Matches};
 use super::vlad;
+use crate::core::random::Random;
 use crate::gpu::Gpu;
-use crate::random::Random;
 use crate::sfm::features::{Features, MOST_FEATURES};
 use crate::sfm::progress::{Stage, Watch};
 

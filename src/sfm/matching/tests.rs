@@ -3,8 +3,8 @@
 use super::matcher::Matcher;
 use super::nearest::{Nearest, TILE, find_nearest, tiled};
 use super::{Pairing, Survey, vlad};
+use crate::core::random::Random;
 use crate::gpu::Gpu;
-use crate::random::Random;
 use crate::sfm::features::{Descriptor, Features};
 use crate::sfm::progress::Watch;
 
@@ -22,7 +22,7 @@ fn photo(features: std::ops::Range<usize>) -> Vec<Descriptor> {
 }
 
 #[test]
-fn nearest_matches_its_twin() {
+fn nearest_matches_its_reference() {
     let (gpu, queries, mut targets) = (Gpu::for_tests(), photo(0..200), photo(90..400));
     targets[300] = targets[7];
     let jobs = gpu.upload(&[[0u32, 0, 3, 0], [1, 0, 3, 0]]).unwrap();

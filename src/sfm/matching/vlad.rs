@@ -4,7 +4,7 @@
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use crate::random::Random;
+use crate::core::random::Random;
 use crate::sfm::features::Descriptor;
 
 const WORDS: usize = 64;

@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 use glam::Vec3;
 use ply_rs_bw::ply::ScalarType;
 
-use crate::io::ply::{Ply, element, numbered, write_header};
+use crate::core::io::ply::{Ply, element, numbered, write_header};
+use crate::core::statistics::bounds;
 use crate::splats::format::{FORMATS, Fit, Format};
 use crate::splats::model::{Splat, Splats, degree_of};
 use crate::splats::quantise::{
     from_smallest_three, share_between, smallest_three, sort_into_chunks, to_byte, to_steps,
 };
-use crate::statistics::bounds;
 
 const CHUNK: usize = 256;
 const PACKED: [&str; 4] = ["packed_position", "packed_rotation", "packed_scale", "packed_color"];

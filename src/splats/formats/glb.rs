@@ -9,8 +9,8 @@ use glam::{DMat3, DMat4, DQuat, DVec3};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::camera::Similarity;
-use crate::io::gltf::{self, Glb};
+use crate::core::io::gltf::{self, Glb};
+use crate::geometry::Similarity;
 use crate::splats::format::{FORMATS, Fit, Format, Reach};
 use crate::splats::model::{Splat, Splats};
 use crate::splats::quantise::unit;
@@ -50,7 +50,7 @@ fn half_turn() -> Similarity {
 
 fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
     let (mut turned, mut glb) = (splats.clone(), Glb::default());
-    turned.turn(DQuat::from_rotation_z(PI));
+    turned.rotate(DQuat::from_rotation_z(PI));
     fn column<T>(splats: &Splats, of: impl Fn(&Splat) -> T) -> Vec<T> {
         splats.rows.iter().map(of).collect()
     }
@@ -170,7 +170,7 @@ fn placement(nodes: &[Node], index: usize) -> Result<Similarity> {
     let placement = Similarity {
         rotation: DMat3::from_mat4(matrix) / scale,
         scale,
-        shift: matrix.w_axis.truncate(),
+        translation: matrix.w_axis.truncate(),
     };
     ensure!(placement.is_sound(), "its splats are mirrored or stretched");
     Ok(placement)

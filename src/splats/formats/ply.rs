@@ -8,10 +8,10 @@ use ply_rs_bw::ply::ScalarType;
 use rayon::prelude::*;
 
 use super::compressed_ply;
-use crate::io::ply::{Ply, element, numbered, write_header};
+use crate::core::io::ply::{Ply, element, numbered, write_header};
+use crate::core::statistics::median_point;
 use crate::splats::format::{FORMATS, Format};
 use crate::splats::model::{SH_DC, Splat, Splats, degree_of};
-use crate::statistics::median_point;
 
 const XYZ: [&str; 3] = ["x", "y", "z"];
 /// Mip-Splatting's, a length that it adds to each size in quadrature (Yu et al. 2024).

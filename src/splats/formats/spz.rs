@@ -3,11 +3,13 @@
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result, ensure};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use rayon::prelude::*;
 
 use super::spz_axes;
-use crate::io::TRUNCATED;
+use crate::core::io::TRUNCATED;
 use crate::splats::format::{FORMATS, Fit, Format, Reach, WriteOptions};
 use crate::splats::model::{Splat, Splats};
 use crate::splats::quantise::{

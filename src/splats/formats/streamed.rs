@@ -11,12 +11,13 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::sog::{self, ANTIALIASED, META};
-use crate::io::{self, unfinished::Unfinished};
+use crate::core::io;
+use crate::core::io::unfinished::Unfinished;
+use crate::core::statistics::bounds;
 use crate::splats::format::Format;
 use crate::splats::merge::merge;
 use crate::splats::model::{Splat, Splats};
 use crate::splats::quantise::{in_morton_order, narrow_scales};
-use crate::statistics::bounds;
 
 pub const NAME: &str = "lod-meta.json";
 const VERSION: u32 = 1;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::random::Random;
+use crate::core::random::Random;
 
 const BASICS: &str = "x 1,y 2,z 3,rot_0 1,rot_1 0,rot_2 0,rot_3 0,scale_0 0,scale_1 0";
 
@@ -103,7 +103,7 @@ fn a_broad_low_model_keeps_its_positions_as_a_compressed_ply() {
 fn an_spz_names_its_axes_and_no_zeroed_block_passes_unseen() {
     let (folder, splats) = (tempfile::tempdir().unwrap(), model(300, 1));
     let mut turned = splats.clone();
-    turned.turn(glam::DQuat::from_rotation_x(std::f64::consts::PI));
+    turned.rotate(glam::DQuat::from_rotation_x(std::f64::consts::PI));
     assert_alike(
         &through(&turned, "a.spz", WriteOptions { spz_y_up: true, ..USUAL }).unwrap(),
         &splats,
@@ -138,7 +138,7 @@ fn sog_version_1_has_ranges_and_a_logit() {
     let folder = tempfile::tempdir().unwrap();
     let picture = |name: &str, width: u32, pixel: [u8; 4]| {
         let name = format!("{name}.webp");
-        crate::io::write_image(
+        crate::core::io::write_image(
             &folder.path().join(&name),
             image::RgbaImage::from_pixel(width, 1, pixel.into()),
         )

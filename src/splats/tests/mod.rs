@@ -2,11 +2,12 @@ mod dialects;
 
 use std::path::Path;
 
+use anyhow::anyhow;
 use glam::{DVec3, Quat, Vec3};
 use proptest::prelude::*;
 
 use super::{Format, Splat, Splats, WriteOptions};
-use crate::render::twins::random_splats;
+use crate::render::reference::random_splats;
 use crate::testing::{damage, in_repository, message, put, runner};
 
 const USUAL: WriteOptions = WriteOptions { spz_version: 4, spz_y_up: false };

@@ -3,10 +3,10 @@
 use glam::{DVec2, DVec3, UVec2};
 use rayon::prelude::*;
 
-use crate::camera::{Camera, Extent, point_of_attention};
-use crate::dataset::{Photo, Point, nearest_depths};
-use crate::random::Random;
-use crate::statistics::sample;
+use crate::core::random::Random;
+use crate::core::statistics::sample;
+use crate::geometry::{Camera, Extent, point_of_attention};
+use crate::scene::{Photo, Point, nearest_depths};
 use crate::train::config::Config;
 use crate::train::schedule::Draw;
 

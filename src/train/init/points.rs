@@ -7,14 +7,15 @@ use glam::Vec3;
 use rayon::prelude::*;
 
 use super::fill::fill;
-use crate::camera::{Camera, Extent};
-use crate::dataset::{Photo, Point, read_point_cloud};
-use crate::io::{self, ply::Ply};
-use crate::neighbours::spacings;
-use crate::random::Random;
+use crate::core::io;
+use crate::core::io::ply::Ply;
+use crate::core::kd_tree::spacings;
+use crate::core::random::Random;
+use crate::core::statistics::{median_point, quantile, sample};
+use crate::geometry::{Camera, Extent};
 use crate::render::Precision;
+use crate::scene::{Photo, Point, read_point_cloud};
 use crate::splats::{Splat, Splats, morton_order};
-use crate::statistics::{median_point, quantile, sample};
 use crate::train::config::Config;
 use crate::train::schedule::Draw;
 

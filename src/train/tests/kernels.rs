@@ -3,7 +3,7 @@
 use glam::DQuat;
 
 use crate::gpu::Gpu;
-use crate::render::twins::{awkward_camera, random_splats};
+use crate::render::reference::{awkward_camera, random_splats};
 use crate::splats::Splat;
 use crate::train::checks::{self, download, ensure_close, input, stepper};
 
@@ -40,7 +40,7 @@ fn the_densification_score_rises_with_a_splats_size_until_that_is_ample() {
             stepper(&gpu, &[Splat::new(position, log_scale, [w, x, y, z], [0.9; 3], 0.7)], 100)
                 .unwrap();
         stepper.step(&input(&gpu, 0).unwrap(), None).unwrap();
-        gpu.read::<f32>(&stepper.pages[0].evidence.buffer).unwrap()[0]
+        gpu.read::<f32>(&stepper.pages[0].absolute_gradients.buffer).unwrap()[0]
     };
     for (length, counted) in [(4.0, 4.0f64), (8.0, 8.0), (20.0, 8.0)] {
         ensure_close(score(length) / score(2.0), (counted / 2.0).powf(0.4), 1e-3, length).unwrap();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::dataset::{Dataset, ImageCache};
-use crate::error::is_out_of_memory;
+use crate::core::error::is_out_of_memory;
 use crate::gpu::Gpu;
+use crate::scene::{Dataset, ImageCache};
 use crate::testing::in_repository;
 use crate::train::images::{Frame, GpuImages};
 use crate::train::{Config, Prepared, Start, Trainer};

@@ -2,8 +2,8 @@
 
 use glam::{DVec3, UVec2, Vec3};
 
-use crate::camera::Extent;
-use crate::dataset::{Dataset, ImageCache, Point, View};
+use crate::geometry::Extent;
+use crate::scene::{Dataset, ImageCache, Point, View};
 use crate::testing::{as_editors_save, damage, in_repository, message, put};
 use crate::train::init::Initial;
 use crate::train::schedule::Schedule;
@@ -65,7 +65,7 @@ fn one_rule_serves_16_photos_and_3000() {
         dense.map(|plan| (plan.steps, plan.max_splats, plan.l2)),
         [(5700, 1_200_000, 3.0), (8600, 1_847_000, 8.0)]
     );
-    let hidden = |plan: Plan| (plan.fill, plan.faintest);
+    let hidden = |plan: Plan| (plan.fill, plan.transmittance_cutoff);
     assert!(
         hidden(thin[0]) == (0.0, 0.02) && hidden(dense[0]).0 > 0.11 && hidden(dense[0]).1 > 0.19
     );
@@ -79,8 +79,8 @@ fn only_a_thin_capture_with_steps_and_splats_to_spare_is_restrained() {
         let mut scene = tiny();
         scene.views = vec![scene.views[1].clone(); photos];
         let config = Config::default().with_toml(text).unwrap();
-        let chosen = config.restraint.against(Plan::choose(&config, &scene).risk, false);
-        ((100.0 * chosen.dropout.unwrap()).round(), chosen.slowing.unwrap())
+        let chosen = config.regularisation.against(Plan::choose(&config, &scene).risk, false);
+        ((100.0 * chosen.dropout.unwrap()).round(), chosen.rate_divisor.unwrap())
     };
     let given = ["", "steps = 750", "steps = 12000", "steps = 900000", "max_splats = 3900"];
     let expected = [(10.0, 1.0), (5.0, 1.0), (20.0, 4.0), (20.0, 300.0), (1.0, 1.0)];
@@ -93,7 +93,7 @@ fn only_a_survey_limits_the_size_of_splats() {
     let limit = |place: &dyn Fn(f64, f64) -> [DVec3; 2]| {
         let camera = |it: u8| {
             let [from, to] = place(f64::from(it % 6) - 2.5, f64::from(it / 6) - 2.5);
-            crate::camera::Camera::look_at(
+            crate::geometry::Camera::look_at(
                 from,
                 to,
                 DVec3::new(0.1, 1.0, 0.2),
@@ -101,7 +101,7 @@ fn only_a_survey_limits_the_size_of_splats() {
                 1.0,
             )
         };
-        crate::train::restraint::largest_splat(&(0..36).map(camera).collect::<Vec<_>>(), 50.0)
+        crate::train::regularisation::largest_splat(&(0..36).map(camera).collect::<Vec<_>>(), 50.0)
     };
     let above = |x, y, gap: f64| DVec3::new(gap * x, gap * y, 50.0);
     assert_eq!(limit(&|x, y| [above(x, y, 40.0), above(x, y, 40.0) - DVec3::Z]), 3.0);
@@ -118,7 +118,7 @@ fn a_background_that_is_given_or_photographed_gets_no_noise() {
         let view = View::from_rgb("a", camera, &[[level; 3]; 256]).unwrap();
         let scene = Dataset::from_views(vec![view], Vec::new()).unwrap();
         let config = Config::default().with_toml(text).unwrap();
-        Prepared::new(&scene, config, 0).unwrap().config.restraint.background.unwrap()
+        Prepared::new(&scene, config, 0).unwrap().config.regularisation.background.unwrap()
     };
     assert_eq!([noise(90, ""), noise(90, "background = 'white'"), noise(0, "")], [0.5, 0.0, 0.0]);
 }

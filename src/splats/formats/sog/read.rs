@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::meta::{ANTIALIASED, CENTRES_A_ROW, Files, META, Meta, Pixels};
-use crate::io;
+use crate::core::io;
 use crate::splats::model::{Splat, Splats, degree_of};
 use crate::splats::quantise::from_smallest_three;
 

@@ -7,11 +7,11 @@ use glam::Vec3;
 use rayon::prelude::*;
 
 use super::meta::{ANTIALIASED, CENTRES_A_ROW, Coded, Files, Higher, META, Means, Meta, Pixels};
+use crate::core::statistics::{bounds, median_point, quantile};
 use crate::splats::format::{Fit, Reach};
 use crate::splats::model::{Splat, Splats};
 use crate::splats::palette::{Codebook, Harmonics, cluster};
 use crate::splats::quantise::{in_morton_order, share_between, smallest_three, to_byte, to_steps};
-use crate::statistics::{bounds, median_point, quantile};
 
 const VERSION: u32 = 2;
 const LARGEST_PART_BASE: u8 = 252;

@@ -1,0 +1,13 @@
+//! Rendering many cameras to stills, folders of frames and films.
+
+mod destination;
+mod export;
+mod ffmpeg;
+mod panorama;
+mod passes;
+mod shoot;
+mod write;
+
+pub use destination::{Destination, Medium};
+pub use passes::{FrameOptions, Pass};
+pub use shoot::{CameraPath, FramePlan};

@@ -1,0 +1,6 @@
+//! What a model can be turned into: files of splats, pages, frames, meshes and maps.
+
+pub mod frames;
+pub mod map;
+pub mod mesh;
+pub mod page;

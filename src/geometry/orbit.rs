@@ -1,0 +1,245 @@
+//! Camera paths that show a model well.
+
+use std::f64::consts::{PI, TAU};
+
+use glam::{DMat3, DQuat, DVec3, UVec2};
+
+use super::camera::Camera;
+use super::layout::{Extent, point_of_attention};
+use super::pose::Pose;
+use super::up;
+use crate::core::statistics::{median_point, quantile};
+
+const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
+const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;
+
+/// An upright circle, or an arc of one, around a point.
+#[derive(Clone, Copy, Debug)]
+pub struct Orbit {
+    pub target: DVec3,
+    pub up: DVec3,
+    pub distance: f64,
+    pub follows_cameras: bool,
+    /// The field of view across the picture's shorter side.
+    pub fov: f64,
+    /// The level direction in which the first frame looks, and how far down it looks.
+    pub heading: DVec3,
+    pub pitch: f64,
+    /// How far to swing to each side, when the photos do not go all the way round.
+    pub swing: Option<f64>,
+}
+
+/// What is asked of an orbit. Whatever is `None` stays as it was chosen.
+#[derive(Clone, Copy, Default)]
+pub struct Direction {
+    pub centre: Option<DVec3>,
+    /// The circle's radius, and its height above the centre.
+    pub distance: Option<f64>,
+    pub height: Option<f64>,
+    /// In millimetres, for a picture 36 wide.
+    pub lens: Option<f64>,
+    /// In degrees. Less than a whole turn goes to and fro.
+    pub arc: Option<f64>,
+}
+
+impl Orbit {
+    /// Looks where the photos did, from about where they were taken.
+    pub fn among(cameras: &[Camera]) -> Self {
+        let (up, extent) = (up::from_cameras(cameras, 0.0), Extent::of_cameras(cameras));
+        let median = |of: &dyn Fn(&Camera) -> f64| quantile(cameras.iter().map(of), 0.5);
+        let level = |direction: DVec3| direction.reject_from(up).normalize_or_zero();
+        let heading = cameras.iter().map(|camera| level(camera.forward())).sum::<DVec3>();
+        let heading = level(heading).normalize_or(up.any_orthonormal_vector());
+        let yaw = |camera: &Camera| level(camera.forward()).dot(heading).clamp(-1.0, 1.0).acos();
+        let widest = quantile(cameras.iter().map(yaw), 0.95);
+        let fov = median(&|it| 2.0 * (0.5 * (it.size.as_dvec2() / it.focal).min_element()).atan());
+        let swing = (widest < 0.7 * PI).then_some(0.8 * widest.max(0.15));
+        let (target, distance, pitch) = match point_of_attention(cameras) {
+            Some(target) => {
+                let pitch = median(&|it| (it.position - target).normalize_or_zero().dot(up).asin());
+                (target, median(&|it| it.position.distance(target)), pitch)
+            }
+            // Photos that look outward were taken in the open, so the orbit stays well within them.
+            None => (
+                extent.centre,
+                (0.2 * extent.radius).max(1e-3),
+                median(&|it| -it.forward().dot(up).asin()),
+            ),
+        };
+        Self {
+            target,
+            up,
+            distance,
+            follows_cameras: true,
+            fov,
+            heading,
+            pitch: pitch.clamp(-1.3, 1.3),
+            swing,
+        }
+    }
+
+    /// Frames the bulk of some positions.
+    pub fn around(positions: &[DVec3], up: Option<DVec3>) -> Self {
+        let target = median_point(positions);
+        let distance_of = |share| quantile(positions.iter().map(|it| it.distance(target)), share);
+        let median = distance_of(0.5);
+        // An object ends soon after its median distance; a scene's backdrop goes on and on.
+        let radius = distance_of(0.98).min(2.2 * median).max(1e-3);
+        let up = up.or_else(|| up::from_floors(positions)).unwrap_or(up::USUAL);
+        let heading = DVec3::Z.reject_from(up).normalize_or(up.any_orthonormal_vector());
+        let distance = radius / (0.5 * DEFAULT_FOV).sin();
+        Self {
+            target,
+            up,
+            distance,
+            follows_cameras: false,
+            fov: DEFAULT_FOV,
+            heading,
+            pitch: DEFAULT_PITCH,
+            swing: None,
+        }
+    }
+
+    pub fn directed(self, wish: &Direction, size: UVec2) -> Self {
+        let radius = wish.distance.unwrap_or(self.distance * self.pitch.cos());
+        let height = wish.height.unwrap_or(radius * self.pitch.tan());
+        let shorter_side = 36.0 * f64::from(size.min_element()) / f64::from(size.x);
+        Self {
+            target: wish.centre.unwrap_or(self.target),
+            distance: radius.hypot(height),
+            pitch: height.atan2(radius),
+            fov: wish.lens.map_or(self.fov, |lens| 2.0 * (0.5 * shorter_side / lens).atan()),
+            swing: wish.arc.map_or(self.swing, |arc| (arc < 360.0).then(|| 0.5 * arc.to_radians())),
+            ..self
+        }
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { distance: self.distance * factor, ..self }
+    }
+
+    pub fn extent(&self) -> Extent {
+        Extent { centre: self.target, radius: self.distance }
+    }
+
+    /// The camera at `phase` of a loop from 0 to 1.
+    pub fn camera(&self, phase: f64, size: UVec2) -> Camera {
+        let angle = self.swing.map_or(TAU * phase, |swing| swing * (TAU * phase).sin());
+        let forward = DQuat::from_axis_angle(self.up, angle) * self.heading * self.pitch.cos()
+            - self.up * self.pitch.sin();
+        let tallness = f64::from(size.y) / f64::from(size.min_element());
+        let fov = 2.0 * ((0.5 * self.fov).tan() * tallness).atan();
+        Camera::look_at(self.target - self.distance * forward, self.target, self.up, size, fov)
+    }
+}
+
+/// A smooth flight past `cameras` in their order, at an even pace.
+pub fn tour(cameras: &[Camera], frames: usize, size: UVec2) -> Vec<Camera> {
+    let extent = Extent::of_cameras(cameras);
+    let mut stops = cameras.to_vec();
+    // The views of a panorama share their place, and the first looks ahead.
+    if stops.iter().any(|it| it.position != stops[0].position) {
+        stops.dedup_by_key(|it| it.position);
+    }
+    stops.retain(|it| it.position.distance(extent.centre) <= extent.radius);
+    let attitude = |camera: &Camera| DQuat::from_mat3(&camera.rotation).normalize();
+    let effort = |pair: &[Camera]| {
+        let travel = pair[0].position.distance(pair[1].position) / extent.radius.max(1e-12);
+        travel + 0.5 * attitude(&pair[0]).angle_between(attitude(&pair[1])) + 1e-9
+    };
+    let mut times = vec![0.0];
+    for pair in stops.windows(2) {
+        times.push(times[times.len() - 1] + effort(pair));
+    }
+    let total = times[times.len() - 1];
+    // A Gaussian as wide as the longer hops smooths a walker's shake and bridges the gaps.
+    let width =
+        quantile(times.windows(2).map(|pair| pair[1] - pair[0]), 0.9).max(total / 200.0).max(1e-9);
+    let along = |time: f64| {
+        let next =
+            times.partition_point(|&it| it <= time).clamp(1, stops.len()).min(stops.len() - 1);
+        let before = next.saturating_sub(1);
+        let share =
+            ((time - times[before]) / (times[next] - times[before]).max(1e-12)).clamp(0.0, 1.0);
+        let (from, to) = (&stops[before], &stops[next]);
+        (from.position.lerp(to.position, share), attitude(from).slerp(attitude(to), share))
+    };
+    let fov = quantile(stops.iter().map(Camera::fov), 0.5);
+    let frame = |index: usize| {
+        let time = total * index as f64 / (frames - 1).max(1) as f64;
+        let (middle, facing) = along(time);
+        let (mut offsets, mut attitudes, mut weights) = (DVec3::ZERO, facing * 0.0, 0.0);
+        for tap in (-12..=12).map(|tap| f64::from(tap) / 4.0) {
+            let ((position, attitude), weight) =
+                (along(time + tap * width), (-0.5 * tap * tap).exp());
+            offsets += weight * (position - middle);
+            attitudes += attitude * weight.copysign(attitude.dot(facing));
+            weights += weight;
+        }
+        let (rotation, position) =
+            (DMat3::from_quat(attitudes.normalize()), middle + offsets / weights);
+        Camera::with_fov(Pose { rotation, position }, size, fov)
+    };
+    (0..frames).map(frame).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZE: UVec2 = UVec2::new(64, 48);
+
+    /// On a circle of radius 3 about `up`, one unit above the origin and looking at it.
+    fn cameras(up: DVec3, arc: f64) -> Vec<Camera> {
+        let place = |i: i32| {
+            DQuat::from_axis_angle(up, arc * f64::from(i) / 24.0)
+                * up.any_orthonormal_vector()
+                * 3.0
+                + up
+        };
+        (0..24).map(|i| Camera::look_at(place(i), DVec3::ZERO, up, SIZE, 0.9)).collect()
+    }
+
+    #[test]
+    fn an_orbit_follows_the_cameras_and_stays_within_their_arc() {
+        let up = DVec3::new(0.6, 0.0, -0.8);
+        for (arc, farthest) in [(TAU, 0.5), (1.2, 0.3)] {
+            let cameras = cameras(up, arc);
+            for camera in (0..8).map(|i| Orbit::among(&cameras).camera(f64::from(i) / 8.0, SIZE)) {
+                assert!(cameras.iter().any(|it| it.position.distance(camera.position) < farthest));
+                assert!(camera.rotation.row(0).dot(up).abs() < 0.05 && camera.up().dot(up) > 0.9);
+                assert!(
+                    camera.sees(DVec3::ZERO).unwrap().0.abs_diff_eq(SIZE.as_dvec2() / 2.0, 1e-6)
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_orbit_of_a_tilted_disc_is_level_and_ignores_strays() {
+        let up = DVec3::new(0.0, -0.8, 0.6);
+        let (x, y) = up.any_orthonormal_pair();
+        let mut points: Vec<_> = (0..999)
+            .map(f64::from)
+            .map(|i| (x * i.cos() + y * i.sin()) * (i / 999.0).sqrt())
+            .collect();
+        let disc = points.clone();
+        points.extend([DVec3::splat(1e6); 20]);
+        let orbit = Orbit::around(&points, None);
+        assert!(orbit.up.dot(up) > 0.999 && orbit.distance < 3.0);
+        assert!(disc.iter().all(|&point| orbit.camera(0.3, SIZE).sees(point).is_some()));
+    }
+
+    #[test]
+    fn a_tour_is_smooth_and_passes_the_cameras() {
+        let cameras = cameras(DVec3::Z, 4.0);
+        let tour = tour(&cameras, 200, SIZE);
+        assert!(tour.windows(2).all(|it| it[0].position.distance(it[1].position) < 0.07));
+        assert!(
+            cameras
+                .iter()
+                .all(|it| tour.iter().any(|frame| frame.position.distance(it.position) < 0.25))
+        );
+        assert_eq!(super::tour(&cameras[..1], 1, SIZE)[0].position, cameras[0].position);
+    }
+}

@@ -1,0 +1,112 @@
+//! Floaters: splats that hang in the air, and those that the photos are better without.
+
+use anyhow::Result;
+use glam::DVec3;
+use rayon::prelude::*;
+
+use super::importance::Importance;
+use super::islands::islands;
+use super::probe::Influence;
+use crate::core::statistics::{quantile, sample};
+use crate::geometry::Camera;
+use crate::splats::Splats;
+
+/// In usual distances from the cameras: the gap that makes an island, and how far out they are
+/// looked for. Further out, a true backdrop is as sparse.
+const GAP: f64 = 0.03;
+const RANGE: f64 = 2.5;
+/// An island with more than this share of the splats is a thing.
+const LARGEST: f64 = 0.002;
+/// If the photos are the picture without a splat, its blame is twice its change. But one near camera
+/// may see most of that, and then the change is estimated over 8 times too high once in 200.
+const LEAST_GRADIENT: f32 = 0.25;
+/// A trained splat's blame is near zero but for noise: this many times its change at one pixel of cover,
+/// and less with more.
+const NOISE: f32 = 12.0;
+/// The least change for each pixel covered. Fainter splats lie in layers that are each blamed for the
+/// same error, and removing them all would overshoot.
+const STRIKING: f32 = 0.02;
+/// Fewer cameras than this cannot tell where an island is.
+const WITNESSES: usize = 3;
+/// Floaters hide others, and bring blame on true splats behind them. So if the suspects cover this share
+/// of the pictures, all are judged again with the suspects dimmed, and those that are then missed stay.
+const MANY: f32 = 0.002;
+const DIMMED: f32 = 0.2;
+const ROUNDS: usize = 3;
+
+/// Islands, on their shape alone.
+pub fn floaters_by_shape(splats: &Splats) -> Vec<usize> {
+    small_islands(splats, &[]).concat()
+}
+
+/// Among the splats that the judge was shown, in order.
+pub fn floaters(splats: &Splats, importance: &mut Importance) -> Result<Vec<usize>> {
+    let cameras = &importance.observations.cameras;
+    if importance.observations.photos.is_empty() {
+        let mut afloat = small_islands(splats, cameras).concat();
+        afloat.sort_unstable();
+        return Ok(afloat);
+    }
+    let (mut islands, mut suspects) = (Vec::new(), Vec::new());
+    let mut influence = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| islands = small_islands(splats, cameras));
+        importance.influence_on_photos()
+    })?;
+    for round in 1..=ROUNDS {
+        let is_afloat = |island: &&Vec<usize>| {
+            let total = |of: fn(&Influence) -> f32| {
+                island.iter().map(|&it| of(&influence[it])).sum::<f32>()
+            };
+            let witnesses = cameras
+                .iter()
+                .filter(|it| it.sees(splats.rows[island[0]].place(splats.origin)).is_some());
+            witnesses.count() < WITNESSES
+                || total(|it| it.loss_gradient) > LEAST_GRADIENT * total(|it| it.sensitivity)
+        };
+        let is_floater = |&splat: &usize| {
+            let Influence { sensitivity, loss_gradient, blend_weight, .. } = influence[splat];
+            loss_gradient > (LEAST_GRADIENT + NOISE / blend_weight.sqrt()) * sensitivity
+                && sensitivity > STRIKING * blend_weight
+        };
+        suspects.retain(|&it: &usize| influence[it].loss_gradient >= -influence[it].sensitivity);
+        suspects.extend(islands.iter().filter(is_afloat).flatten());
+        // No trial follows the last round.
+        if round < ROUNDS {
+            suspects.extend((0..splats.len()).filter(is_floater));
+        }
+        suspects.sort_unstable();
+        suspects.dedup();
+        let blend_weight = suspects.iter().map(|&it| influence[it].blend_weight).sum::<f32>();
+        if round == ROUNDS
+            || blend_weight < MANY * influence.iter().map(|it| it.blend_weight).sum::<f32>()
+        {
+            break;
+        }
+        importance.dim(&suspects, DIMMED)?;
+        influence = importance.influence_on_photos()?;
+    }
+    Ok(suspects)
+}
+
+fn small_islands(splats: &Splats, cameras: &[Camera]) -> Vec<Vec<usize>> {
+    let orbit = splats.orbit(cameras);
+    let eyes: Vec<_> = match cameras {
+        [] => vec![orbit.target],
+        _ => sample(cameras, 200).map(|it| it.position).collect(),
+    };
+    let distance = |point: DVec3| {
+        eyes.iter().map(|it| it.distance_squared(point)).fold(f64::MAX, f64::min).sqrt()
+    };
+    let usual = match cameras {
+        [] => orbit.distance / 2.0,
+        _ => quantile(sample(&splats.sample_positions(), 5000).map(|&it| distance(it)), 0.5),
+    };
+    let all: Vec<_> = (0..splats.len()).collect();
+    let is_small = |it: &Vec<usize>| it.len() as f64 <= LARGEST * all.len() as f64;
+    let is_near =
+        |it: &Vec<usize>| distance(splats.rows[it[0]].place(splats.origin)) < RANGE * usual;
+    islands(&splats.rows, &all, (GAP * usual) as f32)
+        .into_par_iter()
+        .filter(|it| is_small(it) && is_near(it))
+        .collect()
+}

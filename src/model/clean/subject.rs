@@ -1,0 +1,133 @@
+//! The subject: what the masks show, or what the cameras circle, less the ground that it stands on.
+
+use anyhow::{Context, Result, ensure};
+use glam::{DVec3, DVec4};
+use rayon::prelude::*;
+
+use super::importance::Importance;
+use super::islands::{beside, islands};
+use super::probe::Influence;
+use crate::core::random::Random;
+use crate::core::statistics::{quantile, sample};
+use crate::geometry::{Camera, circled_point};
+use crate::splats::Splats;
+
+/// In distances from the cameras to what they look at.
+const RANGE: f64 = 0.8;
+const GAP: f64 = 0.015;
+const LAYER: f64 = 0.01;
+/// Shares of the cameras that face a place: the least for a part of the subject, the least for its
+/// mean, and the most for its surroundings.
+const GLIMPSED: f64 = 0.3;
+const CIRCLED: f64 = 0.8;
+const AROUND: f64 = 0.7;
+/// Fainter splats may be haze, so they join nothing, and stay only on what is solid.
+const SOLID: f32 = 0.2;
+
+/// Returns how many splats went.
+pub fn keep_subject(splats: &mut Splats, importance: &mut Importance) -> Result<usize> {
+    let before = splats.len();
+    importance.show(&splats.rows);
+    let kept = match importance.observations.has_masks() {
+        true => {
+            let influence = importance.influence_on_photos()?;
+            (0..before)
+                .filter(|&it| influence[it].masked_weight > 0.6 * influence[it].blend_weight)
+                .collect()
+        }
+        false => circled(splats, &importance.observations.cameras, &importance.influence()?)?,
+    };
+    ensure!(!kept.is_empty(), "no subject stands out from its surroundings: crop it by hand");
+    splats.rows = kept.into_iter().map(|it| splats.rows[it]).collect();
+    Ok(before - splats.len())
+}
+
+fn circled(splats: &Splats, cameras: &[Camera], influence: &[Influence]) -> Result<Vec<usize>> {
+    let (target, distance) = circled_point(cameras)
+        .context("the cameras circle no one subject: give masks, or crop it by hand")?;
+    let some: Vec<_> = sample(cameras, 64).collect();
+    let place = |splat: usize| (splats.rows[splat].place(splats.origin) - target) / distance;
+    let faced = |splat: usize| {
+        let faces = |it: &&&Camera| it.sees(target + place(splat) * distance).is_some();
+        if place(splat).length() < RANGE {
+            some.iter().filter(faces).count() as f64 / some.len() as f64
+        } else {
+            0.0
+        }
+    };
+    let faced: Vec<_> = (0..splats.len()).into_par_iter().map(faced).collect();
+
+    let around = (0..splats.len()).filter(|&it| faced[it] > 0.0 && faced[it] < AROUND);
+    let around: Vec<_> =
+        around.map(|it| (place(it), f64::from(influence[it].blend_weight))).collect();
+    let ground = ground(&around, crate::geometry::up::from_cameras(cameras, 0.0));
+    let is_clear =
+        |splat: usize| ground.is_none_or(|plane| plane.dot(place(splat).extend(1.0)) > 0.0);
+    let members: Vec<_> =
+        (0..splats.len()).filter(|&it| faced[it] >= GLIMPSED && is_clear(it)).collect();
+
+    // Large splats would bridge the gap to the surroundings.
+    let size = |splat: usize| {
+        f64::from(glam::Vec3::from(splats.rows[splat].log_scale).max_element().exp()) / distance
+    };
+    let (solid, faint): (Vec<_>, Vec<_>) = (members.into_iter())
+        .filter(|&it| size(it) < 8.0 * GAP)
+        .partition(|&it| splats.rows[it].alpha() >= SOLID);
+    let total = |island: &[usize], of: &dyn Fn(usize) -> f64| {
+        island.iter().map(|&it| f64::from(influence[it].blend_weight) * of(it)).sum::<f64>()
+    };
+    let cell = (GAP * distance) as f32;
+    let mut islands = islands(&splats.rows, &solid, cell);
+    islands.retain(|it| total(it, &|splat| faced[splat]) > CIRCLED * total(it, &|_| 1.0));
+    let most = islands.iter().map(|it| total(it, &|_| 1.0)).fold(0.0, f64::max);
+    islands.retain(|it| total(it, &|_| 1.0) > 0.05 * most);
+    let mut kept = islands.concat();
+    kept.extend(beside(&splats.rows, &kept, faint, cell));
+    kept.sort_unstable();
+    Ok(kept)
+}
+
+/// The plane just above the layer that holds the most weight, if it holds much, facing `up`.
+fn ground(points: &[(DVec3, f64)], up: DVec3) -> Option<DVec4> {
+    let (points, mut random): (Vec<_>, _) = (sample(points, 4000).collect(), Random::new(&[0]));
+    let height = |plane: DVec4, point: DVec3| plane.dot(point.extend(1.0));
+    let held = |plane: DVec4, within: f64| {
+        points.iter().filter(|it| height(plane, it.0).abs() < within).map(|it| it.1).sum::<f64>()
+    };
+    let guess = |_| {
+        let [a, b, c] = [(); 3].map(|()| points[random.below(points.len())].0);
+        let normal = (b - a).cross(c - a).try_normalize()?;
+        let normal = normal * normal.dot(up).signum();
+        Some((held(normal.extend(-normal.dot(a)), LAYER), normal.extend(-normal.dot(a))))
+    };
+    let (_, plane) =
+        (0..points.len().min(1500)).filter_map(guess).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let near = points.iter().map(|it| height(plane, it.0).abs()).filter(|it| *it < 4.0 * LAYER);
+    let thickness = (5.0 * quantile(near, 0.5)).max(0.2 * LAYER);
+    (held(plane, thickness) > 0.3 * held(plane, f64::MAX)).then_some(plane - DVec4::W * thickness)
+}
+
+#[test]
+fn faint_splats_stay_on_the_subject_and_go_from_the_air_about_it() {
+    let mut random = Random::new(&[]);
+    let mut ball = |count, radius: f64, alpha| {
+        let splat = |_| {
+            let direction = DVec3::from([(); 3].map(|()| random.between(-1.0, 1.0))).normalize();
+            let position = (radius * direction).as_vec3().into();
+            crate::splats::Splat::new(position, [-4.0; 3], [1.0; 4], [0.5; 3], alpha)
+        };
+        Vec::from_iter((0..count).map(splat))
+    };
+    let mut rows = [ball(3000, 0.2, 0.9), ball(100, 0.21, 0.1)].concat();
+    // Shells of haze, each of which touches the last.
+    rows.extend((0..12).flat_map(|it| ball(1000, 0.22 + 0.02 * f64::from(it), 0.1)));
+    let camera = |index| {
+        let at = 3.0 * glam::DVec2::from_angle(f64::from(index)).extend(0.3);
+        Camera::look_at(at, DVec3::ZERO, DVec3::Z, glam::UVec2::splat(64), 0.8)
+    };
+    let influence = vec![Influence { blend_weight: 1.0, ..Default::default() }; rows.len()];
+    let (splats, cameras) = (Splats::from(rows), Vec::from_iter((0..12).map(camera)));
+    let kept = circled(&splats, &cameras, &influence).unwrap();
+    assert_eq!(kept[..3100], Vec::from_iter(0..3100));
+    assert!(kept.iter().all(|&it| splats.rows[it].place(DVec3::ZERO).length() < 0.39));
+}

@@ -1,0 +1,270 @@
+//! A run under way: training, and saving whatever falls due.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::curve::{self, Row};
+use super::folder;
+use super::output::Output;
+use super::report::{Report, Seconds};
+use crate::core::io;
+use crate::geometry::{Camera, camera_files};
+use crate::render::Paint;
+use crate::scene::{Dataset, Skipped, View};
+use crate::sfm;
+use crate::train::eval::Scores;
+use crate::train::identity::Identity;
+use crate::train::{Counters, Plan, Progress, Trainer};
+
+const PREVIEW_TIMES: usize = 4;
+/// The curve has about this many rows at most, besides those with scores.
+const CURVE_ROWS: usize = 500;
+/// On a slow adapter the steps between checkpoints could take hours.
+const LONGEST_UNSAVED: Duration = Duration::from_secs(300);
+
+/// What a run has to say, for the command line to show.
+pub enum Event<'a> {
+    /// With the photos that turned out to be broken.
+    Dataset(&'a Dataset, &'a [Skipped]),
+    Solving(sfm::Progress),
+    Solved(&'a sfm::Report),
+    Planned {
+        plan: Plan,
+        views: usize,
+        device: &'a str,
+    },
+    Note(String),
+    Warning(String),
+}
+
+pub struct Run<'a> {
+    pub trainer: Trainer,
+    pub(super) output: Output,
+    pub(super) identity: Identity,
+    pub plan: Plan,
+    pub(super) held_out: Vec<View>,
+    pub(super) previewed: Vec<View>,
+    pub(super) notify: &'a (dyn Fn(Event) + Sync),
+    pub(super) started: Instant,
+    pub(super) has_prepared_reads: bool,
+    pub(super) saved: Instant,
+    pub(super) seconds: Seconds,
+    pub curve: Vec<Row>,
+    /// The curve's clock.
+    pub(super) trained: Duration,
+}
+
+impl Run<'_> {
+    /// Says so if memory now allows less than it did.
+    pub(super) fn tell_of_limits(&self, budget: usize, resident: usize) {
+        let (allowed, images) = (self.progress().max_splats, &self.trainer.images);
+        if allowed < budget {
+            let message = format!(
+                "the GPU's memory and limits allow {allowed} splats, not {budget}: going on with fewer"
+            );
+            (self.notify)(Event::Warning(message));
+        }
+        if images.resident_count() < resident {
+            let (all, resident) = (images.frames.len(), images.resident_count());
+            let message = format!("{} of {all} views are streamed to the GPU", all - resident);
+            (self.notify)(Event::Note(message));
+        }
+    }
+
+    /// Says what the capture has turned out to need, besides `known`.
+    fn tell_of_faults(&self, known: [bool; 3]) {
+        let corrections = &self.trainer.refiner.corrections;
+        let messages = [
+            "the photos' exposures differ: fitting them (--no-fit-exposure does not)".into(),
+            "many poses are off: refining them (--no-refine-poses does not)".into(),
+            format!(
+                "things pass through {} of the photos: leaving those regions out",
+                corrections.photos_with_transients()
+            ),
+        ];
+        for ((message, has), had) in messages.into_iter().zip(corrections.faults()).zip(known) {
+            if has && !had {
+                (self.notify)(Event::Note(message));
+            }
+        }
+    }
+
+    /// In name order: each view, its camera as it now is, and whether it is held out.
+    pub fn posed_views(&self) -> Vec<(&View, Camera, bool)> {
+        let trained =
+            self.trainer.views().zip(self.trainer.cameras()).map(|(view, it)| (view, it, false));
+        let mut all: Vec<_> =
+            trained.chain(self.held_out.iter().map(|it| (it, it.camera, true))).collect();
+        all.sort_by_key(|it| it.0.name());
+        all
+    }
+
+    pub(super) fn write_cameras(&self) -> Result<()> {
+        let cameras = self.posed_views().into_iter().map(|(view, camera, _)| (view.name(), camera));
+        camera_files::write_cameras(&self.output.folder.enter(folder::CAMERAS)?, cameras)
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.trainer.progress()
+    }
+
+    /// Trains for about `duration` at most, and saves whatever is then due.
+    pub fn advance(&mut self, duration: Duration) -> Result<()> {
+        let Progress { step: before, max_splats, .. } = self.progress();
+        let resident = self.trainer.images.resident_count();
+        let next = |every: usize| (before + 1).next_multiple_of(every);
+        let (checkpoint, preview) =
+            (next(self.plan.checkpoint_every), next(self.plan.steps.div_ceil(PREVIEW_TIMES)));
+
+        // This holds up the driver for a while, which a long round of steps has time for.
+        if !self.has_prepared_reads && before >= self.plan.steps / (2 * PREVIEW_TIMES) {
+            let cameras: Vec<_> = self.previewed.iter().map(|view| view.camera).collect();
+            let prepare = self.trainer.prepare_reads(&cameras);
+            self.output.spawn(|_| {
+                prepare();
+                Ok(())
+            });
+            self.has_prepared_reads = true;
+        }
+
+        let scoring =
+            Some(self.identity.config.eval_every).filter(|&it| it > 0).map_or(usize::MAX, next);
+        let (clock, until) =
+            (Instant::now(), checkpoint.min(preview).min(scoring).min(self.plan.steps));
+        let faults = self.trainer.refiner.corrections.faults();
+        self.trainer.advance(until, duration)?;
+        self.tell_of_faults(faults);
+        self.extend_curve(clock.elapsed(), until);
+        let (step, seconds) = (self.progress().step, clock.elapsed().as_secs_f64());
+        let densify = std::mem::take(&mut self.trainer.densifying).as_secs_f64();
+        let Seconds { compiling, steps, .. } = &mut self.seconds;
+        *(if *compiling == 0.0 { compiling } else { steps }) += seconds - densify;
+        self.seconds.densify += densify;
+        self.tell_of_limits(max_splats, resident);
+
+        if step < self.plan.steps {
+            if step == scoring {
+                self.score()?;
+            }
+            if step == checkpoint || self.saved.elapsed() > LONGEST_UNSAVED {
+                self.checkpoint();
+            }
+            if step == preview {
+                self.preview()?;
+            }
+        }
+        self.warn_of(self.output.take_failures());
+        Ok(())
+    }
+
+    fn extend_curve(&mut self, took: Duration, landmark: usize) {
+        self.trained += took;
+        let (Progress { step, splats, loss, .. }, last) = (self.progress(), self.curve.last());
+        if step > last.map_or(0, |row| row.step) + self.plan.steps / CURVE_ROWS || step == landmark
+        {
+            let (seconds, loss) = (self.trained.as_secs_f32(), loss.unwrap_or(0.0) as f32);
+            self.curve.push(Row { step, seconds, loss, splats, psnr: None, ssim: None });
+        }
+    }
+
+    fn save_curve(&mut self) {
+        let rows = self.curve.clone();
+        self.output.spawn(move |folder| curve::write(&folder.enter(folder::CURVE)?, &rows));
+    }
+
+    /// A checkpoint or preview that cannot be written is no reason to stop training.
+    fn warn_of(&self, failures: Vec<anyhow::Error>) {
+        failures.iter().for_each(|error| (self.notify)(Event::Warning(format!("{error:#}"))));
+    }
+
+    fn preview(&mut self) -> Result<()> {
+        let clock = Instant::now();
+        for (index, view) in self.previewed.clone().into_iter().enumerate() {
+            let picture = self.trainer.start_render(&view.camera, Paint::Colour)?;
+            self.output.save_preview(self.progress().step, index, picture, view);
+        }
+        self.seconds.previews += clock.elapsed().as_secs_f64();
+        Ok(())
+    }
+
+    fn checkpoint(&mut self) {
+        let clock = Instant::now();
+        self.output.wait();
+        self.output.save_checkpoint(self.identity.clone(), self.trainer.state());
+        self.save_curve();
+        self.saved = Instant::now();
+        self.seconds.checkpoints += clock.elapsed().as_secs_f64();
+    }
+
+    /// Saves the run as it stands, for `--resume`.
+    pub fn suspend(&mut self) -> Result<()> {
+        self.output.wait();
+        self.warn_of(self.output.take_failures());
+        self.checkpoint();
+        self.output.wait();
+        self.output.take_failures().pop().map_or(Ok(()), Err)
+    }
+
+    pub fn finish(&mut self) -> Result<Report> {
+        self.preview()?;
+        let clock = Instant::now();
+        let writing = self.output.save_result(self.identity.clone(), self.trainer.state());
+        let held_out = self.score();
+        let (splats, dropped) = writing.join().expect("the writer does not panic")?;
+        self.write_cameras()?;
+        if let Some(exposures) = self.trainer.exposures() {
+            io::write_json(&self.output.folder.enter(folder::EXPOSURES)?, &exposures)?;
+        }
+        self.output.wait();
+        self.save_curve();
+        self.output.wait();
+        self.warn_of(self.output.take_failures());
+
+        let Counters { first_loss, loss, non_finite, step, .. } = self.trainer.counters;
+        if non_finite + dropped > 0 {
+            (self.notify)(Event::Warning(format!(
+                "dropped {} splats that were not finite",
+                non_finite + dropped
+            )));
+        }
+        if step >= 200
+            && loss >= first_loss
+            && self.identity.config.init.is_none()
+            && self.trainer.focus.is_none()
+        {
+            (self.notify)(Event::Warning(format!(
+                "the loss never fell (from {first_loss:.4} to {loss:.4}): the poses may be wrong, \
+                 or the driver faulty (try `gausplat devices --check`)"
+            )));
+        }
+        self.seconds.finish = clock.elapsed().as_secs_f64();
+        self.seconds.total = self.started.elapsed().as_secs_f64();
+        let report = Report {
+            device: self.trainer.gpu.name().into(),
+            splats,
+            steps: step,
+            loss,
+            non_finite_splats: non_finite + dropped,
+            seconds: std::mem::take(&mut self.seconds),
+            peak_gpu_bytes: self.trainer.gpu.peak_bytes(),
+            held_out: held_out?,
+        };
+        io::write_json(&self.output.folder.enter(folder::REPORT)?, &report)?;
+        Ok(report)
+    }
+
+    fn score(&mut self) -> Result<Option<Scores>> {
+        let scores = self.trainer.score(&self.held_out)?;
+        for skip in &scores.skipped {
+            (self.notify)(Event::Warning(format!(
+                "could not score {}: {}",
+                skip.name, skip.reason
+            )));
+        }
+        if let Some(row) = self.curve.last_mut().filter(|_| !scores.views.is_empty()) {
+            (row.psnr, row.ssim) = (Some(scores.psnr as f32), Some(scores.ssim as f32));
+        }
+        Ok(Some(scores).filter(|scores| !scores.views.is_empty()))
+    }
+}

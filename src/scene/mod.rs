@@ -1,0 +1,37 @@
+//! Views, photos and masks, and finding them on disk. No GPU.
+
+mod dataset;
+mod discover;
+mod folders;
+mod formats;
+mod names;
+mod open;
+mod options;
+mod photos;
+mod picture_paths;
+mod points;
+mod reconstruction;
+mod sector;
+
+#[cfg(test)]
+mod tests;
+
+pub use dataset::{Dataset, Split};
+pub use discover::bare::capture_files;
+pub use discover::masks::{Wanted, find_masks};
+pub use folders::{RUN_LOCK, RUN_POSES, given};
+pub use formats::read_poses;
+pub use names::is_photo;
+pub use open::holds_a_model;
+pub use options::{DatasetOptions, HoldOut, Meaning};
+pub use photos::cache::{CachedImage, ImageCache, decoders};
+pub use photos::decode::{decode_photo, stored_size};
+pub use photos::depth_fit::{DepthKind, fit_depths};
+pub use photos::depths::{DepthMap, find_depths};
+pub use photos::fingerprint::Fingerprint;
+pub use photos::mask_pixels::decode_mask;
+pub use photos::photo::Photo;
+pub use photos::resample::resize;
+pub use photos::view::{Skipped, View};
+pub use picture_paths::picture_paths;
+pub use points::{Point, nearest_depths, read_point_cloud};

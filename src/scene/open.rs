@@ -1,0 +1,162 @@
+//! From a project's folder, file or zip to a dataset.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rayon::iter::Either;
+use rayon::prelude::*;
+
+use super::dataset::{Dataset, HOLD_OUT_EVERY, Source};
+use super::discover::choose::find_models;
+use super::discover::clouds::choose_points;
+use super::discover::locate::{self, Found};
+use super::discover::masks::{Wanted, find_masks};
+use super::names::stem;
+use super::options::{DatasetOptions, HoldOut};
+use super::photos::mask_pixels::{DrawnOn, drawn_on};
+use super::photos::view::{Files, Skipped, View};
+use super::reconstruction::{Image, Reconstruction};
+use super::sector::hold_out_sector;
+use crate::core::error::Error;
+use crate::core::io::unfinished::Unfinished;
+use crate::core::io::{self, archive};
+use crate::geometry::{GeoReference, Lens};
+
+impl Dataset {
+    /// Opens a project of COLMAP, nerfstudio, RealityScan, Metashape, OpenSfM, Meshroom or
+    /// Polycam: its folder, a zip of that, or its model. It reads the model and the photos'
+    /// headers; pixels are decoded when they are needed.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with(path, &DatasetOptions::default())
+    }
+
+    /// As [`Self::open`], for a project whose parts are elsewhere or whose masks mean otherwise.
+    pub fn open_with(path: impl AsRef<Path>, options: &DatasetOptions) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Ok(if archive::is_zip(path) { open_zip(path, options) } else { open(path, options, None) }?)
+    }
+}
+
+/// Whether a folder or a zip has cameras for its photos.
+pub fn holds_a_model(path: &Path) -> bool {
+    let holds = |folder: &Path| !find_models(folder).is_empty();
+    let may_be_model = |name: &Path| {
+        ["bin", "txt", "json", "xml", "xmp", "csv", "sfm"].contains(&io::extension(name).as_str())
+    };
+    match archive::is_zip(path) {
+        true => unpack(path, may_be_model).is_ok_and(|folder| holds(folder.path())),
+        false => holds(path),
+    }
+}
+
+fn unpack(zip: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Unfinished> {
+    let temporary = std::env::temp_dir();
+    let folder = dunce::canonicalize(&temporary).and_then(|it| Unfinished::folder_in(&it));
+    let folder = folder.with_context(|| Error::writing(temporary))?;
+    archive::unpack(zip, folder.path(), wanted, |_, _| Ok(()))
+        .with_context(|| Error::reading(zip))?;
+    Ok(folder)
+}
+
+/// All that it says names the zip, and not the folder that it was unpacked to.
+fn open_zip(zip: &Path, options: &DatasetOptions) -> Result<Dataset> {
+    let is_needed =
+        |name: &Path| !["db", "mp4", "mov", "obj"].contains(&io::extension(name).as_str());
+    let folder = Arc::new(unpack(zip, is_needed)?);
+    let reword =
+        |text: &str| text.replace(&*folder.path().to_string_lossy(), &zip.to_string_lossy());
+    let mut dataset = open(folder.path(), options, Some(folder.clone())).map_err(|error| {
+        let mut error = Error::from(error);
+        if let Error::Read { path, .. } = &mut error {
+            *path = zip.into();
+        }
+        *error.message_mut() = reword(&error.to_string());
+        error
+    })?;
+    let Source { model, other_models, photo_folder, points, .. } = &mut dataset.source;
+    for path in [model, photo_folder].into_iter().chain(other_models).chain(points) {
+        *path = reword(&path.to_string_lossy()).into();
+    }
+    let reasons = dataset.skipped.iter_mut().map(|it| &mut it.reason);
+    dataset.warnings.iter_mut().chain(reasons).for_each(|text| *text = reword(text));
+    Ok(dataset)
+}
+
+fn open(
+    scene: &Path,
+    options: &DatasetOptions,
+    unpacked: Option<Arc<Unfinished>>,
+) -> Result<Dataset> {
+    let Found { model, reason, others, photo_folder, photos } = locate::find(scene, options)?;
+    let wanted = model.images.iter().zip(&photos).map(|(image, photo)| Wanted {
+        name: &image.name,
+        photo: photo.as_deref(),
+        named: image.mask.as_ref().map(|it| io::folder_of(&model.path).join(it)),
+    });
+    let masks = find_masks(scene, &photo_folder, &wanted.collect::<Vec<_>>(), options)?;
+    let mut warnings = [others.warnings, model.warnings.clone(), masks.warnings].concat();
+    let mut images: Vec<_> = (model.images.iter().zip(photos).zip(masks.files))
+        .map(|((image, photo), mask)| {
+            (image, Files { photo, mask, mask_lens: None, unpacked: unpacked.clone() })
+        })
+        .collect();
+    warnings.extend(find_mask_lenses(&mut images, &others.read));
+
+    images.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+    // Counted before any are skipped, so that a lost photo does not move the split.
+    let opened = images.into_par_iter().enumerate().map(|(index, (image, files))| {
+        let held_out = image.held_out.or(Some(index % HOLD_OUT_EVERY == 0));
+        match View::open(Image { held_out, ..image.clone() }, files, options) {
+            Ok(views) => Either::Left(views),
+            Err(error) => Either::Right(Skipped::new(&image.name, &error)),
+        }
+    });
+    let (views, skipped): (Vec<_>, _) = opened.partition_map(|it| it);
+    let mut views: Vec<_> = views.into_iter().flatten().collect();
+    let is_sector = options.hold_out == Some(HoldOut::Sector);
+    if is_sector {
+        hold_out_sector(&mut views);
+    }
+    let has_own_split = !is_sector && model.images.iter().any(|it| it.held_out == Some(true));
+    let (points, cloud) = choose_points((&model, &others.read), &views, &mut warnings)?;
+    let geo = GeoReference::beside(&model.path)?.or(model.geo);
+    let (format, other_models) = (model.format, others.paths);
+    let source = Source {
+        model: model.path,
+        format,
+        reason,
+        other_models,
+        photo_folder,
+        points: cloud,
+        has_own_split,
+    };
+    let dataset = Dataset { source, views, points, skipped, warnings, geo };
+    dataset.ensure_usable(dataset.views.len(), &[])?;
+    Ok(dataset)
+}
+
+/// COLMAP undistorts photos and leaves their masks as they were. The model from before tells how
+/// to move them. Returns a warning if masks seem to need that and there is none.
+fn find_mask_lenses(images: &mut [(&Image, Files)], others: &[Reconstruction]) -> Option<String> {
+    let listed = others.iter().rev().flat_map(|model| &model.images);
+    let lenses = listed.filter_map(|it| Some((stem(&it.name), it.lens.as_ref().ok()?)));
+    let raw: HashMap<&str, &Lens> = lenses.filter(|(_, lens)| !lens.distortion.is_none()).collect();
+    let doubtful = |(image, files): &mut (&Image, Files)| -> Option<PathBuf> {
+        image.lens.as_ref().ok().filter(|lens| lens.distortion.is_none())?;
+        let (mask, raw) = (files.mask.as_ref()?, raw.get(stem(&image.name)).copied());
+        match drawn_on(mask, files.photo.as_ref()?, raw) {
+            DrawnOn::This => {}
+            DrawnOn::Raw => files.mask_lens = raw.copied(),
+            DrawnOn::Unknown => return Some(mask.clone()),
+        }
+        None
+    };
+    let doubtful: Vec<_> = images.par_iter_mut().filter_map(doubtful).collect();
+    Some(format!(
+        "masks such as {} are nearly the size of their photos. If they were drawn before those \
+         were undistorted, they are misplaced: keep the first model in the scene's folder",
+        doubtful.first()?.display()
+    ))
+}

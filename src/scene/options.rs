@@ -1,0 +1,64 @@
+//! Where a dataset's parts are, and how to read them.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// What the empty parts of a mask or an alpha channel stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Meaning {
+    /// Those pixels count for nothing.
+    Ignore,
+    /// Nothing is there.
+    Transparent,
+    /// The photo is used as it is.
+    Off,
+}
+
+/// Which photos are held out for scoring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum HoldOut {
+    /// Every 8th by name, unless the model has its own split.
+    Eighth,
+    /// The eighth that are nearest to the middle photo, so that none has a training photo next door.
+    Sector,
+}
+
+/// Where a dataset's parts are, when they should not be searched for, and how to read them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DatasetOptions {
+    /// A model's folder or file. By default, the largest that is found.
+    pub model: Option<PathBuf>,
+    /// The folder of photos. By default it is found near the model.
+    pub images: Option<PathBuf>,
+    /// A folder of masks, or one mask for all photos. By default, `masks` beside the photos.
+    pub masks: Option<PathBuf>,
+    /// What black in a mask means. By default, [`Meaning::Ignore`].
+    pub mask_means: Option<Meaning>,
+    /// What a photo's alpha channel means. By default, [`Meaning::Transparent`].
+    pub alpha_means: Option<Meaning>,
+    /// By default, [`HoldOut::Eighth`].
+    pub hold_out: Option<HoldOut>,
+}
+
+impl DatasetOptions {
+    /// With `other`'s choice wherever this has none.
+    pub(crate) fn or(&self, other: Self) -> Self {
+        // A run may have been given these from another working folder.
+        let found = |path: Option<PathBuf>| path.filter(|it| it.exists());
+        Self {
+            model: self.model.clone().or(found(other.model)),
+            images: self.images.clone().or(found(other.images)),
+            masks: self.masks.clone().or(found(other.masks)),
+            mask_means: self.mask_means.or(other.mask_means),
+            alpha_means: self.alpha_means.or(other.alpha_means),
+            hold_out: self.hold_out.or(other.hold_out),
+        }
+    }
+}

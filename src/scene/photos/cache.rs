@@ -1,0 +1,91 @@
+//! Photos on the host: each decoded once to check it, and kept while there is room.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Context, Result};
+use glam::UVec2;
+use rayon::iter::Either;
+use rayon::prelude::*;
+
+use super::fingerprint::Fingerprint;
+use super::photo::Photo;
+use super::view::{Skipped, View};
+use crate::core::error::Error;
+
+const THUMBNAIL_SIDE: u32 = 64;
+/// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
+const DECODING_BYTES: (u64, u64) = (12, 2_000_000_000);
+
+pub struct CachedImage {
+    pub view: View,
+    pub thumbnail: Photo,
+    pub fingerprint: Fingerprint,
+    pub has_transparency: bool,
+    pub is_deep: bool,
+    pub cached: Option<Arc<Photo>>,
+}
+
+impl CachedImage {
+    pub fn photo(&self) -> Result<Arc<Photo>> {
+        let load = || {
+            self.view.load().map(Arc::new).with_context(|| {
+                Error::reading(self.view.path().unwrap_or(self.view.name.as_ref()))
+            })
+        };
+        self.cached.clone().map_or_else(load, Ok)
+    }
+}
+
+pub struct ImageCache {
+    pub entries: Vec<CachedImage>,
+    pub decoders: rayon::ThreadPool,
+}
+
+impl ImageCache {
+    /// Also returns the photos that turned out to be broken.
+    pub fn decode(views: Vec<View>, cache_bytes: u64) -> Result<(Self, Vec<Skipped>)> {
+        let decoders = decoders(views.iter().map(|view| view.stored_size))?;
+        let room = AtomicU64::new(cache_bytes);
+        let entry = |(view, (photo, fingerprint)): (&View, (Photo, _))| {
+            let bytes = 4 * (photo.texels.len() + photo.remainders.len()) as u64;
+            let fits = room.try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok();
+            CachedImage {
+                view: view.clone(),
+                thumbnail: thumbnail(&photo),
+                fingerprint,
+                has_transparency: photo.has_transparency(),
+                is_deep: photo.is_deep(),
+                cached: fits.then(|| Arc::new(photo)),
+            }
+        };
+        let load = |views: &[View]| match Fingerprint::load(views) {
+            Ok(loaded) => Either::Left(views.iter().zip(loaded).map(entry).collect::<Vec<_>>()),
+            Err(error) => Either::Right(Skipped::new(views[0].photo_name(), &error)),
+        };
+        let (entries, broken): (Vec<_>, _) =
+            decoders.install(|| views.par_chunk_by(View::shares_photo).partition_map(load));
+        let entries = entries.into_iter().flatten().collect();
+        Ok((Self { entries, decoders }, broken))
+    }
+}
+
+/// A thread a core, or fewer when the photos are huge.
+pub fn decoders(sizes: impl IntoIterator<Item = UVec2>) -> Result<rayon::ThreadPool> {
+    let largest = sizes.into_iter().map(|size| size.as_u64vec2().element_product()).max();
+    let (a_pixel, allowed) = DECODING_BYTES;
+    let threads = (allowed / (a_pixel * largest.unwrap_or(1))) as usize;
+    let threads = threads.clamp(1, rayon::current_num_threads());
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build()?)
+}
+
+fn thumbnail(photo: &Photo) -> Photo {
+    let step = photo.size.max_element().div_ceil(THUMBNAIL_SIDE);
+    let size = (photo.size / step).max(UVec2::ONE);
+    let texel = |cell: u32| {
+        let at = (2 * UVec2::new(cell % size.x, cell / size.x) + 1) * photo.size / (2 * size);
+        photo.texels[(at.y * photo.size.x + at.x) as usize]
+    };
+    Photo { size, texels: (0..size.element_product()).map(texel).collect(), remainders: Vec::new() }
+}

@@ -1,0 +1,178 @@
+//! From a file on disk to the pixels that a pinhole camera would have seen.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use fast_image_resize::PixelType;
+use glam::{DVec2, UVec2};
+use image::DynamicImage;
+
+use super::decode::decode_photo;
+use super::mask_pixels::{decode_mask, decode_undistorted_mask};
+use super::photo::Photo;
+use super::resample::{WHOLLY, resize, undistort};
+use super::view::{Pixels, View};
+use super::wide::image_circle;
+use crate::scene::options::Meaning;
+
+/// A photo with its mask, at the size for training, and still as its lens saw it.
+pub struct Distorted {
+    /// Premultiplied.
+    texels: Vec<[u8; 4]>,
+    /// The same with 16 bits, if the photo has more than 8.
+    deep: Option<Vec<[u16; 4]>>,
+    /// 255 where a pixel counts; absent when all do.
+    counts: Option<Vec<u8>>,
+}
+
+fn both(counts: Option<Vec<u8>>, mut more: Vec<u8>) -> Option<Vec<u8>> {
+    more.iter_mut()
+        .zip(counts.iter().flatten())
+        .for_each(|(more, &counts)| *more = counts.min(*more));
+    Some(more)
+}
+
+/// None if 8 bits hold them, as they do in many a file of 16.
+fn deep_colours(picture: &DynamicImage) -> Option<Vec<[u16; 4]>> {
+    let has_more_bits = picture.color().bytes_per_pixel() > picture.color().channel_count();
+    let colours = has_more_bits.then(|| picture.to_rgba16())?;
+    colours.iter().any(|it| it % 257 != 0).then(|| bytemuck::pod_collect_to_vec(&colours))
+}
+
+impl View {
+    pub(crate) fn load(&self) -> Result<Photo> {
+        let distorted = self.load_distorted(|path| std::fs::read(path))?;
+        Ok(distorted.into_photos(std::slice::from_ref(self)).remove(0))
+    }
+
+    /// Gets the photo's file from `read`, and then its mask's.
+    pub(crate) fn load_distorted(
+        &self,
+        mut read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
+    ) -> Result<Distorted> {
+        let mut picture = match &self.pixels {
+            Pixels::File(path, decoded) => match (read(path)?, decoded.lock().unwrap().take()) {
+                (_, Some(picture)) => picture,
+                (file, None) => decode_photo(&file)?,
+            },
+            Pixels::Memory(picture) => DynamicImage::clone(picture),
+        };
+        picture.apply_orientation(self.orientation);
+        let size = UVec2::new(picture.width(), picture.height());
+        let has_alpha = picture.color().has_alpha();
+        let mut deep = deep_colours(&picture);
+        let mut texels: Vec<[u8; 4]> = bytemuck::pod_collect_to_vec(picture.into_rgba8().as_raw());
+
+        let mut counts = self.within_rim(size);
+        if has_alpha && self.alpha_means != Meaning::Transparent {
+            if self.alpha_means == Meaning::Ignore {
+                let opaque = texels.iter().map(|texel| if texel[3] >= 128 { u8::MAX } else { 0 });
+                counts = both(counts, opaque.collect());
+            }
+            texels.iter_mut().for_each(|texel| texel[3] = u8::MAX);
+        }
+        if let Some(path) = &self.mask {
+            let mut load = || match &self.mask_lens {
+                Some(lens) => {
+                    decode_undistorted_mask(&read(path)?, lens, &self.source.resized(size))
+                }
+                None => decode_mask(&read(path)?, size, self.orientation),
+            };
+            let mask = load().with_context(|| format!("its mask {}", path.display()))?;
+            if self.mask_means == Meaning::Transparent {
+                texels.iter_mut().zip(mask).for_each(|(texel, keep)| texel[3] = texel[3].min(keep));
+            } else {
+                counts = both(counts, mask);
+            }
+        }
+        if has_alpha || self.mask.is_some() {
+            for (colour, texel) in deep.iter_mut().flatten().zip(&texels) {
+                *colour =
+                    colour.map(|it| ((u32::from(it) * u32::from(texel[3]) + 127) / 255) as u16);
+            }
+            for [colour @ .., alpha] in &mut texels {
+                *colour =
+                    colour.map(|value| ((u16::from(value) * u16::from(*alpha) + 127) / 255) as u8);
+            }
+        }
+
+        let target = self.source.size;
+        let texels = resize(texels, PixelType::U8x4, size, target)?;
+        let deep = deep.map(|it| resize(it, PixelType::U16x4, size, target)).transpose()?;
+        let mut counts =
+            counts.map(|counts| resize(counts, PixelType::U8, size, target)).transpose()?;
+        let is_fisheye = self.face.is_some_and(|(_, lens)| !lens.is_panorama()) && !has_alpha;
+        if let Some(circle) = is_fisheye.then(|| image_circle(&self.source, &texels)).flatten() {
+            counts = both(counts, circle);
+        }
+        Ok(Distorted { texels, deep, counts })
+    }
+
+    fn within_rim(&self, size: UVec2) -> Option<Vec<u8>> {
+        let rim = (self.rim * size.as_dvec2()).round().as_uvec2();
+        let keeps = |pixel: UVec2| pixel.cmpge(rim).all() && (pixel + rim).cmplt(size).all();
+        let pixels = (0..size.y).flat_map(|y| (0..size.x).map(move |x| UVec2::new(x, y)));
+        (rim != UVec2::ZERO).then(|| pixels.map(|it| if keeps(it) { u8::MAX } else { 0 }).collect())
+    }
+
+    /// Finds a ray in the photo, by its slope in this view.
+    pub(crate) fn locator(&self) -> impl Fn(DVec2) -> Option<DVec2> + Copy {
+        let face = self.face.map(|(face, lens)| (face.face_from_camera().transpose(), lens));
+        move |slope| match face {
+            Some((camera_from_face, lens)) => {
+                lens.pixel_in(&self.source, camera_from_face * slope.extend(1.0))
+            }
+            None => self.distortion.pixel_in(&self.source, slope),
+        }
+    }
+
+    /// The slope in this view of the ray through a pixel of the photo, if the view shows it.
+    pub(crate) fn slope_through(&self, pixel: DVec2) -> Option<DVec2> {
+        const STEPS: u32 = 32;
+        let (locate, camera) = (self.locator(), self.camera);
+        let start = |index: u32| {
+            let share =
+                (glam::uvec2(index % STEPS, index / STEPS).as_dvec2() + 0.5) / f64::from(STEPS);
+            let slope = (share * camera.size.as_dvec2() - camera.centre) / camera.focal;
+            Some((locate(slope)?.distance(pixel), slope))
+        };
+        let mut slope = (0..STEPS * STEPS).filter_map(start).min_by(|a, b| a.0.total_cmp(&b.0))?.1;
+        // Newton's method, with short steps so that it stays within the photo.
+        for _ in 0..30 {
+            let here = locate(slope)?;
+            let [x, y] = DVec2::AXES.map(|axis| Some((locate(slope + 1e-7 * axis)? - here) * 1e7));
+            slope += 0.5 * (glam::DMat2::from_cols(x?, y?).inverse() * (pixel - here));
+        }
+        (locate(slope)?.distance(pixel) < 0.01).then_some(slope)
+    }
+
+    fn undistorted(&self, photo: &Distorted) -> Photo {
+        let locate = self.locator();
+        let shape = (self.source.size, self.face.is_some_and(|(_, lens)| lens.is_panorama()));
+        let deep = photo.deep.as_ref().map(|it| undistort(&self.camera, locate, shape, it, None).0);
+        let (texels, has_source) =
+            undistort(&self.camera, locate, shape, &photo.texels, photo.counts.as_deref());
+        Distorted { texels, deep, counts: Some(has_source) }.into_photo(self.camera.size)
+    }
+}
+
+impl Distorted {
+    /// As each of its `views` sees it.
+    pub(crate) fn into_photos(self, views: &[View]) -> Vec<Photo> {
+        match views {
+            [view] if view.distortion.is_none() => vec![self.into_photo(view.camera.size)],
+            _ => views.iter().map(|view| view.undistorted(&self)).collect(),
+        }
+    }
+
+    fn into_photo(self, size: UVec2) -> Photo {
+        let Self { mut texels, deep, counts } = self;
+        for (index, texel) in texels.iter_mut().enumerate() {
+            let is_ignored = counts.as_ref().is_some_and(|counts| counts[index] < WHOLLY);
+            texel[3] = if is_ignored { 0 } else { texel[3] + u8::from(texel[3] < 128) };
+        }
+        let mut photo = Photo { size, texels, remainders: Vec::new() };
+        deep.inspect(|colours| photo.deepen(colours));
+        photo
+    }
+}

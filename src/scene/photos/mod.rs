@@ -1,0 +1,14 @@
+//! From a photo's file to undistorted pixels, with their mask and depths.
+
+pub mod cache;
+pub mod colour;
+pub mod decode;
+pub mod depth_fit;
+pub mod depths;
+pub mod fingerprint;
+pub mod load;
+pub mod mask_pixels;
+pub mod photo;
+pub mod resample;
+pub mod view;
+pub mod wide;

@@ -1,0 +1,144 @@
+//! The pose of one camera as another sees it.
+
+use glam::{DMat3, DVec3};
+
+use super::five_point::five_point;
+use super::ransac::{Problem, gauss_newton};
+use crate::core::random::Random;
+use crate::core::statistics::sample;
+use crate::geometry::{Pose, best_rotation, rigid, rotation_from};
+
+const MOST_TRIALS: usize = 600;
+const MOST_REFINED: usize = 300;
+
+/// A point p in the first camera's frame is `rotation`·p + `translation` in the second's.
+#[derive(Clone, Copy, Debug)]
+pub struct RelativePose {
+    pub rotation: DMat3,
+    /// Of length 1.
+    pub translation: DVec3,
+}
+
+impl RelativePose {
+    pub fn between(first: &Pose, second: &Pose) -> Self {
+        Self {
+            rotation: second.rotation * first.rotation.transpose(),
+            translation: second.local(first.position).normalize_or(DVec3::X),
+        }
+    }
+
+    /// The four that an essential matrix [t]ₓ·R allows (Horn 1990).
+    fn from_essential(essential: DMat3) -> [Self; 4] {
+        let norm = essential.to_cols_array().iter().map(|it| it * it).sum::<f64>();
+        let DMat3 { x_axis: x, y_axis: y, z_axis: z } = essential * (2.0 / norm).sqrt();
+        let cofactors = [y.cross(z), z.cross(x), x.cross(y)];
+        let longest =
+            |a: DVec3, b: DVec3| if a.length_squared() > b.length_squared() { a } else { b };
+        let t = cofactors.into_iter().fold(DVec3::ZERO, longest).normalize();
+        let cofactors = DMat3::from_cols(cofactors[0], cofactors[1], cofactors[2]);
+        let twist = DMat3::from_cols(t.cross(x), t.cross(y), t.cross(z));
+        [(-1.0, t), (-1.0, -t), (1.0, t), (1.0, -t)]
+            .map(|(sign, translation)| Self { rotation: cofactors + twist * sign, translation })
+    }
+
+    /// How far along each ray they come closest, in baselines.
+    pub fn depths(&self, [first, second]: [DVec3; 2]) -> [f64; 2] {
+        let first = self.rotation * first;
+        let [a, b, cosine] =
+            [first.dot(self.translation), second.dot(self.translation), first.dot(second)];
+        [cosine * b - a, b - cosine * a].map(|it| it / (1.0 - cosine * cosine).max(1e-18))
+    }
+
+    /// Sampson's distance squared, in units of the angle `tolerance`. Rays that would meet behind
+    /// a camera are judged as if they met at infinity.
+    #[inline]
+    pub fn error(&self, [first, second]: [DVec3; 2], tolerance: f64) -> f64 {
+        let (first, t) = (self.rotation * first, self.translation);
+        let (a, b, cosine) = (first.dot(t), second.dot(t), first.dot(second));
+        let squared = match cosine * b > a && b > cosine * a {
+            true => second.dot(t.cross(first)).powi(2) / (2.0 - a * a - b * b).max(1e-18),
+            false => 1.0 - cosine,
+        };
+        squared / (tolerance * tolerance)
+    }
+}
+
+struct TwoViews<'a> {
+    rays: &'a [[DVec3; 2]],
+    tolerance: f64,
+}
+
+impl Problem<5> for TwoViews<'_> {
+    type Model = RelativePose;
+
+    fn len(&self) -> usize {
+        self.rays.len()
+    }
+
+    fn solve(&self, sample: [usize; 5]) -> Vec<RelativePose> {
+        let essentials = five_point(&sample.map(|item| self.rays[item]));
+        let poses = essentials.into_iter().flat_map(RelativePose::from_essential);
+        let is_rigid = |pose: &RelativePose| (pose.rotation.determinant() - 1.0).abs() < 1e-4;
+        let fits = |pose: &RelativePose| sample.iter().all(|&item| self.error(pose, item) < 1.0);
+        let exact = |pose: RelativePose| RelativePose { rotation: rigid(pose.rotation), ..pose };
+        poses.filter(|pose| is_rigid(pose) && fits(pose)).map(exact).collect()
+    }
+
+    fn error(&self, pose: &RelativePose, item: usize) -> f64 {
+        pose.error(self.rays[item], self.tolerance)
+    }
+
+    fn refine(&self, mut pose: RelativePose, inliers: &[usize]) -> RelativePose {
+        for _ in 0..3 {
+            let (t, (across, down)) = (pose.translation, pose.translation.any_orthonormal_pair());
+            let row = |&item: &usize| {
+                let (a, b) = (pose.rotation * self.rays[item][0], self.rays[item][1]);
+                let (along_a, along_b) = (a.dot(t), b.dot(t));
+                let norm = (2.0 - along_a * along_a - along_b * along_b).max(1e-18).sqrt();
+                let residual = b.dot(t.cross(a)) / norm;
+                let by_turn = (a.cross(b.cross(t)) + residual * along_a * a.cross(t) / norm) / norm;
+                let by_shift = (a.cross(b) + residual * (along_a * a + along_b * b) / norm) / norm;
+                (
+                    residual,
+                    [
+                        by_turn.x,
+                        by_turn.y,
+                        by_turn.z,
+                        by_shift.dot(across),
+                        by_shift.dot(down),
+                        0.0,
+                    ],
+                )
+            };
+            let step = gauss_newton(sample(inliers, MOST_REFINED).map(row), 0.4 * self.tolerance);
+            pose.rotation = rotation_from(DVec3::from_slice(&step)) * pose.rotation;
+            pose.translation = (t + step[3] * across + step[4] * down).normalize();
+        }
+        pose
+    }
+}
+
+/// The pose that fits most pairs of rays to within the angle `tolerance`, and those pairs.
+pub fn relative_pose(
+    rays: &[[DVec3; 2]],
+    tolerance: f64,
+    fewest: usize,
+    random: &mut Random,
+) -> Option<(RelativePose, Vec<usize>)> {
+    TwoViews { rays, tolerance }.ransac(fewest, MOST_TRIALS, random)
+}
+
+/// The rotation that best fits the rays, as if the camera had not moved, and the share of them
+/// that it fits to within `tolerance`.
+pub fn rotation_alone(rays: &[[DVec3; 2]], tolerance: f64) -> (DMat3, f64) {
+    let miss = |rotation: DMat3, [a, b]: [DVec3; 2]| {
+        (rotation * a).distance_squared(b) / tolerance.powi(2)
+    };
+    let mut rotation = best_rotation(sample(rays, MOST_REFINED).copied());
+    for _ in 0..3 {
+        let weighted = |&[a, b]: &[DVec3; 2]| [a, b / (1.0 + miss(rotation, [a, b]))];
+        rotation = best_rotation(sample(rays, MOST_REFINED).map(weighted));
+    }
+    let fitting = rays.iter().filter(|&&pair| miss(rotation, pair) < 1.0).count();
+    (rotation, fitting as f64 / rays.len() as f64)
+}

@@ -1,0 +1,193 @@
+//! LPIPS on VGG-16 (Zhang, Isola, Efros, Shechtman and Wang 2018, The Unreasonable Effectiveness
+//! of Deep Features as a Perceptual Metric), version 0.1.
+
+use std::io::{Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use burn::tensor::activation::relu;
+use burn::tensor::module::conv2d;
+use burn::tensor::ops::ConvOptions;
+use burn::tensor::{Tensor, TensorData};
+use image::RgbImage;
+use safetensors::SafeTensors;
+
+use crate::core::io::cache::Pinned;
+use crate::gpu::Gpu;
+
+/// torchvision's ImageNet weights, BSD-3-Clause.
+const VGG: Pinned = Pinned {
+    name: "vgg16.tv_in1k.safetensors",
+    url: "https://huggingface.co/timm/vgg16.tv_in1k/resolve/main/model.safetensors",
+    bytes: 553_432_986,
+    sha256: "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+};
+/// The authors' package, BSD-2-Clause, for its linear heads.
+const PACKAGE: Pinned = Pinned {
+    name: "lpips-0.1.4-py3-none-any.whl",
+    url: "https://files.pythonhosted.org/packages/9b/13/1df50c7925d9d2746702719f40e864f51ed66f307b20ad32392f1ad2bb87/lpips-0.1.4-py3-none-any.whl",
+    bytes: 53_763,
+    sha256: "fd537af5828b69d2e6ffc0a397bd506dbc28ca183543617690844c08e102ec5e",
+};
+/// For each stage: its convolutions' numbers, its channels, and where its head's floats lie in the
+/// package's vgg.pth.
+const STAGES: [(&[usize], usize, usize); 5] = [
+    (&[0, 2], 64, 6001),
+    (&[5, 7], 128, 5481),
+    (&[10, 12, 14], 256, 6265),
+    (&[17, 19, 21], 512, 3425),
+    (&[24, 26, 28], 512, 1369),
+];
+const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
+const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
+/// The last stage's cells are this many pixels wide, and see less than `HALO` beyond themselves.
+const CELL: u32 = 16;
+const HALO: u32 = 6 * CELL;
+
+struct Stage {
+    convolutions: Vec<(Tensor<4>, Tensor<1>)>,
+    head: Tensor<4>,
+}
+
+pub struct Lpips {
+    gpu: Gpu,
+    stages: Vec<Stage>,
+    /// Larger pictures are taken in overlapping tiles, with the same result.
+    tile: u32,
+}
+
+impl Lpips {
+    /// `local` is a copy of VGG's weights, which may have the package beside it.
+    pub fn load(
+        gpu: &Gpu,
+        local: Option<&Path>,
+        report: &mut dyn FnMut(usize, usize),
+    ) -> Result<Self> {
+        let vgg = local.map_or_else(|| VGG.get(report), |path| VGG.read(path))?;
+        let beside = local.map(|it| it.with_file_name(PACKAGE.name)).filter(|it| it.is_file());
+        let package =
+            beside.map_or_else(|| PACKAGE.get(&mut |_, _| ()), |path| PACKAGE.read(&path))?;
+        let mut heads = Vec::new();
+        zip::ZipArchive::new(Cursor::new(package))?
+            .by_name("lpips/weights/v0.1/vgg.pth")?
+            .read_to_end(&mut heads)?;
+
+        let (vgg, device) = (SafeTensors::deserialize(&vgg)?, gpu.device().inner());
+        let data = |bytes: &[u8], shape: &[usize]| {
+            TensorData::new(bytemuck::pod_collect_to_vec::<_, f32>(bytes), shape.to_vec())
+        };
+        let named = |name: String| vgg.tensor(&name).map(|it| data(it.data(), it.shape()));
+        let convolution = |number: &usize| {
+            let [weight, bias] =
+                ["weight", "bias"].map(|part| named(format!("features.{number}.{part}")));
+            Ok((Tensor::from_data(weight?, &device), Tensor::from_data(bias?, &device)))
+        };
+        let stage = |(numbers, channels, start): (&[usize], usize, usize)| {
+            let head = Tensor::from_data(
+                data(&heads[start..start + 4 * channels], &[1, channels, 1, 1]),
+                &device,
+            );
+            Ok(Stage {
+                convolutions: numbers.iter().map(convolution).collect::<Result<_>>()?,
+                head,
+            })
+        };
+        // A convolution may unfold nine copies of 64 channels for each of two pictures.
+        let words = gpu.max_words().min(gpu.bytes_free().min(1 << 33) as usize / 12);
+        let tile = ((words / (2 * 9 * 64)).isqrt() as u32).saturating_sub(2 * HALO).max(4 * CELL)
+            / CELL
+            * CELL;
+        Ok(Self {
+            gpu: gpu.clone(),
+            stages: STAGES.into_iter().map(stage).collect::<Result<_>>()?,
+            tile,
+        })
+    }
+
+    pub fn distance(&self, pictures: [&RgbImage; 2]) -> Result<f64> {
+        let (width, height) = pictures[0].dimensions();
+        ensure!(width.min(height) >= CELL, "LPIPS needs pictures of {CELL} pixels a side or more");
+        let starts = |side: u32| (0..side).step_by(self.tile as usize);
+        let tiles = starts(height).flat_map(|y| starts(width).map(move |x| [x, y]));
+        tiles.map(|first| self.share_of(pictures, first)).sum()
+    }
+
+    /// What the tile that starts at this pixel adds to the distance.
+    fn share_of(&self, pictures: [&RgbImage; 2], first: [u32; 2]) -> Result<f64> {
+        let size = glam::UVec2::from(pictures[0].dimensions());
+        let (first, last) =
+            (glam::UVec2::from(first), (glam::UVec2::from(first) + self.tile).min(size));
+        let (low, high) = (first.saturating_sub(glam::UVec2::splat(HALO)), (last + HALO).min(size));
+        let mut input = Vec::new();
+        for (picture, channel) in
+            pictures.into_iter().flat_map(|it| [0, 1, 2].map(|channel| (it, channel)))
+        {
+            let level = |x, y| {
+                (f32::from(picture[(x, y)][channel]) / 255.0 - MEAN[channel]) / DEVIATION[channel]
+            };
+            input.extend((low.y..high.y).flat_map(|y| (low.x..high.x).map(move |x| level(x, y))));
+        }
+        let span = (high - low).as_usizevec2();
+        let mut features = Tensor::<4>::from_data(
+            TensorData::new(input, [2, 3, span.y, span.x]),
+            &self.gpu.device().inner(),
+        );
+        let mut total = 0.0;
+        for (level, stage) in (0u32..).zip(&self.stages) {
+            if level > 0 {
+                features = halved(features);
+            }
+            for (weight, bias) in stage.convolutions.clone() {
+                features = relu(conv2d(
+                    features,
+                    weight,
+                    Some(bias),
+                    ConvOptions::new([1; 2], [1; 2], [1; 2], 1),
+                ));
+            }
+            let (start, cells) =
+                (((first - low) >> level).as_usizevec2(), ((last - first) >> level).as_usizevec2());
+            if cells.min_element() > 0 {
+                let own = features.clone().narrow(2, start.y, cells.y).narrow(3, start.x, cells.x);
+                let unit = own.clone() / (own.square().sum_dim(1).sqrt() + 1e-10);
+                let difference = (unit.clone().narrow(0, 0, 1) - unit.narrow(0, 1, 1)).square()
+                    * stage.head.clone();
+                let sum: Vec<f32> = difference
+                    .sum()
+                    .try_into_data()?
+                    .try_to_vec()
+                    .map_err(|error| anyhow!("{error:?}"))?;
+                total += f64::from(sum[0]) / f64::from((size >> level).element_product());
+            }
+        }
+        Ok(total)
+    }
+}
+
+/// The greatest of each 2×2 cells.
+fn halved(features: Tensor<4>) -> Tensor<4> {
+    let [pictures, channels, height, width] = features.dims();
+    let (height, width) = (height / 2, width / 2);
+    let whole = features.narrow(2, 0, 2 * height).narrow(3, 0, 2 * width);
+    whole
+        .reshape([pictures * channels, height, 2, width, 2])
+        .max_dim(4)
+        .max_dim(2)
+        .reshape([pictures, channels, height, width])
+}
+
+#[test]
+fn it_equals_the_authors_package_whole_and_in_tiles() {
+    let mut lpips = Lpips::load(&Gpu::for_tests(), None, &mut |_, _| ()).unwrap();
+    let [a, b] = [0, 1].map(|seed| {
+        RgbImage::from_fn(131, 19, |x, y| {
+            image::Rgb(
+                [x * y + 40 * seed, 3 * x + y * y * seed, x * x / 9 + 7 * y].map(|it| it as u8),
+            )
+        })
+    });
+    let whole = lpips.distance([&a, &b]).unwrap();
+    assert!((whole - 0.327_933).abs() < 1e-4, "{whole}");
+    lpips.tile = 7 * CELL;
+    assert!((lpips.distance([&a, &b]).unwrap() - whole).abs() < 1e-5);
+}

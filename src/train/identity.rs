@@ -1,0 +1,90 @@
+//! What a run was trained on and with, so that resuming can name a change.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Config, Prepared};
+use crate::core::io;
+use crate::scene::{Dataset, Fingerprint};
+
+/// What must not change between a run and its resumption.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub config: Config,
+    pub photos: Vec<(String, Fingerprint)>,
+    /// A checksum of the points' positions.
+    pub points: u32,
+    /// A checksum of the depth maps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depths: Option<u32>,
+}
+
+impl Identity {
+    pub fn of(prepared: &Prepared, dataset: &Dataset) -> Self {
+        let positions: Vec<_> = dataset.points.iter().map(|point| point.position).collect();
+        let photos = prepared.cache.entries.iter();
+        Self {
+            config: prepared.config.clone(),
+            photos: photos.map(|it| (it.view.name.clone(), it.fingerprint.clone())).collect(),
+            points: io::checksum(bytemuck::cast_slice(&positions)),
+            depths: prepared.depths.as_ref().map(|it| it.checksum()),
+        }
+    }
+
+    /// The first thing that differs from the `saved` run, in words.
+    pub fn difference(&self, saved: &Self) -> Option<String> {
+        // How often a run is saved, and where its files lie, do not change what it learns.
+        const FREE: [&str; 6] = [
+            "checkpoint_every",
+            "eval_every",
+            "depths",
+            "scene.model",
+            "scene.images",
+            "scene.masks",
+        ];
+        // These follow from the photos, so a change in those is the better explanation.
+        const DERIVED: [&str; 3] = ["seeds.fill", "loss.faintest", "restraint."];
+        let changed_setting = |ignored: &[&str]| {
+            let matters = |(key, _): &(String, _)| {
+                !FREE.contains(&key.as_str()) && !ignored.iter().any(|it| key.starts_with(it))
+            };
+            let settings =
+                |it: &Self| it.config.settings().into_iter().filter(matters).collect::<Vec<_>>();
+            let (key, was, is) =
+                first_difference(&settings(saved), &settings(self), PartialEq::eq)?;
+            let show =
+                |value: Option<toml::Value>| value.map_or("unset".into(), |it| it.to_string());
+            Some(format!("{key} was {} and is now {}", show(was), show(is)))
+        };
+        changed_setting(&DERIVED)
+            .or_else(|| {
+                first_difference(&saved.photos, &self.photos, Fingerprint::matches).map(|change| {
+                    match change {
+                        (name, None, _) => format!("the photo {name} is new"),
+                        (name, _, None) => format!("the photo {name} is gone"),
+                        (name, ..) => {
+                            format!("the photo {name}, its mask or its camera has changed")
+                        }
+                    }
+                })
+            })
+            .or_else(|| {
+                (self.points != saved.points).then(|| "the scene's points have changed".into())
+            })
+            .or_else(|| (self.depths != saved.depths).then(|| "the depth maps have changed".into()))
+            .or_else(|| changed_setting(&[]))
+    }
+}
+
+type Change<T> = (String, Option<T>, Option<T>);
+
+fn first_difference<T: Clone>(
+    before: &[(String, T)],
+    after: &[(String, T)],
+    same: fn(&T, &T) -> bool,
+) -> Option<Change<T>> {
+    let [was, is] = [before, after]
+        .map(|list| list.iter().cloned().collect::<std::collections::HashMap<_, _>>());
+    let is_kept = |key| was.get(key).zip(is.get(key)).is_some_and(|(was, is)| same(was, is));
+    let (key, _) = before.iter().chain(after).find(|(key, _)| !is_kept(key))?;
+    Some((key.clone(), was.get(key).cloned(), is.get(key).cloned()))
+}

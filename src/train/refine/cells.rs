@@ -1,0 +1,127 @@
+//! What each cell of a step's picture says of its photo, as a few sums.
+
+use super::grid::{CELLS, SIDE};
+use crate::gpu::kernel::*;
+use crate::gpu::{Buffer, Gpu};
+use crate::train::loss::{Texels, cover, level};
+
+/// Along each side of a cell.
+pub const SAMPLES: u32 = 8;
+/// A fainter pixel shows more of the background than of the model. Young models reach little more.
+pub const OPAQUE: f32 = 0.7;
+pub const CELL_WORDS: usize = 4 * COLUMNS;
+const COLUMNS: usize = 5;
+
+/// Sums over the samples where both are opaque. The error is the photo's grey less the
+/// picture's, and the grey and its slope are the picture's.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Cell {
+    pub picture: glam::Vec3,
+    pub samples: f32,
+    pub photo: glam::Vec3,
+    pub squared_error: f32,
+    /// The slope's xx, xy and yy.
+    pub products: glam::Vec3,
+    pub squared_grey: f32,
+    pub error_by_slope: glam::Vec2,
+    pub slope: glam::Vec2,
+    pub error_by_grey: f32,
+    pub unused: glam::Vec3,
+}
+
+uniforms! {
+    Sampling {
+        width: u32,
+        /// The cells divide the whole photo, of which the picture may be a band.
+        whole_height: u32,
+        top: u32,
+        height: u32,
+        /// Slopes are taken between pixels this far to either side.
+        reach: u32,
+        gain: Triple,
+        vignetting: f32,
+        background: Triple,
+    }
+}
+
+pub fn sum_cells(gpu: &Gpu, picture: &Buffer, photo: &Texels, how: Sampling, cells: &Buffer) {
+    let (groups, threads) = (grid(CELLS), CubeDim::new_1d(SAMPLES * SAMPLES));
+    launch!(gpu, sum_cell, groups, threads, picture, photo.words, cells, how, photo.is_deep);
+}
+
+#[cube]
+fn grey(colour: Vec3) -> f32 {
+    colour.dot(Vec3::new(1.0f32 / 3.0))
+}
+
+#[cube]
+fn shown(pixel: Vec4, gain: Vec3, how: &Sampling) -> Vec3 {
+    gain * pixel.xyz() + how.background.get().times(1.0f32 - pixel.w())
+}
+
+/// A group owns a cell, and a thread one of its samples.
+#[cube(launch, create_dummy_kernel)]
+fn sum_cell(
+    picture: &[Vec4],
+    photo: &[u32],
+    cells: &mut [Vec4],
+    how: Sampling,
+    #[comptime] is_deep: bool,
+) {
+    let (cell, sample) = (CUBE_POS, UNIT_POS);
+    let (column, row) = ((cell % SIDE) as u32, (cell / SIDE) as u32);
+    let size = vec2(how.width as f32, how.whole_height as f32);
+    let mut pictures = Vec4::new(0.0);
+    let mut photos = Vec4::new(0.0);
+    let mut products = Vec4::new(0.0);
+    let mut slopes = Vec4::new(0.0);
+    let mut error_by_grey = 0.0f32;
+    let steps = 2 * SAMPLES * SIDE as u32;
+    let x = (2 * (column * SAMPLES + sample % SAMPLES) + 1) * how.width / steps;
+    let whole_y = (2 * (row * SAMPLES + sample / SAMPLES) + 1) * how.whole_height / steps;
+    let is_in_rows = whole_y >= how.top + how.reach && whole_y + how.reach < how.top + how.height;
+    if is_in_rows && x >= how.reach && x + how.reach < how.width {
+        let pixel = ((whole_y - how.top) * how.width + x) as usize;
+        if cover(photo, pixel, is_deep) == 255 && picture[pixel].w() >= OPAQUE {
+            let offset = vec2((2 * x + 1) as f32, (2 * whole_y + 1) as f32) - size;
+            let radius = offset.dot(offset) / size.dot(size);
+            let gain = how.gain.get().times(1.0f32 + how.vignetting * radius);
+            let (across, down) = (how.reach as usize, (how.reach * how.width) as usize);
+            let right = shown(picture[pixel + across], gain, &how);
+            let below = shown(picture[pixel + down], gain, &how);
+            let per_pixel = 0.5f32 / how.reach as f32;
+            let dx = grey(right - shown(picture[pixel - across], gain, &how)) * per_pixel;
+            let dy = grey(below - shown(picture[pixel - down], gain, &how)) * per_pixel;
+            let drawn = shown(picture[pixel], gain, &how);
+            let taken = vec3(
+                level(photo, pixel, 0, is_deep),
+                level(photo, pixel, 8, is_deep),
+                level(photo, pixel, 16, is_deep),
+            )
+            .times(1.0f32 / 255.0);
+            let error = grey(taken - drawn);
+            pictures = extend(drawn, 1.0);
+            photos = extend(taken, error * error);
+            products = vec4(dx * dx, dx * dy, dy * dy, grey(drawn) * grey(drawn));
+            error_by_grey = error * grey(drawn);
+            slopes = vec4(error * dx, error * dy, dx, dy);
+        }
+    }
+    let mut shared = Shared::<[Vec4]>::new_slice(COLUMNS * (SAMPLES * SAMPLES) as usize);
+    let first = COLUMNS * sample as usize;
+    shared[first] = pictures;
+    shared[first + 1] = photos;
+    shared[first + 2] = products;
+    shared[first + 3] = slopes;
+    shared[first + 4] = vec4(error_by_grey, 0.0, 0.0, 0.0);
+    sync_cube();
+    let column = sample as usize;
+    if column < COLUMNS {
+        let mut sum = Vec4::new(0.0);
+        for other in 0..(SAMPLES * SAMPLES) as usize {
+            sum += shared[COLUMNS * other + column];
+        }
+        cells[COLUMNS * cell + column] = sum;
+    }
+}

@@ -1,0 +1,273 @@
+//! Looking at each photo as it is trained on, and correcting them all after each pass.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use glam::{DVec2, DVec3, Vec3};
+use rayon::prelude::*;
+
+use super::cells::{CELL_WORDS, Cell, Sampling, sum_cells};
+use super::corrections::Corrections;
+use super::grid::{self, CELLS};
+use super::transient_mask::apply_transient_mask;
+use super::transients::find_transients;
+use super::view_update::ViewUpdate;
+use crate::core::statistics::{quantile, sample};
+use crate::geometry::Camera;
+use crate::gpu::{Buffer, Gpu};
+use crate::scene::{Point, nearest_depths};
+use crate::train::loss::Texels;
+
+const SAMPLE_WORDS: usize = CELLS * CELL_WORDS;
+const MOST_SAMPLES: usize = 64;
+const MOST_POINTS: usize = 20_000;
+/// Slopes reach a pixel further for each of these along the longer side.
+const PIXELS_A_REACH: u32 = 600;
+/// A capture needs exposures when a quarter of its photos are further off than this log gain, or
+/// its corners this much darker.
+const UNEVEN: f64 = 0.075;
+const VIGNETTED: f64 = 0.15;
+/// It needs poses when most are off by these pixels, and by this share of their error. Blur and
+/// rolling shutter alone put a third of a phone's photos there.
+const MISALIGNED: f64 = 0.4;
+const EXPLAINED: f64 = 0.005;
+/// One photo among many reaches that by chance, so alone it needs this share.
+const EXPLAINED_ALONE: f64 = 0.015;
+/// The share of an exposure's step that is taken, and the last share of the run, over which that falls
+/// to none. The model moves too.
+const EXPOSURE_PACE: [f64; 2] = [0.7, 0.5];
+/// The same for a pose. The model takes on most of an error that neighbours share, so steps fall short.
+const POSE_PACE: [f64; 2] = [1.6, 0.25];
+
+/// How far a quarter of the photos' log gains are from the `usual`. The faces of a photo count as one:
+/// where they differ, the model is wrong and not the exposure.
+fn unevenness(mut updates: &[Option<ViewUpdate>], faces: &[usize], usual: DVec3) -> f64 {
+    let of_photo = |&count: &usize| {
+        let found = updates.split_off(..count)?.iter().flatten();
+        let (sum, count) = (found.clone().map(|it| it.log_gain).sum::<DVec3>(), found.count());
+        (count > 0).then(|| (sum / count as f64 - usual).abs().max_element())
+    };
+    quantile(faces.iter().filter_map(of_photo), 0.75)
+}
+
+/// What may be corrected after a pass.
+#[derive(Clone, Copy, Default)]
+pub struct RefinementSchedule {
+    /// Whether exposures and passers-by are looked at in this pass. Poses take every pass to settle.
+    pub is_due: bool,
+    /// Whatever the capture needs.
+    pub exposure: bool,
+    pub poses: bool,
+    /// If the capture now shows that it needs it.
+    pub tests_exposure: bool,
+    pub exposure_tolerance: f64,
+    pub tests_poses: bool,
+    pub transients: bool,
+    /// The share of the run that is still to come.
+    pub left: f64,
+    /// The longest steps, in log gain and in pixels.
+    pub strides: [f64; 2],
+}
+
+/// A step's picture of some rows of a photo.
+#[derive(Clone)]
+pub struct ResidualSample {
+    pub photo: usize,
+    /// Of the whole photo, at the size drawn.
+    pub camera: Camera,
+    /// How many times smaller that is than the photo.
+    pub shrink: f64,
+    pub rows: Range<u32>,
+    pub background: Vec3,
+}
+
+pub struct Refiner {
+    gpu: Gpu,
+    pub corrections: Corrections,
+    /// For each photo, in this pass.
+    pub updates: Vec<Option<ViewUpdate>>,
+    /// The number of views of each photo.
+    faces: Vec<usize>,
+    /// For the cells' depths, which are `distance` where there are none.
+    points: Vec<Point>,
+    distance: f64,
+    sampled: Buffer,
+    /// A slot for each photo's grid, and room for a photo with that applied.
+    transient_masks: Buffer,
+    masked: Buffer,
+}
+
+impl Refiner {
+    /// At most, for each word of the largest photo.
+    pub const BYTES_A_WORD: u64 = 8;
+
+    /// `words` are those of the largest photo.
+    pub fn new(gpu: &Gpu, faces: Vec<usize>, words: usize, distance: f64) -> Result<Self> {
+        let photos = faces.iter().sum();
+        Ok(Self {
+            gpu: gpu.clone(),
+            corrections: Corrections {
+                photos: vec![Default::default(); photos],
+                ..Default::default()
+            },
+            updates: vec![None; photos],
+            faces,
+            points: Vec::new(),
+            distance,
+            sampled: gpu.alloc((words / SAMPLE_WORDS).clamp(2, MOST_SAMPLES) * SAMPLE_WORDS)?,
+            transient_masks: gpu.alloc(photos * Buffer::ALIGNMENT)?,
+            masked: gpu.alloc(words)?,
+        })
+    }
+
+    pub fn some_of(points: &[Point]) -> Vec<Point> {
+        sample(points, MOST_POINTS).copied().collect()
+    }
+
+    pub fn set_points(&mut self, points: Vec<Point>) {
+        self.points = points;
+    }
+
+    pub fn set(&mut self, corrections: Corrections) {
+        let mut slots = vec![[0u32; Buffer::ALIGNMENT]; corrections.photos.len()];
+        for (slot, photo) in slots.iter_mut().zip(&corrections.photos) {
+            slot[..grid::SIDE].copy_from_slice(&photo.transient_mask.unwrap_or_default().0);
+        }
+        self.gpu.write(&self.transient_masks, &slots);
+        self.corrections = corrections;
+    }
+
+    /// How many steps can be looked at before they must be noted.
+    pub fn slots(&self) -> usize {
+        self.sampled.words() / SAMPLE_WORDS
+    }
+
+    pub fn has_work(&self, refinement: &RefinementSchedule) -> bool {
+        let fits =
+            refinement.exposure || refinement.tests_exposure || self.corrections.needs_exposure;
+        let moves = refinement.poses || refinement.tests_poses || self.corrections.needs_poses;
+        moves || refinement.is_due && (fits || refinement.transients)
+    }
+
+    fn sampling(&self, residuals: &ResidualSample) -> Sampling {
+        let (size, exposure) = (residuals.camera.size, self.corrections.exposure(residuals.photo));
+        Sampling {
+            width: size.x,
+            whole_height: size.y,
+            top: residuals.rows.start,
+            height: residuals.rows.len() as u32,
+            reach: size.max_element().div_ceil(PIXELS_A_REACH),
+            gain: exposure.gain.into(),
+            vignetting: exposure.vignetting,
+            background: residuals.background.into(),
+        }
+    }
+
+    /// The photo less its passers-by. It lasts until the next call.
+    pub fn masked(&self, residuals: &ResidualSample, photo: &Texels) -> Texels {
+        if self.corrections.photos[residuals.photo].transient_mask.is_none() {
+            return photo.clone();
+        }
+        let rows = self.transient_masks.part(residuals.photo * Buffer::ALIGNMENT, grid::SIDE);
+        apply_transient_mask(&self.gpu, photo, self.sampling(residuals), &rows, &self.masked);
+        Texels { words: self.masked.clone(), is_deep: photo.is_deep }
+    }
+
+    pub fn residuals(
+        &self,
+        slot: usize,
+        residuals: &ResidualSample,
+        picture: &Buffer,
+        photo: &Texels,
+    ) {
+        let cells = self.sampled.part(slot * SAMPLE_WORDS, SAMPLE_WORDS);
+        sum_cells(&self.gpu, picture, photo, self.sampling(residuals), &cells);
+    }
+
+    /// Takes in the looks of the first slots. Of a photo in bands, the middle one speaks.
+    pub fn read_samples(&mut self, sampled: &[ResidualSample]) -> Result<()> {
+        let cells: Vec<Cell> = self.gpu.read(&self.sampled)?;
+        let find = |(residuals, cells): (&ResidualSample, &[Cell])| {
+            let (camera, so_far) = (&residuals.camera, &self.corrections.photos[residuals.photo]);
+            let is_middle_band = residuals.rows.contains(&(camera.size.y / 2));
+            let found = || ViewUpdate::of(cells, camera, &self.depths(camera), so_far);
+            let at_full_size = |it: ViewUpdate| ViewUpdate {
+                misalignment: residuals.shrink * it.misalignment,
+                ..it
+            };
+            is_middle_band.then(|| (residuals.photo, found().map(at_full_size)))
+        };
+        let found: Vec<_> =
+            sampled.par_iter().zip(cells.par_chunks(CELLS)).filter_map(find).collect();
+        found.into_iter().for_each(|(photo, it)| self.updates[photo] = it);
+        Ok(())
+    }
+
+    fn depths(&self, camera: &Camera) -> Vec<f64> {
+        let depths = nearest_depths(&camera.resized(grid::SIZE), &self.points);
+        depths.into_iter().map(|it| it.map_or(self.distance, |it| it.0)).collect()
+    }
+
+    /// Ends a pass. `cameras` are as it drew them.
+    pub fn correct(&mut self, refinement: &RefinementSchedule, cameras: &[Camera]) {
+        let updates = std::mem::replace(&mut self.updates, vec![None; cameras.len()]);
+        let (mut corrections, found) = (self.corrections.clone(), || updates.iter().flatten());
+        let usual = found().map(|it| it.log_gain).sum::<DVec3>() / found().count().max(1) as f64;
+        let unevenness = unevenness(&updates, &self.faces, usual);
+        let vignetting = found().map(|it| it.vignetting).sum::<DVec2>();
+        // No face of a wide photo is centred on its lens.
+        let has_faces = self.faces.len() < cameras.len();
+        let vignetting = if has_faces { 0.0 } else { vignetting.x / (vignetting.y + 1.0) };
+        let is_off = |it: &ViewUpdate, least| it.misalignment > MISALIGNED && it.explained > least;
+        let is_uneven =
+            (unevenness / UNEVEN).max(-vignetting / VIGNETTED) > refinement.exposure_tolerance;
+        corrections.needs_exposure |= refinement.tests_exposure && is_uneven;
+        corrections.needs_poses |= refinement.tests_poses
+            && 2 * found().filter(|it| is_off(it, EXPLAINED)).count() > found().count();
+
+        let [pace, pose_pace] =
+            [EXPOSURE_PACE, POSE_PACE].map(|[pace, last]| pace * (refinement.left / last).min(1.0));
+        let [log_gain, pixels] = refinement.strides;
+        let fits_exposure = refinement.exposure || corrections.needs_exposure;
+        for (photo, found) in corrections.photos.iter_mut().zip(&updates) {
+            let Some(found) = found else { continue };
+            if fits_exposure {
+                photo.log_gain += (pace * (found.log_gain - usual)).clamp_length_max(log_gain);
+            }
+            // Moving a good pose by its noise only does harm.
+            if corrections.needs_poses
+                || refinement.poses && (photo.is_moved() || is_off(found, EXPLAINED_ALONE))
+            {
+                let pace = pose_pace.min(pixels / (found.misalignment + 1e-9));
+                photo.translation += pace * found.translation;
+                photo.rotation += pace * found.rotation;
+            }
+        }
+        if fits_exposure {
+            corrections.vignetting = (corrections.vignetting + pace * vignetting).clamp(-0.8, 0.0);
+            // Or the model would take on a tint.
+            let mean = corrections.photos.iter().map(|it| it.log_gain).sum::<DVec3>()
+                / cameras.len() as f64;
+            corrections.photos.iter_mut().for_each(|it| it.log_gain -= mean);
+        }
+        if corrections.needs_poses {
+            corrections.hold_frame(cameras);
+        }
+        corrections.join_faces(&self.faces);
+        if refinement.transients {
+            corrections.photos.par_iter_mut().enumerate().for_each(|(index, photo)| {
+                photo.transient_mask =
+                    find_transients(index, cameras, &updates, || self.depths(&cameras[index]));
+            });
+        }
+        self.set(corrections);
+    }
+}
+
+#[test]
+fn faces_that_differ_do_not_make_their_photos_uneven() {
+    let found = |gain| Some(ViewUpdate { log_gain: DVec3::X * gain, ..ViewUpdate::default() });
+    let updates = [found(0.25), found(-0.25), None, found(-0.25), found(0.25)];
+    assert_eq!(unevenness(&updates, &[3, 2], DVec3::ZERO), 0.0);
+    assert_eq!(unevenness(&updates, &[1; 5], DVec3::ZERO), 0.25);
+}

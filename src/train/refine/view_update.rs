@@ -1,0 +1,245 @@
+//! What one look at a photo finds: Gauss-Newton steps for its exposure and its pose, and the cells
+//! that neither explains.
+
+use glam::{DVec2, DVec3};
+use nalgebra::{Matrix2, Matrix2x6, Matrix6, Vector2, Vector6};
+use serde::{Deserialize, Serialize};
+
+use super::cells::{Cell, SAMPLES};
+use super::corrections::Correction;
+use super::grid::{self, CELLS, Grid};
+use crate::core::statistics::quantile;
+use crate::geometry::{Camera, Exposure};
+
+/// Greys that are neither noise nor clipped.
+const WELL_EXPOSED: std::ops::Range<f64> = 0.05..0.9;
+const FEWEST_CELLS: usize = 16;
+/// A cell is suspect past this error and this many times the photo's median, and doubtful past a
+/// share of that.
+const SUSPECT: (f64, f64) = (0.1, 4.0);
+const DOUBTFUL: f64 = 0.55;
+/// A gleam or a shadow leaves the detail under it, and a passer-by leaves less than this likeness.
+const UNLIKE: f64 = 0.4;
+const PLAIN: f64 = 2e-5;
+/// How much detail counts in a cell's error, beside its mean colour. An early model has little.
+const DETAIL: f64 = 0.25;
+/// The variance of the error in a cell that matches as well as any can.
+const NOISE: f64 = 4e-4;
+/// In shares of the stiffness of a turn. The photos do not resist a warp of the whole scene, so a
+/// turn and a shift are pulled back to the given pose.
+const PRIORS: [f64; 2] = [1e-3, 1e-2];
+const DAMPING: f64 = 1e-2;
+/// The same for a turn alone, which can warp nothing.
+const ROTATION_PRIOR: f64 = 1e-4;
+const ROTATION_DAMPING: f64 = 2.5e-3;
+/// A camera leaves its place once that explains this share of the error more than a turn alone, and
+/// this many times as much.
+const SHIFTED: (f64, f64) = (0.005, 1.5);
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct ViewUpdate {
+    pub log_gain: DVec3,
+    /// The step times its weight, and the weight.
+    pub vignetting: DVec2,
+    #[serde(rename = "shift")]
+    pub translation: DVec3,
+    #[serde(rename = "turn")]
+    pub rotation: DVec3,
+    /// How far those two move the picture, in pixels, and the share of its error that they explain.
+    pub misalignment: f64,
+    pub explained: f64,
+    pub suspect: Grid,
+    pub doubtful: Grid,
+}
+
+/// A cell's means.
+struct Patch {
+    index: usize,
+    picture: DVec3,
+    photo: DVec3,
+    /// Of the error about its mean.
+    variance: f64,
+    /// How much of the picture's detail the photo has, from about 0 to 1.
+    likeness: f64,
+    products: Matrix2<f64>,
+    error_by_slope: Vector2<f64>,
+}
+
+fn grey(colour: DVec3) -> f64 {
+    colour.element_sum() / 3.0
+}
+
+impl Patch {
+    fn of((index, cell): (usize, &Cell)) -> Option<Self> {
+        let count = f64::from(cell.samples);
+        let [picture, photo, products] =
+            [cell.picture, cell.photo, cell.products].map(|it| it.as_dvec3() / count);
+        let error = grey(photo - picture);
+        // Only what varies within a cell aligns it, so that its brightness does not.
+        let slope = cell.slope.as_dvec2() / count;
+        let covariance = cell.error_by_slope.as_dvec2() / count - error * slope;
+        let products =
+            products - DVec3::new(slope.x * slope.x, slope.x * slope.y, slope.y * slope.y);
+        let detail = f64::from(cell.squared_grey) / count - grey(picture).powi(2);
+        let shared = detail + f64::from(cell.error_by_grey) / count - error * grey(picture);
+        let is_whole = 2.0 * count >= f64::from(SAMPLES * SAMPLES);
+        (is_whole && (picture + products).is_finite()).then(|| Self {
+            index,
+            picture,
+            photo,
+            variance: (f64::from(cell.squared_error) / count - error * error).max(0.0),
+            likeness: shared / (detail + PLAIN),
+            products: Matrix2::new(products.x, products.y, products.y, products.z),
+            error_by_slope: covariance.to_array().into(),
+        })
+    }
+
+    fn is_well_exposed(&self) -> bool {
+        [self.picture, self.photo].iter().all(|&it| WELL_EXPOSED.contains(&grey(it)))
+    }
+
+    fn middle(&self, camera: &Camera) -> DVec2 {
+        (grid::place(self.index).as_dvec2() + 0.5) * camera.size.as_dvec2() / grid::SIZE.as_dvec2()
+    }
+}
+
+impl ViewUpdate {
+    /// `camera` drew the picture, with `so_far` applied, and `depths` are the cells'.
+    pub fn of(
+        cells: &[Cell],
+        camera: &Camera,
+        depths: &[f64],
+        so_far: &Correction,
+    ) -> Option<Self> {
+        let mut patches: Vec<_> = cells[..CELLS].iter().enumerate().filter_map(Patch::of).collect();
+        let lit = patches.iter().filter(|it| it.is_well_exposed());
+        let ratios = |channel| {
+            lit.clone().map(move |it| (it.photo / it.picture.max(DVec3::splat(0.01)))[channel])
+        };
+        (lit.clone().count() >= FEWEST_CELLS).then_some(())?;
+        let rough_gain = DVec3::from([0usize, 1, 2].map(|it| quantile(ratios(it), 0.5)));
+        let error = move |it: &Patch| {
+            let difference = it.photo - (rough_gain * it.picture).min(DVec3::ONE);
+            (difference.length_squared() / 3.0 + DETAIL * it.variance).sqrt()
+        };
+        let limit = SUSPECT.0.max(SUSPECT.1 * quantile(patches.iter().map(error), 0.5));
+        let past = |limit| patches.iter().filter(move |it| error(it) > limit);
+        let suspect: Grid =
+            past(limit).filter(|it| it.likeness < UNLIKE).map(|it| it.index).collect();
+        let doubtful = past(DOUBTFUL * limit).map(|it| it.index).collect();
+
+        patches.retain(|it| !suspect.has(it.index) && !so_far.is_transient(it.index));
+        let (log_gain, vignetting) = exposure_step(&patches, camera);
+        let (translation, rotation, [misalignment, explained]) =
+            pose_step(&patches, camera, depths, so_far).unwrap_or_default();
+        let found = Self {
+            log_gain,
+            vignetting,
+            translation,
+            rotation,
+            misalignment,
+            explained,
+            suspect,
+            doubtful,
+        };
+        ((log_gain + translation + rotation).is_finite()
+            && (vignetting + misalignment + explained).is_finite())
+        .then_some(found)
+    }
+}
+
+fn exposure_step(patches: &[Patch], camera: &Camera) -> (DVec3, DVec2) {
+    let lit = || patches.iter().filter(|it| it.is_well_exposed());
+    let total = |of: fn(&Patch) -> DVec3| lit().map(of).sum::<DVec3>() + 0.1;
+    let gain = total(|it| it.photo) / total(|it| it.picture);
+    let radius = |it: &Patch| Exposure::squared_radius(it.middle(camera), camera.size);
+    let usual = lit().map(radius).sum::<f64>() / lit().count().max(1) as f64;
+    let normal = |it: &Patch| {
+        let lever = grey(gain * it.picture) * (radius(it) - usual);
+        lever * DVec2::new(grey(it.photo - gain * it.picture), lever)
+    };
+    (gain.ln(), lit().map(normal).sum())
+}
+
+/// Direct alignment (Lucas and Kanade 1981) over the six degrees of freedom of a camera.
+fn pose_step(
+    patches: &[Patch],
+    camera: &Camera,
+    depths: &[f64],
+    so_far: &Correction,
+) -> Option<(DVec3, DVec3, [f64; 2])> {
+    // Shifts count in usual depths, so that they move the picture about as turns do.
+    let usual = quantile(patches.iter().map(|it| depths[it.index]), 0.5);
+    let flow = |it: &Patch| {
+        let DVec2 { x, y } = (it.middle(camera) - camera.centre) / camera.focal;
+        let near = (usual / depths[it.index]).min(5.0);
+        let across = [x * y, -1.0 - x * x, y, -near, 0.0, x * near];
+        let down = [1.0 + y * y, -x * y, -x, 0.0, -near, y * near];
+        Matrix2x6::from_fn(|row, it| [across, down][row][it] * camera.focal[row])
+    };
+    let (mut hessian, mut right_side) = (Matrix6::zeros(), Vector6::zeros());
+    for patch in patches {
+        let (flow, weight) = (flow(patch), 1.0 / (patch.variance + NOISE));
+        hessian += weight * flow.transpose() * patch.products * flow;
+        right_side -= weight * flow.transpose() * patch.error_by_slope;
+    }
+    let unit = (hessian[(0, 0)] + hessian[(1, 1)]) / 2.0;
+    let moved = [so_far.rotation, so_far.translation / usual].map(|it| camera.rotation * it);
+    let solve = |priors: [f64; 2], damping: f64| {
+        let (mut hessian, mut right_side) = (hessian, right_side);
+        for axis in 0..6 {
+            hessian[(axis, axis)] += unit * (priors[axis / 3] + damping);
+            right_side[axis] -= unit * priors[axis / 3] * moved[axis / 3][axis % 3];
+        }
+        let step = hessian.cholesky()?.solve(&right_side);
+        Some((step, step.dot(&right_side) / patches.len() as f64))
+    };
+    let (free, mut turned) =
+        (solve(PRIORS, DAMPING)?, solve([ROTATION_PRIOR, 1e12], ROTATION_DAMPING)?);
+    turned.0.fixed_rows_mut::<3>(3).fill(0.0);
+    let translations =
+        so_far.is_translated() || free.1 > (turned.1 + SHIFTED.0).max(SHIFTED.1 * turned.1);
+    let (step, explained) = if translations { free } else { turned };
+    let squares: f64 = patches.iter().map(|it| (flow(it) * step).norm_squared()).sum();
+    let count = patches.len() as f64;
+    let [rotation, translation] = [0, 3]
+        .map(|first| camera.rotation.transpose() * DVec3::from_slice(&step.as_slice()[first..]));
+    Some((translation * usual, rotation, [(squares / count).sqrt(), explained]))
+}
+
+#[test]
+fn a_camera_is_shifted_only_if_no_turn_explains_its_photo() {
+    let camera = Camera::looking_at([0.0; 3], [0.0, 0.0, 1.0], [0.0, -1.0, 0.0], [320, 320], 1.0);
+    let depths = Vec::from_iter((0..CELLS).map(|it| if it % 2 == 0 { 1.0 } else { 3.0 }));
+    let found = |truth: Correction| {
+        let patch = |index| {
+            let (grey, products) = (DVec3::splat(0.5), Matrix2::identity() * 1e-3);
+            let error_by_slope = Vector2::zeros();
+            let it = Patch {
+                index,
+                picture: grey,
+                photo: grey,
+                variance: 0.0,
+                likeness: 1.0,
+                products,
+                error_by_slope,
+            };
+            let point = camera.unproject(it.middle(&camera), depths[index]);
+            let flow = truth.posed(&camera).sees(point)?.0 - it.middle(&camera);
+            Some(Patch { error_by_slope: -products * Vector2::new(flow.x, flow.y), ..it })
+        };
+        let patches = Vec::from_iter((0..CELLS).filter_map(patch));
+        let (translation, rotation, _) =
+            pose_step(&patches, &camera, &depths, &Correction::default()).unwrap();
+        (translation, rotation)
+    };
+    let off = DVec3::new(0.004, -0.003, 0.0);
+    let (translation, rotation) = found(Correction { rotation: off, ..Correction::default() });
+    assert!(translation == DVec3::ZERO && rotation.distance(off) < 2e-4, "{rotation}");
+    let (translation, rotation) =
+        found(Correction { translation: 0.04 * DVec3::Z, ..Correction::default() });
+    assert!(
+        translation.distance(0.04 * DVec3::Z) < 0.01 && rotation.length() < 1e-3,
+        "{translation} {rotation}"
+    );
+}
