@@ -1,17 +1,15 @@
 //! Arguments that several commands take.
 
 use std::net::{IpAddr, TcpListener};
-use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use glam::{DVec3, UVec2, Vec3};
 
-use super::messages::warn;
+use super::interrupt::reporter;
 use super::viewer;
 use crate::core::io::numbers;
 use crate::geometry::Camera;
 use crate::gpu::Gpu;
-use crate::splats::Splats;
 use crate::train;
 
 #[derive(clap::Args)]
@@ -47,7 +45,7 @@ impl DeviceArg {
             work(Box::new(|| {
                 let gpu =
                     opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                gpu.adapter().warning().iter().for_each(warn);
+                gpu.adapter().warning().inspect(|it| reporter().warn(it));
                 self.memory.inspect(|&bytes| gpu.limit_memory(bytes));
                 Ok(gpu)
             }))
@@ -61,20 +59,10 @@ impl DeviceArg {
 }
 
 #[derive(clap::Args)]
-pub struct UpArg {
-    /// Which way is up in the model: x, y, z, -x, -y, -z or X,Y,Z [default: found from the model]
-    #[arg(long, value_name = "AXIS", value_parser = parse_direction, allow_hyphen_values = true)]
-    up: Option<DVec3>,
-}
-
-impl UpArg {
-    pub fn applied_to(&self, splats: Splats) -> Splats {
-        Splats { up: self.up.or(splats.up), ..splats }
-    }
-
-    pub fn is_given(&self) -> bool {
-        self.up.is_some()
-    }
+pub struct OverwriteArg {
+    /// Allow replacing an input, a run's files, or files that are in the way. Photos never are
+    #[arg(long)]
+    pub overwrite: bool,
 }
 
 #[derive(clap::Args)]
@@ -94,7 +82,7 @@ impl Address {
     }
 }
 
-fn parse_direction(text: &str) -> Result<DVec3, &'static str> {
+pub fn parse_direction(text: &str) -> Result<DVec3, &'static str> {
     let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
     match text.trim_start_matches(['+', '-']) {
         "x" | "X" => Some(sign * DVec3::X),
@@ -133,17 +121,6 @@ pub fn parse_vector(text: &str) -> Result<DVec3, &'static str> {
         .map(DVec3::from)
         .filter(|it| it.is_finite())
         .ok_or("expected three numbers with commas between")
-}
-
-/// Refuses an output that would replace another file of the same command.
-pub fn ensure_distinct(other: &Path, output: &Path) -> Result<()> {
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    ensure!(
-        real(other) != real(output),
-        "{} would be overwritten: choose another name",
-        other.display()
-    );
-    Ok(())
 }
 
 pub fn parse_bytes(text: &str) -> Result<u64, String> {

@@ -1,20 +1,15 @@
 //! `gausplat bench`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 use super::arguments::DeviceArg;
-use super::messages::{print, print_json, read_splats, tell_of};
-use super::scene::SceneArgs;
+use super::messages::{print, print_json};
+use super::model::ModelArgs;
 
 /// Time training steps and renders of fixed splats
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gausplat bench output/scene/splats.ply --scene scene/")]
+#[command(after_help = "Example:\n  gausplat bench output/scene/splats.ply --scene scene/", mut_arg("up", |it| it.hide(true)))]
 pub struct Args {
-    splats: PathBuf,
-    #[arg(long)]
-    scene: PathBuf,
     /// How many steps and renders to take the mean of
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     steps: u32,
@@ -22,16 +17,15 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: SceneArgs,
+    model: ModelArgs,
     #[command(flatten)]
     device: DeviceArg,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let load = || Ok((read_splats(&args.splats)?, args.options.open(&args.scene)?));
-    let ((splats, scene), gpu) = args.device.open_with(load)?;
-    tell_of(&scene, &[]);
-    let bench = crate::train::bench(&gpu, splats, &scene, args.steps as usize)?;
+    let (model, gpu) = args.device.open_with(|| args.model.load())?;
+    let scene = model.scene()?.into_owned();
+    let bench = crate::train::bench(&gpu, model.splats, &scene, args.steps as usize)?;
     if args.json {
         return print_json(&bench);
     }

@@ -1,16 +1,16 @@
 //! `gausplat block`.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
 use super::arguments::DeviceArg;
-use super::console::Console;
-use super::interrupt::{self, Interrupted};
+use super::interrupt::{self, reporter};
 use super::messages::print;
-use super::progress::Meter;
-use crate::run::Run;
+use crate::core::Error;
 use crate::run::blocks::{Job, Site};
+use crate::run::{ActiveRun, Outcome, ROUND};
 
 /// Do one job in a folder of `blocks`, or go on with it
 #[derive(clap::Args)]
@@ -22,6 +22,9 @@ pub struct Args {
     /// `coarse`, which comes first, or a block's number from 0
     #[arg(value_parser = parse_job)]
     job: Job,
+    /// Stop at a line on stdin, and exit at once when that closes
+    #[arg(long, hide = true)]
+    worker: bool,
     #[command(flatten)]
     device: DeviceArg,
 }
@@ -33,20 +36,21 @@ fn parse_job(text: &str) -> Result<Job, &'static str> {
     }
 }
 
-pub fn run(Args { folder, job, device }: Args) -> Result<()> {
+pub fn run(Args { folder, job, worker, device }: Args) -> Result<()> {
+    if worker {
+        interrupt::follow_stdin();
+    }
     let site = Site::open(&folder)?;
     if !site.is_done(job) {
-        let (console, device) = (Console::default(), device.or_memory(site.order.memory));
-        let notify = |event: crate::run::Event| console.show(event);
-        let mut run = device.open_during(|gpu| Run::start(site.request_for(job)?, gpu, &notify))?;
+        let device = device.or_memory(site.order.memory);
+        let mut run =
+            device.open_during(|gpu| ActiveRun::start(site.request_for(job)?, gpu, reporter()))?;
         interrupt::defer("saving and stopping");
-        if console.train(&mut run, None)?.is_none() {
-            run.suspend()?;
-            bail!(Interrupted(format!("saved at step {}", run.progress().step)));
+        if let Outcome::Stopped = run.train(|_| Ok(ControlFlow::Continue(ROUND)))? {
+            bail!(Error::Cancelled(format!("saved at step {}", run.progress().step)));
         }
         if job == Job::Coarse {
-            let mut meter = Meter::titled("cutting", "photo");
-            site.cut_by(&mut run, |done, total| meter.show(done, total, ""))?;
+            site.cut_by(&mut run, reporter())?;
         }
     }
     print(format_args!("{} is done", job.name()))

@@ -7,15 +7,17 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{HumanCount, MultiProgress, ProgressBar};
 
 use super::arguments::{DeviceArg, parse_bytes};
-use super::console::Console;
-use super::interrupt::{self, Interrupted};
-use super::merge;
-use super::messages::{note, print, warn};
+use super::interrupt::{self, reporter};
+use super::messages::{note, print};
+use super::output::tell_of;
 use super::settings::Settings;
+use crate::core::Error;
 use crate::core::io::{shell_line, shell_word};
+use crate::export::SaveOptions;
 use crate::gpu::equal_adapters;
+use crate::model::run_files::{CONFIG, RESULT};
 use crate::run::blocks::{Job, News, Site, Wish, run_here, submit};
-use crate::run::{CONFIG, Existing, RESULT, Request};
+use crate::run::{Existing, Request};
 
 const EXAMPLES: &str = "\
 --max-splats is for the whole site, and --steps for each block.
@@ -65,14 +67,14 @@ pub fn run(args: Args) -> Result<()> {
         is_here || !is_new || args.count.is_some() || memory.is_some(),
         "the GPUs are elsewhere: give --memory, what a job may take of one, or --count"
     );
-    let request = Request {
-        scene: args.scene.clone(),
-        output: args.output.clone(),
-        existing: Existing::Resume,
-        config: args.settings.resolve((!is_new).then_some(&args.output.join(CONFIG)))?,
-        photo_cache: args.photo_cache,
-        part: None,
-    };
+    let config = args.settings.resolve((!is_new).then_some(&args.output.join(CONFIG)))?;
+    let request = Request::new(
+        args.scene.clone(),
+        args.output.clone(),
+        Existing::Resume,
+        config,
+        args.photo_cache,
+    );
     let default_memory = gpus.iter().map(|it| it.1.default_memory()).min();
     let wish = Wish { request, blocks: args.count.map(|it| it as usize), memory, default_memory };
     let gpu = || {
@@ -82,8 +84,7 @@ pub fn run(args: Args) -> Result<()> {
         );
         args.device.open_during(|gpu| gpu())
     };
-    let console = Console::default();
-    let site = Site::plan(wish, gpu, &|event| console.show(event))?;
+    let site = Site::plan(wish, gpu, reporter())?;
     let (budget, missing) = (site.order.budget, site.missing_blocks());
     note(format_args!(
         "{} blocks, {} to train, for about {} splats",
@@ -114,14 +115,16 @@ pub fn run(args: Args) -> Result<()> {
     let gpus: Vec<_> = gpus.iter().map(|it| flags(Some(it.0.to_string()))).collect();
     interrupt::defer("saving and stopping");
     [coarse, missing].iter().try_for_each(|jobs| here(&site, jobs, &gpus))?;
-    merge::site(&site, &args.output.join(RESULT))
+    let (path, options) =
+        (args.output.join(RESULT), SaveOptions { overwrite: true, ..Default::default() });
+    tell_of(site.merged(reporter())?.save_with(&path, &options)?, &path)
 }
 
 fn here(site: &Site, jobs: &[Job], gpus: &[Vec<String>]) -> Result<()> {
     let (bars, is_watched) = (MultiProgress::new(), std::io::stderr().is_terminal());
     let lines: Vec<_> = gpus.iter().map(|_| bars.add(ProgressBar::new_spinner())).collect();
     let tell = |news: News| match news {
-        News::Line(gpu, job, line) if is_watched && line.starts_with("step ") => {
+        News::Line(gpu, job, line) if is_watched && line.starts_with("training: ") => {
             lines[gpu].set_message(format!("{}: {line}", job.name()));
         }
         News::Line(_, job, line) => bars.suspend(|| note(format_args!("{}: {line}", job.name()))),
@@ -130,7 +133,7 @@ fn here(site: &Site, jobs: &[Job], gpus: &[Vec<String>]) -> Result<()> {
     let failed = run_here(site, jobs, gpus, &interrupt::asked, &tell);
     lines.iter().for_each(ProgressBar::finish_and_clear);
     if interrupt::asked() {
-        bail!(Interrupted("stopped. The same command goes on".into()));
+        bail!(Error::Cancelled("stopped. The same command goes on".into()));
     }
     let failed: Vec<_> = failed?.into_iter().map(Job::name).collect();
     ensure!(failed.is_empty(), "{} failed. The same command goes on", failed.join(" and "));
@@ -140,7 +143,7 @@ fn here(site: &Site, jobs: &[Job], gpus: &[Vec<String>]) -> Result<()> {
 fn on_slurm(site: &Site, flags: &[String], options: &[String]) -> Result<()> {
     let asks_for_gpu = |it: &String| it.contains("gpu") || it.starts_with("-G");
     if !options.iter().any(asks_for_gpu) {
-        warn("no option asks Slurm for a GPU: most clusters need `-- --gpus=1`");
+        reporter().warn("no option asks Slurm for a GPU: most clusters need `-- --gpus=1`");
     }
     let jobs = submit(site, flags, options).context("cannot submit the jobs")?.join(",");
     let folder = shell_word(&site.path.to_string_lossy());

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::arguments::DeviceArg;
-use super::edits::EditArgs;
 use super::model::ModelArgs;
-use super::output::{Output, OutputArgs};
+use super::output::OutputArgs;
+use crate::export::Saver;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,18 +27,13 @@ pub struct Args {
     #[arg(value_name = "OUT", index = 2, help_heading = None)]
     output: PathBuf,
     #[command(flatten)]
-    edits: EditArgs,
-    #[command(flatten)]
     writing: OutputArgs,
-    #[command(flatten)]
-    device: DeviceArg,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let output = Output::new(&args.output, &args.writing, &args.edits, &args.device)?;
-    let mut model = args.writing.read(&args.model)?;
-    if args.writing.has_limit() {
-        args.model.find_scene(&mut model);
-    }
-    output.write(model, &args.model.splats, None)
+    let options = &args.writing.options();
+    let (saver, model) =
+        (Saver::new(&args.output, options)?, args.model.load_with(options.spz_y_up)?);
+    saver.check(&model)?;
+    args.writing.save(&saver, model, None)
 }

@@ -5,7 +5,7 @@ use glam::DVec3;
 
 use super::arguments::{parse_positive, parse_vector};
 use crate::core::io::numbers;
-use crate::geometry::{Region, Similarity, rotation_from_degrees};
+use crate::geometry::Region;
 use crate::model::Edits;
 
 #[derive(clap::Args)]
@@ -47,20 +47,20 @@ pub struct EditArgs {
 }
 
 fn parse_bounds(text: &str) -> Result<Region, &'static str> {
-    let numbers: [f64; 6] = numbers(text).ok_or("expected six numbers with commas between")?;
-    let (a, b) = (DVec3::from_slice(&numbers), DVec3::from_slice(&numbers[3..]));
-    Ok(Region::Bounds([a.min(b), a.max(b)]))
+    let [x0, y0, z0, x1, y1, z1] =
+        numbers(text).ok_or("expected six numbers with commas between")?;
+    Ok(Region::between([x0, y0, z0], [x1, y1, z1]))
 }
 
 fn parse_box(text: &str) -> Result<Region, &'static str> {
-    Region::turned_box(text).ok_or("expected six or nine numbers with commas between")
+    Region::parse_box(text).ok_or("expected six or nine numbers with commas between")
 }
 
 fn parse_sphere(text: &str) -> Result<Region, &'static str> {
     let sphere = numbers::<4>(text).filter(|[.., radius]| *radius > 0.0);
     let [x, y, z, radius] =
         sphere.ok_or("expected a centre and a radius above zero, with commas between")?;
-    Ok(Region::Sphere { centre: DVec3::new(x, y, z), radius })
+    Ok(Region::sphere([x, y, z], radius))
 }
 
 fn parse_share(text: &str) -> Result<f32, &'static str> {
@@ -72,9 +72,6 @@ fn parse_share(text: &str) -> Result<f32, &'static str> {
 
 impl EditArgs {
     pub fn edits(&self) -> Edits {
-        let rotation = self.rotate.map_or(Similarity::IDENTITY, |it| {
-            Similarity::from_rotation(rotation_from_degrees(it))
-        });
         Edits {
             crops: [self.crop, self.crop_box, self.crop_sphere].into_iter().flatten().collect(),
             invert: self.invert,
@@ -82,11 +79,9 @@ impl EditArgs {
             sh_degree: self.sh_degree.map(Into::into),
             recentre: self.recentre,
             upright: self.upright,
-            then: Similarity {
-                scale: self.scale.unwrap_or(1.0),
-                translation: self.translate.unwrap_or_default(),
-                ..rotation
-            },
+            scale: self.scale,
+            rotate: self.rotate.map(Into::into),
+            translate: self.translate.map(Into::into),
         }
     }
 }

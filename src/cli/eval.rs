@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use glam::Vec3;
 
-use super::arguments::{DeviceArg, parse_colour, parse_downscale};
-use super::messages::{note, print, print_json, read_splats, tell_of, warn};
-use super::model::provenance_of;
-use super::progress::Stages;
-use super::scene::{SceneArgs, SplitArg};
-use crate::model::Provenance;
-use crate::train::eval::{Lpips, evaluate_with};
-use crate::{Config, EvalOptions, Scores, Split};
+use super::arguments::{DeviceArg, OverwriteArg, parse_colour, parse_downscale};
+use super::interrupt::reporter;
+use super::messages::{note, print, print_json};
+use super::model::ModelArgs;
+use crate::scene::Split;
+use crate::train::eval::Lpips;
+use crate::{EvalOptions, Scores};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,15 +20,11 @@ Examples:
 
 /// Score splats against a scene's photos
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("up", |it| it.hide(true)))]
 pub struct Args {
-    splats: PathBuf,
-    /// [default: that of the splats' run]
-    #[arg(long)]
-    scene: Option<PathBuf>,
     /// Which photos to score
     #[arg(long, default_value = "test")]
-    split: SplitArg,
+    split: Split,
     /// Divide the photos' width and height by this [default: the run's, or 1]
     #[arg(long, value_name = "K", value_parser = parse_downscale)]
     downscale: Option<f64>,
@@ -54,76 +49,37 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: SceneArgs,
+    guard: OverwriteArg,
+    #[command(flatten)]
+    model: ModelArgs,
     #[command(flatten)]
     device: DeviceArg,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let provenance = provenance_of(&args.splats);
-    let load = || {
-        Ok((
-            read_splats(&args.splats)?,
-            provenance.open_scene(args.scene.as_deref(), &args.options.options())?,
-        ))
-    };
-    let ((splats, dataset), gpu) = args.device.open_with(load)?;
-    let config = provenance.config();
-    let own_downscale = config
-        .as_ref()
-        .and_then(|it| it.downscale)
-        .filter(|&it| it > 1.0 && args.downscale.is_none());
-    own_downscale.inspect(|it| note(format_args!("scoring at the run's --downscale {it}")));
-    let options = EvalOptions {
-        split: args.split.into(),
-        downscale: args.downscale.or(own_downscale).unwrap_or(1.0),
-        background: args
-            .background
-            .or(config.as_ref().map(Config::backdrop))
-            .unwrap_or_default()
-            .into(),
-        save: args.save,
-    };
-    let predictor = if args.no_exposures { None } else { provenance.exposures(&dataset.views)? };
-    if predictor.is_some() {
-        note("scoring at the run's exposures, predicted for photos that it did not train on");
-    }
-    let mut stages = Stages::default();
-    let fetching = &mut |done, total| stages.show("fetching VGG-16", "megabyte", done, total);
-    let lpips = (args.lpips || args.lpips_weights.is_some())
-        .then(|| Lpips::load(&gpu, args.lpips_weights.as_deref(), fetching));
-    let lpips = lpips.transpose()?;
-    let report = move |done, total| stages.show("scoring", "photo", done, total);
-    let scores = evaluate_with(
-        &gpu,
-        &splats,
-        &dataset,
-        &options,
-        (predictor.as_ref(), lpips.as_ref()),
-        report,
-    )?;
-    tell_of(&dataset, &scores.skipped);
-    if let Some(config) = config.filter(|_| options.split == Split::Test) {
-        warn_if_trained_on(&scores, &provenance, &config);
-    }
-    if args.json { print_json(&scores) } else { print_table(&scores) }
-}
-
-fn warn_if_trained_on(scores: &Scores, run: &Provenance, config: &Config) {
-    let held_out = run.held_out();
-    // A run that has not finished has not yet said which photos it holds out.
-    let is_known = !config.eval || !held_out.is_empty();
-    let cameras = run.cameras().unwrap_or_default();
-    let is_trained = |name: &String| {
-        !held_out.contains(name) && cameras.binary_search_by_key(&name, |it| &it.0).is_ok()
-    };
-    let (count, all) =
-        (scores.views.iter().filter(|it| is_trained(&it.name)).count(), scores.views.len());
-    if is_known && count > 0 {
-        warn(format_args!(
-            "the run trained on {count} of these {all} photos, so they are no test: train with --eval"
-        ));
-    }
+    args.device.open_during(|gpu| {
+        let model = args.model.load()?;
+        let (scene, own) = (model.scene()?, model.eval_options());
+        if args.model.scene.is_none() {
+            scene.describe(&[], reporter());
+        }
+        if own.downscale > 1.0 && args.downscale.is_none() {
+            note(format_args!("scoring at the run's --downscale {}", own.downscale));
+        }
+        let options = EvalOptions {
+            split: args.split,
+            downscale: args.downscale.unwrap_or(own.downscale),
+            background: args.background.map_or(own.background, Into::into),
+            save: args.save.clone(),
+            exposures: !args.no_exposures,
+        };
+        let (gpu, weights) = (&gpu()?, args.lpips_weights.as_deref());
+        let lpips = (args.lpips || weights.is_some())
+            .then(|| Lpips::load(gpu, weights, reporter()))
+            .transpose()?;
+        let scores = model.score(gpu, &scene, &options, lpips.as_ref(), args.guard.overwrite)?;
+        if args.json { print_json(&scores) } else { print_table(&scores) }
+    })
 }
 
 fn print_table(scores: &Scores) -> Result<()> {

@@ -10,13 +10,15 @@ use super::messages::{print, print_json};
 use super::settings::Settings;
 use crate::core::io;
 use crate::geometry::GeoReference;
+use crate::model::run_files::RESULT;
+use crate::run::RunSummary;
 use crate::run::blocks::{Job, Site};
-use crate::run::{RESULT, RunSummary};
 use crate::splats::SplatsSummary;
 use crate::train::{DatasetSummary, Plan};
 use crate::{Dataset, Splats};
 
-/// Describe a scene and how it would be trained, a folder of a run or of blocks, or a file of splats. Needs no GPU
+/// Describe a scene and how it would be trained, a folder of a run or of blocks, or a file of
+/// splats. Needs no GPU
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  gausplat info scene/ --preset quality\n  gausplat info output/scene/\n  gausplat info splats.ply --json"
@@ -123,7 +125,8 @@ fn training_run(path: &Path, json: bool) -> Result<()> {
         ),
         ("result", info.result),
     ];
-    print_rows(&rows.into_iter().filter_map(|(name, it)| Some((name, it?))).collect::<Vec<_>>())
+    let rows = rows.into_iter().chain(info.warnings.into_iter().map(|it| ("warning", Some(it))));
+    print_rows(&rows.filter_map(|(name, it)| Some((name, it?))).collect::<Vec<_>>())
 }
 
 fn blocks(site: &Site, json: bool) -> Result<()> {

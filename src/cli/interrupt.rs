@@ -1,12 +1,13 @@
 //! Ctrl-C, SIGTERM and a closed terminal.
 
 use std::ops::ControlFlow;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::messages::note;
+use super::messages::{note, show};
+use crate::core::Reporter;
 use crate::core::io::unfinished;
 
 #[cfg(windows)]
@@ -15,11 +16,6 @@ use windows_sys::Win32::System::Console;
 pub const EXIT_CODE: u8 = 130;
 /// Signals this close together are one request: `timeout` and a closing terminal each send two.
 const ECHO: Duration = Duration::from_millis(200);
-
-/// A signal ended the command.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Interrupted(pub String);
 
 static RESPONSE: OnceLock<&str> = OnceLock::new();
 static ASKED: OnceLock<Instant> = OnceLock::new();
@@ -87,7 +83,27 @@ pub fn asked() -> bool {
     ASKED.get().is_some()
 }
 
-/// What a progress callback should answer.
-pub fn flow() -> ControlFlow<()> {
-    if asked() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+/// Prints what it hears, and stops the work once a signal has asked for that.
+pub fn reporter() -> &'static Reporter {
+    static REPORTER: LazyLock<Reporter> = LazyLock::new(|| {
+        Reporter::new(|event| {
+            show(event);
+            if asked() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
+    });
+    &REPORTER
+}
+
+/// For a worker of `blocks`: a line on stdin asks it to stop, and the end of stdin means that its
+/// parent is gone.
+pub fn follow_stdin() {
+    std::thread::spawn(|| {
+        for _ in std::io::stdin().lines().map_while(Result::ok) {
+            if RESPONSE.get().is_none() {
+                break;
+            }
+            ASKED.get_or_init(Instant::now);
+        }
+        exit_at_once();
+    });
 }

@@ -7,8 +7,6 @@ mod bench;
 mod block;
 mod blocks;
 mod clean;
-mod console;
-mod control;
 mod convert;
 mod devices;
 mod edits;
@@ -21,6 +19,7 @@ mod messages;
 mod model;
 mod ortho;
 mod output;
+mod placing;
 mod poses;
 mod progress;
 mod render;
@@ -33,10 +32,10 @@ mod viewer;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::core::error::Error;
+use crate::core::{Error, is_cancelled};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -118,10 +117,12 @@ fn run(command: Command) -> anyhow::Result<()> {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    let outcome = run(Cli::parse().command);
+    messages::end_progress();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<interrupt::Interrupted>() => {
-            messages::note(error);
+        Err(error) if is_cancelled(&error) => {
+            messages::note(error.root_cause());
             interrupt::EXIT_CODE.into()
         }
         Err(error) => {

@@ -5,38 +5,36 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
-use super::messages::note;
-
 const LINE_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Meter {
     bar: ProgressBar,
-    title: String,
-    unit: &'static str,
+    stage: String,
+    total: usize,
     is_done: bool,
     pace: Pace,
     last_line: Instant,
 }
 
 impl Meter {
-    pub fn new(unit: &'static str) -> Self {
+    pub fn new(stage: &str, total: usize) -> Self {
         let style = ProgressStyle::with_template("{bar:24.cyan/blue} {wide_msg}")
             .expect("the template is fixed");
-        let bar = ProgressBar::no_length()
+        let bar = ProgressBar::new(total as u64)
             .with_style(style)
             .with_finish(indicatif::ProgressFinish::AndClear);
         Self {
             bar,
-            title: String::new(),
-            unit,
+            stage: stage.into(),
+            total,
             is_done: false,
             pace: Pace::default(),
             last_line: Instant::now(),
         }
     }
 
-    pub fn titled(title: &str, unit: &'static str) -> Self {
-        Self { title: format!("{title}: "), ..Self::new(unit) }
+    pub fn is_for(&self, stage: &str, total: usize) -> bool {
+        (self.stage.as_str(), self.total) == (stage, total)
     }
 
     /// The bar, for hiding it while something else is printed.
@@ -44,22 +42,27 @@ impl Meter {
         self.bar.clone()
     }
 
-    pub fn show(&mut self, done: usize, total: usize, detail: &str) {
-        let (title, unit) = (&self.title, self.unit);
+    /// Moves the bar, or returns a line if one is due.
+    pub fn advance(&mut self, unit: &str, done: usize, detail: &str) -> Option<String> {
+        let (stage, total) = (&self.stage, self.total);
         let outlook = self.pace.rate(Instant::now(), done).and_then(|rate| {
             let left =
                 Duration::try_from_secs_f64(total.saturating_sub(done) as f64 / rate).ok()?;
             Some(format!("{} {unit}s/s  {:#} left", rounded(rate), HumanDuration(left)))
         });
-        let line = format!("{title}{unit} {done}/{total}  {detail}{}", outlook.unwrap_or_default());
+        let parts =
+            [format!("{stage}: {unit} {done}/{total}"), detail.into(), outlook.unwrap_or_default()];
+        let line = Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join("  ");
         if std::io::stderr().is_terminal() {
-            self.bar.set_length(total as u64);
             self.bar.set_position(done as u64);
             self.bar.set_message(line);
-        } else if self.last_line.elapsed() >= LINE_EVERY || (done == total && !self.is_done) {
-            (self.last_line, self.is_done) = (Instant::now(), done == total);
-            note(line.trim_end());
+            return None;
         }
+        let is_due = self.last_line.elapsed() >= LINE_EVERY || (done == total && !self.is_done);
+        is_due.then(|| {
+            (self.last_line, self.is_done) = (Instant::now(), done == total);
+            line
+        })
     }
 }
 
@@ -67,21 +70,6 @@ impl Meter {
 fn rounded(rate: f64) -> String {
     let decimals = (1.0 - rate.log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{rate:.decimals$}")
-}
-
-/// A meter for each stage of some work in turn.
-#[derive(Default)]
-pub struct Stages(Option<((&'static str, usize), Meter)>);
-
-impl Stages {
-    /// A stage whose total is not yet known shows nothing.
-    pub fn show(&mut self, stage: &'static str, unit: &'static str, done: usize, total: usize) {
-        self.0.take_if(|it| it.0 != (stage, total));
-        if total > 0 {
-            let begin = || ((stage, total), Meter::titled(stage, unit));
-            self.0.get_or_insert_with(begin).1.show(done, total, "");
-        }
-    }
 }
 
 /// Counts from the first report, since the time before it went on compiling kernels.

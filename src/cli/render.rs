@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use glam::{DVec3, UVec2, Vec3};
 
-use super::arguments::{DeviceArg, UpArg, parse_colour, parse_positive, parse_size, parse_vector};
-use super::interrupt::{self, Interrupted};
-use super::messages::{note, print, read_splats, tell_of, warn};
-use super::model::{Model, provenance_of};
-use super::progress::Meter;
-use super::scene::{SceneArgs, SplitArg};
+use super::arguments::{
+    DeviceArg, OverwriteArg, parse_colour, parse_positive, parse_size, parse_vector,
+};
+use super::interrupt::{self, reporter};
+use super::messages::{note, print};
+use super::model::ModelArgs;
+use crate::core::Error;
 use crate::export::frames::{CameraPath, Destination, FrameOptions, FramePlan, Medium, Pass};
-use crate::geometry::Similarity;
 use crate::geometry::orbit::Direction;
+use crate::scene::Split;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,20 +29,16 @@ Examples:
 
 /// Render an orbit, a camera path or a scene's views
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, mut_group("SceneArgs", |flags| flags.requires("scene")))]
+#[command(after_help = EXAMPLES, mut_group("SceneArgs", |flags| flags.requires("scene")), mut_arg("scene", |it| it.help("Render this scene's own views").conflicts_with("path")))]
 pub struct Args {
-    splats: PathBuf,
     /// A folder of frames; a picture (.png, .jpg, .exr, .tif, .webp), or many if its name holds
     /// %04d; a film (.mp4, .mov, .mkv, .webm, .gif); or the cameras alone (.glb, .gltf)
     /// [default: <SPLATS>-render, beside the splats]
     #[arg(short, long, value_name = "DIR|FILE")]
     output: Option<PathBuf>,
-    /// Render this scene's own views
-    #[arg(long, conflicts_with = "path")]
-    scene: Option<PathBuf>,
     /// Which of the scene's views
     #[arg(long, default_value = "all", requires = "scene")]
-    split: SplitArg,
+    split: Split,
     /// Fly smoothly past the cameras of the run or of --scene
     #[arg(long, conflicts_with = "path")]
     tour: bool,
@@ -80,11 +77,11 @@ pub struct Args {
     #[arg(long)]
     far: Option<f32>,
     #[command(flatten)]
+    guard: OverwriteArg,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
     orbit: OrbitArgs,
-    #[command(flatten)]
-    up: UpArg,
-    #[command(flatten)]
-    options: SceneArgs,
     #[command(flatten)]
     device: DeviceArg,
 }
@@ -110,36 +107,31 @@ struct OrbitArgs {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let stem = args.splats.file_stem().unwrap_or_default().display();
-    let beside = || args.splats.with_file_name(format!("{stem}-render"));
+    let stem = args.model.splats.file_stem().unwrap_or_default().display();
+    let beside = || args.model.splats.with_file_name(format!("{stem}-render"));
     let to = Destination::new(args.output.clone().unwrap_or_else(beside), &args.format)?;
     let passes = args.passes();
     args.check(&to, &passes)?;
-    let ((model, plan), gpu) = args.device.open_with(|| {
-        let (splats, provenance) =
-            (args.up.applied_to(read_splats(&args.splats)?), provenance_of(&args.splats));
-        let open = |scene| provenance.open_scene(Some(scene), &args.options.options());
-        let scene = args.scene.as_deref().map(open).transpose()?;
-        let path = args.camera_path(to.medium, provenance.moved);
-        let model = Model::new(splats, provenance, scene);
-        let views = model.scene.as_ref().map(|dataset| (dataset, args.split.into()));
+    let ((model, plan, paths), gpu) = args.device.open_with(|| {
+        let model = args.model.load()?;
         let plan = FramePlan::plan(
-            &model.splats,
-            path,
+            &model,
+            args.camera_path(to.medium),
             args.size,
             args.panorama,
-            views,
-            model.cameras.clone(),
+            args.split,
         )?;
-        Ok((model, plan))
+        let first = to.paths(&plan.names()[..1], passes[0], &passes);
+        let guard = model.guard(&first, args.guard.overwrite).reading(&args.path);
+        let paths = plan.outputs(&to, &passes, guard, reporter())?;
+        Ok((model, plan, paths))
     })?;
-    model.scene.iter().for_each(|dataset| tell_of(dataset, &[]));
 
     let mut frames = plan.upload(&gpu, model.splats)?;
     frames.fps = args.fps.map(f64::from).or(frames.fps);
     ensure!(frames.cameras.iter().all(|it| it.is_sound()), "the orbit's camera is impossible");
     if to.medium == Medium::Cameras {
-        frames.export(&to.path)?;
+        frames.export(&paths[0][0])?;
         return print(format_args!(
             "Wrote {} poses to {}",
             frames.cameras.len(),
@@ -159,7 +151,7 @@ pub fn run(args: Args) -> Result<()> {
         && frames.cameras.len() > 1
         && (args.frames.is_some() || !args.is_orbit())
     {
-        warn(format_args!(
+        reporter().warn(format_args!(
             "{} holds only the first frame: put %04d in its name for all",
             to.path.display()
         ));
@@ -168,15 +160,13 @@ pub fn run(args: Args) -> Result<()> {
         // ffmpeg must be stopped before its file is removed.
         interrupt::defer("stopping");
     }
-    let mut meter = Meter::new("frame");
-    let written = frames.write(&to, &options, model.scene.as_ref(), move |done, total| {
-        meter.show(done, total, "");
-        interrupt::flow()
-    });
+    let written = frames.write(to.medium, &paths, &options, reporter());
     // Ctrl-C reaches ffmpeg too, and its failure is then no news.
-    let is_stopped = written.is_err() && interrupt::asked();
-    ensure!(!is_stopped, Interrupted("stopped; the film was not saved".into()));
-    written?.iter().for_each(warn);
+    ensure!(
+        written.is_ok() || !interrupt::asked(),
+        Error::Cancelled("stopped; the film was not saved".into())
+    );
+    written?;
     let count = frames.cameras.len();
     let plural = if count == 1 { "" } else { "s" };
     print(format_args!("Wrote {count} frame{plural} to {}", to.path.display()))
@@ -206,24 +196,24 @@ impl Args {
             "--far is for depths: add --depth or --passes"
         );
         ensure!(
-            self.frames.is_none() || self.scene.is_none() || self.tour,
+            self.frames.is_none() || self.model.scene.is_none() || self.tour,
             "--scene renders one frame a photo: leave out --frames, or add --tour"
         );
         Ok(())
     }
 
     fn is_orbit(&self) -> bool {
-        self.path.is_none() && !self.tour && self.scene.is_none()
+        self.path.is_none() && !self.tour && self.model.scene.is_none()
     }
 
-    fn camera_path(&self, medium: Medium, moved: Similarity) -> CameraPath {
+    fn camera_path(&self, medium: Medium) -> CameraPath {
         let is_timed = matches!(medium, Medium::Film | Medium::Cameras);
         let frames = self.frames.unwrap_or(if is_timed { 240 } else { 60 }) as usize;
         let OrbitArgs { centre, distance, height, lens, arc } = self.orbit;
         match &self.path {
-            Some(path) => CameraPath::File(path.clone(), moved),
+            Some(path) => CameraPath::File(path.clone()),
             None if self.tour => CameraPath::Tour { frames },
-            None if self.scene.is_some() => CameraPath::Views,
+            None if self.model.scene.is_some() => CameraPath::Views,
             None => CameraPath::Orbit {
                 frames,
                 direction: Direction { centre, distance, height, lens, arc },

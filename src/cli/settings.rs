@@ -8,22 +8,12 @@ use super::arguments::parse_downscale;
 use super::scene::SceneArgs;
 use crate::{Background, Config, Preset};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum PresetArg {
-    /// A good result almost at once
-    Fast,
-    /// Better than the original 3DGS, in seconds
-    Balanced,
-    /// The best result
-    Quality,
-}
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub struct Settings {
     /// [default: balanced]
     #[arg(long, value_name = "NAME")]
-    preset: Option<PresetArg>,
+    preset: Option<Preset>,
     /// A TOML file of settings, laid over the preset
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -89,11 +79,7 @@ impl Settings {
     /// `saved` is a run's own config.toml, which stands in for the preset unless another is named.
     /// So a run goes on with the recipe that it began with, whatever the preset has since become.
     pub fn resolve(&self, saved: Option<&Path>) -> Result<Config> {
-        let config = Config::preset(match self.preset {
-            Some(PresetArg::Fast) => Preset::Fast,
-            Some(PresetArg::Balanced) | None => Preset::Balanced,
-            Some(PresetArg::Quality) => Preset::Quality,
-        });
+        let config = Config::preset(self.preset.unwrap_or_default());
         let with_own =
             |config: Config| self.config.iter().try_fold(config, |it, file| it.with_file(file));
         let fresh = with_own(config)?;

@@ -1,20 +1,25 @@
 //! `gausplat train`.
 
 use std::io::IsTerminal;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
 
 use super::arguments::{Address, DeviceArg, parse_bytes};
-use super::console::{Console, ROUND};
-use super::interrupt::{self, Interrupted};
+use super::interrupt::{self, reporter};
 use super::messages::{note, print};
 use super::settings::Settings;
 use super::viewer::{Setting, Viewer, ViewerCamera};
+use crate::core::Error;
 use crate::geometry::orbit::Orbit;
-use crate::run::{self, Event, Existing, Folder, Report, Request, Run};
+use crate::model::run_files::{CONFIG, RESULT};
+use crate::run::{ActiveRun, Existing, Folder, Outcome, ROUND, Report, Request};
+
+/// While someone watches, rounds are short, so that frames can be drawn between them.
+const WATCHED_ROUND: Duration = Duration::from_millis(20);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,7 +42,7 @@ pub struct Args {
     /// Continue the run in the folder; with more --steps, train a finished one further
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
-    /// Replace the run in the folder
+    /// Replace the run in the folder, once the new one has a checkpoint
     #[arg(long)]
     overwrite: bool,
     /// Watch in a browser as it trains
@@ -61,21 +66,13 @@ pub fn run(args: Args) -> Result<()> {
         _ => Existing::Refuse,
     };
     let output = args.output.clone().unwrap_or_else(|| Folder::default_path(&args.scene, existing));
-    let saved = output.join(run::CONFIG);
-    let request = Request {
-        scene: args.scene.clone(),
-        output: output.clone(),
-        existing,
-        config: args.settings.resolve(args.resume.then_some(&saved))?,
-        photo_cache: args.photo_cache,
-        part: None,
-    };
+    let config = args.settings.resolve(args.resume.then_some(&output.join(CONFIG)))?;
+    let request =
+        Request::new(args.scene.clone(), output.clone(), existing, config, args.photo_cache);
     let listener = args.view.then(|| args.address.listen()).transpose()?;
     let background = request.config.backdrop();
 
-    let console = Console::default();
-    let notify = |event: Event| console.show(event);
-    let mut run = args.device.open_during(|gpu| Run::start(request, gpu, &notify))?;
+    let mut run = args.device.open_during(|gpu| ActiveRun::start(request, gpu, reporter()))?;
     suggest_blocks(&args, &run, &output);
     // Until now there was nothing to save.
     interrupt::defer("saving and stopping");
@@ -88,35 +85,46 @@ pub fn run(args: Args) -> Result<()> {
             run.posed_views().into_iter().map(viewer_camera),
         );
         let setting =
-            Setting::new(&args.scene, &output.join(run::RESULT), &orbit, viewer_cameras.collect());
+            Setting::new(&args.scene, &output.join(RESULT), &orbit, viewer_cameras.collect());
         Viewer::start(listener, setting, run.progress().splats, background)
     });
     let viewer =
         viewer.transpose()?.inspect(|viewer| note(format_args!("watch at {}", viewer.url)));
-    let trained = console.train(&mut run, viewer.as_ref());
-
-    let resume = || resume_command(&args, &output);
-    match trained {
-        Ok(Some(report)) => {
-            let summary = summary(&report, &output);
-            print(&summary)?;
-            viewer.map_or(Ok(()), |viewer| linger(&mut run, &viewer, &summary))
+    let mut watched: Option<Instant> = None;
+    let trained = run.train(|run| {
+        if let Some(viewer) = &viewer {
+            viewer.report(run.progress(), run.curve.iter().map(|row| (row.step, row.loss)));
+            if viewer
+                .serve(Duration::ZERO, |camera, paint| run.trainer.start_render(camera, paint))?
+            {
+                watched = Some(Instant::now());
+            }
         }
-        Ok(None) => {
-            run.suspend()?;
-            bail!(Interrupted(format!(
-                "saved at step {}. To go on:\n  {}",
-                run.progress().step,
-                resume()
-            )))
+        let is_watched = watched.is_some_and(|time| time.elapsed() < 4 * ROUND);
+        Ok(ControlFlow::Continue(if is_watched { WATCHED_ROUND } else { ROUND }))
+    });
+    let (step, resume) = (run.progress().step, resume_command(&args, &output));
+    let summary = match trained {
+        Ok(Outcome::Trained(report)) => summary(&report),
+        Ok(Outcome::WasFinished) => {
+            format!("The run had already finished, at step {step}. More --steps train it further.")
         }
-        Err(error) => bail!("{error:#}\nTo go on from the last checkpoint:\n  {}", resume()),
-    }
+        Ok(Outcome::Stopped) => {
+            bail!(Error::Cancelled(format!("saved at step {step}. To go on:\n  {resume}")))
+        }
+        Err(error) if run.is_resumable() => {
+            bail!("{error:#}\nTo go on from the last checkpoint:\n  {resume}")
+        }
+        Err(error) => bail!("{error:#}\nThe earlier run in {} is as it was", output.display()),
+    };
+    let summary = format!("{summary}\nThe result is {}", output.join(RESULT).display());
+    print(&summary)?;
+    viewer.map_or(Ok(()), |viewer| linger(&mut run, &viewer, &summary))
 }
 
 /// Someone at a terminal wants to go on looking. A script wants its prompt back, as soon as any
 /// page has heard of the end.
-fn linger(run: &mut Run, viewer: &Viewer, summary: &str) -> Result<()> {
+fn linger(run: &mut ActiveRun, viewer: &Viewer, summary: &str) -> Result<()> {
     let (end, stays) = (Instant::now() + viewer.finish(summary), std::io::stdin().is_terminal());
     if stays {
         note(format_args!("still showing it at {} (Ctrl-C stops)", viewer.url));
@@ -128,7 +136,7 @@ fn linger(run: &mut Run, viewer: &Viewer, summary: &str) -> Result<()> {
 }
 
 /// Says how to train a scene that has far more detail than the run has room for.
-fn suggest_blocks(args: &Args, run: &Run, output: &Path) {
+fn suggest_blocks(args: &Args, run: &ActiveRun, output: &Path) {
     let (plan, allowed) = (run.plan, run.progress().max_splats);
     if allowed < plan.max_splats || 2 * allowed < plan.wanted_splats {
         let (scene, folder) = (args.scene.display(), output.components().as_path().display());
@@ -149,7 +157,7 @@ fn suggest_blocks(args: &Args, run: &Run, output: &Path) {
     }
 }
 
-fn summary(report: &Report, output: &Path) -> String {
+fn summary(report: &Report) -> String {
     let (splats, steps, seconds) =
         (HumanCount(report.splats as u64), report.steps, report.seconds.total);
     let mut lines = vec![format!("Trained {splats} splats in {steps} steps and {seconds:.1} s.")];
@@ -159,7 +167,6 @@ fn summary(report: &Report, output: &Path) -> String {
             .iter()
             .map(|it| format!("Held-out photos: PSNR {:.2} dB, SSIM {:.4}.", it.psnr, it.ssim)),
     );
-    lines.push(format!("The result is {}", output.join(run::RESULT).display()));
     lines.join("\n")
 }
 

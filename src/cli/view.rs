@@ -8,9 +8,10 @@ use glam::Vec3;
 
 use super::arguments::{Address, DeviceArg, parse_colour};
 use super::messages::{note, print};
-use super::model::{Model, ModelArgs};
+use super::model::ModelArgs;
 use super::viewer::{MAX_PIXELS, Setting, Viewer, ViewerCamera};
 use crate::Renderer;
+use crate::model::Model;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,12 +35,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let listener = args.address.listen()?;
-    let (model, gpu) = args.device.open_with(|| {
-        let mut model = args.model.read()?;
-        args.model.find_scene(&mut model);
-        Ok(model)
+    let ((viewer_cameras, model), gpu) = args.device.open_with(|| {
+        let model = args.model.load()?;
+        Ok((viewer_cameras(&model), model))
     })?;
-    let (orbit, viewer_cameras) = (model.splats.orbit(&model.cameras), viewer_cameras(&model));
+    let orbit = model.orbit();
     let mut renderer = Renderer::of_any_size(&gpu, &model.splats, orbit.extent(), MAX_PIXELS / 2)?;
     let splats = model.splats.len();
     drop(model);
@@ -62,11 +62,13 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn viewer_cameras(model: &Model) -> Vec<ViewerCamera> {
-    let views = model.scene.iter().flat_map(|scene| &scene.views);
-    let photos: HashMap<_, _> = views.map(|view| (view.name(), view)).collect();
-    let held_out = model.provenance.held_out();
-    let viewer_camera = |(name, &camera): (&String, _)| {
-        ViewerCamera::new(name, camera, held_out.contains(name), photos.get(name.as_str()).copied())
+    let scene = model.scene_if_at_hand();
+    let photos: HashMap<_, _> =
+        scene.iter().flat_map(|it| &it.views).map(|view| (view.name(), view)).collect();
+    let is_held_out =
+        |name: &str| model.provenance.held_out.as_ref().is_some_and(|it| it.contains(name));
+    let viewer_camera = |(name, camera)| {
+        ViewerCamera::new(name, camera, is_held_out(name), photos.get(name).copied())
     };
-    model.names.iter().zip(&model.cameras).map(viewer_camera).collect()
+    model.named_cameras().into_iter().map(viewer_camera).collect()
 }

@@ -1,6 +1,6 @@
 //! What can go wrong, in kinds that callers can match on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -52,7 +52,17 @@ impl Error {
         Self::Read { message: format!("cannot read {}", path.display()), path }
     }
 
-    pub(crate) fn message_mut(&mut self) -> &mut String {
+    /// The same error, naming `shown` in place of a `temporary` file or folder.
+    pub(crate) fn renamed(mut self, temporary: &Path, shown: &Path) -> Self {
+        if let Self::Read { path, .. } | Self::Write { path, .. } = &mut self {
+            *path = shown.into();
+        }
+        *self.message_mut() =
+            self.to_string().replace(&*temporary.to_string_lossy(), &shown.to_string_lossy());
+        self
+    }
+
+    fn message_mut(&mut self) -> &mut String {
         let (Self::Read { message, .. }
         | Self::Write { message, .. }
         | Self::Config(message)
@@ -77,6 +87,10 @@ impl From<anyhow::Error> for Error {
         *error.message_mut() = format!("{chain:#}");
         error
     }
+}
+
+pub(crate) fn is_cancelled(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Cancelled(_)))
 }
 
 pub(crate) fn is_out_of_memory(error: &anyhow::Error) -> bool {

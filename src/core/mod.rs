@@ -1,9 +1,18 @@
 //! Errors, files, progress and small maths, which every other folder may use.
 
-pub mod error;
+mod error;
 pub mod io;
 pub mod kd_tree;
 pub mod picture;
-pub mod random;
-pub mod statistics;
-pub mod union_find;
+mod progress;
+mod random;
+mod statistics;
+mod union_find;
+
+pub use error::{Error, Result};
+pub(crate) use error::{is_cancelled, is_out_of_memory};
+pub use picture::{Picture, SurfacePicture};
+pub use progress::{Event, Reporter};
+pub use random::Random;
+pub use statistics::{bounds, median_point, quantile, sample};
+pub use union_find::Sets;

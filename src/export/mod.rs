@@ -3,4 +3,7 @@
 pub mod frames;
 pub mod map;
 pub mod mesh;
-pub mod page;
+mod page;
+mod save;
+
+pub use save::{SaveOptions, Saved, Saver};

@@ -1,5 +1,6 @@
 //! One web page that holds a model and PlayCanvas's SuperSplat Viewer, and needs nothing else.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::path::Path;
 
@@ -7,9 +8,9 @@ use anyhow::{Context, Result};
 use glam::{DVec3, UVec2, Vec3};
 use serde_json::{Value, json};
 
-use crate::core::io;
 use crate::core::io::cache::Pinned;
 use crate::core::io::gltf::data_uri;
+use crate::core::{Reporter, io};
 use crate::geometry::orbit::Orbit;
 use crate::splats::streamed;
 
@@ -46,13 +47,17 @@ pub struct Scene<'a> {
     pub antialiased: bool,
 }
 
+fn seal(page: &str) -> String {
+    format!("<!-- gausplat {:08x} -->\n", io::checksum(page.as_bytes()))
+}
+
 fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 impl Page {
-    pub fn fetch(report: &mut dyn FnMut(usize, usize)) -> Result<Self> {
-        let (package, mut parts) = (VIEWER.get(report)?, PARTS.map(|_| String::new()));
+    pub fn fetch(reporter: &Reporter) -> Result<Self> {
+        let (package, mut parts) = (VIEWER.get(reporter)?, PARTS.map(|_| String::new()));
         for entry in tar::Archive::new(flate2::read::GzDecoder::new(&package[..])).entries()? {
             let mut entry = entry?;
             let path = entry.path()?.into_owned();
@@ -80,15 +85,20 @@ impl Page {
         };
         let (start, middle, (opening, end)) = split().context("the viewer's page has changed")?;
         let (title, bootstrap) = (escaped(scene.title), bootstrap(scene));
-        io::writing(path, |out| {
-            Ok(write!(out, "{start}{title}</title>{middle}{opening}{bootstrap}{end}")?)
-        })
+        let page = format!("{start}{title}</title>{middle}{opening}{bootstrap}{end}");
+        io::writing(path, |out| Ok(write!(out, "{page}{}", seal(&page))?))
+    }
+
+    /// Whether this is a page of ours that nobody has edited since.
+    pub fn is_unchanged(path: &Path) -> bool {
+        let text = fs::read_to_string(path).unwrap_or_default();
+        text.rfind("<!--").is_some_and(|last| text[last..] == seal(&text[..last]))
     }
 }
 
 /// It holds no text but ours and base64.
 fn bootstrap(scene: &Scene) -> Value {
-    // The viewer turns a SOG half round about z, and its field of view is across the longer side.
+    // The viewer rotates a SOG by 180° about z, and its field of view is across the longer side.
     let turned = |point: DVec3| point * DVec3::new(-1.0, -1.0, 1.0);
     let fov = (2.0 * (1.5 * (scene.orbit.fov / 2.0).tan()).atan()).to_degrees().clamp(30.0, 100.0);
     let position = turned(scene.orbit.camera(0.0, UVec2::ONE).position);

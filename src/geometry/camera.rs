@@ -6,7 +6,7 @@ use anyhow::Result;
 use glam::{DMat3, DQuat, DVec2, DVec3, UVec2};
 
 use super::pose::Pose;
-use crate::core::error::Error;
+use crate::core::Error;
 
 /// A pinhole camera that looks along its +z, with +x right and +y down, as in COLMAP.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -26,47 +26,65 @@ struct Entry {
     cy: Option<f64>,
 }
 
-pub fn write_cameras<'a>(
-    path: &Path,
-    cameras: impl Iterator<Item = (&'a str, Camera)>,
-) -> Result<()> {
-    let entry = |(id, (name, camera)): (usize, (&str, Camera))| Entry {
-        id,
-        img_name: name.into(),
-        width: camera.size.x,
-        height: camera.size.y,
-        position: camera.position,
-        rotation: camera.rotation.to_cols_array_2d(),
-        fx: camera.focal.x,
-        fy: camera.focal.y,
-        cx: Some(camera.centre.x),
-        cy: Some(camera.centre.y),
-    };
-    io::write_json(path, &cameras.enumerate().map(entry).collect::<Vec<_>>())
+/// Cameras with their photos' names, in that order. It is stored as a `cameras.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<Entry>", into = "Vec<Entry>")]
+pub struct NamedCameras(pub Vec<(String, Camera)>);
+
+impl NamedCameras {
+    pub fn get(&self, name: &str) -> Option<&Camera> {
+        Some(&self.0[self.0.binary_search_by(|it| it.0.as_str().cmp(name)).ok()?].1)
+    }
+
+    pub fn poses(&self) -> Vec<(String, Pose)> {
+        self.0.iter().map(|(name, camera)| (name.clone(), camera.pose())).collect()
+    }
 }
 
-/// With their photos' names, and in that order.
-pub fn read_cameras(path: &Path) -> Result<Vec<(String, Camera)>> {
-    let mut entries: Vec<Entry> = io::read_json(path)?;
-    entries.sort_by(|a, b| a.img_name.cmp(&b.img_name));
-    let camera = |it: &Entry| {
-        let size = UVec2::new(it.width, it.height);
-        let camera = Camera {
-            rotation: DMat3::from_cols_array_2d(&it.rotation),
-            position: it.position,
-            size,
-            focal: DVec2::new(it.fx, it.fy),
-            centre: it.cx.zip(it.cy).map_or(size.as_dvec2() / 2.0, DVec2::from),
+impl<Name: Into<String>> FromIterator<(Name, Camera)> for NamedCameras {
+    fn from_iter<T: IntoIterator<Item = (Name, Camera)>>(cameras: T) -> Self {
+        let mut cameras: Vec<_> = cameras.into_iter().map(|(name, it)| (name.into(), it)).collect();
+        cameras.sort_by(|a, b| a.0.cmp(&b.0));
+        Self(cameras)
+    }
+}
+
+impl From<NamedCameras> for Vec<Entry> {
+    fn from(cameras: NamedCameras) -> Self {
+        let entry = |(id, (name, camera)): (usize, (String, Camera))| Entry {
+            id,
+            img_name: name,
+            width: camera.size.x,
+            height: camera.size.y,
+            position: camera.position,
+            rotation: camera.rotation.to_cols_array_2d(),
+            fx: camera.focal.x,
+            fy: camera.focal.y,
+            cx: Some(camera.centre.x),
+            cy: Some(camera.centre.y),
         };
-        ensure!(
-            camera.is_sound(),
-            "{}: the camera of {} is impossible",
-            path.display(),
-            it.img_name
-        );
-        Ok((it.img_name.clone(), camera))
-    };
-    entries.iter().map(camera).collect()
+        cameras.0.into_iter().enumerate().map(entry).collect()
+    }
+}
+
+impl TryFrom<Vec<Entry>> for NamedCameras {
+    type Error = anyhow::Error;
+
+    fn try_from(entries: Vec<Entry>) -> Result<Self> {
+        let camera = |it: Entry| {
+            let size = UVec2::new(it.width, it.height);
+            let camera = Camera {
+                rotation: DMat3::from_cols_array_2d(&it.rotation),
+                position: it.position,
+                size,
+                focal: DVec2::new(it.fx, it.fy),
+                centre: it.cx.zip(it.cy).map_or(size.as_dvec2() / 2.0, DVec2::from),
+            };
+            ensure!(camera.is_sound(), "the camera of {} is impossible", it.img_name);
+            Ok((it.img_name, camera))
+        };
+        entries.into_iter().map(camera).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -131,11 +149,12 @@ mod tests {
         let path = folder.path().join("cameras.json");
         let camera =
             Camera::look_at(DVec3::ONE, DVec3::new(2.0, 1.0, 1.0), DVec3::Z, UVec2::new(8, 6), 1.0);
-        write_cameras(&path, [("a.jpg", camera)].into_iter()).unwrap();
+        io::write_json(&path, &NamedCameras::from_iter([("a.jpg", camera)])).unwrap();
+        let read = || io::read_json::<NamedCameras>(&path);
         let entries: Vec<Entry> = io::read_json(&path).unwrap();
         assert_eq!(entries[0].rotation.map(|row| row[2]), [1.0, 0.0, 0.0]);
-        assert_eq!(read_cameras(&path).unwrap(), [("a.jpg".into(), camera)]);
-        damage(&path, "cameras.json", || read_cameras(&path).map(drop));
+        assert_eq!(read().unwrap().0, [("a.jpg".into(), camera)]);
+        damage(&path, "cameras.json", || read().map(drop));
     }
 
     #[test]

@@ -60,7 +60,8 @@ impl Distortion {
         *self == Self::default()
     }
 
-    /// From a ray's slope (x/z, y/z) to the same in the photo. Not finite where the lens has no image.
+    /// From a ray's slope (x/z, y/z) to the same in the photo. Not finite where the lens has no
+    /// image.
     pub fn apply(&self, slope: DVec2) -> DVec2 {
         let (r, rr) = (slope.length(), slope.length_squared());
         let point = slope
@@ -116,7 +117,7 @@ impl Distortion {
         bent + DVec2::X * self.skew * bent.y
     }
 
-    /// Where a ray lands in `photo`. Nowhere past the radius at which the formula folds back.
+    /// Where a ray lands in `photo`. None past the radius at which the formula folds back.
     pub fn pixel_in(&self, photo: &Camera, slope: DVec2) -> Option<DVec2> {
         let point = self.apply(slope);
         let outward = self.apply(slope * 1.001) - point;

@@ -1,7 +1,14 @@
 //! How bright a photo is beside the model.
 
-use glam::{DVec2, UVec2, Vec3};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use glam::{DVec2, DVec3, UVec2, Vec3};
 use image::Rgba32FImage;
+use serde::{Deserialize, Serialize};
+
+use crate::core::io;
 
 /// Factors on the splats' sRGB colours.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,4 +44,45 @@ impl Exposure {
         }
         picture
     }
+}
+
+/// The exposures that a run fitted, as its `exposures.json` holds them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exposures {
+    format: u32,
+    pub vignetting: f64,
+    /// By the views' names.
+    pub gains: BTreeMap<String, DVec3>,
+}
+
+impl Exposures {
+    const FORMAT: u32 = 1;
+
+    pub fn new(vignetting: f64, gains: impl Iterator<Item = (String, DVec3)>) -> Self {
+        Self { format: Self::FORMAT, vignetting, gains: gains.collect() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let exposures: Self = io::read_json(path)?;
+        exposures.validate(path).map(|()| exposures)
+    }
+
+    pub fn validate(&self, path: &Path) -> Result<()> {
+        io::ensure_format(self.format, Self::FORMAT, path)?;
+        let is_sound =
+            self.gains.values().all(|it| it.min_element() > 0.0 && it.max_element() < 1e6);
+        ensure!(
+            is_sound && self.vignetting.abs() < 1.0,
+            "{} holds an impossible exposure",
+            path.display()
+        );
+        Ok(())
+    }
+}
+
+#[test]
+fn version_1_of_the_file_is_read() {
+    let path = crate::testing::in_repository("tests/data/exposures-v1/exposures.json");
+    let read = Exposures::read(&path).unwrap();
+    assert_eq!((read.vignetting, read.gains["b.jpg"]), (-0.125, DVec3::new(0.8, 0.8, 1.0)));
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::wgs84::Geodetic;
@@ -35,12 +35,7 @@ impl GeoReference {
             return Ok(None);
         }
         let reference: Self = io::read_json(&path)?;
-        let Self { format, .. } = reference;
-        ensure!(
-            format <= FORMAT,
-            "{} has format version {format}: upgrade gausplat",
-            path.display()
-        );
+        io::ensure_format(reference.format, FORMAT, &path)?;
         Ok(Some(reference))
     }
 }

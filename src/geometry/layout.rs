@@ -4,7 +4,7 @@ use glam::{DMat3, DVec3};
 
 use super::camera::Camera;
 use super::pose::outer;
-use crate::core::statistics::{median_point, quantile};
+use crate::core::{median_point, quantile};
 
 /// Where a set of positions lies and how far it reaches, strays aside.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
@@ -31,8 +31,8 @@ impl Extent {
         Self::of(&cameras.into_iter().map(|it| it.position).collect::<Vec<_>>())
     }
 
-    /// Holds the cameras' extent near the `depth` to which they see, if that is not 0: a panorama's
-    /// cameras have none, and a survey's spread far wider than any photo.
+    /// Clamps the radius to within a few times the `depth` to which the cameras see, unless that is
+    /// 0. A panorama's cameras have no spread, and a survey's spread far wider than any photo sees.
     pub fn in_sight(self, depth: f64) -> Self {
         let radius = match self.radius {
             radius if depth > 0.0 => radius.clamp(0.25 * depth, 2.0 * depth),

@@ -8,7 +8,7 @@ use super::camera::Camera;
 use super::layout::{Extent, point_of_attention};
 use super::pose::Pose;
 use super::up;
-use crate::core::statistics::{median_point, quantile};
+use crate::core::{median_point, quantile};
 
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
 const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;

@@ -1,6 +1,10 @@
 //! A camera's pose, and rotations as vectors.
 
+use std::collections::HashMap;
+
 use glam::{DMat3, DQuat, DVec3};
+
+use crate::core::{median_point, quantile};
 
 /// A point of the world lies at `rotation · (point − position)` in the camera's frame.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +42,26 @@ impl Pose {
         let rotation = rigid(rotation_from(rotation) * self.rotation);
         Self { rotation, position: self.position + translation }
     }
+}
+
+/// Whether two lists put the photos that they share in one frame; None if they share none. Refining
+/// moves a pose far less than these bounds, and another reconstruction's frame far more.
+pub fn poses_agree<'a>(
+    known: &[(String, Pose)],
+    found: impl Iterator<Item = (&'a str, Pose)>,
+) -> Option<bool> {
+    const RADIANS: f64 = 0.1;
+    const SHARE_OF_SPREAD: f64 = 0.1;
+    let known: HashMap<_, _> = known.iter().map(|(name, pose)| (name.as_str(), pose)).collect();
+    let pairs: Vec<_> = found.filter_map(|(name, pose)| Some((*known.get(name)?, pose))).collect();
+    let median =
+        |of: &dyn Fn(&Pose, &Pose) -> f64| quantile(pairs.iter().map(|(a, b)| of(a, b)), 0.5);
+    let middle = median_point(&pairs.iter().map(|it| it.0.position).collect::<Vec<_>>());
+    let spread = median(&|a, _| a.position.distance(middle)).max(1e-6);
+    (!pairs.is_empty()).then(|| {
+        median(&|a, b| angle_of(a.rotation * b.rotation.transpose())) < RADIANS
+            && median(&|a, b| a.position.distance(b.position)) < SHARE_OF_SPREAD * spread
+    })
 }
 
 /// The nearest true rotation. Minimal solvers leave a slight shear, which adds up along a chain.

@@ -118,11 +118,11 @@ pub fn equidistant(point: DVec3) -> (DVec2, [DVec3; 2]) {
     let (aside, squared) =
         (point.truncate().length().max(1e-9 * point.z.abs()), point.length_squared());
     let (direction, angle) = (point.truncate() / aside, aside.atan2(point.z));
-    let by_angle = (direction * point.z).extend(-aside) / squared;
+    let jacobian_angle = (direction * point.z).extend(-aside) / squared;
     let sideways = |axis: DVec2, part: f64| (axis - direction * part).extend(0.0) * angle / aside;
     let slopes = [
-        direction.x * by_angle + sideways(DVec2::X, direction.x),
-        direction.y * by_angle + sideways(DVec2::Y, direction.y),
+        direction.x * jacobian_angle + sideways(DVec2::X, direction.x),
+        direction.y * jacobian_angle + sideways(DVec2::Y, direction.y),
     ];
     (direction * angle, slopes)
 }

@@ -4,8 +4,12 @@ use glam::{DQuat, DVec3, EulerRot};
 
 use crate::core::io::numbers;
 
+/// A box or a sphere.
 #[derive(Clone, Copy, Debug)]
-pub enum Region {
+pub struct Region(Shape);
+
+#[derive(Clone, Copy, Debug)]
+enum Shape {
     /// The lowest and the highest corner.
     Bounds([DVec3; 2]),
     Box {
@@ -20,29 +24,42 @@ pub enum Region {
 }
 
 impl Region {
-    /// From a centre, a size and, if it is turned, three angles, with commas between.
-    pub fn turned_box(text: &str) -> Option<Self> {
-        let all = numbers::<9>(text).or_else(|| numbers(&format!("{text},0,0,0")))?;
-        let [centre, size, degrees] = [0, 3, 6].map(|first| DVec3::from_slice(&all[first..]));
-        (centre + size + degrees).is_finite().then(|| Self::Box {
-            centre,
-            size: size.abs(),
-            rotation: rotation_from_degrees(degrees),
-        })
+    /// The box along the axes that has these two opposite corners.
+    pub fn between(a: [f64; 3], b: [f64; 3]) -> Self {
+        let (a, b) = (DVec3::from(a), DVec3::from(b));
+        Self(Shape::Bounds([a.min(b), a.max(b)]))
     }
 
-    pub fn holds(&self, point: DVec3) -> bool {
-        match *self {
-            Self::Bounds([low, high]) => point.cmpge(low).all() && point.cmple(high).all(),
-            Self::Box { centre, size, rotation } => {
+    /// A box that is rotated about the x, then the y, then the z axis.
+    pub fn rotated_box(centre: [f64; 3], size: [f64; 3], degrees: [f64; 3]) -> Self {
+        let (size, rotation) = (DVec3::from(size).abs(), rotation_from_degrees(degrees.into()));
+        Self(Shape::Box { centre: centre.into(), size, rotation })
+    }
+
+    /// A sphere.
+    pub fn sphere(centre: [f64; 3], radius: f64) -> Self {
+        Self(Shape::Sphere { centre: centre.into(), radius })
+    }
+
+    /// From a centre, a size and, if it is rotated, three angles, with commas between.
+    pub(crate) fn parse_box(text: &str) -> Option<Self> {
+        let all = numbers::<9>(text).or_else(|| numbers(&format!("{text},0,0,0")))?;
+        let parts = all.as_chunks().0;
+        all.iter().all(|it| it.is_finite()).then(|| Self::rotated_box(parts[0], parts[1], parts[2]))
+    }
+
+    pub(crate) fn holds(&self, point: DVec3) -> bool {
+        match self.0 {
+            Shape::Bounds([low, high]) => point.cmpge(low).all() && point.cmple(high).all(),
+            Shape::Box { centre, size, rotation } => {
                 (rotation.inverse() * (point - centre)).abs().cmple(size / 2.0).all()
             }
-            Self::Sphere { centre, radius } => point.distance(centre) <= radius,
+            Shape::Sphere { centre, radius } => point.distance(centre) <= radius,
         }
     }
 }
 
-/// About x, then y, then z, which stay where they are.
+/// About the fixed x axis, then y, then z.
 pub fn rotation_from_degrees(degrees: DVec3) -> DQuat {
     let [x, y, z] = degrees.to_array().map(f64::to_radians);
     DQuat::from_euler(EulerRot::ZYX, z, y, x)

@@ -4,7 +4,7 @@ use glam::{DQuat, DVec3};
 
 use super::camera::Camera;
 use super::layout::Extent;
-use crate::core::statistics::quantile;
+use crate::core::quantile;
 
 /// The cameras agree this well on a direction, and spread across it by this many depths.
 const AGREEMENT: f64 = 0.7;

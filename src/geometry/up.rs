@@ -5,7 +5,7 @@ use glam::{DMat3, DVec2, DVec3};
 use super::camera::Camera;
 use super::pose::outer;
 use super::survey::covers_an_area;
-use crate::core::statistics::{median_point, quantile, sample};
+use crate::core::{median_point, quantile, sample};
 
 /// In COLMAP's frame this is roughly up, as photos are mostly taken upright.
 pub const USUAL: DVec3 = DVec3::NEG_Y;
@@ -82,7 +82,7 @@ fn crowding(offsets: &[DVec3], up: DVec3) -> usize {
 #[test]
 fn a_tilted_floor_gives_the_up_but_a_ball_or_a_wall_does_not() {
     let up_of = |positions: &[DVec3]| from_floors(positions).unwrap_or(USUAL);
-    let mut random = crate::core::random::Random::new(&[5]);
+    let mut random = crate::core::Random::new(&[5]);
     let mut point = || DVec3::from([(); 3].map(|()| random.between(-1.0, 1.0)));
     let ball: Vec<_> = (0..6000).map(|_| point()).filter(|it| it.length() < 1.0).collect();
     let mut beside_ball = |normal: DVec3| {

@@ -1,54 +1,98 @@
-//! What can be done to a model by hand, on its way from one file to another.
+//! Cropping and moving a model by hand.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use glam::{DQuat, DVec3};
 
-use crate::core::statistics::median_point;
-use crate::geometry::{Camera, Region, Similarity};
-use crate::splats::Splats;
+use super::definition::Model;
+use super::provenance::Edit;
+use crate::core::{Error, median_point};
+use crate::geometry::{Region, Similarity, rotation_from_degrees};
+use crate::splats::Splat;
 
-/// In the order in which they are made.
+/// Settings for [`Model::edit`], in the order in which they act. The default changes nothing.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Edits {
-    /// In the input's frame. A splat must be in all of them, or with `invert` in none.
+    /// A splat stays if it is in all of them.
     pub crops: Vec<Region>,
+    /// Keeps those that are in none of them instead.
     pub invert: bool,
+    /// Drops splats that are fainter, from 0 to 1.
     pub min_opacity: Option<f32>,
+    /// Drops view-dependent colour above this degree.
     pub sh_degree: Option<usize>,
+    /// Moves the middle of the model to zero.
     pub recentre: bool,
+    /// Rotates it so that −y is up, as viewers expect.
     pub upright: bool,
-    pub then: Similarity,
+    /// About zero.
+    pub scale: Option<f64>,
+    /// About the x, then the y, then the z axis, in degrees.
+    pub rotate: Option<[f64; 3]>,
+    /// Moves it by this much.
+    pub translate: Option<[f64; 3]>,
 }
 
-impl Edits {
-    pub fn crop(&self, splats: &mut Splats) -> Result<()> {
-        let (origin, before) = (splats.origin, splats.len());
-        splats.rows.retain(|splat| {
-            self.crops.iter().all(|it| it.holds(splat.place(origin)) != self.invert)
-                && self.min_opacity.is_none_or(|least| splat.alpha() >= least)
-        });
-        ensure!(before == 0 || !splats.is_empty(), "--crop and --min-opacity leave no splat");
-        self.sh_degree.inspect(|&degree| splats.limit_degree(degree));
-        Ok(())
+impl Model {
+    /// Keeps the splats within a region.
+    pub fn crop(self, region: Region) -> Result<Self, Error> {
+        self.edit(&Edits { crops: vec![region], ..Edits::default() })
     }
 
-    /// `cameras` may tell which way is up. Returns what was done.
-    pub fn place(&self, splats: &mut Splats, cameras: &[Camera]) -> Similarity {
-        let middle = self.recentre.then(|| median_point(&splats.sample_positions()));
-        let mut moved = Similarity::from_translation(-middle.unwrap_or_default());
-        if self.upright {
-            let up = *splats.up.insert(splats.up.unwrap_or_else(|| splats.orbit(cameras).up));
-            // A survey far from zero turns where it is.
-            let pivot = if self.recentre { DVec3::ZERO } else { splats.origin };
-            let rotation = Similarity::from_rotation(DQuat::from_rotation_arc(up, DVec3::NEG_Y));
-            moved = moved
-                .then(&Similarity::from_translation(-pivot))
-                .then(&rotation)
-                .then(&Similarity::from_translation(pivot));
+    /// Crops and moves the splats. Their cameras follow them.
+    pub fn edit(mut self, edits: &Edits) -> Result<Self, Error> {
+        let (origin, before) = (self.splats.origin, self.splats.len());
+        self.retain(Edit::Cropped, |splat| {
+            edits.crops.iter().all(|it| it.holds(splat.place(origin)) != edits.invert)
+        });
+        self.retain(Edit::FaintDropped, |splat| {
+            edits.min_opacity.is_none_or(|least| splat.alpha() >= least)
+        });
+        if before > 0 && self.splats.is_empty() {
+            return Err(Error::Input(format!(
+                "cannot crop {}: --crop and --min-opacity leave no splat",
+                self.name()
+            )));
         }
-        moved = moved.then(&self.then);
+        edits.sh_degree.inspect(|&degree| self.splats.limit_degree(degree));
+        let moved = self.placement(edits);
+        if !moved.is_sound() {
+            return Err(Error::Input("the scale, rotation or translation is impossible".into()));
+        }
         if moved != Similarity::IDENTITY {
-            splats.transform(&moved);
+            self.transform(&moved);
         }
-        moved
+        Ok(self)
+    }
+
+    fn retain(&mut self, edit: Edit, stays: impl FnMut(&Splat) -> bool) {
+        let before = self.splats.len();
+        self.splats.rows.retain(stays);
+        self.provenance.edits.extend((self.splats.len() < before).then_some(edit));
+    }
+
+    fn placement(&mut self, edits: &Edits) -> Similarity {
+        let middle = edits.recentre.then(|| median_point(&self.splats.sample_positions()));
+        middle.inspect(|middle| self.reporter.note(format_args!("moving {middle} to zero")));
+        let mut moved = Similarity::from_translation(-middle.unwrap_or_default());
+        if edits.upright {
+            let up = self.splats.up.unwrap_or_else(|| self.orbit().up);
+            self.splats.up = Some(up);
+            // A survey far from zero is rotated where it is.
+            let pivot = Similarity::from_translation(if edits.recentre {
+                DVec3::ZERO
+            } else {
+                self.splats.origin
+            });
+            let rotation = Similarity::from_rotation(DQuat::from_rotation_arc(up, DVec3::NEG_Y));
+            moved = moved.then(&pivot.inverse()).then(&rotation).then(&pivot);
+        }
+        moved.then(&Similarity {
+            scale: edits.scale.unwrap_or(1.0),
+            translation: edits.translate.unwrap_or_default().into(),
+            ..Similarity::from_rotation(rotation_from_degrees(
+                edits.rotate.unwrap_or_default().into(),
+            ))
+        })
     }
 }

@@ -135,7 +135,7 @@ impl Binner {
     /// Bins `len` projected splats, whose depth keys are in the sorter.
     pub fn bin(&self, projected: &Buffer, len: usize, size: UVec2, order: DepthOrder) -> Bins {
         let (gpu, tiling) = (&self.gpu, Tiling::of(size));
-        let grad_depth = gpu.stage("depth sort", || self.splats.sort_indices(order.bits, len));
+        let by_depth = gpu.stage("depth sort", || self.splats.sort_indices(order.bits, len));
         gpu.pace(len);
         let capacity = self.pair_capacity();
         gpu.stage("pair keys", || {
@@ -148,15 +148,15 @@ impl Binner {
                     Scan::grid(len),
                     GROUP_DIM,
                     projected,
-                    grad_depth.values,
-                    grad_depth.len,
+                    by_depth.values,
+                    by_depth.len,
                     self.boxes,
                     offsets,
                     block_sums,
                     tiling
                 );
             }
-            self.scan.finish(&grad_depth.len, len);
+            self.scan.finish(&by_depth.len, len);
             let List { keys, values, len: count } = &self.pairs.input;
             // SAFETY: the kernel writes no pair when there are more than `capacity`.
             unsafe {
@@ -167,7 +167,7 @@ impl Binner {
                     GROUP_DIM,
                     projected,
                     self.boxes,
-                    grad_depth.values,
+                    by_depth.values,
                     self.scan.offsets,
                     keys,
                     values,

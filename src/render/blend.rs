@@ -12,8 +12,8 @@ use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 
 impl Bins {
-    /// Writes every pixel: premultiplied RGBA, or a `SurfaceTexel` if surfels were projected. A block
-    /// is done once the transmittance of all its pixels is under `transmittance_cutoff`.
+    /// Writes every pixel: premultiplied RGBA, or a `SurfaceTexel` if surfels were projected. A
+    /// block is done once the transmittance of all its pixels is under `transmittance_cutoff`.
     pub fn blend(
         &self,
         gpu: &Gpu,

@@ -155,8 +155,8 @@ fn find_peak(
 }
 
 /// A group owns a block, and takes each run of hits in three phases. First a thread owns two pixels
-/// and retraces their blend. Then it owns one row of one hit, and sums over that row. Last it owns one
-/// word, sums the rows and adds to memory, so that one splat's atomics travel together.
+/// and retraces their blend. Then it owns one row of one hit, and sums over that row. Last it owns
+/// one word, sums the rows and adds to memory, so that one splat's atomics travel together.
 #[cube(launch, create_dummy_kernel)]
 fn blend_backward(
     projected: &[Vec4],
@@ -180,10 +180,8 @@ fn blend_backward(
     });
     let block = Block::here(&tiling);
     let peak = if is_surface { peaks[0] } else { starts[PEAK] };
-    if comptime!(!is_surface) {
-        if ABSOLUTE_POS == 0 {
-            sums[PEAK_WORD].store(i32::reinterpret(peak));
-        }
+    if comptime!(!is_surface) && ABSOLUTE_POS == 0 {
+        sums[PEAK_WORD].store(i32::reinterpret(peak));
     }
     if !block.in_picture || peak == VOID {
         terminate!();

@@ -166,7 +166,7 @@ pub fn shade(channel: &Array<Vec4>, basis: &Array<Vec4>) -> f32 {
 
 #[test]
 fn compact_harmonics_round_to_the_nearest_step_and_then_stay() {
-    let mut random = crate::core::random::Random::new(&[1]);
+    let mut random = crate::core::Random::new(&[1]);
     let through = |precision: Precision, channel: &Channel| {
         let cells = precision.encode(channel);
         precision.decode(|column| cells[column])

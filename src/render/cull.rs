@@ -1,4 +1,5 @@
-//! Gathering the splats in sight from all pages into one buffer, and handing their sums back.
+//! Frustum culling and compaction: gathering the visible splats of all pages into one buffer, and
+//! scattering their gradient sums back.
 
 use anyhow::Result;
 
@@ -13,7 +14,8 @@ use super::uniforms::CameraUniforms;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu, Scan, scan};
 
-/// As a count of pairs, which no memory holds: the host then draws less at a time.
+/// Reported as the number of pairs when too many splats are visible. No memory holds that many, so
+/// the host draws fewer rows at a time.
 const TOO_MANY: u32 = u32::MAX;
 
 pub struct Culler {

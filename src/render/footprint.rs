@@ -108,7 +108,7 @@ impl Footprint {
         grad_shape: Vec3,
         grad_opacity: f32,
     ) -> (Vec3, Vec3) {
-        // Gradients by logarithms keep the power laws short.
+        // Gradients with respect to logarithms turn the power laws into sums.
         let grad_log_shape = grad_shape * self.shape;
         let grad_log_opacity = grad_opacity * self.opacity;
         let grad_log_fade = select(camera.antialias != 0, 0.5 * grad_log_opacity, 0.0);
@@ -138,7 +138,7 @@ impl Footprint {
         grad_spread_x: Vec3,
         grad_spread_y: Vec3,
     ) -> Gaussian {
-        // To the axes: stretching each, and turning all three.
+        // To the axes: the scale of each, and the rotation of all three.
         let to_world = camera.axes();
         let grad_row_x = self.axes.apply(grad_spread_x);
         let grad_row_y = self.axes.apply(grad_spread_y);

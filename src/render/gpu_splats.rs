@@ -14,7 +14,8 @@ pub const GEOMETRY_COLUMNS: usize = 3;
 /// Stands for "no floor on the scale yet".
 const NO_FLOOR: f32 = 100.0;
 
-/// A page of splats on the GPU. A table a colour channel keeps every buffer at 64 bytes a splat or less.
+/// A page of splats on the GPU. A table a colour channel keeps every buffer at 64 bytes a splat or
+/// less.
 #[derive(Clone)]
 pub struct GpuSplats {
     pub geometry: Table,
@@ -168,7 +169,8 @@ impl Gaussian {
         Mat3 { x: first, y: second, z: third }
     }
 
-    /// The quaternion's gradient, from that by a turn of the splat about the world's axes.
+    /// The quaternion's gradient, from the gradient with respect to a rotation vector in the
+    /// world's frame.
     pub fn grad_rotation(&self, torque: Vec3) -> Vec4 {
         let q = self.rotation;
         let axis = vec3(q.y(), q.z(), q.w());

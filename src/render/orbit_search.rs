@@ -1,5 +1,5 @@
-//! Finding where to stand, in a model that has no cameras to say so. From inside a wall, from
-//! behind a façade or from far off, much of a picture is blur.
+//! Choosing an orbit for a model that has no cameras. From inside a wall, from behind a façade or
+//! from far off, much of a picture is blur.
 
 use std::f64::consts::TAU;
 
@@ -43,7 +43,7 @@ fn detail(picture: &Rgba32FImage) -> f32 {
     total.x / (total.y + 1.0)
 }
 
-/// One blurred view spoils a film, so the worst counts as much as all the others.
+/// Mean plus minimum, since one blurred view spoils a film.
 fn merit(views: &[f32]) -> f32 {
     views.iter().sum::<f32>() / views.len() as f32 + views.iter().copied().fold(f32::MAX, f32::min)
 }
@@ -87,7 +87,7 @@ mod tests {
     use glam::{DVec3, Vec3};
 
     use super::*;
-    use crate::core::random::Random;
+    use crate::core::Random;
     use crate::gpu::Gpu;
     use crate::splats::{Splat, Splats};
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::gpu_splats::GpuSplats;
 use super::uniforms::{Axis, CameraUniforms};
-use crate::core::error::Error;
+use crate::core::Error;
 use crate::gpu::Gpu;
 use crate::splats::Splat;
 

@@ -15,8 +15,7 @@ use super::project::Paint;
 use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use super::rasterize::Rasterizer;
 use super::uniforms::CameraUniforms;
-use crate::core::error::is_out_of_memory;
-use crate::core::picture::SurfacePicture;
+use crate::core::{SurfacePicture, is_out_of_memory};
 use crate::geometry::Camera;
 use crate::gpu::{Buffer, Gpu, Reading, Staging};
 
@@ -44,7 +43,7 @@ impl Pipeline {
         })
     }
 
-    /// The rows of `projected` that a page of `len` splats, or the sieve, fills.
+    /// The rows of `projected` that are filled: by a page of `len` splats, or by frustum culling.
     pub fn projected_len(&self, len: usize) -> usize {
         self.culler.as_ref().map_or(len, |it| it.room)
     }
@@ -59,7 +58,8 @@ impl Pipeline {
         self.draw_roughly(model, camera, TRANSMITTANCE_MIN)
     }
 
-    /// As [`Self::draw`], without what lies behind a block that lets less than `transmittance_cutoff` through.
+    /// As [`Self::draw`], without what lies behind a block that lets less than
+    /// `transmittance_cutoff` through.
     pub fn draw_roughly(
         &self,
         model: &[GpuSplats],

@@ -14,8 +14,8 @@ pub const USUAL_BRIGHTEST: f32 = 8.0;
 /// Unlike a conic, this form cannot turn positive by rounding, and u and v are bounded whatever
 /// the splat's size, which lets gradients be summed in fixed point.
 ///
-/// A gradient has the same layout. While training densifies, its `spare` is the
-/// score: the pixels' absolute pulls on the centre, summed (Ye et al. 2024, AbsGS).
+/// A gradient has the same layout. While training densifies, its `spare` is the absolute gradient,
+/// Σ|∂L/∂centre| over the pixels (Ye et al. 2024, AbsGS).
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 pub struct Projected {

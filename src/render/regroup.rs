@@ -31,7 +31,8 @@ impl Regrouper {
         Regrouper { room: Shared::<[f32]>::new_slice(words), shuffles }
     }
 
-    /// From two values of each of this thread's pixels for each hit, to those of its row for its hit.
+    /// From two values of each of this thread's pixels for each hit, to those of its row for its
+    /// hit.
     pub fn rows(&mut self, pixels: &mut Array<Vec4>) -> Array<Vec2> {
         let lane = UNIT_POS as usize;
         let mut row = Array::<Vec2>::new(SIDE);

@@ -1,5 +1,5 @@
-//! The arithmetic of blending's backward pass: each pixel's share of a splat's gradient, and the sums
-//! of those over a row. [`super::sums`] names the terms.
+//! The arithmetic of blending's backward pass: each pixel's share of a splat's gradient, and the
+//! sums of those over a row. [`super::sums`] names the terms.
 
 use super::hits::{Block, Hit, PIXELS_A_LANE};
 use super::projected::{ALPHA_MAX, TRANSMITTANCE_MIN};

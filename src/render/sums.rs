@@ -12,7 +12,7 @@ use super::hits::STRETCH;
 use super::projected::{ALPHA_MIN, Projected, USUAL_BRIGHTEST};
 use crate::gpu::kernel::*;
 
-/// The words of a row that every pass fills, and those with the pulls.
+/// The words of a row that every pass fills, and those with the absolute gradients.
 pub const GRADIENT_WORDS: usize = 9;
 pub const SCORED_WORDS: usize = 11;
 /// The first row's last word holds the picture's largest pixel gradient, times its glare.
@@ -72,7 +72,7 @@ impl Sums {
         Sums { first, second, third }
     }
 
-    /// Leaves them zeroed, for a row that holds no pulls and no peak.
+    /// Leaves them zeroed, for a row that holds no absolute gradients and no peak.
     pub fn take_last_three(sums: &mut [UVec4], splat: usize) -> Vec3 {
         let (last, mut kept) = (sums[3 * splat + 2], UVec4::new(0u32));
         kept.insert(0usize, last.extract(0usize));
@@ -87,7 +87,8 @@ impl Sums {
         words.abs().dot(Vec4::new(1.0)) != 0.0
     }
 
-    /// The gradient of a projected splat with this opacity and shape. Its `spare` is the pulls.
+    /// The gradient of a projected splat with this opacity and shape. Its `spare` is the absolute
+    /// gradients.
     pub fn gradient(&self, opacity: f32, shape: Vec3, pixels: u32, peak: u32) -> Projected {
         let unit = 1.0f32 / steps_a_unit(opacity, shape, pixels, peak);
         let (once, twice) = (unit / STRETCH, unit / (STRETCH * STRETCH));

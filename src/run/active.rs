@@ -1,18 +1,20 @@
 //! A run under way: training, and saving whatever falls due.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use indicatif::HumanCount;
 
 use super::curve::{self, Row};
-use super::folder;
-use super::output::Output;
 use super::report::{Report, Seconds};
-use crate::core::io;
-use crate::geometry::{Camera, camera_files};
+use super::writer::Writer;
+use crate::core::{Reporter, io};
+use crate::geometry::{Camera, NamedCameras};
+use crate::model::Provenance;
+use crate::model::run_files::{CAMERAS, CURVE, EXPOSURES, RECORD, REPORT, RESULT, Record};
 use crate::render::Paint;
-use crate::scene::{Dataset, Skipped, View};
-use crate::sfm;
+use crate::scene::View;
 use crate::train::eval::Scores;
 use crate::train::identity::Identity;
 use crate::train::{Counters, Plan, Progress, Trainer};
@@ -23,29 +25,29 @@ const CURVE_ROWS: usize = 500;
 /// On a slow adapter the steps between checkpoints could take hours.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(300);
 
-/// What a run has to say, for the command line to show.
-pub enum Event<'a> {
-    /// With the photos that turned out to be broken.
-    Dataset(&'a Dataset, &'a [Skipped]),
-    Solving(sfm::Progress),
-    Solved(&'a sfm::Report),
-    Planned {
-        plan: Plan,
-        views: usize,
-        device: &'a str,
-    },
-    Note(String),
-    Warning(String),
+/// How often progress is reported, and a request to stop is noticed.
+pub const ROUND: Duration = Duration::from_millis(250);
+
+pub enum Outcome {
+    Trained(Box<Report>),
+    /// It had taken its last step before it was resumed.
+    WasFinished,
+    /// It saved a checkpoint first.
+    Stopped,
 }
 
-pub struct Run<'a> {
+pub struct ActiveRun {
     pub trainer: Trainer,
-    pub(super) output: Output,
+    pub(super) writer: Writer,
+    pub(super) record: Record,
+    /// Whether it had taken its last step when it was resumed, and had written its result.
+    pub(super) was_finished: bool,
+    pub(super) has_result: bool,
     pub(super) identity: Identity,
     pub plan: Plan,
     pub(super) held_out: Vec<View>,
     pub(super) previewed: Vec<View>,
-    pub(super) notify: &'a (dyn Fn(Event) + Sync),
+    pub(super) reporter: Reporter,
     pub(super) started: Instant,
     pub(super) has_prepared_reads: bool,
     pub(super) saved: Instant,
@@ -55,7 +57,38 @@ pub struct Run<'a> {
     pub(super) trained: Duration,
 }
 
-impl Run<'_> {
+impl ActiveRun {
+    /// Trains to the end and writes the result. `between_rounds` gives the length of the next
+    /// round, or stops the run, as the reporter can too.
+    pub fn train(
+        &mut self,
+        mut between_rounds: impl FnMut(&mut Self) -> Result<ControlFlow<(), Duration>>,
+    ) -> Result<Outcome> {
+        let mut round = ROUND;
+        while !self.progress().is_finished() {
+            self.advance(round)?;
+            let Progress { step, steps, splats, loss, .. } = self.progress();
+            let detail =
+                format!("loss {:.4}  {} splats", loss.unwrap_or(0.0), HumanCount(splats as u64));
+            match (
+                self.reporter.progress_with(["training", "step", &detail], step, steps),
+                between_rounds(self)?,
+            ) {
+                (Ok(()), ControlFlow::Continue(next)) => round = next,
+                _ if step < steps => return self.suspend().map(|()| Outcome::Stopped),
+                _ => {}
+            }
+        }
+        let report = (!self.has_result).then(|| self.finish()).transpose()?;
+        Ok(report
+            .filter(|_| !self.was_finished)
+            .map_or(Outcome::WasFinished, |it| Outcome::Trained(it.into())))
+    }
+
+    /// Whether `--resume` would go on with this run, and not with one that it is to replace.
+    pub fn is_resumable(&self) -> bool {
+        !self.writer.folder.is_staged()
+    }
     /// Says so if memory now allows less than it did.
     pub(super) fn tell_of_limits(&self, budget: usize, resident: usize) {
         let (allowed, images) = (self.progress().max_splats, &self.trainer.images);
@@ -63,12 +96,12 @@ impl Run<'_> {
             let message = format!(
                 "the GPU's memory and limits allow {allowed} splats, not {budget}: going on with fewer"
             );
-            (self.notify)(Event::Warning(message));
+            self.reporter.warn(message);
         }
         if images.resident_count() < resident {
             let (all, resident) = (images.frames.len(), images.resident_count());
             let message = format!("{} of {all} views are streamed to the GPU", all - resident);
-            (self.notify)(Event::Note(message));
+            self.reporter.note(message);
         }
     }
 
@@ -85,7 +118,7 @@ impl Run<'_> {
         ];
         for ((message, has), had) in messages.into_iter().zip(corrections.faults()).zip(known) {
             if has && !had {
-                (self.notify)(Event::Note(message));
+                self.reporter.note(message);
             }
         }
     }
@@ -102,7 +135,21 @@ impl Run<'_> {
 
     pub(super) fn write_cameras(&self) -> Result<()> {
         let cameras = self.posed_views().into_iter().map(|(view, camera, _)| (view.name(), camera));
-        camera_files::write_cameras(&self.output.folder.enter(folder::CAMERAS)?, cameras)
+        io::write_json(&self.writer.folder.enter(CAMERAS)?, &NamedCameras::from_iter(cameras))
+    }
+
+    pub(super) fn write_record(&mut self) -> Result<()> {
+        let (record, trainer) = (&mut self.record, &self.trainer);
+        record.transient_masks =
+            trainer.refiner.corrections.transient_masks(trainer.views().map(View::name));
+        let new: Vec<_> = self
+            .reporter
+            .warnings()
+            .into_iter()
+            .filter(|it| !record.warnings.contains(it))
+            .collect();
+        record.warnings.extend(new);
+        io::write_json(&self.writer.folder.enter(RECORD)?, record)
     }
 
     pub fn progress(&self) -> Progress {
@@ -110,7 +157,7 @@ impl Run<'_> {
     }
 
     /// Trains for about `duration` at most, and saves whatever is then due.
-    pub fn advance(&mut self, duration: Duration) -> Result<()> {
+    fn advance(&mut self, duration: Duration) -> Result<()> {
         let Progress { step: before, max_splats, .. } = self.progress();
         let resident = self.trainer.images.resident_count();
         let next = |every: usize| (before + 1).next_multiple_of(every);
@@ -121,7 +168,7 @@ impl Run<'_> {
         if !self.has_prepared_reads && before >= self.plan.steps / (2 * PREVIEW_TIMES) {
             let cameras: Vec<_> = self.previewed.iter().map(|view| view.camera).collect();
             let prepare = self.trainer.prepare_reads(&cameras);
-            self.output.spawn(|_| {
+            self.writer.spawn(|_| {
                 prepare();
                 Ok(())
             });
@@ -148,14 +195,14 @@ impl Run<'_> {
                 self.score()?;
             }
             if step == checkpoint || self.saved.elapsed() > LONGEST_UNSAVED {
-                self.checkpoint();
+                self.checkpoint()?;
             }
             if step == preview {
                 self.preview()?;
             }
         }
-        self.warn_of(self.output.take_failures());
-        Ok(())
+        self.warn_of(self.writer.take_failures());
+        self.writer.commit_if_saved()
     }
 
     fn extend_curve(&mut self, took: Duration, landmark: usize) {
@@ -170,74 +217,77 @@ impl Run<'_> {
 
     fn save_curve(&mut self) {
         let rows = self.curve.clone();
-        self.output.spawn(move |folder| curve::write(&folder.enter(folder::CURVE)?, &rows));
+        self.writer.spawn(move |folder| curve::write(&folder.enter(CURVE)?, &rows));
     }
 
     /// A checkpoint or preview that cannot be written is no reason to stop training.
     fn warn_of(&self, failures: Vec<anyhow::Error>) {
-        failures.iter().for_each(|error| (self.notify)(Event::Warning(format!("{error:#}"))));
+        failures.iter().for_each(|error| self.reporter.warn(format_args!("{error:#}")));
     }
 
     fn preview(&mut self) -> Result<()> {
         let clock = Instant::now();
         for (index, view) in self.previewed.clone().into_iter().enumerate() {
             let picture = self.trainer.start_render(&view.camera, Paint::Colour)?;
-            self.output.save_preview(self.progress().step, index, picture, view);
+            self.writer.save_preview(self.progress().step, index, picture, view);
         }
         self.seconds.previews += clock.elapsed().as_secs_f64();
         Ok(())
     }
 
-    fn checkpoint(&mut self) {
+    fn checkpoint(&mut self) -> Result<()> {
         let clock = Instant::now();
-        self.output.wait();
-        self.output.save_checkpoint(self.identity.clone(), self.trainer.state());
+        self.writer.wait();
+        self.writer.commit_if_saved()?;
+        let recorded = self.write_record();
+        self.warn_of(Vec::from_iter(recorded.err()));
+        self.writer.save_checkpoint(self.identity.clone(), self.trainer.state());
         self.save_curve();
         self.saved = Instant::now();
         self.seconds.checkpoints += clock.elapsed().as_secs_f64();
+        Ok(())
     }
 
     /// Saves the run as it stands, for `--resume`.
-    pub fn suspend(&mut self) -> Result<()> {
-        self.output.wait();
-        self.warn_of(self.output.take_failures());
-        self.checkpoint();
-        self.output.wait();
-        self.output.take_failures().pop().map_or(Ok(()), Err)
+    fn suspend(&mut self) -> Result<()> {
+        self.writer.wait();
+        self.warn_of(self.writer.take_failures());
+        self.checkpoint()?;
+        self.writer.wait();
+        self.writer.take_failures().pop().map_or_else(|| self.writer.folder.commit(), Err)
     }
 
-    pub fn finish(&mut self) -> Result<Report> {
+    fn finish(&mut self) -> Result<Report> {
         self.preview()?;
         let clock = Instant::now();
-        let writing = self.output.save_result(self.identity.clone(), self.trainer.state());
+        let writing = self.writer.save_result(self.identity.clone(), self.trainer.state());
         let held_out = self.score();
         let (splats, dropped) = writing.join().expect("the writer does not panic")?;
         self.write_cameras()?;
         if let Some(exposures) = self.trainer.exposures() {
-            io::write_json(&self.output.folder.enter(folder::EXPOSURES)?, &exposures)?;
+            io::write_json(&self.writer.folder.enter(EXPOSURES)?, &exposures)?;
         }
-        self.output.wait();
+        self.writer.wait();
         self.save_curve();
-        self.output.wait();
-        self.warn_of(self.output.take_failures());
+        self.writer.wait();
+        self.warn_of(self.writer.take_failures());
 
         let Counters { first_loss, loss, non_finite, step, .. } = self.trainer.counters;
         if non_finite + dropped > 0 {
-            (self.notify)(Event::Warning(format!(
-                "dropped {} splats that were not finite",
-                non_finite + dropped
-            )));
+            self.reporter
+                .warn(format_args!("dropped {} splats that were not finite", non_finite + dropped));
         }
         if step >= 200
             && loss >= first_loss
             && self.identity.config.init.is_none()
             && self.trainer.focus.is_none()
         {
-            (self.notify)(Event::Warning(format!(
+            self.reporter.warn(format_args!(
                 "the loss never fell (from {first_loss:.4} to {loss:.4}): the poses may be wrong, \
                  or the driver faulty (try `gausplat devices --check`)"
-            )));
+            ));
         }
+        self.write_record()?;
         self.seconds.finish = clock.elapsed().as_secs_f64();
         self.seconds.total = self.started.elapsed().as_secs_f64();
         let report = Report {
@@ -249,18 +299,20 @@ impl Run<'_> {
             seconds: std::mem::take(&mut self.seconds),
             peak_gpu_bytes: self.trainer.gpu.peak_bytes(),
             held_out: held_out?,
+            warnings: self.record.warnings.clone(),
         };
-        io::write_json(&self.output.folder.enter(folder::REPORT)?, &report)?;
+        let folder = &self.writer.folder;
+        io::write_json(&folder.enter(REPORT)?, &report)?;
+        folder.commit()?;
+        let result = folder.path.join(RESULT);
+        Provenance::of_run(&folder.path, Some((&result, splats)))?.remember(&result)?;
         Ok(report)
     }
 
     fn score(&mut self) -> Result<Option<Scores>> {
         let scores = self.trainer.score(&self.held_out)?;
         for skip in &scores.skipped {
-            (self.notify)(Event::Warning(format!(
-                "could not score {}: {}",
-                skip.name, skip.reason
-            )));
+            self.reporter.warn(format_args!("could not score {}: {}", skip.name, skip.reason));
         }
         if let Some(row) = self.curve.last_mut().filter(|_| !scores.views.is_empty()) {
             (row.psnr, row.ssim) = (Some(scores.psnr as f32), Some(scores.ssim as f32));

@@ -3,27 +3,30 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::core::io;
 use crate::core::io::unfinished::{self, Unfinished};
+use crate::core::{Error, Reporter};
+use crate::model::run_files::{
+    CHECKPOINTS, CONFIG, JOURNAL, OWN_NAMES, RESULT, journal, newest_first, states, step_of,
+};
 use crate::scene::{RUN_LOCK as LOCK, RUN_POSES as POSES};
 use crate::sfm;
 use crate::train::checkpoint::{Checkpoint, TooNew};
 
-pub const RESULT: &str = "splats.ply";
-pub const CONFIG: &str = "config.toml";
-pub const CAMERAS: &str = "cameras.json";
-pub const REPORT: &str = "report.json";
-pub const CURVE: &str = "curve.csv";
-pub const EXPOSURES: &str = "exposures.json";
-pub const RECORD: &str = "run.json";
-const CHECKPOINTS: &str = "checkpoints";
 const PREVIEWS: &str = "previews";
-/// Lists every file that a run has written here.
-const JOURNAL: &str = ".gausplat-files";
+/// A run that replaces another writes here until it has a checkpoint. The file then marks it as
+/// whole.
+const STAGE: &str = ".gausplat-next";
+const READY: &str = "ready";
 const KEPT_PLYS: usize = 3;
+/// A run that was killed a moment ago may still be letting go of its GPU, and so of its lock.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What to do about a run that is already in the folder.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,13 +38,14 @@ pub enum Existing {
 
 pub struct Folder {
     pub path: PathBuf,
+    is_staged: AtomicBool,
     /// The system releases it however the process ends.
     _lock: File,
 }
 
 impl Folder {
     pub fn holds_a_run(path: &Path) -> bool {
-        [RESULT, CONFIG, CAMERAS, REPORT].iter().any(|name| path.join(name).exists())
+        OWN_NAMES.iter().any(|name| path.join(name).exists())
     }
 
     /// `output/<scene>`, then `-2` and so on: the first that is unused, or the last that is not.
@@ -71,14 +75,28 @@ impl Folder {
     pub fn claim(path: &Path, existing: Existing) -> Result<Self> {
         let unwritable = || format!("cannot write to {}", path.display());
         fs::create_dir_all(path).with_context(unwritable)?;
-        let lock = File::create(path.join(LOCK)).with_context(unwritable)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("another run is using {}", path.display()),
-            Err(TryLockError::Error(error)) if error.kind() == ErrorKind::Unsupported => {}
-            locked => locked.with_context(unwritable)?,
+        let (lock, clock) =
+            (File::create(path.join(LOCK)).with_context(unwritable)?, Instant::now());
+        while let Err(error) = lock.try_lock() {
+            match error {
+                TryLockError::WouldBlock if clock.elapsed() < LOCK_PATIENCE => {
+                    std::thread::sleep(LOCK_PATIENCE / 100)
+                }
+                TryLockError::WouldBlock => bail!("another run is using {}", path.display()),
+                TryLockError::Error(error) if error.kind() == ErrorKind::Unsupported => break,
+                error => return Err(error).with_context(unwritable),
+            }
         }
+        if path.join(STAGE).join(READY).exists() {
+            install(path)?;
+        }
+        fs::remove_dir_all(path.join(STAGE)).ok();
+        let is_ours = [JOURNAL, CONFIG].iter().any(|name| path.join(name).exists());
+        let holds_a_run = Self::holds_a_run(path);
         ensure!(
-            existing != Existing::Refuse || !Self::holds_a_run(path),
+            !holds_a_run
+                || existing == Existing::Overwrite
+                || existing == Existing::Resume && is_ours,
             "{} already holds a run: add --resume to continue it or --overwrite to replace it",
             path.display()
         );
@@ -88,17 +106,39 @@ impl Folder {
             unfinished::sweep(&folder);
         }
         unfinished::sweep(&path.join(POSES));
-        Ok(Self { path: path.into(), _lock: lock })
+        let is_staged = (holds_a_run && existing == Existing::Overwrite).into();
+        Ok(Self { path: path.into(), is_staged, _lock: lock })
+    }
+
+    /// Whether the run that this one replaces is still in the folder.
+    pub fn is_staged(&self) -> bool {
+        self.is_staged.load(SeqCst)
+    }
+
+    fn root(&self) -> PathBuf {
+        if self.is_staged() { self.path.join(STAGE) } else { self.path.clone() }
+    }
+
+    /// Where to solve poses. Those of a run that never took a step make way at once.
+    pub fn room_for_poses(&self) -> Result<PathBuf> {
+        let was_ours = fs::read_to_string(self.root().join(JOURNAL))
+            .is_ok_and(|it| it.lines().any(|name| name == POSES));
+        let path = self.root().join(POSES);
+        if was_ours && !Self::holds_a_run(&self.root()) {
+            fs::remove_dir_all(&path).ok();
+        }
+        if path.exists() { Ok(path) } else { self.enter(POSES) }
     }
 
     /// The path at which to write `name`, which from now on counts as gausplat's.
     pub fn enter(&self, name: &str) -> Result<PathBuf> {
-        let journal = self.path.join(JOURNAL);
-        let opened = File::options().append(true).create(true).open(&journal);
+        let (root, journal) = (self.root(), self.root().join(JOURNAL));
+        let opened = fs::create_dir_all(&root)
+            .and_then(|()| File::options().append(true).create(true).open(&journal));
         // The leading newline parts this name from one that a full disk cut short.
         let appended = opened.and_then(|mut file| file.write_all(format!("\n{name}").as_bytes()));
         appended.with_context(|| format!("cannot write {}", journal.display()))?;
-        Ok(self.path.join(name))
+        Ok(root.join(name))
     }
 
     pub fn checkpoint_name(step: usize, extension: &str) -> String {
@@ -109,25 +149,14 @@ impl Folder {
         format!("{PREVIEWS}/step_{step:06}_view_{view}.png")
     }
 
-    /// The files that runs wrote here and that still exist.
-    fn own_files(&self) -> Vec<PathBuf> {
-        let journal = fs::read_to_string(self.path.join(JOURNAL)).unwrap_or_default();
-        let is_inside = |name: &&str| {
-            Path::new(name).components().all(|it| matches!(it, std::path::Component::Normal(_)))
-        };
-        let mut files: Vec<_> =
-            journal.lines().filter(is_inside).map(|name| self.path.join(name)).collect();
-        files.sort();
-        files.dedup();
-        files.retain(|path| path.is_file());
-        files
-    }
-
-    /// Deletes an earlier run, its checkpoints first so that none can outlive its settings.
-    pub fn clear(&self) -> Result<()> {
-        newest_first(self.own_files(), "state").iter().rev().try_for_each(|path| remove(path))?;
-        self.own_files().iter().try_for_each(|path| remove(path))?;
-        remove(&self.path.join(JOURNAL))
+    /// Puts this run in place of the one that it replaces. Nothing may be being written.
+    pub fn commit(&self) -> Result<()> {
+        if self.is_staged() {
+            io::writing_durably(&self.root().join(READY), |_| Ok(()))?;
+            install(&self.path)?;
+            self.is_staged.store(false, SeqCst);
+        }
+        Ok(())
     }
 
     /// Deletes old checkpoints once the state of step `newest` is on disk. The state of step
@@ -135,60 +164,72 @@ impl Folder {
     /// before a resumption and may be damaged, so they count for nothing.
     pub fn prune_checkpoints(&self, newest: usize, spare: Option<usize>) -> Result<()> {
         let up_to_newest = |extension| {
-            let files = newest_first(self.own_files(), extension).into_iter();
+            let files = newest_first(journal(&self.root()), extension).into_iter();
             files.filter(|path| step_of(path) <= Some(newest))
         };
         let states =
             up_to_newest("state").filter(|path| ![Some(newest), spare].contains(&step_of(path)));
-        up_to_newest("ply").skip(KEPT_PLYS).chain(states).try_for_each(|path| remove(&path))
+        up_to_newest("ply").skip(KEPT_PLYS).chain(states).try_for_each(|path| io::remove(&path))
     }
 
-    /// The state files of the run at `path`, the newest first.
-    pub fn states(path: &Path) -> Vec<PathBuf> {
-        let listed = path.join(CHECKPOINTS).read_dir().into_iter().flatten().flatten();
-        newest_first(listed.map(|entry| entry.path()).collect(), "state")
-    }
-
-    /// The newest checkpoint that is whole, and the errors of any newer ones.
-    pub fn newest_checkpoint(&self) -> Result<(Option<Checkpoint>, Vec<anyhow::Error>)> {
-        let mut damaged = Vec::new();
-        for path in Self::states(&self.path) {
+    /// The newest checkpoint that is whole.
+    pub fn newest_checkpoint(&self, reporter: &Reporter) -> Result<Option<Checkpoint>> {
+        for path in states(&self.path) {
             match Checkpoint::read(&path) {
-                Ok(checkpoint) => return Ok((Some(checkpoint), damaged)),
+                Ok(checkpoint) => return Ok(Some(checkpoint)),
                 Err(error) if error.is::<TooNew>() => return Err(error),
-                Err(error) => damaged.push(error),
+                Err(error) => reporter.warn(format_args!("passing over a checkpoint: {error:#}")),
             }
         }
-        Ok((None, damaged))
+        Ok(None)
     }
 }
 
-/// The folder of the run that made `splats`, a result or a checkpoint, if it has cameras.
-pub fn run_beside(splats: &Path) -> Option<PathBuf> {
-    let folder = io::folder_of(splats);
-    let real = dunce::canonicalize(folder).ok()?;
-    // The reference trainer keeps its results in point_cloud/iteration_N.
-    let inner = real
-        .ancestors()
-        .take(2)
-        .filter(|it| it.ends_with(CHECKPOINTS) || it.ends_with("point_cloud"));
-    let mut runs = [folder].into_iter().chain(inner.filter_map(Path::parent));
-    runs.find(|run| run.join(CAMERAS).is_file()).map(Into::into)
+/// The stage lasts as long as the run, which reads its photos from there.
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if !self.path.join(STAGE).join(READY).exists() {
+            fs::remove_dir_all(self.path.join(STAGE)).ok();
+        }
+    }
 }
 
-fn step_of(path: &Path) -> Option<usize> {
-    path.file_stem()?.to_str()?.strip_prefix("step_")?.parse().ok()
+/// Replaces the run in the folder with the staged one. If it is cut short, calling it again
+/// completes it: the old journal goes before any new file comes, and the new one comes last.
+fn install(path: &Path) -> Result<()> {
+    let stage = path.join(STAGE);
+    if stage.join(JOURNAL).exists() {
+        let staged = journal(&stage);
+        let homes: Vec<_> =
+            staged.iter().map(|it| path.join(it.strip_prefix(&stage).unwrap_or(it))).collect();
+        // The states go first, so that none can outlive its settings. Other files that have a
+        // successor stay until then, to pass on their permissions.
+        let old = journal(path);
+        let doomed = newest_first(old.clone(), "state")
+            .into_iter()
+            .chain(old.into_iter().filter(|it| !homes.contains(it)));
+        doomed.chain([path.join(JOURNAL)]).try_for_each(|it| io::remove(&it))?;
+        if stage.join(POSES).exists() {
+            // Old masks would be found for new photos of the same names.
+            ["masks", sfm::MODEL]
+                .iter()
+                .for_each(|name| drop(fs::remove_dir_all(path.join(POSES).join(name))));
+            link_tree(&stage.join(POSES), &path.join(POSES))?;
+        }
+        for (from, to) in
+            staged.iter().zip(&homes).chain([(&stage.join(JOURNAL), &path.join(JOURNAL))])
+        {
+            unfinished::replace(from, to).with_context(|| Error::writing(to))?;
+        }
+    }
+    io::remove(&stage.join(READY))
 }
 
-fn newest_first(mut paths: Vec<PathBuf>, extension: &str) -> Vec<PathBuf> {
-    paths.retain(|path| io::extension(path) == extension && step_of(path).is_some());
-    paths.sort_by_key(|path| std::cmp::Reverse(step_of(path)));
-    paths
-}
-
-pub fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot delete {}", path.display())),
+fn link_tree(from: &Path, to: &Path) -> Result<()> {
+    match from.read_dir() {
+        Ok(entries) => {
+            entries.flatten().try_for_each(|it| link_tree(&it.path(), &to.join(it.file_name())))
+        }
+        Err(_) => io::remove(to).and_then(|()| io::link_or_copy(from, to)),
     }
 }

@@ -2,21 +2,22 @@
 
 mod active;
 pub mod blocks;
+mod builder;
 mod curve;
-pub mod folder;
-mod output;
+mod folder;
 mod report;
 mod request;
 pub mod selftest;
 mod start;
 mod summary;
+mod writer;
 
 #[cfg(test)]
 mod tests;
 
-pub use active::{Event, Run};
-pub use folder::EXPOSURES;
-pub use folder::{CAMERAS, CONFIG, Existing, Folder, RECORD, RESULT};
+pub use active::{ActiveRun, Outcome, ROUND};
+pub use builder::Run;
+pub use folder::{Existing, Folder};
 pub use report::Report;
 pub use request::{Part, Request};
 pub use summary::RunSummary;

@@ -8,7 +8,8 @@ use crate::train::eval::Scores;
 pub struct Seconds {
     /// Solving the poses, if the run had to.
     pub poses: f64,
-    /// The rest of the time until the first step: opening the device, reading, decoding and uploading.
+    /// The rest of the time until the first step: opening the device, reading, decoding and
+    /// uploading.
     pub start: f64,
     /// The first two steps, which compile the kernels.
     pub compiling: f64,
@@ -33,4 +34,6 @@ pub struct Report {
     pub seconds: Seconds,
     pub peak_gpu_bytes: u64,
     pub held_out: Option<Scores>,
+    /// Over all the times that the run was resumed.
+    pub warnings: Vec<String>,
 }

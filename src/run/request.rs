@@ -1,15 +1,16 @@
 //! What a run is asked to do, and the poses that it solves if it is given none.
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rayon::prelude::*;
 
-use super::active::Event;
 use super::folder::Existing;
+use crate::core::{Reporter, io};
 use crate::geometry::Plot;
 use crate::gpu::Gpu;
-use crate::scene::{Dataset, RUN_POSES, holds_a_model};
+use crate::model::run_files::{Record, Solve};
+use crate::scene::{Dataset, Preference, RUN_POSES, SceneLocation, holds_a_model, real_path};
 use crate::sfm;
 use crate::splats::Splats;
 use crate::train::Config;
@@ -17,6 +18,8 @@ use crate::train::refine::Corrections;
 
 pub struct Request {
     pub scene: PathBuf,
+    /// The scene, if it is open already.
+    pub dataset: Option<Dataset>,
     pub output: PathBuf,
     pub existing: Existing,
     pub config: Config,
@@ -35,46 +38,101 @@ pub struct Part {
 }
 
 impl Request {
-    /// Whether the scene is to be opened as it is. So is one that makes no sense, for the error.
-    pub fn is_posed(&self) -> bool {
-        self.config.dataset.model.is_some()
-            || holds_a_model(&self.scene)
-            || !(self.has_solved() || sfm::holds_a_capture(&self.scene))
+    pub fn new(
+        scene: PathBuf,
+        output: PathBuf,
+        existing: Existing,
+        config: Config,
+        photo_cache: u64,
+    ) -> Self {
+        Self { scene, dataset: None, output, existing, config, photo_cache, part: None }
+    }
+
+    /// None if its poses must be solved. A scene that makes no sense is opened too, for the error.
+    pub fn open_posed(&mut self, preference: &Preference) -> Result<Option<Dataset>> {
+        let is_posed = || {
+            self.config.dataset.model.is_some()
+                || holds_a_model(&self.scene)
+                || !(self.has_solved() || sfm::holds_a_capture(&self.scene))
+        };
+        match self.dataset.is_none() && is_posed() {
+            true => {
+                Dataset::open_preferring(&self.scene, &self.config.dataset, preference).map(Some)
+            }
+            false => Ok(self.dataset.take()),
+        }
     }
 
     fn has_solved(&self) -> bool {
         self.existing == Existing::Resume && holds_a_model(&self.output.join(RUN_POSES))
     }
 
-    /// Solves into the run's folder, unless the run is resumed and has done so before.
+    /// Solves into the folder that `into` gives, and starts a run's record. The poses that are in
+    /// the run's folder serve instead if it is resumed, or if the `earlier` run solved them from
+    /// the same files.
     pub fn solve_poses(
         &self,
+        into: impl FnOnce() -> Result<PathBuf>,
+        earlier: Option<&Record>,
         gpu: impl FnOnce() -> Result<Gpu>,
-        notify: &(dyn Fn(Event) + Sync),
-    ) -> Result<Dataset> {
-        let scene = self.output.join(RUN_POSES);
-        if self.has_solved() {
-            return sfm::open_solved(&scene, &self.config.dataset);
-        }
-        let options = sfm::Options {
-            seed: self.config.seed,
-            // A run that failed before its first step leaves its poses behind.
-            overwrite: true,
-            dataset: self.config.dataset.clone(),
-            photo_cache: self.photo_cache,
+        reporter: &Reporter,
+    ) -> Result<(Dataset, Record)> {
+        let (options, seed) = (&self.config.dataset, self.config.seed);
+        let files = sfm::input_files(&self.scene, options);
+        let fingerprint = || {
+            let named = |path: &PathBuf| {
+                (
+                    path.strip_prefix(&self.scene).unwrap_or(path).to_string_lossy().into_owned(),
+                    io::digest(path).ok(),
+                )
+            };
+            io::hash(&(
+                files.par_iter().map(named).collect::<Vec<_>>(),
+                seed,
+                options.mask_means,
+                options.alpha_means,
+            ))
         };
-        let report = |progress: &sfm::Progress| {
-            notify(Event::Solving(*progress));
-            ControlFlow::Continue(())
+        let (own, mut solve) =
+            (self.output.join(RUN_POSES), earlier.and_then(|it| it.solve.clone()));
+        let mut sources = files.iter().map(|it| real_path(it)).collect();
+        let dataset = if self.has_solved() {
+            sources = earlier.map(|it| it.location.sources.clone()).unwrap_or_default();
+            sfm::open_solved(&own, options)?
+        } else if solve.as_ref().is_some_and(|it| it.inputs == fingerprint()) && holds_a_model(&own)
+        {
+            reporter.note("the photos are those of the old run: keeping its poses");
+            sfm::open_solved(&own, options)?
+        } else {
+            let options = sfm::Options {
+                seed,
+                overwrite: self.existing == Existing::Overwrite,
+                dataset: options.clone(),
+                photo_cache: self.photo_cache,
+            };
+            let (inputs, into) = (std::slice::from_ref(&self.scene), &into()?);
+            let (solved, inputs) = std::thread::scope(|scope| {
+                let fingerprint = scope.spawn(fingerprint);
+                let solved =
+                    sfm::solve_while_opening(gpu, inputs, into, &options, |it| it.tell(reporter));
+                (solved, fingerprint.join().expect("hashing does not panic"))
+            });
+            let sfm::Solved { dataset, report } = solved?;
+            reporter.note(report.summary());
+            solve = Some(Solve { inputs, warnings: report.all_warnings() });
+            dataset
         };
-        let solved = sfm::solve_while_opening(
-            gpu,
-            std::slice::from_ref(&self.scene),
-            &scene,
-            &options,
-            report,
-        )?;
-        notify(Event::Solved(&solved.report));
-        Ok(solved.dataset)
+        // An earlier release kept no fingerprint, so no later run can take over its poses.
+        let solve = solve.unwrap_or(Solve { inputs: 0, warnings: Vec::new() });
+        solve.warnings.iter().for_each(|it| reporter.warn(it));
+        let mut record = Record::of(&dataset);
+        record.location = SceneLocation {
+            scene: real_path(&self.output).join(RUN_POSES),
+            images: None,
+            sources,
+            ..record.location
+        };
+        record.solve = Some(solve);
+        Ok((dataset, record))
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use burn::tensor::{Tensor, TensorData};
 use glam::DVec4;
 
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::gpu::{self, Gpu};
 use crate::model::clean;
 use crate::render::reference::{self, Row};

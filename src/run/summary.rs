@@ -5,10 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{CAMERAS, CONFIG, Folder, REPORT, RESULT};
 use crate::core::io;
 use crate::geometry::GeoReference;
-use crate::model::run_files::Record;
+use crate::model::run_files::{CAMERAS, CONFIG, REPORT, RESULT, Record};
 use crate::scene::holds_a_model;
 use crate::train::Config;
 use crate::train::checkpoint::Checkpoint;
@@ -27,6 +26,7 @@ pub struct RunSummary {
     pub device: Option<String>,
     pub seconds: Option<f64>,
     pub held_out: Option<HeldOut>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,12 +64,16 @@ impl RunSummary {
             report.is_file().then(|| io::read_json(&report)).transpose()?;
         // A run that is being trained further still holds the report of its first end.
         let report = report.filter(|report| report.steps >= steps);
-        let saved = Folder::states(path).iter().find_map(|it| Checkpoint::read_header(it).ok());
+        let saved = crate::model::run_files::states(path)
+            .iter()
+            .find_map(|it| Checkpoint::read_header(it).ok());
         let reached = report.as_ref().map(|it| (it.steps, it.splats));
         let reached = reached.or(saved.map(|it| (it.counters.step, it.splats)));
         let (step, result) = (reached.map_or(0, |it| it.0), path.join(RESULT));
         let geo = record.as_ref().and_then(|it| it.geo);
-        let (scene, gausplat) = record.map(|it| (it.scene, it.gausplat)).unzip();
+        let warnings = record.as_ref().map(|it| it.warnings.clone()).unwrap_or_default();
+        let (scene, gausplat) =
+            record.map(|it| (it.location.scene.display().to_string(), it.gausplat)).unzip();
         Ok(Self {
             scene,
             gausplat,
@@ -82,6 +86,7 @@ impl RunSummary {
             device: report.as_ref().map(|it| it.device.clone()),
             seconds: report.as_ref().map(|it| it.seconds.total),
             held_out: report.and_then(|it| it.held_out),
+            warnings,
         })
     }
 }

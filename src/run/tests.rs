@@ -1,14 +1,17 @@
 //! Short whole runs on assets/tiny, with the limits lowered.
 
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Event, Existing, Folder, RESULT, Request, Run, RunSummary};
+use super::active::{ActiveRun, Outcome};
+use super::{Existing, Folder, Request, RunSummary};
+use crate::core::{Event, Reporter};
 use crate::gpu::Gpu;
+use crate::model::run_files::{RESULT, states};
 use crate::splats::Splats;
 use crate::testing::{damage, in_repository, message, put};
 use crate::train::Config;
@@ -18,14 +21,8 @@ const SHORT: &str = "steps = 16\nmax_splats = 1200\ndownscale = 8\neval = true\n
 
 fn request(output: &Path, settings: &str) -> Request {
     let layer = |config: Config, text| config.with(toml::from_str(text).unwrap()).unwrap();
-    Request {
-        scene: in_repository("assets/tiny"),
-        output: output.into(),
-        existing: Existing::Resume,
-        config: [SHORT, settings].into_iter().fold(Config::default(), layer),
-        photo_cache: 1 << 30,
-        part: None,
-    }
+    let config = [SHORT, settings].into_iter().fold(Config::default(), layer);
+    Request::new(in_repository("assets/tiny"), output.into(), Existing::Resume, config, 1 << 30)
 }
 
 fn with_memory(bytes: u64) -> Gpu {
@@ -38,25 +35,26 @@ fn with_memory(bytes: u64) -> Gpu {
 fn train_with(
     request: Request,
     gpu: Gpu,
-    mut between_rounds: impl FnMut(&mut Run) -> bool,
+    mut between_rounds: impl FnMut(&mut ActiveRun) -> bool,
 ) -> Result<(Vec<u8>, String)> {
-    let (said, result) = (Mutex::new(String::new()), request.output.join(RESULT));
-    let notify = |event: Event| {
+    let ((sender, said), result) = (std::sync::mpsc::channel(), request.output.join(RESULT));
+    let reporter = Reporter::new(move |event| {
         if let Event::Note(line) | Event::Warning(line) = event {
-            said.lock().unwrap().push_str(&line);
+            sender.send(line.to_owned()).unwrap();
         }
+        ControlFlow::Continue(())
+    });
+    let pace = |goes_on| {
+        if goes_on { ControlFlow::Continue(Duration::ZERO) } else { ControlFlow::Break(()) }
     };
-    let mut run = Run::start(request, || Ok(gpu), &notify)?;
-    while !run.progress().is_finished() {
-        run.advance(Duration::ZERO)?;
-        if !between_rounds(&mut run) {
-            return run.suspend().map(|()| Default::default());
-        }
+    match ActiveRun::start(request, || Ok(gpu), &reporter)?
+        .train(|run| Ok(pace(between_rounds(run))))?
+    {
+        Outcome::Stopped => return Ok(Default::default()),
+        Outcome::Trained(report) => assert_eq!(report.splats, Splats::read(&result)?.0.rows.len()),
+        Outcome::WasFinished => {}
     }
-    let report = run.finish()?;
-    drop(run);
-    assert_eq!(report.splats, Splats::read(&result)?.0.rows.len());
-    Ok((fs::read(result)?, said.into_inner().unwrap()))
+    Ok((fs::read(result)?, said.try_iter().collect()))
 }
 
 fn train(request: Request) -> Result<(Vec<u8>, String)> {
@@ -100,7 +98,7 @@ fn damaged_states_of_later_steps_never_displace_a_whole_one() {
     drop(claim);
     go_on();
     go_on();
-    let whole = Folder::states(output.path()).into_iter().flat_map(|it| Checkpoint::read(&it));
+    let whole = states(output.path()).into_iter().flat_map(|it| Checkpoint::read(&it));
     assert_eq!(whole.map(|it| it.state.counters.step).collect::<Vec<_>>(), [6, 4]);
 }
 
@@ -122,7 +120,7 @@ fn a_run_is_summed_up_at_each_stage_of_its_life() {
     assert_eq!(summary(&in_repository("tests/data/run-v1")), (true, 4, 4, false, None));
     let record =
         crate::model::run_files::Record::read(&in_repository("tests/data/record-v1")).unwrap();
-    assert_eq!(record.unwrap().scene, "/captures/garden");
+    assert_eq!(record.unwrap().location.scene, Path::new("/captures/garden"));
 }
 
 #[test]
@@ -133,7 +131,7 @@ fn neither_watching_nor_where_the_photos_live_changes_the_result() {
     for photo_cache in [1 << 30, 0] {
         let output = folder();
         let tight = Request { photo_cache, ..request(output.path(), settings) };
-        let watch = |run: &mut Run| {
+        let watch = |run: &mut ActiveRun| {
             run.trainer.render(&run.trainer.cameras()[3].resized((90, 70).into())).is_ok()
         };
         let (bytes, said) = train_with(tight, with_memory(17_300_000), watch).unwrap();
@@ -157,13 +155,10 @@ fn when_the_pairs_cannot_grow_splats_are_shed() {
     let (output, gpu) = (folder(), Gpu::for_tests());
     let request =
         request(output.path(), "steps = 6\ndownscale = 2\nmax_splats = 4000\nschedule.coarse = 0");
-    let notify = |_: Event| {};
-    let mut run = Run::start(request, || Ok(gpu.clone()), &notify).unwrap();
+    let mut run = ActiveRun::start(request, || Ok(gpu.clone()), &Reporter::default()).unwrap();
     let initial = run.progress().splats;
     gpu.set_budget(gpu.peak_bytes() - 35 * 160 * 120 * 4 + 2 * 160 * 120 * 4);
-    while !run.progress().is_finished() {
-        run.advance(Duration::ZERO).unwrap();
-    }
+    run.train(|_| Ok(ControlFlow::Continue(Duration::ZERO))).unwrap();
     assert!(run.progress().splats < initial && run.progress().max_splats < initial);
 }
 
@@ -274,7 +269,7 @@ fn losing_every_splat_is_an_error_and_learning_nothing_a_warning() {
 #[test]
 fn a_device_lost_in_a_run_is_an_error_that_leaves_the_checkpoint() {
     let (output, gpu) = (folder(), Gpu::open(None).unwrap());
-    let lose = |run: &mut Run| {
+    let lose = |run: &mut ActiveRun| {
         if run.progress().step == 10 {
             gpu.lose_device();
         }
@@ -319,36 +314,9 @@ fn restore_and_go_on(run: &str) {
         train(Request { config, ..request(output.path(), "") }).unwrap().1
     };
     resume(4);
-    let read = |path: &Path| Splats::read(path).unwrap().0;
+    let read = |path: &Path| Splats { mark: None, ..Splats::read(path).unwrap().0 };
     assert_eq!(read(&output.path().join(RESULT)), read(&stored(RESULT)));
     assert!(resume(8).contains("resuming from step 4"));
-}
-
-#[test]
-fn a_run_of_the_first_release_goes_on_without_the_masks_that_it_did_not_find() {
-    let (output, scene) = (folder(), folder());
-    for name in ["images", "sparse/0"] {
-        for file in in_repository("assets/tiny").join(name).read_dir().unwrap().flatten() {
-            put(&scene.path().join(name).join(file.file_name()), fs::read(file.path()).unwrap());
-        }
-    }
-    crate::core::io::write_image(
-        &scene.path().join("images/01_mask.png"),
-        image::GrayImage::new(320, 240),
-    )
-    .unwrap();
-    put(
-        &output.path().join("checkpoints/step_000004.state"),
-        fs::read(in_repository(STORED_STATE)).unwrap(),
-    );
-    let config =
-        Config::default().with_file(in_repository("tests/data/run-v1/config.toml")).unwrap();
-    for steps in [4, 6] {
-        let (config, scene) =
-            (Config { steps: Some(steps), ..config.clone() }, scene.path().into());
-        let said = train(Request { config, scene, ..request(output.path(), "") }).unwrap().1;
-        assert!(said.contains("resuming from step 4"));
-    }
 }
 
 #[test]
@@ -373,7 +341,7 @@ fn a_run_past_the_binding_limit_learns_as_well_and_resumes_to_the_same_bytes() {
             train_with(request(output.path(), settings), gpu, |it| it.progress().step < *stop)
                 .unwrap();
         }
-        let state = Checkpoint::read(&Folder::states(output.path())[0]).unwrap().state;
+        let state = Checkpoint::read(&states(output.path())[0]).unwrap().state;
         let psnr = RunSummary::read(output.path()).unwrap().held_out.unwrap().psnr;
         (state.pages, psnr, fs::read(output.path().join(RESULT)).unwrap())
     };

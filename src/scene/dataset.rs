@@ -2,22 +2,23 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 
 use super::folders::entries;
 use super::names::{is_photo, key, unmarked};
+use super::options::DatasetOptions;
 use super::photos::view::{Skipped, View};
 use super::points::Point;
-use crate::core::error::Error;
-use crate::core::statistics::{quantile, sample};
-use crate::geometry::{Extent, GeoReference};
+use crate::core::{Error, Reporter};
+use crate::geometry::{GeoReference, SceneFrame};
 
 /// With `--eval`, every this many photos by sorted name are held out, from the first.
 pub const HOLD_OUT_EVERY: usize = 8;
 
 /// A part of a dataset's views.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Split {
     /// Those that are held out for scoring: every 8th by name, unless the model has its own split.
@@ -31,6 +32,9 @@ pub enum Split {
 /// Where a dataset was read from. It is empty for views from memory.
 #[derive(Clone, Default)]
 pub struct Source {
+    /// As they were given.
+    pub scene: PathBuf,
+    pub options: DatasetOptions,
     pub model: PathBuf,
     pub format: &'static str,
     /// Why the model was taken, and the others passed over.
@@ -52,6 +56,10 @@ pub struct Dataset {
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) warnings: Vec<String>,
     pub(crate) geo: Option<GeoReference>,
+    pub(crate) frame: SceneFrame,
+    /// How far away the ground is, if this is a survey with no points. It is found when first
+    /// needed.
+    pub(super) swept_depth: OnceLock<Option<f64>>,
 }
 
 impl Dataset {
@@ -66,7 +74,17 @@ impl Dataset {
         }
         points.retain(|point| point.position.is_finite());
         let (source, skipped, warnings) = Default::default();
-        Ok(Self { source, views, points, skipped, warnings, geo: None })
+        let frame = SceneFrame::of(views.iter().map(View::camera), None, false);
+        Ok(Self {
+            source,
+            views,
+            points,
+            skipped,
+            warnings,
+            geo: None,
+            frame,
+            swept_depth: OnceLock::new(),
+        })
     }
 
     /// The usable views, sorted by their photos' names. A panorama or a wide fisheye gives several.
@@ -96,10 +114,8 @@ impl Dataset {
 
     /// The pictures beside the photos that the model does not list.
     pub(crate) fn unlisted(&self) -> Vec<PathBuf> {
-        let files =
-            self.views.iter().flat_map(|view| [view.path(), view.mask.as_deref()]).flatten();
         let skipped = self.skipped.iter().map(|it| Path::new(&it.name));
-        let known: HashSet<_> = files.chain(skipped).map(key).collect();
+        let known: HashSet<_> = self.pictures().chain(skipped).map(key).collect();
         let homes: BTreeSet<_> =
             self.views.iter().filter_map(|view| view.path()?.parent()).collect();
         let pictures = homes.into_iter().flat_map(entries).filter(|it| is_photo(it));
@@ -109,10 +125,15 @@ impl Dataset {
     /// Fails, with the reasons for skipping photos, when none are left.
     pub(crate) fn ensure_usable(&self, photos: usize, broken: &[Skipped]) -> Result<()> {
         let reasons = self.skip_warning(broken).unwrap_or_else(|| "none is in the split".into());
-        let name = Some(self.source.model.as_path()).filter(|path| !path.as_os_str().is_empty());
-        let name = name.unwrap_or("the dataset".as_ref()).display();
-        ensure!(photos > 0, "no photo of {name} can be used: {reasons}");
+        ensure!(photos > 0, "no photo of {} can be used: {reasons}", self.name().display());
         Ok(())
+    }
+
+    /// For messages.
+    pub(crate) fn name(&self) -> &Path {
+        Some(self.source.model.as_path())
+            .filter(|path| !path.as_os_str().is_empty())
+            .unwrap_or("the dataset".as_ref())
     }
 
     /// One message that counts the skipped photos, with any found `broken` since, and names some.
@@ -143,6 +164,7 @@ impl Dataset {
             *camera = by.apply_to_camera(camera);
         }
         self.points.iter_mut().for_each(|it| it.position = by.apply(it.position));
+        self.swept_depth.take();
     }
 
     /// The views of a split, to be loaded `downscale` times smaller.
@@ -150,26 +172,23 @@ impl Dataset {
         self.split(split).into_iter().map(|view| view.downscaled(downscale)).collect()
     }
 
-    /// How many of `views` have a usual point in their frame; all of them if there are no points.
-    pub(crate) fn overlap(&self, views: &[View]) -> f64 {
-        let points = sample(&self.points, 1000);
-        let seen = |point: &Point| {
-            views.iter().filter_map(|view| view.camera.sees(point.position)).count() as f64
-        };
-        if self.points.is_empty() { views.len() as f64 } else { quantile(points.map(seen), 0.5) }
+    /// Says which model was taken if there was a choice, how many photos have masks, and what is
+    /// amiss.
+    pub(crate) fn describe(&self, broken: &[Skipped], reporter: &Reporter) {
+        let Source { model, other_models, reason, .. } = &self.source;
+        if !other_models.is_empty() {
+            let (models, model) = (other_models.len() + 1, model.display());
+            reporter.note(format_args!(
+                "of {models} models, using {model}, {reason} (--model picks another)"
+            ));
+        }
+        let masked = self.photos().filter(|view| view.mask.is_some()).count();
+        reporter.note(format_args!("{masked} of {} photos have masks", self.photos().count()));
+        self.warnings.iter().chain(&self.skip_warning(broken)).for_each(|it| reporter.warn(it));
     }
 
-    /// How far `views` see; 0 if they see no points.
-    pub(crate) fn usual_depth(&self, views: &[View]) -> f64 {
-        let depths = sample(views, 32).filter_map(|view| {
-            let points = sample(&self.points, 20_000);
-            let seen = points.filter_map(|point| view.camera.sees(point.position));
-            Some(quantile(seen.map(|(_, depth)| depth), 0.5)).filter(|&depth| depth > 0.0)
-        });
-        quantile(depths, 0.5)
-    }
-
-    pub(crate) fn extent(&self, views: &[View]) -> Extent {
-        Extent::of_cameras(views.iter().map(|view| &view.camera)).in_sight(self.usual_depth(views))
+    /// The files of its photos and masks.
+    pub(crate) fn pictures(&self) -> impl Iterator<Item = &Path> {
+        self.views.iter().flat_map(|view| [view.path(), view.mask.as_deref()]).flatten()
     }
 }

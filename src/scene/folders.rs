@@ -15,6 +15,9 @@ pub const NOT_PHOTOS: [&str; 8] =
 pub const RUN_LOCK: &str = ".gausplat-lock";
 pub const RUN_POSES: &str = "poses";
 
+/// This empty file marks a COLMAP model as solved by gausplat.
+pub const SOLVED: &str = ".gausplat-solved";
+
 /// What a folder holds, sorted and without hidden files. Nothing if it cannot be listed.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
     let listed = folder.read_dir().into_iter().flatten().flatten();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use rayon::iter::Either;
@@ -11,18 +11,19 @@ use rayon::prelude::*;
 use super::dataset::{Dataset, HOLD_OUT_EVERY, Source};
 use super::discover::choose::find_models;
 use super::discover::clouds::choose_points;
-use super::discover::locate::{self, Found};
+use super::discover::locate::{self, Found, Preference};
 use super::discover::masks::{Wanted, find_masks};
+use super::folders::SOLVED;
 use super::names::stem;
 use super::options::{DatasetOptions, HoldOut};
 use super::photos::mask_pixels::{DrawnOn, drawn_on};
 use super::photos::view::{Files, Skipped, View};
 use super::reconstruction::{Image, Reconstruction};
 use super::sector::hold_out_sector;
-use crate::core::error::Error;
+use crate::core::Error;
 use crate::core::io::unfinished::Unfinished;
 use crate::core::io::{self, archive};
-use crate::geometry::{GeoReference, Lens};
+use crate::geometry::{GeoReference, Lens, SceneFrame};
 
 impl Dataset {
     /// Opens a project of COLMAP, nerfstudio, RealityScan, Metashape, OpenSfM, Meshroom or
@@ -34,8 +35,18 @@ impl Dataset {
 
     /// As [`Self::open`], for a project whose parts are elsewhere or whose masks mean otherwise.
     pub fn open_with(path: impl AsRef<Path>, options: &DatasetOptions) -> Result<Self, Error> {
-        let path = path.as_ref();
-        Ok(if archive::is_zip(path) { open_zip(path, options) } else { open(path, options, None) }?)
+        Ok(Self::open_preferring(path.as_ref(), options, &Preference::default())?)
+    }
+
+    pub(crate) fn open_preferring(
+        path: &Path,
+        options: &DatasetOptions,
+        preference: &Preference,
+    ) -> Result<Self> {
+        match archive::is_zip(path) {
+            true => open_zip(path, options, preference),
+            false => open(path, options, preference, None),
+        }
     }
 }
 
@@ -61,22 +72,16 @@ fn unpack(zip: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Unfinished> {
 }
 
 /// All that it says names the zip, and not the folder that it was unpacked to.
-fn open_zip(zip: &Path, options: &DatasetOptions) -> Result<Dataset> {
+fn open_zip(zip: &Path, options: &DatasetOptions, preference: &Preference) -> Result<Dataset> {
     let is_needed =
         |name: &Path| !["db", "mp4", "mov", "obj"].contains(&io::extension(name).as_str());
     let folder = Arc::new(unpack(zip, is_needed)?);
     let reword =
         |text: &str| text.replace(&*folder.path().to_string_lossy(), &zip.to_string_lossy());
-    let mut dataset = open(folder.path(), options, Some(folder.clone())).map_err(|error| {
-        let mut error = Error::from(error);
-        if let Error::Read { path, .. } = &mut error {
-            *path = zip.into();
-        }
-        *error.message_mut() = reword(&error.to_string());
-        error
-    })?;
-    let Source { model, other_models, photo_folder, points, .. } = &mut dataset.source;
-    for path in [model, photo_folder].into_iter().chain(other_models).chain(points) {
+    let mut dataset = open(folder.path(), options, preference, Some(folder.clone()))
+        .map_err(|error| Error::from(error).renamed(folder.path(), zip))?;
+    let Source { scene, model, other_models, photo_folder, points, .. } = &mut dataset.source;
+    for path in [scene, model, photo_folder].into_iter().chain(other_models).chain(points) {
         *path = reword(&path.to_string_lossy()).into();
     }
     let reasons = dataset.skipped.iter_mut().map(|it| &mut it.reason);
@@ -87,9 +92,11 @@ fn open_zip(zip: &Path, options: &DatasetOptions) -> Result<Dataset> {
 fn open(
     scene: &Path,
     options: &DatasetOptions,
+    preference: &Preference,
     unpacked: Option<Arc<Unfinished>>,
 ) -> Result<Dataset> {
-    let Found { model, reason, others, photo_folder, photos } = locate::find(scene, options)?;
+    let Found { model, reason, others, photo_folder, photos } =
+        locate::find(scene, options, preference)?;
     let wanted = model.images.iter().zip(&photos).map(|(image, photo)| Wanted {
         name: &image.name,
         photo: photo.as_deref(),
@@ -123,7 +130,11 @@ fn open(
     let (points, cloud) = choose_points((&model, &others.read), &views, &mut warnings)?;
     let geo = GeoReference::beside(&model.path)?.or(model.geo);
     let (format, other_models) = (model.format, others.paths);
+    let frame =
+        SceneFrame::of(views.iter().map(View::camera), geo, model.path.join(SOLVED).exists());
     let source = Source {
+        scene: scene.into(),
+        options: options.clone(),
         model: model.path,
         format,
         reason,
@@ -132,7 +143,16 @@ fn open(
         points: cloud,
         has_own_split,
     };
-    let dataset = Dataset { source, views, points, skipped, warnings, geo };
+    let dataset = Dataset {
+        source,
+        views,
+        points,
+        skipped,
+        warnings,
+        geo,
+        frame,
+        swept_depth: OnceLock::new(),
+    };
     dataset.ensure_usable(dataset.views.len(), &[])?;
     Ok(dataset)
 }

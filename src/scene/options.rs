@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 /// What the empty parts of a mask or an alpha channel stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Meaning {
@@ -18,13 +18,14 @@ pub enum Meaning {
 }
 
 /// Which photos are held out for scoring.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum HoldOut {
     /// Every 8th by name, unless the model has its own split.
     Eighth,
-    /// The eighth that are nearest to the middle photo, so that none has a training photo next door.
+    /// The eighth that are nearest to the middle photo, so that none has a training photo next
+    /// door.
     Sector,
 }
 
@@ -49,16 +50,18 @@ pub struct DatasetOptions {
 
 impl DatasetOptions {
     /// With `other`'s choice wherever this has none.
-    pub(crate) fn or(&self, other: Self) -> Self {
-        // A run may have been given these from another working folder.
-        let found = |path: Option<PathBuf>| path.filter(|it| it.exists());
+    pub(crate) fn or(self, other: Self) -> Self {
         Self {
-            model: self.model.clone().or(found(other.model)),
-            images: self.images.clone().or(found(other.images)),
-            masks: self.masks.clone().or(found(other.masks)),
+            model: self.model.or(other.model),
+            images: self.images.or(other.images),
+            masks: self.masks.or(other.masks),
             mask_means: self.mask_means.or(other.mask_means),
             alpha_means: self.alpha_means.or(other.alpha_means),
             hold_out: self.hold_out.or(other.hold_out),
         }
+    }
+
+    pub(crate) fn without_paths(&self) -> Self {
+        Self { model: None, images: None, masks: None, ..*self }
     }
 }

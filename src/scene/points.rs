@@ -6,9 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use glam::DVec3;
 
-use crate::core::io;
 use crate::core::io::ply::Ply;
-use crate::core::statistics::sample;
+use crate::core::{io, sample};
 use crate::geometry::Camera;
 
 /// The colour of points whose file gives none.

@@ -7,8 +7,7 @@ use glam::{DMat2, DMat3, DQuat, DVec2, DVec3};
 
 use super::input::Tags;
 use super::mapper::{Model, Point};
-use crate::core::random::Random;
-use crate::core::statistics::quantile;
+use crate::core::{Random, quantile};
 use crate::geometry::{Camera, GeoReference, Geodetic, Pose, Similarity, up};
 
 /// A GPS position further than this from its camera is wrong, in metres.
@@ -68,7 +67,7 @@ fn upright(model: &Model, tags: &[&Tags]) -> Similarity {
     };
 
     let points: Vec<_> = model.points.iter().map(|point| level(up) * point.position).collect();
-    // A hillside is no floor, and neither is a wall.
+    // A plane that is tilted far from the cameras' up is a hillside or a wall.
     let floor =
         up::from_floors(&points).filter(|floor| -floor.y > if looks_down { 0.7 } else { 0.97 });
     let rotation =

@@ -7,7 +7,7 @@ use image::{GrayImage, imageops};
 use super::features::Extractor;
 use super::matching::Matcher;
 use super::progress::Watch;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::gpu::Gpu;
 
 const SIDE: u32 = 128;

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::extract::Shot;
 use super::mapper::{Capture, Edge, Model, Motion, motion, parts};
-use crate::core::statistics::{quantile, sample};
+use crate::core::{quantile, sample};
 use crate::scene::Skipped;
 
 pub const FEWEST_PHOTOS: usize = 3;

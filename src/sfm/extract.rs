@@ -1,6 +1,5 @@
 //! Decoding every photo once, for its features, its tags and its colours.
 
-use crate::scene;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,9 +14,9 @@ use super::features::{Extractor, Features};
 use super::input::{Source, Tags};
 use super::panorama::is_panorama;
 use super::progress::{Stage, Watch};
-use crate::core::error::is_out_of_memory;
+use crate::core::is_out_of_memory;
 use crate::gpu::Gpu;
-use crate::scene::DatasetOptions;
+use crate::scene::{self, DatasetOptions};
 
 /// While one waits for the GPU, others can queue their work.
 const EXTRACTORS: usize = 3;
@@ -41,6 +40,8 @@ pub struct Extracted {
     pub shots: Vec<Shot>,
     pub features: Vec<Features>,
     pub broken: Vec<scene::Skipped>,
+    /// If the photos had to be searched at a lower resolution.
+    pub warning: Option<String>,
 }
 
 pub fn extract(
@@ -54,8 +55,18 @@ pub fn extract(
     let sizes: Vec<_> =
         sources.par_iter().filter_map(|source| scene::stored_size(&source.path).ok()).collect();
     let max_pixels = Extractor::max_pixels(gpu);
-    let pixels =
-        sizes.iter().map(|&size| Extractor::working_size(size, max_pixels).1).max().unwrap_or(1);
+    let largest = |limit| sizes.iter().map(|&size| Extractor::working_size(size, limit).1).max();
+    let [pixels, wanted] = [max_pixels, usize::MAX].map(|limit| largest(limit).unwrap_or(1));
+    let warning = (pixels < wanted).then(|| {
+        let cause = match Extractor::bytes(wanted) > gpu.bytes_free() {
+            true => format!(
+                "for the full one, give --memory {}MB",
+                Gpu::limit_for(Extractor::bytes(wanted)).div_ceil(1_000_000)
+            ),
+            false => "this adapter's buffers hold no more".into(),
+        };
+        format!("features were found at a lower resolution, which gives fewer points: {cause}")
+    });
     let mut extractors = vec![Mutex::new(Extractor::new(gpu, pixels)?)];
     for _ in 1..if gpu.adapter().is_software() { 1 } else { EXTRACTORS } {
         match Extractor::new(gpu, pixels) {
@@ -103,7 +114,8 @@ pub fn extract(
     };
     let all: Result<Vec<_>> = scene::decoders(sizes)?
         .install(|| sources.into_par_iter().with_max_len(1).enumerate().map(one).collect());
-    let mut extracted = Extracted { shots: Vec::new(), features: Vec::new(), broken: Vec::new() };
+    let mut extracted =
+        Extracted { shots: Vec::new(), features: Vec::new(), broken: Vec::new(), warning };
     for outcome in all? {
         match outcome {
             Ok((shot, features)) => {

@@ -37,8 +37,9 @@ mod tilt;
 
 pub(crate) use control::{Control, Residual, root_mean_square};
 pub(crate) use gcp_list::GcpList;
-pub(crate) use input::holds_a_capture;
+pub(crate) use input::{holds_a_capture, input_files};
 pub use progress::{Progress, Stage};
+pub(crate) use scene::MODEL;
 pub use solve::{Options, Report, Solved, solve};
 pub(crate) use solve::{open_solved, solve_while_opening};
 

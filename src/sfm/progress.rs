@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use crate::core::error::Error;
+use crate::core::{Error, Reporter};
 
 /// A part of solving for poses. Some are skipped, and some come more than once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,20 @@ pub struct Progress {
     pub done: usize,
     /// How many there are.
     pub total: usize,
+}
+
+impl Progress {
+    pub(crate) fn tell(&self, reporter: &Reporter) -> ControlFlow<()> {
+        let unit = match self.stage {
+            Stage::Reading => "picture",
+            Stage::Features | Stage::Writing => "photo",
+            Stage::Mapping => "round",
+            _ => "pair",
+        };
+        reporter
+            .progress(self.stage.name(), unit, self.done, self.total)
+            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    }
 }
 
 type Report<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;

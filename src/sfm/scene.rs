@@ -8,10 +8,11 @@ use rayon::prelude::*;
 
 use super::input::Source;
 use super::progress::Watch;
-use crate::core::error::Error;
+use crate::core::Error;
 use crate::core::io;
-use crate::core::io::unfinished::Unfinished;
+use crate::core::io::unfinished::{self, Unfinished};
 use crate::geometry::GeoReference;
+use crate::scene::SOLVED;
 
 pub const MODEL: &str = "sparse/0";
 pub const IMAGES: &str = "images";
@@ -20,7 +21,6 @@ const STALE: [&str; 4] = ["rigs.bin", "frames.bin", "points3D.ply", GeoReference
 
 pub struct SceneFolder {
     path: PathBuf,
-    overwrites: bool,
     /// Holds all that is made, until it is whole.
     scratch: Unfinished,
 }
@@ -34,7 +34,7 @@ impl SceneFolder {
             path.display()
         );
         let scratch = Unfinished::folder_in(path).with_context(|| Error::writing(path))?;
-        Ok(Self { path: path.into(), overwrites, scratch })
+        Ok(Self { path: path.into(), scratch })
     }
 
     pub fn scratch(&self) -> &Path {
@@ -58,13 +58,14 @@ impl SceneFolder {
         moves
     }
 
+    /// A photo or a mask is never replaced.
     pub fn ensure_room(&self, sources: &[Source]) -> Result<()> {
         let taken = sources
             .par_iter()
             .find_map_first(|it| self.moves(it).into_iter().find(|(_, to)| to.exists()));
-        match taken.filter(|_| !self.overwrites) {
+        match taken {
             Some((_, path)) => anyhow::bail!(
-                "{} is another picture: add --overwrite to replace it",
+                "{} is another picture: move it, or choose another folder",
                 path.display()
             ),
             None => Ok(()),
@@ -80,8 +81,9 @@ impl SceneFolder {
     ) -> Result<()> {
         let made = self.scratch().join("model");
         write(&made)?;
+        io::writing(&made.join(SOLVED), |_| Ok(()))?;
         sources.par_iter().try_for_each(|source| {
-            self.moves(source).iter().try_for_each(|(from, to)| link_or_copy(from, to))?;
+            self.moves(source).iter().try_for_each(|(from, to)| io::link_or_copy(from, to))?;
             watch.advance(1)
         })?;
         let model = self.path.join(MODEL);
@@ -91,9 +93,9 @@ impl SceneFolder {
                 return fs::rename(&made, &model);
             }
             STALE.iter().for_each(|name| drop(fs::remove_file(model.join(name))));
-            made.read_dir()?
-                .flatten()
-                .try_for_each(|file| fs::rename(file.path(), model.join(file.file_name())))
+            made.read_dir()?.flatten().try_for_each(|file| {
+                unfinished::replace(&file.path(), &model.join(file.file_name()))
+            })
         };
         replace().with_context(|| Error::writing(&model))
     }
@@ -102,16 +104,4 @@ impl SceneFolder {
 fn is_same(a: &Path, b: &Path) -> bool {
     a.canonicalize().ok() == b.canonicalize().ok()
         || fs::read(a).is_ok_and(|a| fs::read(b).is_ok_and(|b| a == b))
-}
-
-/// A hard link takes no room, but does not cross drives.
-fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
-    let link = || {
-        fs::create_dir_all(io::folder_of(to)).and_then(|()| fs::hard_link(from.canonicalize()?, to))
-    };
-    let copy = |out: &mut _| {
-        std::io::copy(&mut fs::File::open(from)?, out)?;
-        Ok(())
-    };
-    link().or_else(|_| io::writing(to, copy))
 }

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::diagnosis::{Diagnosis, FEWEST_PHOTOS};
@@ -12,7 +13,7 @@ use super::progress::{Progress, Stage, Watch};
 use super::relate::relate;
 use super::scene::{self, SceneFolder};
 use super::{align, colmap, groups, input, mapper};
-use crate::core::error::Error;
+use crate::core::Error;
 use crate::geometry::GeoReference;
 use crate::gpu::Gpu;
 use crate::scene::{Dataset, DatasetOptions, Skipped};
@@ -23,7 +24,7 @@ use crate::scene::{Dataset, DatasetOptions, Skipped};
 pub struct Options {
     /// The same photos and seed give the same bytes on the same device.
     pub seed: u64,
-    /// Whether to replace a model or photos that are already in the scene's folder.
+    /// Whether to replace a model that is already in the scene's folder. Photos never are.
     pub overwrite: bool,
     /// Where the photos and masks are within the inputs, and what masks and alpha mean.
     pub dataset: DatasetOptions,
@@ -65,6 +66,38 @@ pub struct Report {
     pub seconds: Vec<(&'static str, f64)>,
 }
 
+impl Report {
+    /// Its warnings, and before them one for each reason that photos were left out for.
+    pub(crate) fn all_warnings(&self) -> Vec<String> {
+        const NAMED: usize = 8;
+        let mut omitted: Vec<_> = self.omitted.iter().collect();
+        omitted.sort_by_key(|it| &it.reason);
+        let left_out = omitted.chunk_by(|a, b| a.reason == b.reason).map(|alike| {
+            let mut names: Vec<_> = alike.iter().take(NAMED).map(|it| it.name.clone()).collect();
+            names
+                .extend((alike.len() > NAMED).then(|| format!("and {} more", alike.len() - NAMED)));
+            format!("left out ({}): {}", alike[0].reason, names.join(", "))
+        });
+        left_out.chain(self.warnings.clone()).collect()
+    }
+
+    pub(crate) fn summary(&self) -> String {
+        let Self { photos, registered, reprojection_px: error, .. } = self;
+        let (points, seconds) =
+            (HumanCount(self.points as u64), self.seconds.last().map_or(0.0, |it| it.1));
+        let mut lines = vec![format!(
+            "Placed {registered} of {photos} photos in {seconds:.1} s: {points} points, {error:.2} pixels off."
+        )];
+        lines.extend(self.geo.map(|geo| {
+            format!(
+                "It is in metres east, north and up from {:.6}, {:.6}, and fits the GPS to {:.1} m.",
+                geo.origin.latitude, geo.origin.longitude, geo.gps_error_m.unwrap_or_default()
+            )
+        }));
+        lines.join("\n")
+    }
+}
+
 /// What [`solve`] gives.
 #[non_exhaustive]
 pub struct Solved {
@@ -103,9 +136,10 @@ pub fn solve_while_opening(
     folder.ensure_room(&sources)?;
     let gpu = gpu()?;
     gpu.ensure_memory_limit();
-    let Extracted { mut shots, features, broken } =
+    let Extracted { mut shots, features, broken, warning } =
         extract(&gpu, sources, &options.dataset, options.photo_cache, watch)?;
     ensure_enough(shots.len(), false, &broken)?;
+    warnings.extend(warning);
 
     let (capture, mut edges, cameras) =
         relate(&gpu, &mut shots, features, &options.dataset, options.seed, watch)?;

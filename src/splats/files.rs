@@ -1,9 +1,9 @@
 //! Loading and saving splats, in the format that the file's name gives.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use glam::DVec3;
 use rayon::prelude::*;
 
@@ -11,8 +11,9 @@ use super::format::{Format, WriteOptions};
 use super::formats::{sog, streamed};
 use super::model::{Splat, Splats};
 use super::quantise::narrow_scales;
-use crate::core::error::{Error, Result};
-use crate::core::io;
+use crate::core::Result;
+use crate::core::io::unfinished::Unfinished;
+use crate::core::{Error, Reporter, io};
 
 impl Splats {
     /// Reads a `.ply`, `.compressed.ply`, `.spz`, `.sog`, `.splat` or `.glb` file, a SOG's folder,
@@ -29,8 +30,8 @@ impl Splats {
 
     /// Also returns how many splats it dropped for not being finite.
     pub(crate) fn read(path: &Path) -> anyhow::Result<(Self, usize)> {
-        let index = if path.is_dir() { &path.join(streamed::NAME) } else { path };
-        let mut splats = if streamed::is_named(path) || (path.is_dir() && index.is_file()) {
+        let index = &Self::main_file(path);
+        let mut splats = if streamed::is_named(index) {
             io::reading(index, |_| streamed::read(index))?
         } else if Self::is_unpacked_sog(path) {
             sog::read_unpacked(path).with_context(|| Error::reading(path))?
@@ -40,6 +41,12 @@ impl Splats {
         splats.rows.par_iter_mut().for_each(Splat::thicken_if_flat);
         let dropped = splats.drop_non_finite();
         Ok((splats, dropped))
+    }
+
+    /// The file that stands for splats at `path`, which may be a SOG's folder.
+    pub(crate) fn main_file(path: &Path) -> PathBuf {
+        let inside = [streamed::NAME, sog::META].map(|name| path.join(name));
+        inside.into_iter().find(|it| it.is_file()).unwrap_or(path.into())
     }
 
     /// Whether `path` is a SOG that is not zipped: its meta.json or lod-meta.json, or the folder.
@@ -53,7 +60,15 @@ impl Splats {
 
     pub(crate) fn write(&self, path: &Path, options: WriteOptions) -> anyhow::Result<Vec<String>> {
         if streamed::is_named(path) {
-            streamed::write(self, path, &mut |_, _| {}).with_context(|| Error::writing(path))?;
+            let write = || {
+                if let Some(other) = streamed::in_the_way(path).first() {
+                    bail!("{} is in the way", other.display());
+                }
+                let draft = Unfinished::folder_in(io::folder_of(path))?;
+                streamed::write(self, draft.path(), &Reporter::default())?;
+                streamed::install(draft.path(), path)
+            };
+            write().with_context(|| Error::writing(path))?;
             return Ok(Vec::new());
         }
         let refused = |message| Error::Write { path: path.into(), message };

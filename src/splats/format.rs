@@ -10,7 +10,7 @@ use linkme::distributed_slice;
 use rayon::prelude::*;
 
 use super::model::{Splat, Splats};
-use crate::core::statistics::{quantile, sample};
+use crate::core::{quantile, sample};
 
 /// Training leaves a few colours far out of range, and saturating those does not show.
 const MOST_SATURATED: f64 = 0.05;
@@ -25,14 +25,14 @@ pub struct Format {
     pub write: fn(&Splats, WriteOptions, &mut BufWriter<File>) -> Result<()>,
     /// Formats with no place for the origin get positions in the world.
     pub keeps_origin: bool,
-    /// What a lossy format makes of a model, or why it cannot hold it.
+    /// What a lossy format loses of a model, or why it cannot hold it.
     pub fit: Option<fn(&Splats, &Reach) -> Result<Fit>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct WriteOptions {
     pub spz_version: u32,
-    /// Whether the splats have been turned to have y up and z backward, for an SPZ to say so.
+    /// Whether the splats have been rotated to have y up and z backward, for an SPZ to say so.
     pub spz_y_up: bool,
 }
 
@@ -42,7 +42,7 @@ impl Default for WriteOptions {
     }
 }
 
-/// How far a model's numbers go.
+/// The range of a model's values.
 pub struct Reach {
     pub bounds: [Vec3; 2],
     pub largest_log_scale: f32,
@@ -60,7 +60,7 @@ pub struct Fit {
 }
 
 impl Fit {
-    /// That of a format which stores floats.
+    /// The loss in a format that stores floats.
     pub fn of_floats(reach: &Reach) -> Self {
         Self {
             position_step: reach.usual_distance * f32::EPSILON,

@@ -1,4 +1,4 @@
-//! Spherical harmonics on the host, and turning a model with them.
+//! Spherical harmonics on the host, and rotating a model with them.
 
 use std::f64::consts::PI;
 
@@ -36,9 +36,9 @@ pub fn basis(DVec3 { x, y, z }: DVec3) -> [f64; 16] {
     .map(|(norm, polynomial): (f64, f64)| (norm / PI).sqrt() * polynomial)
 }
 
-/// The matrix that turns coefficients, as an integral over the sphere. Four Gauss-Legendre
+/// The matrix that rotates coefficients, as an integral over the sphere. Four Gauss-Legendre
 /// latitudes of eight points are exact for these products, whose degree is at most six.
-fn turning(rotation: DQuat) -> [[f32; 16]; 16] {
+fn sh_rotation(rotation: DQuat) -> [[f32; 16]; 16] {
     const LATITUDES: [(f64, f64); 2] = [
         (0.339_981_043_584_856, 0.652_145_154_862_546),
         (0.861_136_311_594_053, 0.347_854_845_137_454),
@@ -58,9 +58,10 @@ fn turning(rotation: DQuat) -> [[f32; 16]; 16] {
 }
 
 impl Splats {
-    /// Turns the model about its origin, view-dependent colour and all.
+    /// Rotates the model about its origin, view-dependent colour and all.
     pub(crate) fn rotate(&mut self, rotation: DQuat) {
-        let (matrix, terms, turn) = (turning(rotation), self.higher_terms(), rotation.as_quat());
+        let (matrix, terms, turn) =
+            (sh_rotation(rotation), self.higher_terms(), rotation.as_quat());
         self.rows.par_iter_mut().for_each(|splat| {
             let [w, x, y, z] = unit(splat.rotation);
             let [x, y, z, w] = (turn * Quat::from_xyzw(x, y, z, w)).to_array();
@@ -76,7 +77,7 @@ impl Splats {
         self.up = self.up.map(|up| rotation * up);
     }
 
-    /// Turns and scales the model about zero, and shifts it.
+    /// Rotates and scales the model about zero, and translates it.
     pub(crate) fn transform(&mut self, by: &Similarity) {
         if by.rotation != DMat3::IDENTITY {
             self.rotate(DQuat::from_mat3(&by.rotation).normalize());
@@ -94,7 +95,7 @@ impl Splats {
         }
     }
 
-    /// As [`Self::turn`], by a change of axes that may also mirror.
+    /// As [`Self::rotate`], by a change of axes that may also mirror.
     pub(crate) fn reorient(&mut self, axes: DMat3) {
         let sign = axes.determinant().signum();
         if sign < 0.0 {

@@ -1,12 +1,14 @@
 //! Splats on the host.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use glam::{DVec3, Mat3, Quat, Vec3, Vec4};
 use rayon::prelude::*;
 
-use crate::core::statistics::{bounds, sample};
-use crate::geometry::Camera;
+use crate::core::{bounds, sample};
 use crate::geometry::orbit::Orbit;
+use crate::geometry::{Camera, Exposures, FrameMark};
 
 /// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
 pub const SH_DC: f32 = 0.282_094_8;
@@ -91,7 +93,7 @@ impl Splat {
     }
 }
 
-/// A model: Gaussians, and how they are to be drawn.
+/// Gaussians, and how they are to be drawn. A [`Model`](crate::Model) adds their cameras and past.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Splats {
     pub(crate) rows: Vec<Splat>,
@@ -103,6 +105,9 @@ pub struct Splats {
     pub(crate) up: Option<DVec3>,
     /// Whether they are from an SPZ file that does not name its axes.
     pub(crate) has_assumed_axes: bool,
+    pub(crate) mark: Option<FrameMark>,
+    /// Those that training fitted, at which the splats are scored. No format holds them.
+    pub(crate) exposures: Option<Arc<Exposures>>,
 }
 
 impl From<Vec<Splat>> for Splats {
@@ -141,6 +146,11 @@ impl Splats {
     /// The highest degree of spherical harmonics, from 0 to 3.
     pub fn sh_degree(&self) -> usize {
         self.sh_degree
+    }
+
+    /// Other splats of the same model.
+    pub(crate) fn with_rows(&self, rows: Vec<Splat>) -> Self {
+        Self { rows, exposures: self.exposures.clone(), ..*self }
     }
 
     /// An orbit guided by `cameras` if they show these splats, which may have been moved since.

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::core::random::Random;
+use crate::core::Random;
 
 /// The 45 higher harmonics, padded so that sums over them vectorise.
 pub type Harmonics = [f32; 48];

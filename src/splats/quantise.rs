@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use glam::{Vec3, Vec4};
 
 use super::model::{Splat, Splats, morton_order};
-use crate::core::statistics::{bounds, quantile, sample};
+use crate::core::{bounds, quantile, sample};
 
 /// No picture shows an axis this many e-folds smaller than a usual splat.
 const UNSEEN: f32 = 10.0;

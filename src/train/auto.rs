@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::config::{AutoRule, Config};
 use super::regularisation::Risk;
-use crate::core::statistics::quantile;
+use crate::core::quantile;
 use crate::scene::{Dataset, Skipped, View};
 
 const USUAL_PHOTOS: f64 = 160.0;
@@ -56,8 +56,8 @@ impl Plan {
         let broken: HashSet<_> = broken.iter().map(|it| it.name.as_str()).collect();
         let mut views = dataset.split(config.training_split());
         views.retain(|view| !broken.contains(view.photo_name()));
-        let support =
-            ((dataset.overlap(&views) - THIN.start) / (THIN.end - THIN.start)).clamp(0.0, 1.0);
+        let support = ((dataset.profile(&views).overlap - THIN.start) / (THIN.end - THIN.start))
+            .clamp(0.0, 1.0);
         let held = |[thin, dense]: [f64; 2]| thin + (dense - thin) * support;
         let rule = supported(config.auto, held);
         let longest = quantile(views.iter().map(|view| view.camera.size.max_element().into()), 0.5);
@@ -116,7 +116,7 @@ impl Plan {
     }
 }
 
-/// Holds a rule to its limits for thin captures, less and less as the overlap grows.
+/// Interpolates between a rule's limits for thin captures and its values for dense ones.
 fn supported(rule: AutoRule, held: impl Fn([f64; 2]) -> f64) -> AutoRule {
     AutoRule {
         steps: held([rule.steps.min(rule.thin_steps), rule.steps].map(|it| it as f64)) as usize,

@@ -8,14 +8,15 @@ use serde::Serialize;
 use super::auto::Plan;
 use super::config::Config;
 use super::memory::Room;
+use super::prepare::CACHE_BYTES;
 use super::trainer::Trainer;
 use crate::gpu::Gpu;
 use crate::render::Precision;
 use crate::scene::{Dataset, ImageCache, Split};
 use crate::splats::Splats;
 
-/// The step of a run this long at which the model is taken to be: densification is over, every harmonic
-/// is on, and the rates are so low that the model stays as it is.
+/// The step of a run this long at which the model is taken to be: densification is over, every
+/// harmonic is on, and the rates are so low that the model stays as it is.
 const LATE: usize = 999_000_000;
 const PROFILED_STEPS: usize = 50;
 
@@ -39,8 +40,8 @@ pub struct Bench {
 pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> Result<Bench> {
     ensure!(!splats.rows.is_empty(), "there are no splats to time");
     let views = dataset.split(Split::Train);
-    let extent = dataset.extent(&views);
-    let (cache, broken) = ImageCache::decode(views, 4_000_000_000)?;
+    let extent = dataset.profile(&views).extent;
+    let (cache, broken) = ImageCache::decode(views, CACHE_BYTES)?;
     dataset.ensure_usable(cache.entries.len(), &broken)?;
     let mut config =
         Config { antialias: splats.antialiased, detect: Default::default(), ..Config::default() };

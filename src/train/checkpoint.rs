@@ -1,5 +1,6 @@
 //! The file that resumes a run: a JSON header, and the GPU's tables byte for byte.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
@@ -25,7 +26,7 @@ pub struct Header {
     #[serde(rename = "progress")]
     pub counters: Counters,
     pub splats: usize,
-    /// The splats on each. Version 1 has one.
+    /// The number of splats on each page. Version 1 has one page.
     #[serde(default)]
     pages: Vec<usize>,
     extent: Extent,
@@ -36,12 +37,12 @@ pub struct Header {
     /// What version 1 has in place of those two.
     #[serde(default, skip_serializing, rename = "corrections")]
     version_1: Option<EarlyCorrections>,
-    /// Of the colours. Version 1 has only floats.
+    /// How the colours are stored. Version 1 has only floats.
     #[serde(default)]
     precision: Precision,
 }
 
-/// For each photo its log gain, shift and turn. Their gradients were a last table.
+/// For each photo its log gain, translation and rotation. Their gradients were a last table.
 #[derive(Deserialize)]
 struct EarlyCorrections {
     photos: Vec<[EarlyParameter; 3]>,
@@ -113,6 +114,40 @@ impl Checkpoint {
             }
             Ok(Self { identity, state })
         })
+    }
+
+    /// The state, if the run is still the one that was saved. `is_inherited` says that another
+    /// release saved it.
+    pub fn resumed_as(self, now: &Identity, is_inherited: bool) -> Result<State> {
+        let Self { identity: old, mut state } = self;
+        let mut saved = if is_inherited { now.adopt(&old) } else { old.clone() };
+        let config = &mut saved.config;
+        // Version 1 has none of these three settings.
+        config.loss.transmittance_cutoff =
+            config.loss.transmittance_cutoff.or(now.config.loss.transmittance_cutoff);
+        if config.detect == Default::default() {
+            config.detect = now.config.detect;
+        }
+        let is_finished = config.steps == Some(state.counters.step);
+        // Regularisation follows the length of the run, and a finished one may be made longer.
+        if is_finished || config.regularisation == Default::default() {
+            config.regularisation = now.config.regularisation;
+        }
+        if is_finished {
+            config.steps = config.steps.max(now.config.steps);
+        }
+        if let Some(difference) = now.difference(&saved) {
+            bail!(difference);
+        }
+        let [before, after] =
+            [&old, now].map(|it| it.photos.iter().map(|photo| &photo.0).collect::<Vec<_>>());
+        if before != after {
+            let places: HashMap<_, _> = before.into_iter().zip(0..).collect();
+            state.corrections.photos =
+                state.corrections.of(after.iter().map(|name| places.get(name).copied())).photos;
+            state.updates = vec![None; after.len()];
+        }
+        Ok(state)
     }
 
     pub fn read_header(path: &Path) -> Result<Header> {

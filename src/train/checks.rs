@@ -1,4 +1,4 @@
-//! The training kernels against plain twins on the CPU, for the tests and `devices --check`.
+//! The training kernels against CPU references, for the tests and `devices --check`.
 
 use anyhow::{Result, ensure};
 use burn::tensor::{Tensor, TensorData};
@@ -9,7 +9,7 @@ use super::halve::halve_into;
 use super::loss::{Comparison, PhotometricLoss, Texels, Totals, to_texels, unpacked};
 use super::optimiser::Update;
 use super::step::{StepInput, Stepper};
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::{Camera, Exposure};
 use crate::gpu::{Gpu, Graph};
 use crate::render::reference::{self, Row, awkward_camera, random_splats, slope};
@@ -241,7 +241,7 @@ pub fn densification(gpu: &Gpu) -> Result<()> {
     splats[3].set_alpha(0.025);
     splats[9].sh[1][7] = f32::NAN;
     let mut stepper = stepper(gpu, &splats, 800)?;
-    // The score is the pull over the root of the views, so 650 loses to 5 and 400.
+    // The score is the absolute gradient over the root of the views, so 650 loses to 5 and 400.
     let mut absolute_gradients = vec![[1.0, 1.0, 0.0, 0.0f32]; 700];
     for (splat, absolute_gradient, views) in
         [(3, 99.0, 1.0), (5, 8.0, 4.0), (400, 5.0, 1.0), (650, 15.0, 25.0)]

@@ -11,8 +11,7 @@ use toml::{Table, Value};
 use super::background::Background;
 use super::or_auto;
 use super::regularisation::Regularisation;
-use crate::core::error::Error;
-use crate::core::io;
+use crate::core::{Error, io};
 use crate::scene::{DatasetOptions, Split};
 
 /// Training settings. `None` is chosen from the dataset.
@@ -132,7 +131,7 @@ sections! {
     Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }
 
-/// For the runs of the first release, which had neither this setting nor the next.
+/// Version 1 of the state file has neither this setting nor the next.
 fn usual_small_photos() -> f64 {
     Config::default().auto.small_photos
 }
@@ -142,7 +141,7 @@ fn usual_geometry() -> Geometry {
 }
 
 /// A trade of time for quality.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Preset {
     /// A good result almost at once.
@@ -221,6 +220,10 @@ impl Config {
     pub(crate) fn shares_preset(&self, other: &Self) -> bool {
         let limits = |it: &Self| (it.auto.most_splats, it.auto.longest_side);
         limits(self) == limits(other)
+    }
+
+    pub(crate) fn without_paths(&self) -> Self {
+        Self { init: None, depths: None, dataset: self.dataset.without_paths(), ..self.clone() }
     }
 
     pub(crate) fn training_split(&self) -> Split {

@@ -50,7 +50,8 @@ impl Depths {
         })
     }
 
-    /// Of how many holes each map has, which another system's rounding does not change.
+    /// A checksum of the number of holes in each map, which another system's rounding does not
+    /// change.
     pub fn checksum(&self) -> u32 {
         let maps = self.maps.iter().flatten();
         let holes = maps.map(|map| map.values.iter().filter(|&&it| it == 0.0).count() as u32);

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::depths::{ATLAS_WORDS, Depths};
 use super::loss::{DepthPrior, Motion, MultiView, Raster, SurfaceTerms};
 use super::schedule::{Draw, Schedule};
-use crate::core::statistics::{quantile, sample};
+use crate::core::{quantile, sample};
 use crate::geometry::{Camera, Extent};
 use crate::gpu::{Buffer, Gpu};
 use crate::scene::{CachedImage, ImageCache, Point, resize};

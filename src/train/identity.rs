@@ -1,9 +1,12 @@
 //! What a run was trained on and with, so that resuming can name a change.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Config, Prepared};
 use crate::core::io;
+use crate::geometry::Pose;
 use crate::scene::{Dataset, Fingerprint};
 
 /// What must not change between a run and its resumption.
@@ -27,6 +30,27 @@ impl Identity {
             photos: photos.map(|it| (it.view.name.clone(), it.fingerprint.clone())).collect(),
             points: io::checksum(bytemuck::cast_slice(&positions)),
             depths: prepared.depths.as_ref().map(|it| it.checksum()),
+        }
+    }
+
+    pub fn poses(&self) -> Vec<(String, Pose)> {
+        self.photos.iter().filter_map(|(name, it)| Some((name.clone(), it.pose()?))).collect()
+    }
+
+    /// The identity that this release would have given the `saved` run, which another release
+    /// began. It may find other masks or points, read a lens otherwise or cut a wide photo into
+    /// faces, so only the photos' files and poses are held against the run.
+    pub fn adopt(&self, saved: &Self) -> Self {
+        let photo = |name: &'_ str| name.rsplit_once('#').map_or(name, |it| it.0).to_owned();
+        let now: HashMap<_, _> = self.photos.iter().map(|(name, it)| (photo(name), it)).collect();
+        let has_changed = |(name, it): &&(String, Fingerprint)| {
+            now.get(&photo(name)).is_none_or(|now| !now.is_same_photo(it))
+        };
+        let changed: Vec<_> = saved.photos.iter().filter(has_changed).cloned().collect();
+        Self {
+            config: saved.config.clone(),
+            photos: [self.photos.clone(), changed].concat(),
+            ..*self
         }
     }
 

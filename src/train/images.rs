@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::halve::halve_into;
 use super::loss::Texels;
-use crate::core::error::is_out_of_memory;
+use crate::core::is_out_of_memory;
 use crate::gpu::{Buffer, Gpu};
 use crate::render::Rasterizer;
 use crate::scene::ImageCache;
@@ -142,7 +142,7 @@ impl GpuImages {
             is_streamed[frame.entry] |= place.is_none();
         }
         for (entry, is_streamed) in self.cache.entries.iter_mut().zip(is_streamed) {
-            entry.cached.take_if(|_| !is_streamed);
+            entry.cached.take_if(|_| !is_streamed && entry.can_reload);
         }
         Ok(())
     }

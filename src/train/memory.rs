@@ -6,7 +6,7 @@ use super::images::{Frame, GpuImages};
 use super::refine::Refiner;
 use super::step::Stepper;
 use super::surface::SurfaceStage;
-use crate::core::error::is_out_of_memory;
+use crate::core::is_out_of_memory;
 use crate::gpu::Gpu;
 use crate::render::{GpuSplats, Paging, Precision};
 

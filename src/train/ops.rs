@@ -112,7 +112,7 @@ pub fn project(
 }
 
 /// Blends projected splats into a `[height, width, 4]` picture of premultiplied red, green, blue
-/// and alpha. Waits for the GPU.
+/// and alpha. Waits for the GPU. Today's options all act in [`project`].
 pub fn rasterize(
     gpu: &Gpu,
     projected: Tensor<2>,

@@ -17,12 +17,12 @@ pub const MOMENT_COLUMNS: usize = GEOMETRY_COLUMNS + 1;
 /// The share of steps that see a splat is a running mean, stored less its starting value.
 const SEEN_AT_FIRST: f32 = 0.2;
 const SEEN_RATE: f32 = 0.004;
-/// Splats that are seen less often than this are rare.
+/// A splat that this share of the steps see has the full learning rate.
 const SEEN_OFTEN: f32 = 0.3;
 /// Mip-Splatting's floor (Yu et al. 2024) on a splat's variance, in pixels² of the nearest photo.
-const VARIANCE_FLOOR: f32 = 0.2;
-/// Splitting a speck adds little, so a splat's score is weighted by this power of its size in
-/// pixels, up to this size.
+pub const VARIANCE_FLOOR: f32 = 0.2;
+/// Splitting a speck adds little, so the absolute gradient is weighted by min(size in pixels,
+/// `AMPLE_SIZE`) to this power.
 const SIZE_POWER: f32 = 0.4;
 const AMPLE_SIZE: f32 = 8.0;
 
@@ -40,7 +40,8 @@ uniforms! {
         /// Taken off the opacity logit of a splat at the camera, falling to none at `near_range`.
         near_decay: f32,
         near_range: f32,
-        /// The power of a splat's rarity that slows its opacity.
+        /// The opacity's learning rate is multiplied by (visibility / `SEEN_OFTEN`) to this power,
+        /// up to 1.
         visibility_power: f32,
         largest_log_scale: f32,
         variance_floor: f32,
@@ -48,7 +49,7 @@ uniforms! {
         second_correction: f32,
         /// Seeds the stochastic rounding.
         salt: u32,
-        /// Whether to gather the evidence for densification.
+        /// Whether to accumulate the absolute gradients, for densification.
         scores: u32,
     }
 }
@@ -131,7 +132,7 @@ fn step_channel(
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 struct GeometryGradient {
-    /// By the position along the splat's own axes, and by the opacity logit.
+    /// With respect to the position along the splat's own axes, and to the opacity logit.
     placement: Vec4,
     size: Vec4,
     rotation: Vec4,
@@ -216,7 +217,7 @@ pub fn adam(
 struct Backpropagated {
     gradient: GeometryGradient,
     is_touched: bool,
-    /// How hard the pixels pull on the centre.
+    /// Σ|∂L/∂centre| over the pixels (Ye et al. 2024, AbsGS).
     absolute_gradient: f32,
     colour_moments: Vec3,
 }
@@ -293,7 +294,7 @@ fn backpropagate(
     }
 }
 
-/// Finds the restraints against floaters and aliasing, and notes the evidence for densification.
+/// Computes the regularisers against floaters and aliasing, and accumulates the absolute gradient.
 #[cube]
 fn regularise(
     gaussian: &Gaussian,

@@ -11,7 +11,8 @@ use crate::render::{CameraUniforms, GpuSplats, Precision, Table};
 pub struct Parameters {
     pub model: GpuSplats,
     pub moments: Table,
-    /// Since the last densification: the summed score, and the views that gave any.
+    /// Since the last densification: the sum of the absolute gradients, and the number of views
+    /// that gave one.
     pub absolute_gradients: Table,
     pub capacity: usize,
     /// Stands in for a buffer that a step does not have.

@@ -1,7 +1,6 @@
 //! From a dataset to a trainer: first the work that needs no GPU, so that one can open meanwhile.
 
 use anyhow::{Result, ensure};
-use glam::DVec3;
 
 use super::auto::Plan;
 use super::background::Background;
@@ -13,10 +12,10 @@ use super::memory::Room;
 use super::refine::Refiner;
 use super::state::State;
 use super::trainer::Trainer;
-use crate::core::error::Error;
-use crate::geometry::{Extent, up};
+use crate::core::Error;
+use crate::geometry::{FrameMark, SceneFrame};
 use crate::gpu::Gpu;
-use crate::scene::{Dataset, ImageCache, Point, Skipped};
+use crate::scene::{Dataset, ImageCache, Point, SceneProfile, Skipped};
 
 /// RAM for photos that do not fit on the GPU.
 pub const CACHE_BYTES: u64 = 4_000_000_000;
@@ -35,8 +34,9 @@ pub struct Prepared {
     pub depths: Option<Depths>,
     neighbours: Vec<Vec<usize>>,
     some_points: Vec<Point>,
-    extent: Extent,
-    up: DVec3,
+    profile: SceneProfile,
+    swept_depth: Option<f64>,
+    frame: SceneFrame,
 }
 
 impl Prepared {
@@ -54,10 +54,9 @@ impl Prepared {
         plan.fix(&mut config);
         let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
         let cameras: Vec<_> = views.iter().map(|it| it.camera).collect();
-        let (depth, points) = (dataset.usual_depth(&views), &dataset.points);
-        let extent = Extent::of_cameras(&cameras).in_sight(depth);
+        let (profile, points) = (dataset.profile(&views), &dataset.points);
         config.regularisation =
-            config.regularisation.for_photos(&cache, &cameras, depth, config.background.is_some());
+            config.regularisation.for_photos(&cache, &profile, config.background.is_some());
         config.regularisation = config.regularisation.against(plan.risk, config.surface);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         config.background.get_or_insert(if has_alpha {
@@ -71,20 +70,25 @@ impl Prepared {
                 .as_ref()
                 .map(|it| Depths::load(it, &cache, points))
                 .transpose()?,
-            neighbours: neighbours(if config.surface { &cameras } else { &[] }, points, extent),
+            neighbours: neighbours(
+                if config.surface { &cameras } else { &[] },
+                points,
+                profile.extent,
+            ),
             some_points: Refiner::some_of(points),
             config,
             plan,
             cache,
             broken,
-            extent,
-            up: dataset.geo.map_or_else(|| up::from_cameras(&cameras, depth), |_| DVec3::Z),
+            profile,
+            swept_depth: dataset.swept_depth(),
+            frame: dataset.frame,
         })
     }
 
     pub fn start(self, gpu: &Gpu, start: Start) -> Result<Trainer> {
-        let Self { config, plan, cache, broken, depths, neighbours, some_points, extent, up } =
-            self;
+        let Self { config, plan, cache, broken, depths, neighbours, some_points, .. } = self;
+        let SceneProfile { extent, up, .. } = self.profile;
         let guides = Guides::new(gpu, &cache, depths.as_ref(), neighbours)?;
         let sizes = |saved: &[usize]| {
             let (least, saved) = (saved.iter().sum(), saved.to_vec());
@@ -115,7 +119,7 @@ impl Prepared {
                     entries.map(|it| (it.view.camera, it.thumbnail.clone())).collect();
                 let views: Vec<_> = thumbnails.iter().map(|it| (it.0, &it.1)).collect();
                 let precision = initial.precision();
-                let splats = |room| initial.splats(&views, extent, room, &config);
+                let splats = |room| initial.splats(&views, extent, self.swept_depth, room, &config);
                 Trainer::allocate(
                     gpu,
                     cache,
@@ -132,6 +136,7 @@ impl Prepared {
             "there is nothing to start from: no points, and every photo is masked"
         );
         (trainer.skipped, trainer.up, trainer.guides) = (broken, up, guides);
+        trainer.mark = Some(FrameMark::unmoved(self.frame));
         trainer.refiner.set_points(some_points);
         Ok(trainer)
     }
@@ -143,7 +148,7 @@ impl Trainer {
     pub fn new(gpu: &Gpu, dataset: &Dataset, config: Config) -> Result<Self, Error> {
         let initial = match &config.init {
             Some(path) => Initial::read(path)?,
-            None => Initial::Points(dataset.points.clone()),
+            None => Initial::of_dataset(dataset)?,
         };
         Ok(Prepared::new(dataset, config, CACHE_BYTES)?.start(gpu, Start::Fresh(initial))?)
     }

@@ -1,11 +1,11 @@
-//! What keeps a model from fitting each photo in a way that no other view bears out.
+//! Regularisation against overfitting: dropout, slower harmonics, a random background and lower
+//! learning rates. Its settings are under `[restraint]`.
 
 use glam::Vec3;
 use serde::{Deserialize, Serialize};
 
 use super::or_auto;
-use crate::geometry::{Camera, survey_axis};
-use crate::scene::ImageCache;
+use crate::scene::{ImageCache, SceneProfile};
 
 /// At a strength of 1.
 const DROPOUT: f64 = 0.1;
@@ -13,9 +13,10 @@ const FALLOFF: f64 = 0.5;
 const BACKGROUND: f64 = 0.5;
 /// In a long run, dropout and falloff grow to this strength.
 const STRONGEST: f64 = 2.0;
-/// A survey's largest splat, in depths.
+/// The largest standard deviation in a survey, as a share of the flying height.
 const LARGEST: f64 = 0.06;
-/// Photos with this share of pixels this dark show a thing in a void, which must stay empty.
+/// If this share of all pixels is this dark, the photos show a subject against black. A random
+/// background would fill that with black splats.
 const VOID: (f64, u8) = (0.05, 4);
 
 /// `None` is chosen from the scene.
@@ -45,22 +46,25 @@ pub struct Risk {
 }
 
 impl Regularisation {
-    /// Chooses what was left open and follows from the photos, which see to a usual `depth`.
+    /// Fills in the `auto` settings that depend on what the photos show.
     pub fn for_photos(
         self,
         cache: &ImageCache,
-        cameras: &[Camera],
-        depth: f64,
+        profile: &SceneProfile,
         has_backdrop: bool,
     ) -> Self {
+        // Each photo of a survey sees a small part of the ground. With no limit on size, a few huge
+        // splats far below would give all the plain fields their colour, and the ground would turn
+        // to glass.
+        let largest = if profile.is_survey { LARGEST * profile.depth } else { 0.0 };
         Self {
             background: self.background.or((has_backdrop || shows_void(cache)).then_some(0.0)),
-            largest: self.largest.or_else(|| Some(largest_splat(cameras, depth))),
+            largest: self.largest.or(Some(largest)),
             ..self
         }
     }
 
-    /// Chooses what was left open, but for the largest size.
+    /// Fills in the `auto` settings that depend on the risk of overfitting.
     pub fn against(self, Risk { thinness, length, room }: Risk, is_surface: bool) -> Self {
         // A short run or a small model cannot overfit, and loses by being held back.
         let need = thinness * room.min(1.0);
@@ -86,11 +90,4 @@ fn shows_void(cache: &ImageCache) -> bool {
     let texels = || cache.entries.iter().flat_map(|it| &it.thumbnail.texels);
     let is_black = |it: &&[u8; 4]| it[3] > 0 && it[..3].iter().all(|&level| level <= VOID.1);
     texels().filter(is_black).count() as f64 > VOID.0 * texels().count() as f64
-}
-
-/// The limit on a splat's size, or 0 for none. Each photo of a survey sees a small part of the ground
-/// from about one `depth`. A few huge splats far below would give all the plain fields their colour,
-/// and the ground would turn to glass.
-pub fn largest_splat(cameras: &[Camera], depth: f64) -> f64 {
-    survey_axis(cameras, depth).map_or(0.0, |_| LARGEST * depth)
 }

@@ -9,11 +9,13 @@ use burn::tensor::Tensor;
 
 use super::loss::{Comparison, Render, Term, Texels, Totals};
 use super::refine::ResidualSample;
+use super::state::Exporter;
 use super::step::StepInput;
 use super::trainer::{MOST_STEPS_A_ROUND, Progress, Trainer};
-use crate::core::error::Error;
+use crate::core::{Error, Reporter};
 use crate::gpu::Buffer;
 use crate::render::Status;
+use crate::splats::Splats;
 
 /// The first and the latest loss are means over this many steps.
 const LOSS_STEPS: usize = 50;
@@ -33,6 +35,18 @@ impl Trainer {
             }
         }
         Ok(self.progress())
+    }
+
+    /// Trains to the last step, and puts the result in place of the rows of `splats`.
+    pub(crate) fn refit(&mut self, splats: &mut Splats, reporter: &Reporter) -> Result<()> {
+        while !self.progress().is_finished() {
+            self.advance(self.schedule.steps, BETWEEN_REPORTS)?;
+            reporter.progress("refitting", "step", self.counters.step, self.schedule.steps)?;
+        }
+        splats.rows = Exporter { file_origin: splats.origin, ..self.exporter() }
+            .read(&self.gpu, &self.model())?
+            .rows;
+        Ok(())
     }
 
     /// Takes at least one step, and goes on for at most about `duration` or up to step `until`.
@@ -55,7 +69,7 @@ impl Trainer {
         let samples_residuals = self.refiner.has_work(&refinement);
         let slots = if samples_residuals { self.refiner.slots() } else { MOST_STEPS_A_ROUND };
         let longest = start + slots.min(self.images.steps_ahead());
-        // A round is watched whole or not at all.
+        // Residuals are read for every step of a round or for none.
         let is_sampled =
             |&step: &usize| self.refiner.has_work(&self.schedule.refinement(step, has_transients));
         let sampling_starts_or_ends =
@@ -154,15 +168,18 @@ impl Trainer {
         uniforms.dropout = self.schedule.dropout(step);
         let mut update = self.schedule.update(step);
         update.scores = self.schedule.next_densify(step).is_some().into();
+        update.variance_floor = self.variance_floor;
         let how = Comparison::of(uniforms.size(), residuals.background, config.loss_weights());
         StepInput {
             camera: uniforms,
             photo: self.refiner.masked(residuals, photo),
-            how: how.exposed(
-                self.refiner.corrections.exposure(residuals.photo),
-                camera.size,
-                rows.start,
-            ),
+            how: how
+                .exposed(
+                    self.refiner.corrections.exposure(residuals.photo),
+                    camera.size,
+                    rows.start,
+                )
+                .up_to(self.white),
             transmittance_cutoff: config.loss.transmittance_cutoff.unwrap_or(0.0) as f32,
             surface: self.guides.terms(
                 &self.schedule,

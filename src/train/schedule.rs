@@ -8,22 +8,22 @@ use super::background::Background;
 use super::config::Config;
 use super::optimiser::Update;
 use super::refine::RefinementSchedule;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::render::Dropout;
 
 const USUAL_EPOCHS: f64 = 35.0;
 /// Each densification fades every splat, so a long run must not have more of them.
 const MOST_INTERVALS: usize = 80;
-/// With more photos than this, densifications are spaced in proportion. Otherwise a splat that few of
-/// them see would be split and faded again before it is trained.
+/// With more photos than this, densifications are spaced in proportion. Otherwise a splat that few
+/// of them see would be split and faded again before it is trained.
 const MANY_PHOTOS: usize = 240;
 
-/// A capture is judged once this many passes and steps are over. Before, the model is too rough to
-/// judge by; later, it has taken on the photos' faults.
-const VERDICT: [usize; 2] = [3, 250];
+/// Exposures, poses and transients are tested once this many epochs and steps are over. Earlier the
+/// model is too rough to compare with, and later it has absorbed the photos' faults.
+const TEST_AFTER: [usize; 2] = [3, 250];
 /// A long run's model is rough for longer: until this share.
-const VERDICT_SHARE: f64 = 0.04;
-/// Passers-by are looked for until this share, if there were any.
+const TEST_AFTER_SHARE: f64 = 0.04;
+/// Transient masks are updated until this share of the run, if any were found.
 const TRANSIENTS_UNTIL: f64 = 0.6;
 
 /// Keeps each use of the seed apart from the others.
@@ -96,7 +96,7 @@ impl Schedule {
         Dropout { share, salt: self.config.random(Draw::Dropout, step).bits() as u32 }
     }
 
-    /// The run goes the way of one that is this many times shorter, in smaller steps.
+    /// Divides the learning rates, so that a long run travels as far as a default one.
     fn rate_divisor(&self) -> f64 {
         self.config.regularisation.rate_divisor.unwrap_or(1.0)
     }
@@ -132,20 +132,22 @@ impl Schedule {
     pub fn refinement(&self, step: usize, has_transients: bool) -> RefinementSchedule {
         let (config, end) = (&self.config, self.end_of_pass(step));
         let (pass, passes) = (end / self.frames, self.steps / self.frames);
-        let earliest = VERDICT[1].max((VERDICT_SHARE * self.steps as f64) as usize);
-        let verdict = VERDICT[0].max(earliest.div_ceil(self.frames)).min(passes / 2).max(2);
-        let tests = pass == verdict && end >= VERDICT[1];
+        let earliest = TEST_AFTER[1].max((TEST_AFTER_SHARE * self.steps as f64) as usize);
+        let test_pass = TEST_AFTER[0].max(earliest.div_ceil(self.frames)).min(passes / 2).max(2);
+        let tests = pass == test_pass && end >= TEST_AFTER[1];
         if end >= self.steps {
             return RefinementSchedule::default();
         }
         let keeps_masking = has_transients && self.share(end) < TRANSIENTS_UNTIL;
-        // Looking at a pass slows it, so the gaps grow: 0, 1, 2, 3, 4, 6, 8, 12, 16, 24 …
-        let since = pass.saturating_sub(verdict).max(1);
+        // Reading residuals slows an epoch, so it is done ever more rarely: 0, 1, 2, 3, 4, 6, 8,
+        // 12, 16, 24 … epochs after the test.
+        let since = pass.saturating_sub(test_pass).max(1);
         RefinementSchedule {
             is_due: since >> since.trailing_zeros() <= 3,
-            // Harmonics soon take on a drifting exposure, but a rough model would mislead poses.
+            // Exposures are fitted from the start, before the harmonics can absorb them. Poses
+            // wait, since a rough model would mislead them.
             exposure: config.fit_exposure,
-            poses: config.refine_poses && pass >= verdict.min(passes / 3).max(2),
+            poses: config.refine_poses && pass >= test_pass.min(passes / 3).max(2),
             tests_exposure: config.detect.exposure && tests,
             exposure_tolerance: config.detect.exposure_tolerance,
             tests_poses: config.detect.poses && tests,

@@ -1,11 +1,13 @@
 //! A training's state on the host: all that it needs to go on, and the splats within that.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use glam::DVec3;
 
 use super::refine::{Corrections, ViewUpdate};
 use super::trainer::{Counters, Trainer};
-use crate::core::error::Error;
+use crate::core::Error;
 use crate::geometry::{Camera, Extent};
 use crate::gpu::{Buffer, Gpu, Reading};
 use crate::render::{GpuSplats, Paint, Precision};
@@ -24,7 +26,7 @@ pub struct State<Table = Vec<u8>> {
     pub corrections: Corrections,
     /// What this pass has found of each photo so far.
     pub updates: Vec<Option<ViewUpdate>>,
-    /// For each page the model's four tables, the moments and the evidence.
+    /// For each page the model's four tables, the moments and the absolute gradients.
     pub tables: Vec<Table>,
     pub precision: Precision,
 }
@@ -36,7 +38,8 @@ pub struct PendingState {
 }
 
 impl PendingState {
-    /// Lends the state where it arrives, as a copy would take longer than the journey.
+    /// Lends the state in the buffers where it arrives, as copying it would take longer than the
+    /// transfer.
     pub fn wait_with<T>(self, read: impl FnOnce(State<&[u8]>) -> T) -> Result<T> {
         self.tables.wait_with(|tables| read(self.state.with_tables(tables.to_vec())))
     }
@@ -86,7 +89,7 @@ impl Exporter {
             rows
         };
         let rows = pages.map(decode).reduce(join).unwrap_or_default();
-        let mut splats = Splats { rows, ..self.template.clone() };
+        let mut splats = self.template.with_rows(rows);
         splats.move_origin(self.file_origin);
         let dropped = splats.drop_non_finite();
         (splats, dropped)
@@ -110,6 +113,8 @@ impl Trainer {
                 sh_degree: config.sh_degree,
                 antialiased: config.antialias,
                 up: Some(self.up),
+                mark: self.mark,
+                exposures: self.exposures().map(Arc::new),
             },
             file_origin: if is_near_zero { DVec3::ZERO } else { origin },
             precision: self.model()[0].precision,

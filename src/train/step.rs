@@ -14,7 +14,8 @@ use crate::render::{
 };
 use crate::splats::Splat;
 
-/// Splats too hidden to learn must still be drawn, or those in front would make up for them.
+/// The forward pass's transmittance cutoff is this share of the backward pass's. Splats that are
+/// too hidden to get a gradient must still be drawn, or those in front would make up for them.
 const DRAWN_FAINTER: f32 = 0.05;
 
 /// What one step trains on.

@@ -26,8 +26,8 @@ impl SurfaceStage {
         })
     }
 
-    /// Sums the terms' gradient. It reuses the colours' `bins`, and their transmittance cutoffs for the
-    /// forward and the backward pass.
+    /// Sums the terms' gradient. It reuses the colours' `bins`, and their transmittance cutoffs for
+    /// the forward and the backward pass.
     pub fn sum(
         &self,
         gpu: &Gpu,

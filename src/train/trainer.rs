@@ -13,12 +13,12 @@ use super::guides::Guides;
 use super::images::{Frame, GpuImages};
 use super::loss::{PhotometricLoss, Render, Term};
 use super::memory::{Room, allocate};
-use super::refine::{Exposures, Refiner};
+use super::optimiser::VARIANCE_FLOOR;
+use super::refine::{Corrections, Refiner};
 use super::schedule::Schedule;
 use super::step::Stepper;
-use crate::core::error::Error;
-use crate::core::picture::Picture;
-use crate::geometry::{Camera, Extent, Plot};
+use crate::core::{Error, Picture};
+use crate::geometry::{Camera, Exposures, Extent, FrameMark, Plot};
 use crate::gpu::{Buffer, Gpu, Sorter};
 use crate::render::{Pages, Paint, PendingPicture, Precision, RenderSettings};
 use crate::scene::{ImageCache, Skipped, View};
@@ -80,6 +80,11 @@ pub struct Trainer {
     pub(super) terms: Vec<Term>,
     pub(super) skipped: Vec<Skipped>,
     pub(super) up: DVec3,
+    pub(super) mark: Option<FrameMark>,
+    /// The colour that the photos' top level stands for.
+    pub(super) white: f32,
+    /// The least variance of an antialiased splat, in squared pixels of the nearest photo.
+    pub(super) variance_floor: f32,
     /// Time spent densifying, for the caller to collect.
     pub(crate) densifying: Duration,
     pub(super) steps_a_second: f64,
@@ -138,6 +143,9 @@ impl Trainer {
             terms: Vec::new(),
             skipped: Vec::new(),
             up: DVec3::NEG_Y,
+            mark: None,
+            white: 1.0,
+            variance_floor: VARIANCE_FLOOR,
             densifying: Duration::ZERO,
             steps_a_second: 0.0,
             losses,
@@ -200,8 +208,13 @@ impl Trainer {
             .score_all(views)
     }
 
+    /// None if nothing was fitted.
     pub(crate) fn exposures(&self) -> Option<Exposures> {
-        Exposures::of(&self.refiner.corrections, self.views())
+        let Corrections { photos, vignetting, .. } = &self.refiner.corrections;
+        photos.iter().find(|it| it.log_gain != DVec3::ZERO)?;
+        let gains =
+            self.views().zip(photos).map(|(view, it)| (view.name.clone(), it.log_gain.exp()));
+        Some(Exposures::new(*vignetting, gains))
     }
 
     pub(crate) fn views(&self) -> impl Iterator<Item = &View> {

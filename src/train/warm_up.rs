@@ -13,7 +13,8 @@ use crate::gpu::{self, Buffer, Gpu};
 use crate::render::CameraUniforms;
 
 impl Stepper {
-    /// Goes through the motions with no splats. `any` stands in for each step's own buffers.
+    /// Launches every kernel of a step on an empty model. `any` stands in for each step's own
+    /// buffers.
     pub fn warm_up(
         &mut self,
         gpu: &Gpu,

@@ -34,6 +34,20 @@ fn blocks_come_near_one_run_and_a_second_call_does_only_what_is_missing() {
 }
 
 #[test]
+fn a_worker_does_not_outlive_a_killed_command() {
+    let desk = Desk::new();
+    let blocks = "blocks TINY -o site --count 2 --steps 90000 --max-splats 3000 --downscale 8";
+    let mut run = desk.command(blocks).stderr(Stdio::null()).spawn().unwrap();
+    while !desk.path("site/coarse/cameras.json").exists() {
+        assert!(run.try_wait().unwrap().is_none(), "it ended too soon");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    run.kill().and_then(|()| run.wait()).unwrap();
+    // A worker that went on would hold the lock, and this would say so.
+    assert!(desk.fails("train TINY -o site/coarse").contains("already holds a run"));
+}
+
+#[test]
 fn a_run_that_is_short_of_memory_gives_the_command_for_blocks() {
     let said = Desk::new()
         .says("train TINY -o run --steps 1 --downscale 8 --max-splats 900000 --memory 20MB");
@@ -60,13 +74,8 @@ fn merged_files_go_where_their_geo_references_say() {
     desk.run("merge south/splats.ply turned.ply -o both.ply");
     let [x, y, _] = Splats::load(desk.path("both.ply")).unwrap().as_slice()[1].position;
     assert!(x.abs() < 1e-3 && (y - 111.13).abs() < 0.01, "{x} {y}");
-    let note: Value = serde_json::from_slice(&desk.read("both.ply.frame.json")).unwrap();
-    assert!(
-        [&note["run"], &note["others"][0]["run"]]
-            .iter()
-            .zip(["south", "north"])
-            .all(|(path, run)| path.as_str().unwrap().ends_with(run))
-    );
+    let both = gausplat::Model::load(desk.path("both.ply")).unwrap();
+    assert_eq!((both.cameras().len(), both.geo_reference().unwrap().origin.latitude), (2, 45.0));
 }
 
 #[test]

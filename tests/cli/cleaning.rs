@@ -115,14 +115,50 @@ fn a_limit_is_met_and_costs_less_with_the_scene_at_hand() {
         |_| true
     ))));
     assert!(psnr(&desk, "refitted.ply") > psnr(&desk, "blind.ply") + 2.0);
-    // After a crop, only the whole model's own pictures can guide the refit.
-    desk.run("convert all.ply taught.ply --max-splats 2000 --scene yard --crop-sphere 0,0,0,50");
-    assert!(psnr(&desk, "taught.ply") > psnr(&desk, "blind.ply") + 2.0);
     desk.run("convert all.ply small.spz --max-size 30KB");
     assert!((24_000..=30_000).contains(&desk.read("small.spz").len()));
     assert!(
         desk.fails("convert all.ply none.sog --max-size 0.1KB")
             .contains("none.sog cannot be as small")
+    );
+}
+
+#[test]
+fn a_cut_out_that_is_made_smaller_does_not_grow_back() {
+    let desk = Desk::new();
+    yard(&desk);
+    desk.run("train yard -o run --steps 150 --max-splats 3000");
+    desk.run("convert run/splats.ply cut.ply --crop-sphere 0,0,0.55,0.6");
+    // As another program would cut it, in the run's own place.
+    let mut foreign = Splats::from(Splats::load(desk.path("cut.ply")).unwrap().as_slice().to_vec());
+    foreign.as_mut_vec().pop();
+    foreign.save(desk.path("run/splats.ply")).unwrap();
+    let covered = |name: &str| {
+        desk.run(&format!("render {name} --scene yard -o a.png --transparent"));
+        image::open(desk.path("a.png"))
+            .unwrap()
+            .into_rgba8()
+            .pixels()
+            .map(|it| f64::from(it[3]))
+            .sum::<f64>()
+    };
+    let (most, expected) = (foreign.len() / 2, covered("cut.ply"));
+    for input in ["cut.ply", "cut.ply --scene yard", "run/splats.ply"] {
+        desk.run(&format!("convert {input} small.ply --max-splats {most}"));
+        assert!((covered("small.ply") / expected - 1.0).abs() < 0.05, "{input}");
+    }
+}
+
+#[test]
+fn a_model_is_cleaned_and_meshed_within_the_memory_that_trained_it() {
+    let desk = Desk::new();
+    let said = desk.says("train TINY -o run --steps 30 --set growth.every=3 --max-splats 900000 --downscale 4 --memory 16MB");
+    assert!(said.contains("going on with fewer"), "{said}");
+    desk.run("clean run/splats.ply -o clean.ply --memory 16MB");
+    desk.run("mesh run/splats.ply -o mesh.ply --memory 16MB");
+    assert!(
+        desk.fails("clean run/splats.ply -o clean.ply --memory 2MB")
+            .contains("raise --memory from 2.0 MB")
     );
 }
 

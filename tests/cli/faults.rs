@@ -58,6 +58,14 @@ fn assert_helps(desk: &Desk, note: &str, flag: &str) -> f64 {
     with
 }
 
+/// A refit keeps what the run corrected, also when it is given the scene.
+fn assert_survives_thinning(desk: &Desk) {
+    desk.run("convert run/splats.ply thin.ply --max-splats 2400 --scene scene");
+    let [whole, thin] = ["run/splats.ply", "thin.ply"]
+        .map(|it| desk.json(&format!("eval {it}"))["psnr"].as_f64().unwrap());
+    assert!(thin > whole - 0.4, "{thin}, from {whole}");
+}
+
 #[test]
 fn a_clean_capture_is_left_alone() {
     let desk = Desk::new();
@@ -87,6 +95,7 @@ fn drifting_exposure_and_vignetting_are_fitted_and_predicted() {
     let score =
         |flags| desk.json(&format!("eval run/splats.ply {flags}"))["psnr"].as_f64().unwrap();
     assert!((score("") - psnr).abs() < 0.01 && score("--no-exposures") < psnr - 1.0);
+    assert_survives_thinning(&desk);
 }
 
 #[test]
@@ -96,6 +105,7 @@ fn shaken_poses_are_refined() {
     photograph(&desk, "shaken", 0.2);
     desk.write("scene/sparse/0/images.txt", desk.read("shaken/sparse/0/images.txt"));
     assert_helps(&desk, "poses are off", "--no-refine-poses");
+    assert_survives_thinning(&desk);
 }
 
 #[test]
@@ -109,4 +119,5 @@ fn passers_by_leave_no_ghosts() {
         }
     });
     assert_helps(&desk, "pass through 5 of the photos", "--set detect.passers_by=false");
+    assert_survives_thinning(&desk);
 }

@@ -4,6 +4,8 @@ mod blocks;
 mod cleaning;
 mod errors;
 mod faults;
+mod frames;
+mod guard;
 mod outputs;
 mod poses;
 mod released;
@@ -12,7 +14,7 @@ mod surfaces;
 mod training;
 
 use std::path::Path;
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::Value;
 
@@ -85,6 +87,25 @@ impl Desk {
         names.retain(|name| !name.starts_with('.'));
         names.sort();
         names
+    }
+
+    /// As on another machine, whose cache knows nothing of the files.
+    fn elsewhere(&self, line: &str) -> Output {
+        self.command(line).env("GAUSPLAT_CACHE", "").output().unwrap()
+    }
+
+    fn rename(&self, from: &str, to: &str) {
+        std::fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
+        std::fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    /// A copy of files in tests/data.
+    fn copy_data(&self, folder: &str, names: &[&str], to: &str) {
+        for name in names {
+            let stored =
+                Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(folder).join(name);
+            self.write(&format!("{to}/{name}"), std::fs::read(stored).unwrap());
+        }
     }
 
     /// A copy of the bundled scene, to be spoilt.

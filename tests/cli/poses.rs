@@ -116,6 +116,19 @@ fn train_solves_poses_once_and_keeps_them_for_resuming() {
     let run = desk.json("info output/photos");
     assert!(run["held_out"]["psnr"].as_f64().unwrap() > 20.0, "{run}");
 
+    let again = "train photos -o output/photos --eval --steps 200 --max-splats 1000 --downscale 8 --overwrite";
+    assert!(desk.says(again).contains("keeping its poses"));
+    assert!(
+        desk.fails("render output/photos/splats.ply -o photos/00.png --overwrite")
+            .contains("never replaced")
+    );
+    std::fs::remove_file(desk.path("photos/09.png")).unwrap();
+    assert!(desk.says(again).contains("Placed 9 of 9"));
+    assert_eq!(
+        desk.json("eval output/photos/splats.ply --split all")["views"].as_array().unwrap().len(),
+        9
+    );
+
     std::fs::remove_dir_all(desk.path("photos")).unwrap();
     let resumed =
         desk.command("train photos -o output/photos --resume --steps 202").output().unwrap();

@@ -1,4 +1,4 @@
-//! What the first release offered to programs. These lists only ever grow.
+//! What releases have offered to programs. These lists only ever grow.
 
 use super::*;
 
@@ -131,13 +131,56 @@ fn every_released_json_key_is_still_written() {
 #[test]
 fn a_released_run_resumes_by_its_own_command_though_the_preset_has_changed() {
     let desk = Desk::new();
-    std::fs::create_dir_all(desk.path("run/checkpoints")).unwrap();
-    for name in ["config.toml", "checkpoints/step_000004.state"] {
-        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/run-v1").join(name);
-        std::fs::copy(stored, desk.path("run").join(name)).unwrap();
-    }
+    desk.copy_data("run-v1", &["config.toml", "checkpoints/step_000004.state"], "run");
     let resume = "train TINY -o run --resume --steps 6 --max-splats 16 --downscale 16 --eval";
     let refused = desk.command(&format!("{resume} --preset fast")).output().unwrap();
     assert!(stderr(&refused).contains("cannot resume"));
     assert!(desk.run(&format!("{resume} --preset balanced")).contains("in 6 steps"));
+}
+
+#[test]
+fn a_run_of_the_first_release_keeps_its_model_though_more_is_now_found() {
+    let desk = Desk::new();
+    desk.copy_tiny("scene");
+    desk.copy_data("run-v1", &["config.toml", "checkpoints/step_000004.state"], "run");
+    // That release found no such mask, and chose no larger model in another frame.
+    image::GrayImage::from_pixel(320, 240, [255].into())
+        .save(desk.path("scene/images/01_mask.png"))
+        .unwrap();
+    desk.write("scene/images/40.jpg", desk.read("scene/images/00.jpg"));
+    let images = (0..41).map(|it| format!("{} 1 0 0 0 {it} 0 9 1 {it:02}.jpg\n\n", it + 1));
+    desk.write("scene/sparse/1/images.txt", String::from_iter(images));
+    desk.write("scene/sparse/1/cameras.txt", "1 PINHOLE 320 240 300 300 160 120\n");
+    assert!(desk.json("info scene")["model"].as_str().unwrap().ends_with('1'));
+    for steps in [4, 6, 8] {
+        assert!(
+            desk.says(&format!("train scene -o run --resume --steps {steps}"))
+                .contains("resuming from step")
+        );
+    }
+    let record: Value = serde_json::from_slice(&desk.read("run/run.json")).unwrap();
+    assert_eq!(Path::new(record["model"].as_str().unwrap()), Path::new("sparse/0"));
+    let expected = desk.json("info run")["held_out"]["psnr"].as_f64().unwrap();
+    std::fs::remove_file(desk.path("run/run.json")).unwrap();
+    assert!(
+        (desk.json("eval run/splats.ply --scene scene")["psnr"].as_f64().unwrap() - expected).abs()
+            < 0.01
+    );
+    desk.write("scene/images/07.jpg", desk.read("scene/images/06.jpg"));
+    assert!(desk.fails("train scene -o run --resume --steps 10").contains("the photo 07.jpg"));
+}
+
+#[test]
+fn a_run_of_the_second_release_and_one_of_this_open_and_resume() {
+    for (fixture, record) in [("run-v3", "record-v1"), ("run-v3", "record-v2")] {
+        let desk = Desk::new();
+        desk.copy_data(
+            fixture,
+            &["config.toml", "splats.ply", "checkpoints/step_000004.state"],
+            "run",
+        );
+        desk.copy_data(record, &["run.json"], "run");
+        assert_eq!(desk.json("info run")["scene"], "/captures/garden");
+        assert!(desk.run("train TINY -o run --resume --steps 6").contains("in 6 steps"));
+    }
 }

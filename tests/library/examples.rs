@@ -48,6 +48,10 @@ fn the_examples_train_and_render() {
     run("render", &[&splats, &picture]);
     let picture = image::open(picture).unwrap().into_luma8();
     assert!(picture[(320, 240)][0] > 30 && picture[(0, 0)][0] < 30);
+    let folder = folder.path().join("run");
+    let settings = ["steps=8", "max_splats=2000", "downscale=8"].map(Path::new);
+    run("model", &[&[scene.as_path(), &folder], &settings[..]].concat());
+    assert!(folder.join("clean.sog").is_file() && folder.join("mesh.glb").is_file());
     run("custom_loss", &[&scene, &other, "2".as_ref()]);
     assert!(gausplat::Splats::load(other).unwrap().len() > 3000);
 }

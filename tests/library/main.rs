@@ -2,6 +2,7 @@
 
 mod examples;
 mod layout;
+mod model;
 mod training;
 
 use std::path::{Path, PathBuf};

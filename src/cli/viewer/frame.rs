@@ -7,8 +7,7 @@ use serde::Deserialize;
 
 use super::setting::{MAX_PIXELS, MAX_SIDE, Setting};
 use crate::core::io::numbers;
-use crate::core::picture;
-use crate::core::statistics::quantile;
+use crate::core::{picture, quantile};
 use crate::geometry::{Camera, Region};
 use crate::render::{Paint, PendingPicture};
 
@@ -81,7 +80,7 @@ impl Query {
         let Some(surface) = drawn.next().map(PendingPicture::wait_for_surface).transpose()? else {
             return Ok(picture);
         };
-        let crop = self.crop.as_deref().and_then(Region::turned_box);
+        let crop = self.crop.as_deref().and_then(Region::parse_box);
         for (((x, y, pixel), depth), normal) in
             picture.enumerate_pixels_mut().zip(surface.median_depth()).zip(surface.normals())
         {

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::files::{reading, writing};
+use crate::core::progress::Reporter;
 
 /// Names the folder to use in place of the system's. If empty, nothing is cached.
 const FOLDER: &str = "GAUSPLAT_CACHE";
@@ -51,8 +52,8 @@ impl Pinned {
         })
     }
 
-    /// From the cache, or else from its URL. `report` gets the megabytes fetched and their total.
-    pub fn get(&self, report: &mut dyn FnMut(usize, usize)) -> Result<Vec<u8>> {
+    /// From the cache, or else from its URL.
+    pub fn get(&self, reporter: &Reporter) -> Result<Vec<u8>> {
         let kept = folder().map(|it| it.join(self.name));
         if let Some(Ok(bytes)) = kept.as_deref().map(|it| self.read(it)) {
             return Ok(bytes);
@@ -61,14 +62,14 @@ impl Pinned {
             .as_ref()
             .map_or(String::new(), |it| format!(" (with no network, save it as {})", it.display()));
         let bytes =
-            self.fetch(report).with_context(|| format!("cannot fetch {}{advice}", self.url))?;
+            self.fetch(reporter).with_context(|| format!("cannot fetch {}{advice}", self.url))?;
         // A cache that cannot be written only costs another download.
         kept.inspect(|path| drop(writing(path, |out| Ok(std::io::Write::write_all(out, &bytes)?))));
         Ok(bytes)
     }
 
     #[expect(deprecated, reason = "the hash vouches for the file, and ring builds in seconds")]
-    fn fetch(&self, report: &mut dyn FnMut(usize, usize)) -> Result<Vec<u8>> {
+    fn fetch(&self, reporter: &Reporter) -> Result<Vec<u8>> {
         const MEGABYTE: usize = 1_000_000;
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -82,7 +83,7 @@ impl Pinned {
             (Vec::with_capacity(self.bytes + MEGABYTE), self.bytes.div_ceil(MEGABYTE));
         for done in 1..=total {
             body.by_ref().take(MEGABYTE as u64).read_to_end(&mut bytes)?;
-            report(done, total);
+            reporter.progress(&format!("fetching {}", self.name), "megabyte", done, total)?;
         }
         self.checked(bytes)
     }
@@ -102,7 +103,7 @@ fn a_download_counts_only_if_it_is_the_pinned_file() {
             )
         });
         let sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
-        Pinned { name: "abc", url, bytes: 3, sha256 }.fetch(&mut |_, _| ())
+        Pinned { name: "abc", url, bytes: 3, sha256 }.fetch(&Reporter::default())
     };
     assert_eq!(fetch("abc").unwrap(), b"abc");
     assert!(crate::testing::message(fetch("abd")).contains("SHA-256"));

@@ -1,13 +1,15 @@
 //! Reading files with errors that name them, and writing them whole or not at all.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::names::{excerpt, folder_of};
 use super::unfinished::Unfinished;
@@ -98,6 +100,51 @@ pub fn encode_image(
         ),
         _ => picture.write_to(out, format),
     }?)
+}
+
+/// Deletes a file, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot delete {}", path.display())),
+    }
+}
+
+/// A hard link takes no room, but does not cross drives.
+pub fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
+    let link =
+        || fs::create_dir_all(folder_of(to)).and_then(|()| fs::hard_link(from.canonicalize()?, to));
+    link().or_else(|_| writing(to, |out| Ok(std::io::copy(&mut File::open(from)?, out).map(drop)?)))
+}
+
+/// Refuses a stored file whose format is later than the `newest` that this release writes.
+pub fn ensure_format(format: u32, newest: u32, path: &Path) -> Result<()> {
+    ensure!(format <= newest, "{} has format version {format}: upgrade gausplat", path.display());
+    Ok(())
+}
+
+/// Names a file by its content, which is read on all cores.
+pub fn digest(path: &Path) -> Result<String> {
+    const CHUNK: u64 = 4 << 20;
+    let of_chunk = |index: u64| {
+        reading(path, |mut file| {
+            let mut bytes = Vec::with_capacity(CHUNK as usize);
+            file.seek(SeekFrom::Start(index * CHUNK))?;
+            file.take(CHUNK).read_to_end(&mut bytes)?;
+            Ok(checksum(&bytes))
+        })
+    };
+    let len = reading(path, |file| Ok(file.metadata()?.len()))?;
+    let checksums: Vec<_> =
+        (0..len.div_ceil(CHUNK)).into_par_iter().map(of_chunk).collect::<Result<_>>()?;
+    Ok(format!("{:016x}", hash(&(len, checksums))))
+}
+
+/// 48 bits, which JavaScript's numbers hold, and the same on every system.
+pub fn hash(value: &impl Serialize) -> u64 {
+    let sum =
+        Sha256::digest(serde_json::to_vec(value).expect("it has no map with other keys than text"));
+    sum[..6].iter().fold(0, |hash, &byte| hash << 8 | u64::from(byte))
 }
 
 /// CRC-32.

@@ -1,4 +1,4 @@
-//! File plumbing shared by datasets, splats and runs.
+//! File plumbing shared by scenes, splats and runs.
 
 pub mod archive;
 pub mod cache;
@@ -12,8 +12,8 @@ pub mod unfinished;
 
 pub use child::Child;
 pub use files::{
-    TRUNCATED, as_map, checksum, encode_image, read_json, read_text, reading, text, write_image,
-    write_json, writing, writing_durably,
+    TRUNCATED, as_map, checksum, digest, encode_image, ensure_format, hash, link_or_copy,
+    read_json, read_text, reading, remove, text, write_image, write_json, writing, writing_durably,
 };
 pub use names::{excerpt, extension, folder_of, number, numbers};
 pub use shell::{shell_line, shell_word};

@@ -23,7 +23,7 @@ impl Shell {
         match self {
             Self::Posix => shlex::try_quote(text).unwrap_or_default().into(),
             _ if !text.is_empty() && text.chars().all(is_plain) => text.into(),
-            // It takes curly quotes for straight ones.
+            // PowerShell takes curly quotes for straight ones.
             Self::Power => {
                 let quotes = ["'", "‘", "’", "‚", "‛"].iter();
                 format!(

@@ -43,8 +43,15 @@ impl Unfinished {
     }
 
     pub fn finish_as(self, path: &Path) -> Result<()> {
-        fs::rename(&self.0, path)
+        replace(&self.0, path)
     }
+}
+
+/// Renames `from` to `to`. A file that it replaces passes on its permissions.
+pub fn replace(from: &Path, to: &Path) -> Result<()> {
+    // Some drives keep no permissions, and refuse to set them.
+    to.metadata().and_then(|old| fs::set_permissions(from, old.permissions())).ok();
+    fs::rename(from, to)
 }
 
 impl Drop for Unfinished {

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use image::{ColorType, ImageDecoder, ImageReader};
 use regex_lite::Regex;
 
 use super::passes::Pass;
-use crate::core::error::Error;
 use crate::core::io;
 use crate::scene::picture_paths;
 
@@ -77,12 +76,13 @@ impl Destination {
             Medium::Sequence => (0..names.len()).map(|index| self.numbered(index)).collect(),
             _ => vec![self.path.clone()],
         };
-        // Depths of centres have the plain names, unless colour frames hold those.
+        // --depth alone has the plain names, unless colour frames hold those.
         let is_plain = match (pass, self.medium) {
             (Pass::Colour, _) => true,
             (Pass::CentreDepth, Medium::Folder) => {
                 passes.len() == 1 && plain.iter().all(|it| holds_depths(it) != Some(false))
             }
+            (_, Medium::Cameras) => true,
             (_, medium) => passes.len() == 1 && medium != Medium::Folder,
         };
         if is_plain { plain } else { plain.iter().map(|it| self.marked(it, pass)).collect() }
@@ -107,16 +107,11 @@ impl Destination {
         ))
     }
 
-    /// Renames the depth frames that colour frames would replace. Returns how many.
-    pub fn rescue_depths(&self, colour_frames: &[PathBuf]) -> Result<usize> {
-        let depths = colour_frames
+    /// The first of these files that holds depths, which no colour frame should replace unasked.
+    pub fn depths_among<'a>(&self, colour_frames: &'a [PathBuf]) -> Option<&'a PathBuf> {
+        colour_frames
             .iter()
-            .filter(|it| self.medium == Medium::Folder && holds_depths(it) == Some(true));
-        let rename = |path: &PathBuf| {
-            std::fs::rename(path, self.marked(path, Pass::CentreDepth))
-                .with_context(|| Error::writing(path))
-        };
-        depths.map(rename).try_fold(0, |count, renamed| renamed.map(|()| count + 1))
+            .find(|it| self.medium == Medium::Folder && holds_depths(it) == Some(true))
     }
 
     /// The frames of a pass that follow on from `names`, and so are left from a longer render.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use glam::{DMat3, DQuat, DVec3};
 use serde_json::{Value, json};
 
-use super::shoot::Frames;
+use super::plan::Frames;
 use crate::core::io;
 use crate::core::io::gltf::Glb;
 use crate::geometry::Camera;
@@ -48,7 +48,8 @@ impl Frames {
             .collect();
         let places: Vec<_> =
             self.cameras.iter().map(|it| it.position.as_vec3().to_array()).collect();
-        // Of the two quaternions for a turn, the one nearer to the last spares a spin between frames.
+        // Of the two quaternions for a rotation, the one nearer to the last avoids a spin between
+        // frames.
         let onward = |last: &mut DQuat, it: &Camera| {
             *last = attitude(it) * attitude(it).dot(*last).signum();
             Some(last.as_quat().to_array())

@@ -45,7 +45,8 @@ impl Film {
                 ]);
                 "gif"
             }
-            // ffmpeg's default depends on how it was built, and may be one that ignores the quality.
+            // ffmpeg's default depends on how it was built, and may be one that ignores the
+            // quality.
             "webm" => as_video(&mut command, size, "libvpx-vp9"),
             _ => as_video(&mut command, size, "libx264"),
         };

@@ -5,9 +5,9 @@ mod export;
 mod ffmpeg;
 mod panorama;
 mod passes;
-mod shoot;
+mod plan;
 mod write;
 
 pub use destination::{Destination, Medium};
 pub use passes::{FrameOptions, Pass};
-pub use shoot::{CameraPath, FramePlan};
+pub use plan::{CameraPath, FramePlan};

@@ -9,8 +9,7 @@ use image::{DynamicImage, ImageBuffer, Luma, Rgb, Rgba32FImage};
 use moxcms::TransferCharacteristics::Srgb;
 
 use super::panorama;
-use crate::core::io;
-use crate::core::picture::{self, SurfacePicture};
+use crate::core::{SurfacePicture, io, picture};
 use crate::geometry::Camera;
 use crate::render::{Paint, Renderer};
 

@@ -1,38 +1,71 @@
 //! Drawing frames while other threads encode them.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::thread::ScopedJoinHandle;
 
 use anyhow::{Result, ensure};
 
-use super::destination::{Destination, Medium, frame_names};
+use super::destination::{Destination, Medium};
 use super::ffmpeg::Film;
 use super::passes::{Drawn, FrameOptions, Pass};
-use super::shoot::Frames;
-use crate::core::error::Error;
-use crate::scene::Dataset;
+use super::plan::{FramePlan, Frames};
+use crate::core::Reporter;
+use crate::model::Guard;
 
 /// Frames that wait to be encoded take about this much memory at most.
 const BYTES_IN_FLIGHT: usize = 600_000_000;
 
+impl FramePlan {
+    /// The files of each pass, once the guard has allowed them.
+    pub fn outputs(
+        &self,
+        to: &Destination,
+        passes: &[Pass],
+        guard: Guard,
+        reporter: &Reporter,
+    ) -> Result<Vec<Vec<PathBuf>>> {
+        let names = self.names();
+        let paths: Vec<_> = passes.iter().map(|&pass| to.paths(&names, pass, passes)).collect();
+        if !matches!(to.medium, Medium::Folder | Medium::Sequence) {
+            return guard.allow(&paths.concat()).map(|()| paths);
+        }
+        guard.clone().allow_pictures(&paths.concat())?;
+        for (&pass, paths) in passes.iter().zip(&paths) {
+            to.depths_among(paths)
+                .filter(|_| pass == Pass::Colour)
+                .map_or(Ok(()), |it| guard.allow_foreign(it))?;
+            let left = if self.is_named && to.medium == Medium::Folder {
+                Vec::new()
+            } else {
+                to.leftovers(&names, pass, passes)
+            };
+            if let Some(first) = left.first() {
+                reporter.warn(format_args!(
+                    "{} frames of an earlier, longer render remain, from {} on",
+                    left.len(),
+                    first.display()
+                ));
+            }
+        }
+        Ok(paths)
+    }
+}
+
 impl Frames {
-    /// Writes every frame, or the first for a still, and returns warnings. It keeps them out of
-    /// the dataset's own folders. `report` gets the frames drawn and their total.
+    /// Writes every frame, or the first for a still, to the `paths` of each pass.
     pub fn write(
         &mut self,
-        to: &Destination,
+        medium: Medium,
+        paths: &[Vec<PathBuf>],
         options: &FrameOptions,
-        dataset: Option<&Dataset>,
-        report: impl FnMut(usize, usize) -> ControlFlow<()>,
-    ) -> Result<Vec<String>> {
-        if to.medium == Medium::Still {
+        reporter: &Reporter,
+    ) -> Result<()> {
+        if medium == Medium::Still {
             self.cameras.truncate(1);
         }
-        let (count, passes, mut warnings) = (self.cameras.len(), &options.passes, Vec::new());
-        let names = if self.is_named { self.photos[..count].to_vec() } else { frame_names(count) };
-        let paths: Vec<_> = passes.iter().map(|&pass| to.paths(&names, pass, passes)).collect();
-        let empty = if to.medium == Medium::Film {
+        let (count, passes) = (self.cameras.len(), &options.passes);
+        let empty = if medium == Medium::Film {
             let size = self.cameras[0].size;
             ensure!(
                 self.cameras.iter().all(|it| it.size == size),
@@ -47,61 +80,31 @@ impl Frames {
                     film.add(&drawn.picture(pass, options).into_rgb8())
                 })
             };
-            let empty = self.overlap(passes, 1, add, report)?;
+            let empty = self.overlap(passes, 1, add, reporter)?;
             films.into_iter().try_for_each(Film::finish)?;
             empty
         } else {
-            for (&pass, paths) in passes.iter().zip(&paths) {
-                dataset.map_or(Ok(()), |dataset| dataset.ensure_apart(paths))?;
-                if pass == Pass::Colour && to.rescue_depths(paths)? > 0 {
-                    warnings.push(format!(
-                        "the depth frames in {} are now named *.centre-depth.*",
-                        to.path.display()
-                    ));
-                }
-                if pass == Pass::CentreDepth
-                    && passes.len() == 1
-                    && paths[0].to_string_lossy().contains(".centre-depth.")
-                {
-                    warnings.push(format!(
-                        "colour frames are in the way, so the depths are named as {} is",
-                        paths[0].display()
-                    ));
-                }
-                let left = if self.is_named && to.medium == Medium::Folder {
-                    Vec::new()
-                } else {
-                    to.leftovers(&names, pass, passes)
-                };
-                warnings.extend(left.first().map(|first| {
-                    format!(
-                        "{} frames of an earlier, longer render remain, from {} on",
-                        left.len(),
-                        first.display()
-                    )
-                }));
-            }
             let bytes =
                 24 * passes.len() * self.cameras.iter().map(|it| it.pixels()).max().unwrap_or(1);
             let save = |index: usize, drawn: &Drawn| {
                 passes
                     .iter()
-                    .zip(&paths)
+                    .zip(paths)
                     .try_for_each(|(&pass, paths)| drawn.save(pass, options, &paths[index]))
             };
             self.overlap(
                 passes,
                 (BYTES_IN_FLIGHT / bytes).clamp(1, rayon::current_num_threads()),
                 save,
-                report,
+                reporter,
             )?
         };
         if 2 * empty > count {
-            warnings.push(format!(
+            reporter.warn(format_args!(
                 "{empty} of {count} frames are empty: the cameras may not be in the splats' frame"
             ));
         }
-        Ok(warnings)
+        Ok(())
     }
 
     /// Draws on this thread while `encoders` others take the pictures; one keeps their order.
@@ -111,7 +114,7 @@ impl Frames {
         passes: &[Pass],
         encoders: usize,
         encode: impl Fn(usize, &Drawn) -> Result<()> + Sync,
-        mut report: impl FnMut(usize, usize) -> ControlFlow<()>,
+        reporter: &Reporter,
     ) -> Result<usize> {
         std::thread::scope(|scope| {
             let (mut running, mut empty) = (VecDeque::new(), 0);
@@ -127,8 +130,7 @@ impl Frames {
                 running.push_back(
                     scope.spawn(move || encode(index, &drawn).map(|()| drawn.is_empty())),
                 );
-                let goes_on = report(index + 1, self.cameras.len()).is_continue();
-                ensure!(goes_on, Error::Cancelled("stopped before the last frame".into()));
+                reporter.progress("rendering", "frame", index + 1, self.cameras.len())?;
             }
             running.into_iter().try_for_each(join)?;
             Ok(empty)

@@ -14,13 +14,13 @@ use indicatif::DecimalBytes;
 use ndarray::{ArrayView3, Axis};
 
 use super::sheet::Sheet;
-use crate::core::error::Error;
-use crate::core::io;
 use crate::core::io::unfinished::Unfinished;
+use crate::core::{Error, io};
 
 pub const NO_HEIGHT: f32 = -9999.0;
 const TILE: u32 = 256;
-/// The writer holds 16 tiles, so a coarser overview would read each tile anew for every row of pixels.
+/// The writer holds 16 tiles, so a coarser overview would read each tile anew for every row of
+/// pixels.
 const OVERVIEWS: [u32; 4] = [2, 4, 8, 16];
 /// Four bytes a pixel and a third more for overviews, if nothing compresses.
 const BYTES_A_PIXEL: f64 = 16.0 / 3.0;

@@ -1,12 +1,11 @@
-//! Orthophotos and height maps, and the control points that place them.
+//! Orthophotos and height maps.
 
 mod geotiff;
+mod options;
 mod ortho;
 mod sheet;
 
 #[cfg(test)]
 mod tests;
 
-pub use geotiff::ensure_room;
-pub use ortho::Ortho;
-pub use sheet::{Sheet, Wishes};
+pub use options::{Map, MapOptions};

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::geotiff::{NO_HEIGHT, Raster};
 use super::sheet::{Coverage, Sheet};
-use crate::core::picture;
+use crate::core::{Reporter, picture};
 use crate::geometry::Camera;
 use crate::render::{CameraUniforms, Paint, Renderer};
 
@@ -29,12 +29,7 @@ impl Ortho<'_> {
     pub const PIXELS: usize = 2 * (PATCH * PATCH) as usize;
 
     /// Returns the share of the pixels that show something.
-    pub fn save(
-        mut self,
-        map: &Path,
-        heights: Option<&Path>,
-        mut report: impl FnMut(usize, usize),
-    ) -> Result<f64> {
+    pub fn save(mut self, map: &Path, heights: Option<&Path>, reporter: &Reporter) -> Result<f64> {
         let (size, mut shown) = (self.sheet.size, 0);
         let mut map = Raster::colours(map, self.sheet)?;
         let mut heights = heights.map(|path| Raster::heights(path, self.sheet)).transpose()?;
@@ -45,7 +40,12 @@ impl Ortho<'_> {
             shown += levels.iter().filter(|&&it| it != NO_HEIGHT).count();
             map.add(first, colours.view())?;
             heights.as_mut().map_or(Ok(()), |it| it.add(first, levels.view()))?;
-            report(index as usize + 1, patches.element_product() as usize);
+            reporter.progress(
+                "mapping",
+                "tile",
+                index as usize + 1,
+                patches.element_product() as usize,
+            )?;
         }
         ensure!(shown > 0, "the map is empty: check --bounds, --top and --up");
         let (map, heights) =

@@ -4,13 +4,14 @@ use anyhow::{Result, ensure};
 use glam::{DVec2, DVec3, UVec2, Vec3};
 use rayon::prelude::*;
 
-use crate::core::statistics::{quantile, sample};
+use crate::core::{quantile, sample};
 use crate::geometry::{Camera, Placement};
 use crate::splats::{Splat, Splats};
 
 /// One photo alone gives no height.
 const LEAST_PHOTOS: usize = 2;
-/// What was seen this many times more coarsely than is usual is backdrop, and does not widen the map.
+/// What was seen this many times more coarsely than is usual is backdrop, and does not widen the
+/// map.
 const BACKDROP: f64 = 3.0;
 const MOST_SIDE: f64 = 1e6;
 
@@ -68,7 +69,8 @@ impl Sheet {
         splats.rows.retain(|_| held.next() == Some(true));
         ensure!(!splats.is_empty(), "no splat is in sight of two cameras");
 
-        // How finely each splat was seen, or else half of how large it is.
+        // A pixel's width at the splat in the nearest camera, or with no cameras half the splat's
+        // size.
         let detail = |it: &&Splat| {
             let footprints = cameras
                 .iter()
@@ -86,7 +88,8 @@ impl Sheet {
         });
         let span = ends[1] - ends[0];
         let margin = 0.04 * span.max_element() + 4.0 * usual;
-        // A backdrop far below would show wherever the ground is thin or missing. Its splats are large.
+        // A backdrop far below would show wherever the ground is thin or missing. Its splats are
+        // large.
         let fine = quantile(places.iter().map(|it| it.2), 0.5);
         let lowest = quantile(places.iter().filter(|it| it.2 <= fine).map(|it| it.0.z), 0.002);
         let bottom = lowest - (ends[1].z - lowest) - margin;

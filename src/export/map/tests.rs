@@ -1,6 +1,6 @@
 use glam::{DQuat, DVec2, DVec3, UVec2};
 
-use super::*;
+use super::sheet::{Sheet, Wishes};
 use crate::geometry::crs::Crs;
 use crate::geometry::{Camera, GeoReference, Geodetic, Placement, Similarity};
 use crate::scene::View;

@@ -1,4 +1,4 @@
-//! Fusion and tinting, against their plain formulas.
+//! TSDF fusion and vertex colouring, against CPU references.
 
 use anyhow::{Result, ensure};
 use glam::{DVec3, IVec3, Vec3, Vec4};
@@ -7,7 +7,7 @@ use super::grid::{SAMPLES, SIDE, Voxels};
 use super::tsdf::{Sample, TRUNCATION, Volume};
 use super::tsdf_sample::{CLEAR, EMPTY_WEIGHT, LEAST_FACING};
 use super::vertex_colours::VertexColours;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::gpu::Gpu;
 use crate::render::reference::{SETTINGS, awkward_camera};
 

@@ -1,11 +1,11 @@
-//! A first look from every camera: where the surface is, and how finely it was seen.
+//! A first, coarse render from every camera: where the surface is, and how finely it was seen.
 
 use std::f64::consts::PI;
 
 use anyhow::Result;
 use glam::{DVec2, UVec2, Vec3};
 
-use crate::core::statistics::{quantile, sample};
+use crate::core::{Reporter, quantile, sample};
 use crate::geometry::Camera;
 use crate::geometry::orbit::Orbit;
 use crate::render::Renderer;
@@ -22,11 +22,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn new(
-        renderer: &mut Renderer,
-        cameras: &[Camera],
-        mut report: impl FnMut(usize),
-    ) -> Result<Self> {
+    pub fn new(renderer: &mut Renderer, cameras: &[Camera], reporter: &Reporter) -> Result<Self> {
         let pixels: usize = cameras.iter().map(Camera::pixels).sum();
         let spacing = (pixels as f64 / MOST_POINTS as f64).sqrt().max(LEAST_SPACING);
         let (mut points, mut footprints) = (Vec::new(), Vec::new());
@@ -42,7 +38,7 @@ impl Coverage {
             }
             let some = sample(&depths, 1000).filter(|depth| **depth > 0.0);
             footprints.extend(some.map(|&depth| f64::from(depth) / camera.focal.x));
-            report(index + 1);
+            reporter.progress("surveying", "view", index + 1, cameras.len())?;
         }
         Ok(Self { points, footprint: quantile(footprints, 0.5) as f32 })
     }

@@ -8,8 +8,8 @@ use glam::{DVec3, Vec3};
 use serde_json::json;
 
 use super::triangles::Mesh;
-use crate::core::io;
 use crate::core::io::gltf::Glb;
+use crate::core::{Error, io};
 
 #[derive(Clone, Copy)]
 pub enum MeshFormat {
@@ -30,20 +30,15 @@ impl MeshFormat {
 }
 
 impl Mesh {
-    pub fn save(&self, path: &Path) -> Result<()> {
-        let format = MeshFormat::of(path)?;
-        io::writing(path, |out| match format {
+    /// Writes the `.glb`, `.ply` or `.obj` that the extension names.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let (path, format) = (path.as_ref(), MeshFormat::of(path.as_ref())?);
+        self.guard.allow(&[path])?;
+        Ok(io::writing(path, |out| match format {
             MeshFormat::Glb => self.write_glb(out),
             MeshFormat::Ply => self.write_ply(out),
             MeshFormat::Obj => self.write_obj(out),
-        })
-    }
-
-    fn coloured_points(&self) -> impl Iterator<Item = (DVec3, Vec3)> {
-        self.vertices
-            .iter()
-            .zip(&self.colours)
-            .map(|(it, colour)| (self.origin + it.as_dvec3(), colour.saturate()))
+        })?)
     }
 
     fn write_glb(&self, out: &mut impl Write) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use glam::IVec3;
 use rayon::prelude::*;
 
-use crate::core::statistics::{median_point, quantile, sample};
+use crate::core::{median_point, quantile, sample};
 use crate::gpu::kernel::*;
 
 /// Cells along a block's side.
@@ -19,7 +19,8 @@ const FARTHEST: f32 = 20.0;
 const MARGIN: f32 = 2.0;
 
 uniforms! {
-    /// Within `radius` of the centre, voxels are cubes. Beyond it, distances count by their logarithm.
+    /// Within `radius` of the centre, voxels are cubes. Beyond it, distances count by their
+    /// logarithm.
     Voxels {
         centre: Triple,
         radius: f32,
@@ -35,8 +36,9 @@ impl Voxels {
         Self { centre: centre.as_vec3().into(), radius: radius.max(size), size }
     }
 
-    /// Until `most` blocks hold the points, and those blocks. The surroundings give up their detail
-    /// before a `subject`, with its centre and radius, does.
+    /// Enlarges the voxels until at most `most` blocks hold the points, and returns those blocks
+    /// too. The surroundings lose their detail before a `subject`, given by its centre and radius,
+    /// does.
     pub fn coarsened(
         mut self,
         points: &[glam::Vec3],

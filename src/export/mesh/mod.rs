@@ -1,11 +1,12 @@
-//! From splats to a mesh: rendered depths are fused into signed distances, whose zeros are the
-//! surface (Curless and Levoy 1996).
+//! From splats to a mesh: rendered depths are fused into a truncated signed distance field (TSDF),
+//! whose zeros are the surface (Curless and Levoy 1996).
 
 pub mod checks;
 mod coverage;
 mod extract;
 mod files;
 mod grid;
+mod options;
 mod stages;
 mod triangles;
 mod tsdf;
@@ -15,6 +16,6 @@ mod vertex_colours;
 #[cfg(test)]
 mod tests;
 
-pub use coverage::all_around;
 pub use files::MeshFormat;
-pub use stages::Meshing;
+pub use options::MeshOptions;
+pub use triangles::Mesh;

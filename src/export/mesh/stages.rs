@@ -9,6 +9,7 @@ use super::grid::Voxels;
 use super::triangles::Mesh;
 use super::tsdf::Volume;
 use super::vertex_colours::VertexColours;
+use crate::core::Reporter;
 use crate::geometry::{Camera, circled_point};
 use crate::gpu::{Gpu, Staging};
 use crate::render::{Paint, Renderer, SURFACE_WORDS};
@@ -29,8 +30,7 @@ pub struct Meshing<'a> {
     pub cameras: Vec<Camera>,
     /// In the splats' units. By default, the width of a pixel on the surface.
     pub voxel: Option<f32>,
-    /// Gets a stage's name, and its views done and in all.
-    pub report: &'a mut dyn FnMut(&'static str, usize, usize),
+    pub reporter: &'a Reporter,
 }
 
 pub struct Meshed {
@@ -40,7 +40,7 @@ pub struct Meshed {
 }
 
 impl Meshing<'_> {
-    /// Views are drawn no larger, and the renderer needs room for twice as many pixels.
+    /// Views are drawn no larger.
     pub const MOST_PIXELS: usize = 1 << 21;
 
     pub fn run(mut self) -> Result<Meshed> {
@@ -56,8 +56,8 @@ impl Meshing<'_> {
     }
 
     fn plan(&mut self) -> Result<(Voxels, Vec<IVec3>)> {
-        let report = |done| (self.report)("surveying", done, self.cameras.len());
-        let Coverage { points, footprint } = Coverage::new(self.renderer, &self.cameras, report)?;
+        let Coverage { points, footprint } =
+            Coverage::new(self.renderer, &self.cameras, self.reporter)?;
         ensure!(!points.is_empty(), "the cameras see no surface");
         let voxels = Voxels::around(&points, self.voxel.unwrap_or(footprint));
         // Finer blocks than this would fall between the survey's points.
@@ -67,7 +67,8 @@ impl Meshing<'_> {
             "the photos hold no detail for voxels under {finest:.2e} units"
         );
         let most = if self.voxel.is_some() { MOST_BLOCKS } else { USUAL_BLOCKS };
-        // Voxels that were asked for are coarsened too, so that the refusal can name a size that fits.
+        // Voxels that were asked for are coarsened too, so that the refusal can name a size that
+        // fits.
         let (voxels, blocks) = voxels.coarsened(&points, most, self.subject());
         ensure!(
             self.voxel.is_none_or(|it| it == voxels.size),
@@ -100,7 +101,7 @@ impl Meshing<'_> {
                 let surface = self.renderer.draw(camera, Paint::Surface)?;
                 volume.add(gpu, voxels, &settings.uniforms(camera), surface);
                 done += 1;
-                (self.report)("fusing", done, total);
+                self.reporter.progress("fusing", "view", done, total)?;
             }
             for (index, blocks) in blocks.chunks(BLOCKS_A_READ).enumerate() {
                 let [start, words] =
@@ -127,7 +128,7 @@ impl Meshing<'_> {
                 let surface = self.renderer.draw(camera, Paint::Surface)?;
                 vertex_colours.add(gpu, voxels, &settings.uniforms(camera), [surface, &colours]);
                 done += 1;
-                (self.report)("colouring", done, total);
+                self.reporter.progress("colouring", "view", done, total)?;
             }
             mesh.colours.extend(vertex_colours.read(gpu)?);
         }

@@ -1,9 +1,11 @@
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use glam::{DVec3, Quat, UVec2, Vec3};
 
 use super::grid::Voxels;
 use super::stages::{Meshed, Meshing};
+use crate::core::{Event, Reporter};
 use crate::geometry::{Camera, Extent};
 use crate::gpu::Gpu;
 use crate::render::Renderer;
@@ -32,10 +34,15 @@ fn meshed_ball(budget: Option<u64>) -> Meshed {
     let extent = Extent { centre: DVec3::ZERO, radius: 4.0 };
     let renderer = &mut Renderer::sized(&gpu, &splats, extent, 2 * 96 * 96).unwrap();
     budget.inspect(|more| gpu.set_budget(gpu.peak_bytes() + more));
-    let (cameras, mut fused) = (spiral(16).map(camera).collect(), 0);
-    let report = &mut |stage: &str, _, _| fused += usize::from(stage == "fusing");
-    let meshed = Meshing { gpu: &gpu, renderer, cameras, voxel: None, report }.run().unwrap();
-    assert_eq!(fused > 16, budget.is_some(), "batches");
+    let (cameras, (sender, fused)) = (spiral(16).map(camera).collect(), std::sync::mpsc::channel());
+    let reporter = &Reporter::new(move |event| {
+        if let Event::Progress { stage: "fusing", .. } = event {
+            sender.send(()).unwrap();
+        }
+        ControlFlow::Continue(())
+    });
+    let meshed = Meshing { gpu: &gpu, renderer, cameras, voxel: None, reporter }.run().unwrap();
+    assert_eq!(fused.try_iter().count() > 16, budget.is_some(), "batches");
     meshed
 }
 

@@ -4,28 +4,48 @@ use glam::{DVec3, Vec3};
 use meshopt::{SimplifyOptions, VertexDataAdapter};
 
 use super::grid::Voxels;
-use crate::core::union_find::Sets;
+use crate::core::Sets;
 use crate::geometry::Similarity;
+use crate::model::Guard;
 
 /// A piece with less than this share of the largest one's faces is a stray.
 const STRAY: f64 = 0.005;
 /// A change of colour from black to white costs as much as this share of the mesh's size.
 const COLOUR_WEIGHT: f32 = 0.3;
 
+/// Triangles with a colour at each vertex.
 #[derive(Default)]
 pub struct Mesh {
-    /// Where the vertices count from.
-    pub origin: DVec3,
-    pub vertices: Vec<Vec3>,
+    /// The point from which the vertices count. It is zero unless floats could not hold their
+    /// places.
+    pub(super) origin: DVec3,
+    pub(super) vertices: Vec<Vec3>,
     /// sRGB, or none yet.
-    pub colours: Vec<Vec3>,
-    /// Anticlockwise from outside.
-    pub faces: Vec<[u32; 3]>,
+    pub(super) colours: Vec<Vec3>,
+    pub(super) faces: Vec<[u32; 3]>,
+    pub(super) guard: Guard,
 }
 
 impl Mesh {
+    /// Each vertex's position, and its sRGB colour from 0 to 1.
+    pub fn vertices(&self) -> impl Iterator<Item = ([f64; 3], [f32; 3])> {
+        self.coloured_points().map(|(position, colour)| (position.into(), colour.into()))
+    }
+
+    /// Each triangle's vertices, anticlockwise from outside.
+    pub fn faces(&self) -> &[[u32; 3]] {
+        &self.faces
+    }
+
+    pub(super) fn coloured_points(&self) -> impl Iterator<Item = (DVec3, Vec3)> {
+        self.vertices
+            .iter()
+            .zip(&self.colours)
+            .map(|(it, colour)| (self.origin + it.as_dvec3(), colour.saturate()))
+    }
+
     /// Returns how many pieces went.
-    pub fn drop_strays(&mut self) -> usize {
+    pub(super) fn drop_strays(&mut self) -> usize {
         let edges = self.faces.iter().flat_map(|&[a, b, c]| [[a, b], [a, c]]);
         let pieces =
             Sets::linked(self.vertices.len(), edges.map(|it| it.map(|it| it as usize))).labels();
@@ -52,7 +72,7 @@ impl Mesh {
 
     /// To at most `most` faces, keeping the shape and the edges between colours. Errors count in
     /// voxels, so that what was fused finely stays so.
-    pub fn simplify(&mut self, most: usize, voxels: &Voxels) {
+    pub(super) fn simplify(&mut self, most: usize, voxels: &Voxels) {
         let places: Vec<_> = self.vertices.iter().map(|&it| voxels.place(it)).collect();
         let vertices = VertexDataAdapter::new(bytemuck::cast_slice(&places), size_of::<Vec3>(), 0)
             .expect("they are whole");
@@ -78,13 +98,13 @@ impl Mesh {
         self.drop_unused_vertices();
     }
 
-    pub fn transform(&mut self, by: &Similarity) {
+    pub(super) fn transform(&mut self, by: &Similarity) {
         let linear = (by.rotation * by.scale).as_mat3();
         self.vertices.iter_mut().for_each(|it| *it = linear * *it);
         self.origin = by.apply(self.origin);
     }
 
-    pub fn normals(&self) -> Vec<Vec3> {
+    pub(super) fn normals(&self) -> Vec<Vec3> {
         let mut sums = vec![Vec3::ZERO; self.vertices.len()];
         for face in &self.faces {
             let [a, b, c] = face.map(|it| self.vertices[it as usize]);

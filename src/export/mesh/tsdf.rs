@@ -1,4 +1,5 @@
-//! Averaging views' truncated signed distances at each sample of some blocks.
+//! TSDF fusion: the weighted mean of the views' truncated signed distances, at each sample of some
+//! blocks.
 
 use anyhow::Result;
 use glam::IVec3;

@@ -1,4 +1,4 @@
-//! What one view's rendered surface says of a point in space.
+//! One view's TSDF sample of a point in space: its signed distance, and a weight.
 
 use super::grid::Voxels;
 use crate::gpu::kernel::*;

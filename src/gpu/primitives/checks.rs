@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::scan::Scan;
 use super::sort::{DROPPED, Sorter};
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::gpu::runtime::device::Gpu;
 use crate::gpu::runtime::kernel::*;
 
@@ -17,7 +17,7 @@ fn iterate(state: &mut [u32], count: u32) {
     state[0] = value;
 }
 
-/// Some software drivers stop every loop after 65,535 turns.
+/// Some software drivers stop every loop after 65,535 iterations.
 pub fn long_loop(gpu: &Gpu) -> Result<()> {
     const TURNS: u32 = 80_000;
     let state = gpu.alloc(1)?;
@@ -44,7 +44,7 @@ pub fn scan(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-/// Stable, and dropping, at awkward lengths.
+/// Checks that the sort is stable and leaves out dropped keys, at lengths that fit no block.
 pub fn sort(gpu: &Gpu) -> Result<()> {
     for (len, bits, spread) in [
         (0, 8, 1),

@@ -217,8 +217,9 @@ fn scatter(
         }
         terminate!();
     }
-    // By team and digit: who holds it in this round, and how often earlier rounds did.
-    // They fill the 16 KiB that every adapter has, so they also serve for all that follows.
+    // For each team and digit: which threads hold that digit in this round, and how often earlier
+    // rounds did. They fill the 16 KiB that every adapter has, so they also serve for all that
+    // follows.
     let holders = Shared::<[Atomic<u32>]>::new_slice(BLOCK);
     let mut seen = Shared::<[u32]>::new_slice(BLOCK);
 

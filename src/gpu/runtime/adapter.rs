@@ -206,7 +206,7 @@ fn find(adapters: &[Adapter], name: &str) -> Result<usize> {
     }
 }
 
-/// Mesa's software driver once ended every loop after 65,535 rounds, without a word.
+/// Before version 25, Mesa's software driver silently ends every loop after 65,535 iterations.
 fn unsound_mesa(kind: DeviceType, driver_info: &str) -> Option<String> {
     let major: u32 = driver_info.strip_prefix("Mesa ")?.split('.').next()?.parse().ok()?;
     (kind == DeviceType::Cpu && major < OLDEST_SOUND_MESA).then(|| {

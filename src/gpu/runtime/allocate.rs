@@ -10,7 +10,9 @@ use super::buffer::{Allocation, Buffer};
 use super::device::Gpu;
 use super::kernel::*;
 use super::ledger::Lease;
-use crate::core::error::Error;
+use crate::core::Error;
+
+const DRIVER_BYTES: u64 = 240_000_000;
 
 impl Gpu {
     /// Bounds the memory that this adapter's trainers and renderers take together, with a share
@@ -21,8 +23,12 @@ impl Gpu {
     }
 
     pub(crate) fn budget_within(limit: u64) -> u64 {
-        const DRIVER_BYTES: u64 = 240_000_000;
         limit - DRIVER_BYTES.min(limit / 4)
+    }
+
+    /// The least `--memory` that leaves this budget.
+    pub(crate) fn limit_for(budget: u64) -> u64 {
+        budget + DRIVER_BYTES.min(budget.div_ceil(3))
     }
 
     /// Applies the adapter's own limit unless one was given.
@@ -86,7 +92,7 @@ impl Gpu {
         self.submit();
         self.queue().forget_bindings();
         let bytes = 4 * words.max(4) as u64;
-        let refused = |reason| {
+        let refused = |reason: &str| {
             let megabytes = bytes as f64 / 1e6;
             let message = format!("out of GPU memory: {reason} a buffer of {megabytes:.1} MB");
             Err(Error::OutOfMemory(message).into())
@@ -95,7 +101,8 @@ impl Gpu {
             return refused("this adapter cannot bind");
         }
         if bytes > self.bytes_free() {
-            return refused("the budget (--memory) has no room for");
+            let limit = Self::limit_for(self.ledger.budget()) as f64 / 1e6;
+            return refused(&format!("raise --memory from {limit:.1} MB, which has no room for"));
         }
         let client = &self.client;
         self.check(client.memory_cleanup())?;

@@ -17,7 +17,7 @@ use super::launch::Launch;
 use super::ledger::Ledger;
 use super::queue::Queue;
 use super::shader_cache::ShaderCache;
-use crate::core::error::Error;
+use crate::core::Error;
 use crate::gpu::primitives::group::{Subgroups, probe_subgroup};
 
 /// Our buffers by the number that CubeCL knows them by.

@@ -117,7 +117,7 @@ pub fn inverse_length(vector: Vec3) -> f32 {
     vector.dot(vector).max(1e-30).inverse_sqrt()
 }
 
-/// Names for a vector's lanes. `#[cube]` code calls the twins in [`LanesExpand`].
+/// Names for a vector's lanes. `#[cube]` code calls their counterparts in [`LanesExpand`].
 pub trait Lanes: Sized {
     fn x(self) -> f32 {
         unexpanded!()

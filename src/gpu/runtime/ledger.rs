@@ -27,6 +27,10 @@ impl Ledger {
         self.budget.store(bytes, Relaxed);
     }
 
+    pub fn budget(&self) -> u64 {
+        self.budget.load(Relaxed)
+    }
+
     pub fn free(&self) -> u64 {
         self.budget.load(Relaxed).saturating_sub(self.used.load(Relaxed))
     }

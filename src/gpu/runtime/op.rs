@@ -21,12 +21,13 @@ pub struct Operand {
     node: NodeGuard,
 }
 
-/// Who takes part in a graph.
+/// Whose operations an autodiff graph may hold.
 #[derive(Clone)]
 pub enum Graph {
     /// Burn's operations too, so the two queues of kernels must be kept in order.
     Open,
-    /// Only our operations, which saves that. Holds a 1, the gradient of the graph's root.
+    /// Only our operations, so Burn's queue is never waited for. The buffer holds a 1, the gradient
+    /// of the graph's root.
     Closed(Buffer),
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use glam::{DVec3, DVec4, U8Vec4, Vec3};
 
 use super::probe::{Backdrop, Probe, Prober};
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::gpu::Gpu;
 use crate::render::reference::{self, SETTINGS};
 use crate::render::{Pages, Paging, Paint, Pipeline};

@@ -7,29 +7,31 @@ use rayon::prelude::*;
 use super::importance::Importance;
 use super::islands::islands;
 use super::probe::Influence;
-use crate::core::statistics::{quantile, sample};
+use crate::core::{quantile, sample};
 use crate::geometry::Camera;
 use crate::splats::Splats;
 
-/// In usual distances from the cameras: the gap that makes an island, and how far out they are
-/// looked for. Further out, a true backdrop is as sparse.
+/// In median distances from a splat to the nearest camera: the gap that makes an island, and how
+/// far out islands are looked for. Further out, a true backdrop is just as sparse.
 const GAP: f64 = 0.03;
 const RANGE: f64 = 2.5;
-/// An island with more than this share of the splats is a thing.
+/// An island with more than this share of the splats is taken for a real object.
 const LARGEST: f64 = 0.002;
-/// If the photos are the picture without a splat, its blame is twice its change. But one near camera
-/// may see most of that, and then the change is estimated over 8 times too high once in 200.
+/// For a pure floater, ∂L/∂ln α = 2·‖ΔC‖², where ΔC is what removing it changes. The bar is 8 times
+/// lower because ‖ΔC‖² is estimated from random probes: where one near camera sees most of a splat,
+/// one estimate in 200 is that much too high.
 const LEAST_GRADIENT: f32 = 0.25;
-/// A trained splat's blame is near zero but for noise: this many times its change at one pixel of cover,
-/// and less with more.
+/// At convergence a splat's loss gradient is zero but for noise, which is about `NOISE` ·
+/// sensitivity / √(blend weight).
 const NOISE: f32 = 12.0;
-/// The least change for each pixel covered. Fainter splats lie in layers that are each blamed for the
-/// same error, and removing them all would overshoot.
+/// The least sensitivity for each unit of blend weight. Fainter splats lie in layers that each get
+/// the gradient of the same error, and removing them all would overshoot.
 const STRIKING: f32 = 0.02;
 /// Fewer cameras than this cannot tell where an island is.
 const WITNESSES: usize = 3;
-/// Floaters hide others, and bring blame on true splats behind them. So if the suspects cover this share
-/// of the pictures, all are judged again with the suspects dimmed, and those that are then missed stay.
+/// A floater also raises the loss gradient of the true splats behind it. So if the suspects have
+/// this share of all blend weight, they are dimmed and everything is measured again. Those that the
+/// photos then miss are kept.
 const MANY: f32 = 0.002;
 const DIMMED: f32 = 0.2;
 const ROUNDS: usize = 3;
@@ -39,7 +41,7 @@ pub fn floaters_by_shape(splats: &Splats) -> Vec<usize> {
     small_islands(splats, &[]).concat()
 }
 
-/// Among the splats that the judge was shown, in order.
+/// The indices of the floaters, in ascending order.
 pub fn floaters(splats: &Splats, importance: &mut Importance) -> Result<Vec<usize>> {
     let cameras = &importance.observations.cameras;
     if importance.observations.photos.is_empty() {
@@ -70,7 +72,7 @@ pub fn floaters(splats: &Splats, importance: &mut Importance) -> Result<Vec<usiz
         };
         suspects.retain(|&it: &usize| influence[it].loss_gradient >= -influence[it].sensitivity);
         suspects.extend(islands.iter().filter(is_afloat).flatten());
-        // No trial follows the last round.
+        // A new suspect needs one more round to be confirmed.
         if round < ROUNDS {
             suspects.extend((0..splats.len()).filter(is_floater));
         }

@@ -1,4 +1,4 @@
-//! A model on the GPU, before the cameras and photos that it is judged by.
+//! Measuring each splat's importance: a model on the GPU, drawn from its cameras.
 
 use anyhow::{Result, ensure};
 use glam::{DMat3, EulerRot, Vec3};
@@ -6,20 +6,19 @@ use rayon::prelude::*;
 
 use super::observations::Observations;
 use super::probe::{Backdrop, Influence, Probe, Prober};
-use crate::core::random::Random;
-use crate::core::statistics::sample;
+use crate::core::{Random, Reporter, sample};
 use crate::geometry::{Camera, Extent};
-use crate::gpu::{Buffer, Gpu};
+use crate::gpu::{Buffer, Gpu, Reading};
 use crate::render::{GpuSplats, Paint, Renderer};
 use crate::scene::Photo;
 use crate::splats::{Splat, Splats};
 use crate::train::Distillation;
 use crate::train::loss::{Comparison, PhotometricLoss, Totals, to_texels};
 
-/// The views on which an error is measured.
-const TRIALS: usize = 12;
 const FEWEST_STEPS: usize = 200;
-/// How far a stray view steps aside, in distances from the subject, and turns, in radians.
+/// The pictures for distillation wait in RAM, and are drawn smaller past this many pixels in all.
+const MOST_TARGET_PIXELS: f64 = 1e9;
+/// How far a novel view steps aside, in distances from the subject, and rotates, in radians.
 const STRAY_STEP: f64 = 0.5;
 const STRAY_ANGLE: f64 = 0.8;
 const FEWEST_STRAYS: usize = 50;
@@ -43,8 +42,8 @@ fn logits(splats: &[Splat]) -> Vec<f32> {
     splats.par_iter().map(|it| it.opacity).collect()
 }
 
-/// A view, and the texels of what it should show.
-pub type Trial = (Camera, Buffer);
+/// A view, and what it should show.
+pub type Target = (Camera, Photo);
 
 pub struct Importance<'a> {
     gpu: &'a Gpu,
@@ -59,20 +58,18 @@ pub struct Importance<'a> {
     /// The cameras, and smaller views away from them.
     views: Vec<Camera>,
     extent: Extent,
-    report: Box<dyn FnMut(usize, usize) + 'a>,
+    reporter: &'a Reporter,
 }
 
 impl<'a> Importance<'a> {
-    /// It is shown the `splats`. `report` gets the views done and their total, for each time that they
-    /// are gone through.
     pub fn new(
         gpu: &'a Gpu,
         splats: &Splats,
         observations: &'a Observations,
-        report: impl FnMut(usize, usize) + 'a,
+        reporter: &'a Reporter,
     ) -> Result<Self> {
         let most = GpuSplats::max_len(gpu);
-        ensure!(splats.len() <= most, "{} can judge {most} splats at most", gpu.name());
+        ensure!(splats.len() <= most, "{} can measure {most} splats at most", gpu.name());
         let cameras = observations.cameras.iter().chain(observations.photos.iter().map(|it| &it.0));
         let pixels = cameras.map(Camera::pixels).max().unwrap_or(1);
         let orbit = splats.orbit(&observations.cameras);
@@ -101,17 +98,11 @@ impl<'a> Importance<'a> {
             observations,
             views,
             extent,
-            report: Box::new(report),
+            reporter,
         })
     }
 
-    /// Judges these from now on, which are no more than the first.
-    pub fn show(&mut self, splats: &[Splat]) {
-        self.renderer.model.0[0].fill(self.gpu, splats);
-        self.logits = logits(splats);
-    }
-
-    /// Leaves these out of the splats that were last shown, and no others. They keep their numbers.
+    /// Leaves out these splats, and shows all others. The splats keep their numbers.
     pub fn hide(&mut self, hidden: &[usize]) -> Result<()> {
         self.alter(hidden, |_| CLEAR)
     }
@@ -127,12 +118,13 @@ impl<'a> Importance<'a> {
         self.renderer.model.0[0].set_opacities(self.gpu, &logits)
     }
 
-    /// Its `blend_weight` in every camera.
+    /// Each splat's `blend_weight`, summed over the cameras.
     pub fn influence(&mut self) -> Result<Vec<Influence>> {
         self.probe(self.observations.cameras.iter().map(|it| (it, None)), &[Probe::BlendWeight])
     }
 
-    /// The splats by their `sensitivity` in the cameras and the views beside, from the least.
+    /// The splats' indices in ascending order of `sensitivity`, over the cameras and the novel
+    /// views.
     pub fn least_missed(&mut self) -> Result<Vec<usize>> {
         let views = self.views.clone();
         let influence = self.probe(views.iter().map(|it| (it, None)), &[Probe::Sensitivity])?;
@@ -141,7 +133,7 @@ impl<'a> Importance<'a> {
         Ok(ranked.into_iter().map(|it| it.1).collect())
     }
 
-    /// All of it, in the photos alone.
+    /// Every field of each splat's influence, over the views that have photos.
     pub fn influence_on_photos(&mut self) -> Result<Vec<Influence>> {
         self.probe(
             self.observations.photos.iter().map(|it| (&it.0, Some(&it.1))),
@@ -163,54 +155,62 @@ impl<'a> Importance<'a> {
             probes
                 .iter()
                 .for_each(|&probe| self.prober.add(probe, pipeline, &bins, model.splats(), salt));
-            (self.report)(index + 1, total);
+            self.reporter.progress("measuring importance", "view", index + 1, total)?;
         }
         self.prober.take(model.splats())
     }
 
-    /// Fits `splats` to the pictures of those shown, in passes over the cameras and the views beside.
-    pub fn distil(&mut self, splats: &mut Splats, passes: usize) -> Result<()> {
-        let steps = (passes * self.views.len()).max(FEWEST_STEPS);
-        Distillation {
-            gpu: self.gpu,
-            original: &mut self.renderer,
-            cameras: &self.views,
-            extent: self.extent,
-            white: self.observations.white,
-            steps,
-        }
-        .fit(splats, &mut self.report)
+    /// Fits `splats` to the pictures of those shown, in passes over the cameras and the novel
+    /// views. It gives up its own memory first, so the two models are never on the GPU together.
+    pub fn distil(mut self, splats: &mut Splats, passes: usize) -> Result<()> {
+        let pixels: usize = self.views.iter().map(Camera::pixels).sum();
+        let views: Vec<_> = self
+            .views
+            .iter()
+            .map(|it| it.shrunk((pixels as f64 / MOST_TARGET_PIXELS).sqrt()))
+            .collect();
+        let (targets, steps) = (self.pictures(&views)?, (passes * views.len()).max(FEWEST_STEPS));
+        let Self { gpu, reporter, observations, extent, .. } = { self };
+        Distillation { targets, white: observations.white, scene_size: extent.radius, steps }
+            .fit(gpu, splats, reporter)
     }
 
-    /// Some of the photos, if there are any.
-    pub fn photos(&self) -> Result<Vec<Trial>> {
-        let upload =
-            |(camera, photo): &(Camera, Photo)| Ok((*camera, self.gpu.upload(&photo.texels)?));
-        sample(&self.observations.photos, TRIALS).map(upload).collect()
-    }
-
-    /// From some of the cameras.
-    pub fn pictures(&mut self) -> Result<Vec<Trial>> {
-        let picture = |camera: &Camera| {
-            let texels = self.gpu.alloc(camera.pixels())?;
-            let picture = self.renderer.draw(camera, Paint::Colour)?;
-            to_texels(self.gpu, picture, camera.pixels(), self.observations.white, &texels);
-            Ok((*camera, texels))
+    /// Of the splats shown. Each picture travels to the host while the next is drawn.
+    pub fn pictures(&mut self, cameras: &[Camera]) -> Result<Vec<Target>> {
+        let (mut pictures, mut pending) = (Vec::new(), None);
+        let receive = |(camera, reading): (Camera, Reading)| {
+            let texels = reading.wait_with(|bytes| bytes[0].as_chunks().0.to_vec())?;
+            anyhow::Ok((camera, Photo { size: camera.size, texels, remainders: Vec::new() }))
         };
-        sample(&self.observations.cameras, TRIALS).map(picture).collect()
+        for (index, camera) in cameras.iter().enumerate() {
+            let texels = self.prober.photo.part(0, camera.pixels());
+            to_texels(
+                self.gpu,
+                self.renderer.draw(camera, Paint::Colour)?,
+                camera.pixels(),
+                self.observations.white,
+                &texels,
+            );
+            let reading = self.gpu.start_read(&[&texels], &self.renderer.pipeline.staging);
+            pictures.extend(pending.replace((*camera, reading)).map(receive).transpose()?);
+            self.reporter.progress("drawing", "view", index + 1, cameras.len())?;
+        }
+        pictures.extend(pending.map(receive).transpose()?);
+        Ok(pictures)
     }
 
     /// The mean squared error of the splats shown.
-    pub fn error(&mut self, trials: &[Trial]) -> Result<f64> {
+    pub fn error(&mut self, trials: &[&Target]) -> Result<f64> {
         // Grey shows a hole in anything, be it black or white.
         let background = self.observations.background.unwrap_or(Vec3::splat(0.5));
         let totals = self.gpu.alloc(trials.len() * Buffer::ALIGNMENT)?;
-        for (index, (camera, texels)) in trials.iter().enumerate() {
+        for (index, (camera, photo)) in trials.iter().enumerate() {
+            self.gpu.write(&self.prober.photo, &photo.texels);
             let how =
                 Comparison::of(camera.size, background, [0.0; 3]).up_to(self.observations.white);
             let picture = self.renderer.draw(camera, Paint::Colour)?;
             let slot = totals.part(index * Buffer::ALIGNMENT, 4);
-            self.loss.measure(picture, &texels.clone().into(), how, &slot);
+            self.loss.measure(picture, &self.prober.photo.clone().into(), how, &slot);
         }
         let totals: Vec<[Totals; Buffer::ALIGNMENT / 4]> = self.gpu.read(&totals)?;
         let sum =

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use glam::{IVec3, Vec3};
 use rayon::prelude::*;
 
-use crate::core::union_find::Sets;
+use crate::core::Sets;
 use crate::splats::Splat;
 
 /// A splat fills cells this many standard deviations out along its axes, and no more cells a side.

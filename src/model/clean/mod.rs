@@ -1,18 +1,14 @@
-//! Choosing which splats to keep, by what the cameras and the photos say of them.
+//! Choosing which splats to keep, by their importance to the cameras' pictures and to the photos.
 
 pub mod checks;
 mod floaters;
 mod idle;
 mod importance;
 mod islands;
-mod limit;
 mod observations;
 mod probe;
+mod stages;
 mod subject;
+mod thin;
 
-pub use floaters::{floaters, floaters_by_shape};
-pub use idle::{remove_idle, remove_invisible};
-pub use importance::Importance;
-pub use limit::{reduce, refit};
-pub use observations::Observations;
-pub use subject::keep_subject;
+pub use stages::Clean;

@@ -1,15 +1,17 @@
-//! The cameras and the photos that a model is judged by.
+//! The cameras and the photos by which splats' importance is measured.
 
 use anyhow::Result;
 use glam::{UVec2, Vec3};
 use rayon::prelude::*;
 
-use crate::core::statistics::sample;
+use crate::core::sample;
 use crate::geometry::{Camera, Exposure};
-use crate::scene::{Photo, View, decoders};
-use crate::train::refine::Predictor;
+use crate::model::definition::Model;
+use crate::scene::{Dataset, Photo, View, decoders};
+use crate::train::Background;
+use crate::train::refine::Grid;
 
-/// Views are drawn no larger, and no more photos are kept than hold the second.
+/// The most pixels in one view, and in all the photos that are kept.
 const MOST_PIXELS: usize = 1_500_000;
 const MOST_PHOTO_PIXELS: usize = 400_000_000;
 /// Past this, the photos would keep too few levels.
@@ -29,24 +31,37 @@ fn shrinkage(camera: &Camera) -> f64 {
     (camera.pixels() as f64 / MOST_PIXELS as f64).sqrt()
 }
 
-/// The photo with its exposure undone.
-fn neutral(mut photo: Photo, size: UVec2, exposure: Exposure) -> Photo {
-    if exposure != Exposure::NEUTRAL {
+/// The photo with its exposure undone and its transients masked.
+fn corrected(mut photo: Photo, exposure: Exposure, transients: Option<&Grid>) -> Photo {
+    let size = photo.size;
+    if exposure != Exposure::NEUTRAL || transients.is_some() {
         for (texel, index) in photo.texels.iter_mut().zip(0..) {
-            let gain = exposure.at(UVec2::new(index % size.x, index / size.x), size);
+            let pixel = UVec2::new(index % size.x, index / size.x);
+            let gain = exposure.at(pixel, size);
             (0..3).for_each(|it| texel[it] = (f32::from(texel[it]) / gain[it]).round() as u8);
+            texel[3] *= u8::from(!transients.is_some_and(|it| it.covers(pixel, size)));
         }
     }
     photo
 }
 
 impl Observations {
-    pub fn new(
-        cameras: &[Camera],
-        views: &[View],
-        background: Option<Vec3>,
-        exposures: Option<&Predictor>,
-    ) -> Result<Self> {
+    /// The model's cameras, and those photos of `scene` that its run trained on, at the size at
+    /// which it did.
+    pub fn of(model: &Model, scene: Option<&Dataset>) -> Result<Self> {
+        let config = model.provenance.config.clone().unwrap_or_default();
+        let downscale = config.downscale.unwrap_or(1.0);
+        let views = scene
+            .map(|it| it.split_at_scale(config.training_split(), downscale))
+            .unwrap_or_default();
+        // A run's cameras have that size already.
+        let cameras = model
+            .cameras()
+            .into_iter()
+            .map(|it| it.shrunk(if model.given_scene.is_some() { downscale } else { 1.0 }));
+        let background = (config.background != Some(Background::Random)).then(|| config.backdrop());
+        let exposures = model.predictor(&views);
+        let exposures = exposures.as_ref();
         let white = exposures.map_or(1.0, |it| it.least_gain().recip().clamp(1.0, BRIGHTEST));
         let exposure = |view: &View| {
             let own = exposures.map_or(Exposure::NEUTRAL, |it| it.exposure(view));
@@ -60,14 +75,21 @@ impl Observations {
             views
                 .par_iter()
                 .filter_map(|it| {
-                    Some((it.camera, neutral(it.load().ok()?, it.camera.size, exposure(it))))
+                    Some((
+                        it.camera,
+                        corrected(
+                            it.load().ok()?,
+                            exposure(it),
+                            model.provenance.transient_masks.get(&it.name),
+                        ),
+                    ))
                 })
                 .collect::<Vec<_>>()
         };
         let photos = decoders(views.iter().map(|it| it.stored_size))?.install(load);
         let background = background.filter(|_| !photos.iter().any(|it| it.1.has_transparency()));
         Ok(Self {
-            cameras: cameras.iter().map(|it| it.shrunk(shrinkage(it))).collect(),
+            cameras: cameras.map(|it| it.shrunk(shrinkage(&it))).collect(),
             photos,
             background,
             white,

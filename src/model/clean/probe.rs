@@ -1,7 +1,8 @@
 //! What each splat does for a picture, from blending's backward pass.
 //!
-//! The gradient by a splat's ln α is what the picture would lose with it. Against a pixel gradient
-//! of random signs, its square is on average the squared size of that loss (Hutchinson 1989).
+//! ∂C/∂ln α is, to first order, the change ΔC that removing a splat makes to the picture. With
+//! random signs as the pixels' gradient, the square of the splat's gradient has the mean ‖ΔC‖²
+//! (Hutchinson 1989).
 
 use anyhow::Result;
 

@@ -7,8 +7,7 @@ use rayon::prelude::*;
 use super::importance::Importance;
 use super::islands::{beside, islands};
 use super::probe::Influence;
-use crate::core::random::Random;
-use crate::core::statistics::{quantile, sample};
+use crate::core::{Random, quantile, sample};
 use crate::geometry::{Camera, circled_point};
 use crate::splats::Splats;
 
@@ -16,8 +15,8 @@ use crate::splats::Splats;
 const RANGE: f64 = 0.8;
 const GAP: f64 = 0.015;
 const LAYER: f64 = 0.01;
-/// Shares of the cameras that face a place: the least for a part of the subject, the least for its
-/// mean, and the most for its surroundings.
+/// Shares of the cameras that have a place in their frustum. A splat of the subject needs the
+/// first, the subject's mean needs the second, and anything under the third is surroundings.
 const GLIMPSED: f64 = 0.3;
 const CIRCLED: f64 = 0.8;
 const AROUND: f64 = 0.7;
@@ -25,9 +24,8 @@ const AROUND: f64 = 0.7;
 const SOLID: f32 = 0.2;
 
 /// Returns how many splats went.
-pub fn keep_subject(splats: &mut Splats, importance: &mut Importance) -> Result<usize> {
+pub fn keep_subject(splats: &mut Splats, mut importance: Importance) -> Result<usize> {
     let before = splats.len();
-    importance.show(&splats.rows);
     let kept = match importance.observations.has_masks() {
         true => {
             let influence = importance.influence_on_photos()?;

@@ -2,7 +2,7 @@
 
 use glam::{DVec2, DVec3, UVec2, Vec3};
 
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Camera;
 use crate::splats::Splat;
 

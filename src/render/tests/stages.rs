@@ -1,9 +1,10 @@
-//! Each stage against its twin. Its input comes from the twin before, so one fault fails one test.
+//! Each stage against its CPU reference. Its input comes from the reference before, so one fault
+//! fails one test.
 
 use burn::tensor::{Tensor, TensorData};
 use glam::{DVec4, UVec2, Vec4};
 
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Camera;
 use crate::gpu::{Buffer, Gpu};
 use crate::render::bin::Bins;

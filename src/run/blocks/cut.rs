@@ -5,7 +5,7 @@ use glam::{DVec2, DVec3};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::core::statistics::quantile;
+use crate::core::{Reporter, quantile};
 use crate::geometry::{Camera, Plot};
 use crate::render::Paint;
 use crate::train::Trainer;
@@ -67,12 +67,7 @@ fn halve(plot: Plot, places: &mut [DVec2], count: usize, plots: &mut Vec<(Plot, 
 }
 
 impl Cut {
-    /// `report` gets the photos done and their total.
-    pub fn of(
-        trainer: &mut Trainer,
-        count: usize,
-        mut report: impl FnMut(usize, usize),
-    ) -> Result<Self> {
+    pub fn of(trainer: &mut Trainer, count: usize, reporter: &Reporter) -> Result<Self> {
         let (splats, cameras) = (trainer.splats()?, trainer.cameras());
         let plots = plots(&splats.sample_positions(), splats.up.unwrap_or(DVec3::Z), count);
         let mut shares = vec![Vec::new(); count];
@@ -89,7 +84,7 @@ impl Cut {
                 };
                 shares.push(share);
             });
-            report(done + 1, cameras.len());
+            reporter.progress("cutting", "photo", done + 1, cameras.len())?;
         }
         let block = |((plot, margin), shares): ((Plot, f64), Vec<f64>)| {
             let mut photos: Vec<_> = (0..shares.len()).collect();

@@ -1,21 +1,21 @@
 //! What each job trains, and how their results are joined.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result, ensure};
 use glam::Vec3;
 use rayon::prelude::*;
 
 use super::cut::{Block, Cut};
-use super::site::{CUT, Job, Site};
-use crate::core::io;
-use crate::core::statistics::sample;
-use crate::geometry::{Camera, camera_files};
-use crate::run::{CAMERAS, CONFIG, EXPOSURES, Part, RECORD, RESULT, Request, Run};
+use super::site::{Job, Site};
+use crate::core::{Reporter, io, sample};
+use crate::geometry::{Camera, NamedCameras};
+use crate::model::run_files::{CAMERAS, CONFIG, CUT, EXPOSURES, RECORD, RESULT};
+use crate::model::{Model, Provenance};
+use crate::run::active::ActiveRun;
+use crate::run::{Part, Request};
 use crate::splats::{Splat, Splats};
 use crate::train::Config;
 
-/// A block starts from trained splats, which need less of a shake.
+/// A block starts from trained splats, so it needs a lower position rate.
 const POSITION_RATE: f64 = 0.4;
 /// A splat whose centre is in sight from this many standard deviations further back may show.
 const STEP_BACK: f32 = 12.0;
@@ -39,8 +39,7 @@ impl Site {
         let (cut, coarse) = (self.cut()?, self.folder(Job::Coarse));
         let Block { plot, margin, photos } = &cut.blocks[number];
         let names: Vec<_> = photos.iter().map(|&it| cut.photos[it].clone()).collect();
-        let cameras: HashMap<_, _> =
-            camera_files::read_cameras(&coarse.join(CAMERAS))?.into_iter().collect();
+        let cameras: NamedCameras = io::read_json(&coarse.join(CAMERAS))?;
         let cameras: Vec<_> =
             sample(&names, MOST_WITNESSES).filter_map(|it| cameras.get(it)).collect();
 
@@ -80,17 +79,17 @@ impl Site {
     }
 
     /// Ends the coarse job: lays its cameras where the merged model will look, and cuts the site.
-    pub fn cut_by(&self, run: &mut Run, report: impl FnMut(usize, usize)) -> Result<()> {
+    pub fn cut_by(&self, run: &mut ActiveRun, reporter: &Reporter) -> Result<()> {
         let shrink = self.order.budget.coarse_shrink;
         let posed_views = run.posed_views().into_iter();
         let cameras = posed_views.map(|(view, it, _)| (view.name(), it.resized(it.size * shrink)));
-        camera_files::write_cameras(&self.path.join(CAMERAS), cameras)?;
+        io::write_json(&self.path.join(CAMERAS), &NamedCameras::from_iter(cameras))?;
         let record: serde_json::Value = io::read_json(&self.folder(Job::Coarse).join(RECORD))?;
         io::write_json(&self.path.join(RECORD), &record)?;
         if let Some(exposures) = run.trainer.exposures() {
             io::write_json(&self.path.join(EXPOSURES), &exposures)?;
         }
-        let cut = Cut::of(&mut run.trainer, self.order.budget.blocks, report)?;
+        let cut = Cut::of(&mut run.trainer, self.order.budget.blocks, reporter)?;
         io::write_json(&self.path.join(CUT), &cut)
     }
 
@@ -107,8 +106,8 @@ impl Site {
         Ok(cut)
     }
 
-    /// What each block holds within its own plot. `report` gets the blocks done and their total.
-    pub fn merged(&self, mut report: impl FnMut(usize, usize)) -> Result<Splats> {
+    /// What each block holds within its own plot.
+    pub fn merged(&self, reporter: &Reporter) -> Result<Model> {
         let missing: Vec<_> = self.missing_blocks().iter().map(Job::to_string).collect();
         ensure!(
             missing.is_empty(),
@@ -125,10 +124,12 @@ impl Site {
                 Some(whole) => whole.append(part),
                 None => whole = Some(part),
             }
-            report(number + 1, cut.blocks.len());
+            reporter.progress("merging", "block", number + 1, cut.blocks.len())?;
         }
         // A block's own photos may lean another way than the site's.
         let up = cut.blocks[0].plot.axes[0].cross(cut.blocks[0].plot.axes[1]).try_normalize();
-        Ok(Splats { up, ..whole.context("it has no blocks")? })
+        let splats = Splats { up, ..whole.context("it has no blocks")? };
+        let provenance = Provenance::of_run(&self.path, Some((RESULT.as_ref(), splats.len())))?;
+        Ok(Model::new(splats, provenance, reporter.clone()))
     }
 }

@@ -1,7 +1,7 @@
 //! Running jobs on this machine, a process for each GPU.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -30,7 +30,10 @@ pub fn run_here(
     let next = || waiting.lock().unwrap().next().filter(|_| !must_stop());
     let work = |gpu: usize| {
         while let Some(job) = next() {
-            let words = site.command("block", &[&[job.to_string()], &gpus[gpu][..]].concat())?;
+            let words = site.command(
+                "block",
+                &[&[job.to_string(), "--worker".into()], &gpus[gpu][..]].concat(),
+            )?;
             if !run(&words, must_stop, |line| tell(News::Line(gpu, job, line)))? {
                 return Ok(Some(job));
             }
@@ -50,11 +53,14 @@ pub fn run_here(
 /// Whether it succeeded.
 fn run(words: &[String], must_stop: &dyn Fn() -> bool, tell: impl Fn(&str) + Sync) -> Result<bool> {
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
     // It would take the terminal's Ctrl-C and ours for two, and not save.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     let mut child = command.spawn().with_context(|| format!("cannot start {}", words[0]))?;
+    // The worker saves and stops at a line on this pipe, and exits at once if the pipe closes, as
+    // it does however this process ends.
+    let mut orders = child.stdin.take().expect("it is piped");
     let said = BufReader::new(child.stderr.take().expect("it is piped"));
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -68,17 +74,8 @@ fn run(words: &[String], must_stop: &dyn Fn() -> bool, tell: impl Fn(&str) + Syn
                 None => std::thread::sleep(LOOK_EVERY),
             }
         }
-        ask_to_stop(&child);
+        // It may have ended meanwhile.
+        orders.write_all(b"\n").ok();
         Ok(child.wait()?.success())
     })
 }
-
-#[cfg(unix)]
-fn ask_to_stop(child: &Child) {
-    // SAFETY: the child has not been waited for, so the number is still its own.
-    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
-}
-
-/// Ctrl-C has reached all programs of the console.
-#[cfg(not(unix))]
-fn ask_to_stop(_: &Child) {}

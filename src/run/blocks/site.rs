@@ -8,14 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::budget::{Budget, MOST_BLOCKS};
-use crate::core::io;
+use crate::core::{Reporter, io};
 use crate::gpu::Gpu;
-use crate::run::{CONFIG, Event, Existing, Folder, RESULT, Request};
-use crate::scene::{Dataset, RUN_POSES};
+use crate::model::run_files::{CONFIG, CUT, ORDER, RESULT};
+use crate::run::{Existing, Folder, Request};
+use crate::scene::{Preference, RUN_POSES};
 use crate::train::{Config, Plan};
 
-const ORDER: &str = "blocks.json";
-pub const CUT: &str = "cut.json";
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,8 +92,8 @@ impl Site {
         ensure!(Self::is_at(path), "{} is no folder of `gausplat blocks`", path.display());
         let file = path.join(ORDER);
         let order: Order = io::read_json(&file)?;
-        let (format, file) = (order.format, file.display());
-        ensure!(format <= FORMAT, "{file} has format version {format}: upgrade gausplat");
+        io::ensure_format(order.format, FORMAT, &file)?;
+        let file = file.display();
         let Budget { blocks, coarse_shrink, .. } = order.budget;
         ensure!(
             (1..=MOST_BLOCKS).contains(&blocks) && (1..=2).contains(&coarse_shrink),
@@ -104,36 +103,37 @@ impl Site {
         Ok(Self { path: absolute(path)?, order, config })
     }
 
-    /// Makes the folder, or opens one that was made by the same wish. `gpu` is for solving poses.
+    /// Makes the folder, or opens one that was made with the same settings. `gpu` is for solving
+    /// poses.
     pub fn plan(
         mut wish: Wish,
         gpu: impl FnOnce() -> Result<Gpu>,
-        notify: &(dyn Fn(Event) + Sync),
+        reporter: &Reporter,
     ) -> Result<Self> {
         wish.request.config = with_absolute_paths(wish.request.config)?;
-        let (request, path) = (&wish.request, &wish.request.output);
+        let path = &wish.request.output.clone();
         if Self::is_at(path) {
             let site = Self::open(path)?;
             site.ensure_same(&wish)
                 .with_context(|| format!("cannot go on with {}", path.display()))?;
             return Ok(site);
         }
+        // A plan that was cut short left its order and no settings.
         ensure!(
-            !Folder::holds_a_run(path),
+            !Folder::holds_a_run(path) || path.join(ORDER).exists(),
             "{} holds a run: choose another folder",
             path.display()
         );
-        let (scene, dataset) = match request.is_posed() {
-            true => (
-                request.scene.clone(),
-                Dataset::open_with(&request.scene, &request.config.dataset)?,
-            ),
-            false => (path.join(RUN_POSES), request.solve_poses(gpu, notify)?),
+        let (posed, request) = (wish.request.open_posed(&Preference::default())?, &wish.request);
+        let poses = path.join(RUN_POSES);
+        let (scene, dataset) = match posed {
+            Some(dataset) => (request.scene.clone(), dataset),
+            None => (poses.clone(), request.solve_poses(|| Ok(poses), None, gpu, reporter)?.0),
         };
         dataset.ensure_usable(dataset.split(request.config.training_split()).len(), &[])?;
         let plan = Plan::choose(&request.config, &dataset);
         let mut config = Config { downscale: Some(plan.downscale), ..request.config.clone() };
-        // Blocks are held back as one run with all their splats would be.
+        // Blocks get the regularisation that one run with all their splats would.
         let whole = Config { max_splats: Some(plan.wanted_splats), ..config.clone() };
         let chosen =
             config.regularisation.against(Plan::choose(&whole, &dataset).risk, config.surface);
@@ -199,14 +199,13 @@ impl Site {
 
     /// A run in the job's folder, with these settings.
     pub(super) fn request(&self, job: Job, config: Config) -> Request {
-        Request {
-            scene: self.order.scene.clone(),
-            output: self.folder(job),
-            existing: Existing::Resume,
+        Request::new(
+            self.order.scene.clone(),
+            self.folder(job),
+            Existing::Resume,
             config,
-            photo_cache: self.order.photo_cache,
-            part: None,
-        }
+            self.order.photo_cache,
+        )
     }
 
     /// The words of a command of this program on this folder, such as `block DIR 3`.

@@ -4,7 +4,7 @@ use glam::DVec3;
 
 use super::budget::Budget;
 use super::*;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::scene::Dataset;
 use crate::testing::{damage, in_repository, message, put};
 use crate::train::{Config, Plan, splats_within};
@@ -71,7 +71,7 @@ fn version_1_of_a_folder_is_read_and_damage_is_named() {
     }
     let site = Site::open(folder.path()).unwrap();
     assert_eq!((site.missing_blocks().len(), site.cut().unwrap().photos.len()), (2, 35));
-    assert!(message(site.merged(|_, _| {})).ends_with("missing blocks, 0, 1"));
+    assert!(message(site.merged(&Default::default())).ends_with("missing blocks, 0, 1"));
     for name in &names[..2] {
         damage(&folder.path().join(name), ".json", || Site::open(folder.path())?.cut().map(drop));
     }

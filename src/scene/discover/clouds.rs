@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use glam::{DAffine3, DVec3};
 
-use crate::core::statistics::{median_point, quantile, sample};
+use crate::core::{median_point, quantile, sample};
 use crate::geometry::Camera;
 use crate::scene::names::stem;
 use crate::scene::photos::view::View;
@@ -59,13 +59,11 @@ pub fn choose_points(
             continue;
         }
         let reach = if model.geo.is_some() { SITE } else { f64::INFINITY };
-        let [ahead, behind] = [1.0, -1.0].map(|side| sightings(&points, views, side, reach));
+        let ahead = sightings(&points, views, 1.0, reach);
         let seen = ahead.iter().filter(|&&it| it > 0).count() as f64 / ahead.len() as f64;
-        if behind.iter().sum::<usize>() > 5 * ahead.iter().sum::<usize>() {
+        if let Some(advice) = faces_away(&points, views, reach) {
             warnings.push(format!(
-                "the cameras of {} face away from the points in {name}, so one of them has the \
-                 wrong axis convention. Cameras look along +z with y down in COLMAP and OpenCV, \
-                 and along -z with y up in transforms.json; COLMAP's poses are world to camera",
+                "the cameras of {} face away from the points in {name}: {advice}",
                 model.path.display()
             ));
         } else if seen < SEEN {
@@ -81,8 +79,19 @@ pub fn choose_points(
     Ok((Vec::new(), None))
 }
 
-/// For some of the points, how many photos have it in their frame and within `reach`; or would,
-/// were they turned round, if `side` is −1.
+/// The likely cause, if the points within `reach` lie behind the cameras far more often than before
+/// them.
+pub fn faces_away(points: &[Point], views: &[View], reach: f64) -> Option<&'static str> {
+    let [ahead, behind] =
+        [1.0, -1.0].map(|side| sightings(points, views, side, reach).iter().sum::<usize>());
+    (behind > 5 * ahead).then_some(
+        "one of them has the wrong axis convention. Cameras look along +z with y down in COLMAP and \
+         OpenCV, and along -z with y up in transforms.json; COLMAP's poses are world to camera",
+    )
+}
+
+/// For each of a sample of points, how many photos have it in their frustum and within `reach`.
+/// With a `side` of −1, the cameras are taken to look backward.
 fn sightings(points: &[Point], views: &[View], side: f64, reach: f64) -> Vec<usize> {
     let sees = |camera: &Camera, point: DVec3| {
         camera

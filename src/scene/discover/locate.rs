@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::choose::{Models, read_models};
-use crate::core::error::Error;
-use crate::core::io;
+use crate::core::{Error, io};
+use crate::geometry::{Pose, poses_agree};
 use crate::scene::folders::{
     DEPTH, NOT_PHOTOS, PHOTO_FOLDERS, below, entries, given, lowercase_name,
 };
@@ -24,12 +24,31 @@ pub struct Found {
     pub photos: Vec<Option<PathBuf>>,
 }
 
+/// What is known of the model that a run was trained on. It outranks size, so that neither a model
+/// that was added since nor a later release's way of choosing can change the run's frame.
+#[derive(Default)]
+pub struct Preference {
+    /// From the scene's folder.
+    pub model: Option<PathBuf>,
+    pub poses: Vec<(String, Pose)>,
+}
+
 /// The best model whose photos are there.
-pub fn find(scene: &Path, options: &DatasetOptions) -> Result<Found> {
+pub fn find(scene: &Path, options: &DatasetOptions, preference: &Preference) -> Result<Found> {
     scene.metadata().with_context(|| Error::reading(scene))?;
     let start = options.model.as_deref().map_or(Ok(scene.into()), |path| given(scene, path))?;
     let images = options.images.as_deref().map(|path| given(scene, path)).transpose()?;
     let mut models = read_models(&start)?;
+    let usual = models.read[0].path.clone();
+    models.read.sort_by_cached_key(|model| {
+        let poses =
+            model.images.iter().filter(|it| it.is_posed()).map(|it| (it.name.as_str(), it.pose));
+        let is_recorded = preference.model.as_ref().is_some_and(|it| scene.join(it) == model.path);
+        (poses_agree(&preference.poses, poses) != Some(true), !is_recorded)
+    });
+    if models.read[0].path != usual {
+        models.reason = "which the run was trained on";
+    }
     let mut finder = Finder::default();
     for (index, model) in models.read.iter().enumerate() {
         let folders = images.clone().or(model.photo_folder.clone());

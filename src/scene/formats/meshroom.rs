@@ -37,7 +37,7 @@ struct View {
     intrinsic_id: Option<Number>,
     rig_id: Option<Number>,
     sub_pose_id: Option<Number>,
-    /// So spelt.
+    /// Meshroom spells it this way.
     is_pose_independant: Option<Value>,
 }
 

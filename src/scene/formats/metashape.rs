@@ -9,7 +9,7 @@ use roxmltree::Node;
 
 use super::project::{NOT_ALIGNED, clouds_beside, files_like, keep_largest_part, rotation};
 use super::xml::{self, child, value};
-use crate::core::statistics::median_point;
+use crate::core::median_point;
 use crate::geometry::{Distortion, GeoReference, Geodetic, Lens, Pose, Projection};
 use crate::scene::reconstruction::{IMPORTERS, Image, Importer, Reconstruction};
 

@@ -1,4 +1,4 @@
-//! A file an importer, each of which enters itself in `IMPORTERS`; and what they share.
+//! One module for each importer, which registers itself in `IMPORTERS`, and what they share.
 
 mod colmap;
 mod json;

@@ -11,8 +11,7 @@ use serde_json::Value;
 
 use super::json::{self, Number, plain};
 use super::project::{APART, clouds_beside};
-use crate::core::io;
-use crate::core::statistics::quantile;
+use crate::core::{io, quantile};
 use crate::geometry::{Distortion, GeoReference, Geodetic, Lens, Pose};
 use crate::scene::points::Point;
 use crate::scene::reconstruction::{Cloud, IMPORTERS, Image, Importer, Reconstruction};

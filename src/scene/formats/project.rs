@@ -50,7 +50,8 @@ pub fn clouds_beside(model: &Path) -> Vec<Cloud> {
     paths.into_iter().map(Cloud::guess).collect()
 }
 
-/// From numbers by rows, which come rounded and sometimes scaled. Not finite if they are no rotation.
+/// From numbers by rows, which come rounded and sometimes scaled. Not finite if they are no
+/// rotation.
 pub fn rotation(rows: [f64; 9]) -> DMat3 {
     let matrix = DMat3::from_cols_array(&rows).transpose();
     let unit = matrix / matrix.determinant().abs().cbrt();

@@ -12,8 +12,7 @@ use super::project::{
     NOT_ALIGNED, clouds_beside, drop_shared_folders, files_like, keep_largest_part, rotation,
 };
 use super::xml;
-use crate::core::io;
-use crate::core::statistics::median_point;
+use crate::core::{io, median_point};
 use crate::geometry::{Distortion, GeoReference, Geodetic, Lens, Measure, Pose};
 use crate::scene::folders::{DEPTH, below, common_folder};
 use crate::scene::names::Finder;

@@ -12,7 +12,8 @@ use rayon::prelude::*;
 use super::fingerprint::Fingerprint;
 use super::photo::Photo;
 use super::view::{Skipped, View};
-use crate::core::error::Error;
+use crate::core::Error;
+use crate::geometry::Camera;
 
 const THUMBNAIL_SIDE: u32 = 64;
 /// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
@@ -25,6 +26,8 @@ pub struct CachedImage {
     pub has_transparency: bool,
     pub is_deep: bool,
     pub cached: Option<Arc<Photo>>,
+    /// Whether the view can give the photo again.
+    pub can_reload: bool,
 }
 
 impl CachedImage {
@@ -44,6 +47,20 @@ pub struct ImageCache {
 }
 
 impl ImageCache {
+    /// Of pictures that were rendered, and so exist nowhere else.
+    pub fn of_renders(renders: Vec<(Camera, Photo)>) -> Result<Self> {
+        let entry = |(camera, photo): (Camera, Photo)| CachedImage {
+            view: View::of_picture("", camera, Default::default()),
+            thumbnail: thumbnail(&photo),
+            fingerprint: Fingerprint::default(),
+            has_transparency: true,
+            is_deep: false,
+            cached: Some(Arc::new(photo)),
+            can_reload: false,
+        };
+        Ok(Self { entries: renders.into_iter().map(entry).collect(), decoders: decoders([])? })
+    }
+
     /// Also returns the photos that turned out to be broken.
     pub fn decode(views: Vec<View>, cache_bytes: u64) -> Result<(Self, Vec<Skipped>)> {
         let decoders = decoders(views.iter().map(|view| view.stored_size))?;
@@ -58,6 +75,7 @@ impl ImageCache {
                 has_transparency: photo.has_transparency(),
                 is_deep: photo.is_deep(),
                 cached: fits.then(|| Arc::new(photo)),
+                can_reload: true,
             }
         };
         let load = |views: &[View]| match Fingerprint::load(views) {

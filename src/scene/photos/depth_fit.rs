@@ -5,8 +5,7 @@ use glam::DVec2;
 use rayon::prelude::*;
 
 use super::depths::DepthMap;
-use crate::core::random::Random;
-use crate::core::statistics::{quantile, sample};
+use crate::core::{Random, quantile, sample};
 use crate::scene::points::Point;
 
 /// The points have no tracks, so the nearest in each of this many cells across is taken as seen.

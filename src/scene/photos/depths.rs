@@ -111,7 +111,8 @@ fn decode_depths(file: &[u8]) -> Result<(UVec2, Vec<f32>, bool)> {
 }
 
 impl View {
-    /// Its photo's depth map, at no more than `most_pixels`, and no finer than the file or the view.
+    /// Its photo's depth map, at no more than `most_pixels`, and no finer than the file or the
+    /// view.
     pub(crate) fn load_depths(&self, path: &Path, most_pixels: usize) -> Result<DepthMap> {
         io::reading(path, |_| {
             let (size, values, is_whole) = decode_depths(&std::fs::read(path)?)?;

@@ -1,19 +1,22 @@
 //! Recognising a photo and its camera again, also in a later release or on another system.
 
 use anyhow::Result;
-use glam::DVec2;
+use glam::{DMat3, DVec2, DVec3};
 use serde::{Deserialize, Serialize};
 
 use super::photo::Photo;
 use super::view::View;
 use crate::core::io::checksum;
+use crate::geometry::Pose;
 
 /// A ray off both axes, which every term of a lens model bends.
 const PROBE: DVec2 = DVec2::new(0.3, 0.2);
+/// The camera's first numbers are its rotation and its position.
+const POSE_NUMBERS: usize = 12;
 /// Systems differ in the last bits of their arithmetic.
 const TOLERANCE: f64 = 1e-11;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Fingerprint {
     /// Checksums of the photo's file and of its mask's.
     files: Vec<u32>,
@@ -48,6 +51,24 @@ impl Fingerprint {
         let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= TOLERANCE * (1.0 + a.abs());
         (self.files == other.files || self.pixels == other.pixels)
             && self.camera.iter().zip(&other.camera).all(is_close)
+    }
+
+    /// The same, whichever mask was found for it and however its lens was read.
+    pub fn is_same_photo(&self, other: &Self) -> bool {
+        let bare = |it: &Self| Self {
+            files: it.files.iter().take(1).copied().collect(),
+            camera: it.camera.iter().take(POSE_NUMBERS).copied().collect(),
+            pixels: it.pixels,
+        };
+        bare(self).matches(&bare(other))
+    }
+
+    pub fn pose(&self) -> Option<Pose> {
+        let (rotation, position) = self.camera.get(..POSE_NUMBERS)?.split_at(9);
+        Some(Pose {
+            rotation: DMat3::from_cols_slice(rotation),
+            position: DVec3::from_slice(position),
+        })
     }
 }
 

@@ -12,7 +12,8 @@ use super::decode::{Decoded, decode, stored_size};
 use super::resample::{resize, same_shape};
 use crate::geometry::{Camera, Lens};
 
-/// 255 for each pixel that counts, and the size. It is turned only if it then has the `shape`.
+/// 255 for each pixel that counts, and the size. It is rotated by `orientation` only if it lacks
+/// the `shape` as stored.
 fn binary(file: &[u8], shape: glam::DVec2, orientation: Orientation) -> Result<(Vec<u8>, UVec2)> {
     let Decoded { picture: mut mask, format, .. } = decode(file)?;
     if !same_shape((mask.width(), mask.height()).into(), shape) {
@@ -33,7 +34,8 @@ fn binary(file: &[u8], shape: glam::DVec2, orientation: Orientation) -> Result<(
     Ok((mask.into_luma_alpha16().pixels().map(keeps).collect(), size))
 }
 
-/// 255 for each pixel of a photo of this `size` that counts. The photo was turned by `orientation`.
+/// 255 for each pixel of a photo of this `size` that counts. The photo was rotated by
+/// `orientation`.
 pub fn decode_mask(file: &[u8], size: UVec2, orientation: Orientation) -> Result<Vec<u8>> {
     let (mask, mask_size) = binary(file, size.as_dvec2(), orientation)?;
     resize(mask, PixelType::U8, mask_size, size)
@@ -57,7 +59,7 @@ pub fn decode_undistorted_mask(file: &[u8], raw: &Lens, photo: &Camera) -> Resul
     Ok(pixels.map(keeps).collect())
 }
 
-/// Which photo a mask was drawn on, judged by its size.
+/// Which photo a mask was drawn on, going by its size.
 pub enum DrawnOn {
     This,
     /// The photo as it was before it was undistorted.

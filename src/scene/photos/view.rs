@@ -12,9 +12,8 @@ use serde::Serialize;
 use super::decode::header;
 use super::resample::same_shape;
 use super::wide::WideLens;
-use crate::core::error::Error;
-use crate::core::io;
 use crate::core::io::unfinished::Unfinished;
+use crate::core::{Error, io};
 use crate::geometry::sphere::Face;
 use crate::geometry::{Camera, Distortion, Lens, Pose};
 use crate::scene::options::{DatasetOptions, Meaning};
@@ -87,12 +86,16 @@ impl View {
         let picture = picture.filter(|_| count == camera.pixels()).ok_or_else(|| {
             Error::Input(format!("{name} has {count} pixels, and its camera {width}×{height}"))
         })?;
-        Ok(Self {
+        Ok(Self::of_picture(name, camera, picture.into()))
+    }
+
+    pub(crate) fn of_picture(name: &str, camera: Camera, picture: DynamicImage) -> Self {
+        Self {
             name: name.into(),
             camera,
             held_out: false,
             lens_model: "PINHOLE",
-            pixels: Pixels::Memory(Arc::new(picture.into())),
+            pixels: Pixels::Memory(Arc::new(picture)),
             mask: None,
             mask_lens: None,
             _unpacked: None,
@@ -104,7 +107,7 @@ impl View {
             orientation: Orientation::NoTransforms,
             mask_means: Meaning::Ignore,
             alpha_means: Meaning::Transparent,
-        })
+        }
     }
 
     /// The photo's name in the model. The views of a panorama or a wide fisheye add `#ahead`,
@@ -210,6 +213,11 @@ impl View {
     /// Whether both are faces of one photo.
     pub(crate) fn shares_photo(&self, other: &Self) -> bool {
         self.face.is_some() && other.face.is_some() && self.photo_name() == other.photo_name()
+    }
+
+    /// Gives it a pose that training has refined.
+    pub(crate) fn set_pose(&mut self, pose: Pose) {
+        self.camera = self.camera.with_pose(pose);
     }
 
     /// Spares the next load the decoding of the photo's file.

@@ -2,7 +2,7 @@
 
 use glam::DVec2;
 
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Camera;
 use crate::scene::{DepthKind, DepthMap, Point, fit_depths};
 

@@ -12,7 +12,6 @@ mod wide;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::anyhow;
 use image::{DynamicImage, RgbImage};
 
 use super::{Dataset, DatasetOptions};

@@ -4,7 +4,7 @@ use glam::DVec3;
 
 use super::p3p::p3p;
 use super::ransac::{Problem, gauss_newton};
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Pose;
 
 const MOST_TRIALS: usize = 2000;

@@ -3,12 +3,12 @@
 
 use nalgebra::{SMatrix, SVector};
 
-use crate::core::random::Random;
+use crate::core::Random;
 
 const CONFIDENCE: f64 = 0.999;
 /// A sample of inliers may still be a poor one.
 const FEWEST_TRIALS: usize = 16;
-/// Models are drawn from and judged on this many of the items, evenly spread.
+/// Models are drawn from and scored on this many of the items, evenly spread.
 const MOST_SEARCHED: usize = 500;
 
 /// Data from which `SAMPLE` items give a model. The likeliest inliers should come first.
@@ -86,7 +86,7 @@ fn draw<const N: usize>(pool: usize, random: &mut Random) -> [usize; N] {
     sample
 }
 
-/// One Gauss-Newton step on residuals and their slopes, with Cauchy's weights at this `scale`.
+/// One Gauss-Newton step on residuals and their Jacobians, with Cauchy's weights at this `scale`.
 pub fn gauss_newton(rows: impl Iterator<Item = (f64, [f64; 6])>, scale: f64) -> [f64; 6] {
     let (mut normal, mut gradient) = (SMatrix::<f64, 6, 6>::zeros(), SVector::<f64, 6>::zeros());
     for (residual, slopes) in rows {

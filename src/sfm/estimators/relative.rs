@@ -4,8 +4,7 @@ use glam::{DMat3, DVec3};
 
 use super::five_point::five_point;
 use super::ransac::{Problem, gauss_newton};
-use crate::core::random::Random;
-use crate::core::statistics::sample;
+use crate::core::{Random, sample};
 use crate::geometry::{Pose, best_rotation, rigid, rotation_from};
 
 const MOST_TRIALS: usize = 600;
@@ -49,8 +48,8 @@ impl RelativePose {
         [cosine * b - a, b - cosine * a].map(|it| it / (1.0 - cosine * cosine).max(1e-18))
     }
 
-    /// Sampson's distance squared, in units of the angle `tolerance`. Rays that would meet behind
-    /// a camera are judged as if they met at infinity.
+    /// Sampson's distance squared, in units of the angle `tolerance`. Rays that would meet behind a
+    /// camera are scored as if they met at infinity.
     #[inline]
     pub fn error(&self, [first, second]: [DVec3; 2], tolerance: f64) -> f64 {
         let (first, t) = (self.rotation * first, self.translation);

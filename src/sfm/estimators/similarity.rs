@@ -3,12 +3,12 @@
 use glam::DVec3;
 
 use super::ransac::Problem;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Similarity;
 
 impl Similarity {
     /// Takes the first of most pairs to within `tolerance` of the second. With `keeps_up` it may
-    /// turn only about z. Also returns those pairs.
+    /// rotate only about z. Also returns those pairs.
     pub fn fit(
         pairs: &[[DVec3; 2]],
         tolerance: f64,

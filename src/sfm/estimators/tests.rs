@@ -6,7 +6,7 @@ use super::five_point::five_point;
 use super::p3p::p3p;
 use super::polynomial::{product, real_roots};
 use super::*;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::{Lens, Pose, Similarity, angle_of, rotation_from, rotation_vector};
 use crate::render::reference::slope;
 

@@ -16,6 +16,8 @@ const CLEAR: f32 = 0.0067;
 const FAINT: f32 = 0.0017;
 const ENOUGH: usize = 4096;
 const MOST_EXTREMA: usize = 1 << 17;
+/// The buffers of extrema, sites, angles and descriptors, rounded up.
+const FIXED_BYTES: u64 = 4_500_000;
 /// Smaller photos are doubled, to find their finest features.
 const LONGEST_DOUBLED: u32 = 2000;
 const LONGEST_SIDE: u32 = 3200;
@@ -51,10 +53,15 @@ pub struct Extractor {
 }
 
 impl Extractor {
-    /// The most pixels in a first octave that the adapter and its memory allow.
+    /// The most pixels in a first octave that the adapter can bind and that the memory holds.
     pub fn max_pixels(gpu: &Gpu) -> usize {
-        (gpu.max_words() / Pyramid::WORDS_A_PIXEL)
-            .min((gpu.bytes_free() / 2 / Pyramid::BYTES_A_PIXEL) as usize)
+        let affordable = gpu.bytes_free().saturating_sub(FIXED_BYTES) / Pyramid::BYTES_A_PIXEL;
+        (gpu.max_words() / Pyramid::WORDS_A_PIXEL).min(affordable.max(1) as usize)
+    }
+
+    /// The memory that one takes for first octaves of up to `pixels`.
+    pub fn bytes(pixels: usize) -> u64 {
+        FIXED_BYTES + pixels as u64 * Pyramid::BYTES_A_PIXEL
     }
 
     /// The most by which a photo's working size exceeds its own.
@@ -122,7 +129,8 @@ impl Extractor {
         })
     }
 
-    /// Which ones fit a full buffer would be a matter of chance, so the threshold rises until all do.
+    /// Which ones fit a full buffer would be a matter of chance, so the threshold rises until all
+    /// do.
     fn extrema(&self, octaves: &[Octave]) -> Result<Vec<[f32; 4]>> {
         let mut threshold = FAINT;
         loop {

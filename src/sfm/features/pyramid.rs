@@ -169,7 +169,8 @@ fn enlarge(photo: &[u32], levels: &mut [f32], octave: Octave, zoom: u32) {
     }
 }
 
-/// A thread owns a pixel of an octave's first level, and takes every other one from the octave above.
+/// A thread owns a pixel of an octave's first level, and takes every other one from the octave
+/// above.
 #[cube(launch, create_dummy_kernel)]
 fn halve(levels: &mut [f32], above: Octave, octave: Octave) {
     let pixel = ABSOLUTE_POS as u32;

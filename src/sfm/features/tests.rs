@@ -1,4 +1,4 @@
-//! The feature kernels against plain twins, and the features that they give.
+//! The feature kernels against CPU references, and the features that they give.
 
 use std::f64::consts::TAU;
 

@@ -1,13 +1,13 @@
 //! Listing the photos in folders, archives and videos, under the names that the model will use.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::{heic, video};
-use crate::core::error::Error;
+use crate::core::Error;
 use crate::core::io::{self, archive};
 use crate::scene::{self, DatasetOptions, Wanted, is_photo};
 use crate::sfm::progress::{Stage, Watch};
@@ -49,6 +49,34 @@ pub fn holds_a_capture(path: &Path) -> bool {
     }
 }
 
+/// Every file that solving `input` could read: its photos, videos or zip, and any masks near them.
+pub fn input_files(input: &Path, options: &DatasetOptions) -> Vec<PathBuf> {
+    let home = if input.is_dir() { input } else { io::folder_of(input) };
+    let given = |path: &Option<PathBuf>| scene::given(home, path.as_ref()?).ok();
+    let mut files = match input.is_dir() {
+        true => scene::capture_files(&given(&options.images).unwrap_or(home.into()), is_media).1,
+        false => vec![input.to_owned()],
+    };
+    let folders: BTreeSet<_> =
+        files.iter().flat_map(|it| it.ancestors().skip(1).take(2)).chain([home]).collect();
+    let is_mask = |path: &PathBuf| {
+        path.file_name().is_some_and(|it| it.to_string_lossy().to_lowercase().contains("mask"))
+    };
+    let near = folders.into_iter().flat_map(|it| it.read_dir().into_iter().flatten().flatten());
+    let places: Vec<_> =
+        near.map(|it| it.path()).filter(is_mask).chain(given(&options.masks)).collect();
+    files.extend(
+        places
+            .into_iter()
+            .flat_map(|it| [scene::below(&it, 4), vec![it]])
+            .flatten()
+            .filter(|it| is_photo(it)),
+    );
+    files.sort();
+    files.dedup();
+    files
+}
+
 struct Gathering<'a, 'b> {
     /// Where frames and unpacked files go.
     scratch: &'a Path,
@@ -76,7 +104,7 @@ pub fn gather(
         if !seen.insert(real.clone()) {
             continue;
         }
-        let mut sources = gathering.input(input).map_err(|error| blame(error, input))?;
+        let mut sources = gathering.input(input).map_err(|error| naming(error, input))?;
         if inputs.len() > 1 && !(are_files && names_differ) {
             let stem = real.file_stem().unwrap_or_default().to_string_lossy();
             let numbered = (2..).map(|number| format!("{stem}-{number}"));
@@ -187,7 +215,7 @@ impl Gathering<'_, '_> {
             let prefix =
                 if videos.len() > 1 { name(video).replace('.', "_") + "/" } else { String::new() };
             for path in
-                video::extract(video, &frames, self.watch).map_err(|error| blame(error, video))?
+                video::extract(video, &frames, self.watch).map_err(|error| naming(error, video))?
             {
                 let name = format!("{prefix}{}", path.file_name().unwrap_or_default().display());
                 sources.push(Source { video: Some(self.made), ..source(name, path) });
@@ -204,7 +232,7 @@ impl Gathering<'_, '_> {
 }
 
 /// Names the file that was being read, unless the cause lies elsewhere.
-fn blame(error: anyhow::Error, path: &Path) -> anyhow::Error {
+fn naming(error: anyhow::Error, path: &Path) -> anyhow::Error {
     match error.downcast_ref() {
         Some(Error::Cancelled(_) | Error::Write { .. } | Error::Read { .. }) => error,
         _ => error.context(Error::reading(path)),

@@ -1,10 +1,11 @@
-//! Choosing a video's frames: evenly by how far the picture has moved, and each the sharpest near it.
+//! Choosing a video's frames: evenly by how far the picture has moved, and each the sharpest near
+//! it.
 
 use glam::{IVec2, Vec2};
 use image::{GrayImage, imageops};
 
 use crate::core::picture::grey_sharpness;
-use crate::core::statistics::quantile;
+use crate::core::quantile;
 
 /// Motion is measured on pictures this many pixels on their longer side.
 const SIDE: u32 = 120;
@@ -60,7 +61,8 @@ fn follow(pictures: [&GrayImage; 2], corner: IVec2) -> Option<Vec2> {
     let refine = |axis: IVec2| {
         let (before, after) = (cost(best - axis), cost(best + axis));
         let bend = before + after - 2.0 * least;
-        // A perfect match is not between pixels, however uneven its sides are.
+        // The sub-pixel offset shrinks to zero for a perfect match, however uneven its neighbours'
+        // costs are.
         let trust = least / (least + 0.01 * bend);
         (bend > (PATCH * PATCH) as f32)
             .then(|| (trust * 0.5 * (before - after) / bend).clamp(-0.5, 0.5))

@@ -10,5 +10,5 @@ mod video;
 #[cfg(test)]
 mod tests;
 
-pub use gather::{Source, gather, holds_a_capture};
+pub use gather::{Source, gather, holds_a_capture, input_files};
 pub use tags::Tags;

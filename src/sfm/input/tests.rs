@@ -12,7 +12,7 @@ use image::{GrayImage, ImageEncoder, RgbImage, imageops};
 
 use super::keyframes::{self, Measure};
 use super::{Source, Tags, gather};
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::scene::DatasetOptions;
 use crate::sfm::progress::Watch;
 use crate::testing::{damage, message, put};

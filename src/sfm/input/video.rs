@@ -11,7 +11,7 @@ use super::keyframes::{self, Measure};
 use crate::core::io;
 use crate::sfm::progress::{Stage, Watch};
 
-/// Sharpness is judged at up to this size.
+/// Sharpness is measured at up to this size.
 const SMALL: &str =
     "scale=w='min(iw,480)':h='min(ih,480)':force_original_aspect_ratio=decrease:flags=area";
 const TO_SDR: &str = "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=mobius:desat=0,zscale=t=iec61966-2-1";

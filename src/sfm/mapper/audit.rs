@@ -4,12 +4,12 @@ use rayon::prelude::*;
 
 use super::graph::{Edge, TOLERANCE};
 use super::model::{Capture, Model};
-use crate::core::statistics::sample;
-use crate::core::union_find::Sets;
+use crate::core::{Sets, sample};
 use crate::sfm::estimators::RelativePose;
 
 const FEWEST_POINTS: usize = 12;
-/// Points that only two photos see cannot say how far apart those are.
+/// A photo needs this many points with tracks of three, since two-view points do not fix a
+/// baseline's length.
 const FEWEST_FIRM_POINTS: usize = 4;
 /// The share of a photo's edges that must fit the model, and that leaves no doubt.
 const LEAST_AGREEMENT: f64 = 0.3;
@@ -51,7 +51,7 @@ fn agreement(
     sums.into_iter().map(|[part, all]| part / all).collect()
 }
 
-/// Leaves the verdict to a photo's best edges.
+/// A weight that lets a photo's best edges outvote its many weak ones.
 fn decisive(edge: &Edge) -> f64 {
     edge.support.powi(2)
 }
@@ -60,7 +60,7 @@ fn is_often_low(agreement: Vec<f64>, model: &Model) -> bool {
     5 * agreement.into_iter().filter(|&it| it < CLEAR_AGREEMENT).count() > model.placed_count()
 }
 
-/// Whether the model goes against the best edges of many photos.
+/// Whether the model contradicts the best edges of many photos.
 pub fn is_contested(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
     is_often_low(agreement(capture, edges, model, decisive), model)
 }

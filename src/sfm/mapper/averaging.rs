@@ -7,7 +7,7 @@
 use glam::DVec3;
 
 use super::laplacian::Laplacian;
-use crate::core::union_find::Sets;
+use crate::core::Sets;
 
 /// An edge is strong if it has this share of the strength of the best route's weakest link.
 const STRONG: f64 = 0.7;
@@ -128,7 +128,7 @@ impl<'a> Averaging<'a> {
 }
 
 /// The weight of a misfit of so many usual errors. The early rounds sum lengths, which spreads a
-/// loop's drift; later ones disown outliers (Geman-McClure).
+/// loop's drift; later ones down-weight outliers (Geman-McClure).
 fn reweighted(is_early: bool, misfit: f64) -> f64 {
     if is_early { 1.0 / misfit.max(0.1) } else { (1.0 + misfit * misfit).powi(-2) }
 }

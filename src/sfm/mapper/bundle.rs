@@ -1,5 +1,5 @@
 //! Bundle adjustment: moving cameras, lenses and points until they fit the observations, by
-//! Levenberg-Marquardt. The damping also holds the model's place, turn and scale, which are free.
+//! Levenberg-Marquardt. The damping also fixes the gauge: the model's position, rotation and scale.
 
 use anyhow::Result;
 use glam::DVec3;

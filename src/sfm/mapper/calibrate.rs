@@ -122,7 +122,7 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
 fn score(model: &Model) -> f64 {
     let of_point = |point: &super::model::Point| {
         let errors = point.track.iter().map(|seen| model.cameras.error(point.position, seen));
-        // Its three coordinates fit one and a half observations for nothing.
+        // A point's three coordinates can fit 1.5 observations exactly, so those count for nothing.
         (errors.map(|it| (1.0 - (it / TOLERANCE).powi(2)).max(0.0)).sum::<f64>() - 1.5).max(0.0)
     };
     model.points.iter().map(of_point).sum()

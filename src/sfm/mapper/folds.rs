@@ -7,8 +7,7 @@ use rayon::prelude::*;
 use super::audit::shared_points;
 use super::graph::{Edge, best_worths};
 use super::model::{Capture, Model, Owners, Point};
-use crate::core::statistics::{quantile, sample};
-use crate::core::union_find::Sets;
+use crate::core::{Sets, quantile, sample};
 
 /// A fold is cut if that severs less than this share of all that photos have in common.
 const MOST_SEVERED: f64 = 0.02;
@@ -17,16 +16,18 @@ const FEWEST_CLASHES: usize = 3;
 const WIDE_GAP: f64 = 0.05;
 /// An edge is strong if it has this share of the inliers of its photos' best.
 const STRONG: f64 = 0.25;
-/// Photos stand side by side if they are this near, as a share of their distance from what they show.
+/// Photos stand side by side if they are this near, as a share of their distance from what they
+/// show.
 const BESIDE: f64 = 0.15;
 
-/// Whether the model goes against more strong edges than accidents explain.
+/// Whether the model contradicts more strong edges than accidents explain.
 pub fn is_contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
     contradicted(capture, edges, model).len() >= FEWEST_CLASHES.max(model.placed_count() / 50)
 }
 
-/// Folds explain more matches than the truth does, so they are held to what their photos miss. But
-/// a fold parts some photo from the next, and without one that test would favour a stretched model.
+/// A folded model explains more matches than the true one, so the two are compared by
+/// `completeness`. That test would favour a stretched model, so it applies only where one of them
+/// parts a photo from the next.
 pub fn likelier(capture: &Capture, edges: &[Edge], first: Model, second: Model) -> Model {
     let parts_neighbours =
         |model: &&Model| contradicted(capture, edges, model).iter().any(|&[a, b]| a + 1 == b);
@@ -48,8 +49,9 @@ fn contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> Vec<[usize;
     edges.par_iter().filter(is_contradicted).map(|edge| edge.photos).collect()
 }
 
-/// Of the sightings that the points should have, the share that they do. In a fold, photos miss
-/// what is unique to the other place (Heinly et al. 2014, Correcting for Duplicate Scene Structure).
+/// The share of the observations that the points should have that they do have. In a fold, photos
+/// miss what is unique to the other place (Heinly et al. 2014, Correcting for Duplicate Scene
+/// Structure).
 fn completeness(capture: &Capture, Model { cameras, points }: &Model) -> f64 {
     let counts = |Point { position, track }: &Point| {
         let centres: Vec<_> =

@@ -8,13 +8,12 @@ use super::graph::{Edge, weigh};
 use super::model::{Cameras, Capture, Point, Track};
 use super::residual::Objective;
 use super::{positions, rotations, tracks};
-use crate::core::statistics::quantile;
-use crate::core::union_find::Sets;
+use crate::core::{Sets, quantile};
 use crate::geometry::Pose;
 use crate::sfm::estimators::intersect;
 use crate::sfm::progress::Watch;
 
-/// Tracks a photo. A few hundred find the shape.
+/// Tracks for each photo. A few hundred are enough to find the shape.
 const QUOTA: usize = 250;
 const MATCHES_A_PAIR: usize = 300;
 

@@ -5,8 +5,7 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::model::{Cameras, Capture};
-use crate::core::statistics::{quantile, sample};
-use crate::core::union_find::Sets;
+use crate::core::{Sets, quantile, sample};
 use crate::sfm::estimators::{RelativePose, relative_pose, rotation_alone};
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::Watch;
@@ -104,7 +103,8 @@ impl Capture {
                     .for_each(|side| votes[pair.photos[side]][usize::from(indices[side])] += vote);
             }
         }
-        // An overlay is in every photo, so it has more such partners than a few repeated shots give.
+        // An overlay is in every photo, so it has more such partners than a few repeated shots
+        // give.
         let enough = (photos.len() as i32 / 2).clamp(3, 8);
         for Pair { photos, matches } in &mut self.pairs {
             matches.retain(|it| {

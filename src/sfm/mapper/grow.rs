@@ -8,7 +8,7 @@ use super::bundle::Adjustment;
 use super::model::{Calibration, Capture, Model, Observation, Owners};
 use super::refine::{MOST_ERROR, refine};
 use super::tracks::point_of;
-use crate::core::statistics::sample;
+use crate::core::sample;
 use crate::geometry::{Lens, Pose, Projection};
 use crate::sfm::estimators::absolute_pose;
 use crate::sfm::progress::Watch;
@@ -93,7 +93,7 @@ impl Growth<'_> {
         self.pairs_of[photo].iter().flat_map(of_pair).collect()
     }
 
-    /// The keypoints that match a point, those that most photos vouch for first.
+    /// The keypoints that match a point, those that most photos match first.
     fn sightings(&self, photo: usize) -> Vec<(u16, usize)> {
         let matches = self.matches(photo).into_iter();
         let mut all: Vec<_> =

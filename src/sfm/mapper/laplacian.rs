@@ -32,7 +32,7 @@ impl Laplacian {
                 sides[axis * nodes + b] += weight * difference[axis];
             }
         }
-        // Any constant could be added, and a slight pull to zero picks one.
+        // Any constant could be added, and a slight prior towards zero picks one.
         rows.iter_mut().for_each(|row| row[0] = row[0] * (1.0 + 1e-9) + 1e-12);
         if self.system.solve(&rows, &mut sides, 1e-3).is_none() {
             sides.fill(0.0);

@@ -4,7 +4,7 @@
 use glam::{DVec2, DVec3, Vec2};
 use rayon::prelude::*;
 
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::{Lens, Pose, Projection};
 use crate::sfm::estimators::Ray;
 use crate::sfm::matching::Pair;

@@ -7,8 +7,7 @@ use rayon::prelude::*;
 
 use super::graph::{Edge, best_worths};
 use super::model::{Capture, Model, Owners};
-use crate::core::statistics::quantile;
-use crate::core::union_find::Sets;
+use crate::core::{Sets, quantile};
 use crate::sfm::matching::Pair;
 
 /// With less than this share of their best edges' support, two photos in a row mark a jump.
@@ -36,7 +35,7 @@ pub fn chain(capture: &Capture, edges: &[Edge]) -> Capture {
     with_pairs(capture, kept.cloned().collect())
 }
 
-/// Only the matches that a rough model bears out, which include those that close its loops.
+/// Only the matches that agree with a rough model, which include those that close its loops.
 pub fn borne_out(capture: &Capture, model: &Model) -> Capture {
     let owners = Owners::new(capture, model);
     let of_pair = |pair: &Pair| {

@@ -1,12 +1,12 @@
-//! Telling a pan from a capture. Through a wrong lens, a pan looks just like a flat wall that the camera
-//! walked along, and gives a model that fits well. So every likely lens is tried.
+//! Telling a pan from a capture. Through a wrong lens, a pan looks just like a flat wall that the
+//! camera walked along, and gives a model that fits well. So every likely lens is tried.
 
 use glam::DVec2;
 use rayon::prelude::*;
 
 use super::graph::{Edge, STILL, TOLERANCE};
 use super::model::Capture;
-use crate::core::statistics::sample;
+use crate::core::sample;
 use crate::geometry::Lens;
 use crate::geometry::Projection::{self, Equidistant, Perspective};
 use crate::sfm::estimators::rotation_alone;
@@ -14,7 +14,8 @@ use crate::sfm::estimators::rotation_alone;
 /// In longer sides, and the factor from one to the next.
 const FOCALS: [f64; 2] = [0.3, 3.0];
 const STEP: f64 = 1.02;
-/// A step past something flat is a turn through an endless lens, and hard to tell from one past this.
+/// A translation past a plane looks like a rotation with an infinite focal length. Beyond this
+/// focal length, the two are hard to tell apart.
 const LONGEST: f64 = 2.2;
 /// Each with its first radial term.
 const KINDS: [(Projection, f64); 5] = [
@@ -49,7 +50,8 @@ impl Matches {
         Self { pixels: pixels.collect(), tolerance }
     }
 
-    /// Whether a turn fits, and its mean error in tolerances, of which each match adds one at most.
+    /// Whether a rotation alone fits, and its mean error in tolerances, of which each match adds
+    /// one at most.
     fn fit(&self, lens: &Lens) -> (bool, f64) {
         let rays: Vec<_> = self.pixels.iter().map(|it| it.map(|pixel| lens.ray(pixel))).collect();
         let angle = self.tolerance / lens.focal.x;
@@ -67,7 +69,7 @@ pub enum Motion {
     Turned,
 }
 
-/// By which lens, if any, lets turns alone explain these edges.
+/// By which lens, if any, lets rotations alone explain these edges.
 pub fn motion(capture: &Capture, edges: &[&Edge]) -> Motion {
     let edges: Vec<_> = sample(edges, MOST_EDGES).map(|it| Matches::of(capture, it)).collect();
     let cost = |lens: &Lens| {

@@ -11,7 +11,7 @@ use super::grow::grow;
 use super::model::{Cameras, Capture, Model};
 use super::order;
 use super::refine::{finish, refine};
-use crate::core::union_find::Sets;
+use crate::core::Sets;
 use crate::geometry::Pose;
 use crate::sfm::progress::{Stage, Watch};
 

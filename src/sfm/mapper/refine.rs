@@ -8,13 +8,13 @@ use super::graph::consistent_matches;
 use super::model::{Calibration, Cameras, Capture, Model, Point};
 use super::residual::Objective;
 use super::tracks;
-use crate::core::statistics::{quantile, sample};
+use crate::core::{quantile, sample};
 use crate::geometry::{Lens, Projection};
 use crate::sfm::progress::Watch;
 
 /// The most that an observation may be off, in pixels.
 pub const MOST_ERROR: f64 = 4.0;
-/// Tracks a photo, on the way and at the end.
+/// Tracks for each photo, in intermediate adjustments and in the last.
 const QUOTA: usize = 500;
 const FINAL_QUOTA: usize = 2000;
 const MOST_FINAL_OBSERVATIONS: usize = 1_500_000;
@@ -61,7 +61,8 @@ pub fn finish(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
     Ok(Model { points: tracks::triangulate(&cameras, &all, MOST_ERROR), cameras })
 }
 
-/// Features slide a little as the view turns, so only the best of them count in full.
+/// A feature's position drifts a little with the viewpoint, so only the observations with the least
+/// error count in full.
 fn exact(cameras: &Cameras, points: &[Point], tolerance: f64) -> Adjustment<'static> {
     let errors = sample(points, 10_000)
         .flat_map(|it| it.track.iter().map(|seen| cameras.error(it.position, seen)));

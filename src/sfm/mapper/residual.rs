@@ -19,10 +19,11 @@ pub struct Objective {
     pub scale: f64,
 }
 
-/// An error and its slopes, all times the root of the loss's weight.
+/// A residual and its Jacobians, all times the root of the loss's weight.
 pub struct Linearised {
     pub residual: Vector2<f64>,
-    /// By a turn and a shift, as [`crate::sfm::estimators::Pose::moved`] takes them.
+    /// With respect to a rotation and a translation, as [`crate::geometry::Pose::moved`] takes
+    /// them.
     pub jacobian_pose: Matrix2x6<f64>,
     pub jacobian_lens: Matrix2x6<f64>,
     pub jacobian_point: Matrix2x3<f64>,
@@ -83,9 +84,9 @@ impl Objective {
 }
 
 impl Calibration {
-    /// Each term's offset from the prior, and its squared pixels of cost for each observation.
-    /// The pull is too weak to matter unless the capture leaves the term open, as flat ground seen
-    /// from above does the focal length.
+    /// Each term's offset from its prior, and the prior's weight in squared pixels for each
+    /// observation. That is too weak to matter unless the capture leaves the term open, as flat
+    /// ground seen from above does the focal length.
     pub fn pull(&self) -> (Vector6<f64>, Vector6<f64>) {
         let (lens, prior) = (self.lens, self.prior);
         let (radial, centre) = (lens.radial() - prior.radial(), lens.centre - prior.centre);

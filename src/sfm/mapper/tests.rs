@@ -9,7 +9,7 @@ use super::model::Observation;
 use super::residual::Objective;
 use super::sparse::BlockSystem;
 use super::*;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Projection::{Equidistant, Equirectangular, Perspective};
 use crate::geometry::{Camera, Lens, Pose, Similarity};
 use crate::render::reference::slope;
@@ -69,7 +69,8 @@ impl World {
         world
     }
 
-    /// A point is matched only from directions less than about 40° apart. A fifth of the matches are false.
+    /// A point is matched only from directions less than about 40° apart. A fifth of the matches
+    /// are false.
     fn capture(&self) -> Capture {
         let mut random = Random::new(&[8]);
         let mut sightings = |(pose, lens): &(Pose, Lens)| -> Vec<(usize, Keypoint)> {
@@ -198,7 +199,7 @@ fn photos_at_another_zoom_get_a_lens_of_their_own() {
 
 #[test]
 fn a_pan_is_known_through_any_lens_and_a_walk_along_a_wall_is_none() {
-    let judged = |lens, pose: &dyn Fn(f64) -> Pose| {
+    let motion_of = |lens, pose: &dyn Fn(f64) -> Pose| {
         let wall = |it: DVec3| DVec3::new(4.0, 4.0 * it.y, 3.0 * it.z);
         let capture = World::new(6, lens, pose, wall).capture();
         let (watch, photos) = (Watch::silent(), (0..6).collect());
@@ -212,11 +213,11 @@ fn a_pan_is_known_through_any_lens_and_a_walk_along_a_wall_is_none() {
     let walk = |at: f64| looking(2.0 * at * DVec3::Y, DVec3::new(4.0, 2.0 * at, 0.0));
     let barrel = Lens::centred(650.0, Perspective).with_radial(DVec2::X * -0.07);
     for lens in [Lens::centred(1010.0, Perspective), barrel, Lens::centred(420.0, Equidistant)] {
-        assert_eq!(judged(lens, &pan), Motion::Turned);
-        assert_ne!(judged(lens, &walk), Motion::Turned);
+        assert_eq!(motion_of(lens, &pan), Motion::Turned);
+        assert_ne!(motion_of(lens, &walk), Motion::Turned);
     }
-    assert_eq!(judged(barrel, &walk), Motion::Moved);
-    assert_eq!(judged(Lens::centred(2700.0, Perspective), &|at| pan(0.3 * at)), Motion::Unclear);
+    assert_eq!(motion_of(barrel, &walk), Motion::Moved);
+    assert_eq!(motion_of(Lens::centred(2700.0, Perspective), &|at| pan(0.3 * at)), Motion::Unclear);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use glam::DVec3;
 use rayon::prelude::*;
 
 use super::model::{Cameras, Capture, Observation, Point, Track};
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::sfm::estimators::{Ray, intersect};
 
 /// The least angle between the rays of a point.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::nearest::{Nearest, TILE, TILE_WORDS, find_nearest, is_distinct, tiled};
-use crate::core::error::is_out_of_memory;
+use crate::core::is_out_of_memory;
 use crate::gpu::{Buffer, Gpu};
 use crate::sfm::features::{Descriptor, MOST_FEATURES};
 use crate::sfm::progress::Watch;

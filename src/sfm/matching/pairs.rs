@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::matcher::{Matcher, Matches};
 use super::vlad;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::gpu::Gpu;
 use crate::sfm::features::{Features, MOST_FEATURES};
 use crate::sfm::progress::{Stage, Watch};

@@ -1,9 +1,9 @@
-//! Matching against a plain twin, and the choice of pairs.
+//! Matching against a CPU reference, and the choice of pairs.
 
 use super::matcher::Matcher;
 use super::nearest::{Nearest, TILE, find_nearest, tiled};
 use super::{Pairing, Survey, vlad};
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::gpu::Gpu;
 use crate::sfm::features::{Descriptor, Features};
 use crate::sfm::progress::Watch;

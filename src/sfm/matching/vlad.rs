@@ -4,7 +4,7 @@
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::sfm::features::Descriptor;
 
 const WORDS: usize = 64;

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use glam::Vec3;
 use ply_rs_bw::ply::ScalarType;
 
+use crate::core::bounds;
 use crate::core::io::ply::{Ply, element, numbered, write_header};
-use crate::core::statistics::bounds;
 use crate::splats::format::{FORMATS, Fit, Format};
 use crate::splats::model::{Splat, Splats, degree_of};
 use crate::splats::quantise::{

@@ -1,5 +1,5 @@
-//! Binary glTF with KHR_gaussian_splatting. It has y up, so a PLY's axes are turned half round
-//! about z, as other converters turn them.
+//! Binary glTF with KHR_gaussian_splatting. It has y up, so a PLY's axes are rotated by 180° about
+//! z, as other converters do.
 
 use std::f64::consts::PI;
 use std::io::{Read, Write};
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::core::io::gltf::{self, Glb};
-use crate::geometry::Similarity;
+use crate::geometry::{FrameMark, Similarity};
 use crate::splats::format::{FORMATS, Fit, Format, Reach};
 use crate::splats::model::{Splat, Splats};
 use crate::splats::quantise::unit;
@@ -79,7 +79,7 @@ fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
         "mode": 0,
         "attributes": Value::from_iter(attributes),
         "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
-        "extras": {"antialiased": turned.antialiased, "up": turned.up},
+        "extras": {"antialiased": turned.antialiased, "up": turned.up, "gausplat": splats.mark},
     });
     let document = json!({
         "nodes": [{"mesh": 0, "translation": half_turn().apply(splats.origin)}],
@@ -142,7 +142,7 @@ fn read(mut file: std::fs::File) -> Result<Splats> {
                 .checked_sub(splats.len())
                 .context("it repeats its splats to more than one a byte")?;
             splats.transform(&placement(&document.nodes, index)?.then(&half_turn()));
-            let all = all.get_or_insert_with(|| Splats { rows: Vec::new(), ..splats });
+            let all = all.get_or_insert_with(|| splats.with_rows(Vec::new()));
             splats.move_origin(all.origin);
             all.sh_degree = all.sh_degree.max(splats.sh_degree);
             all.rows.append(&mut splats.rows);
@@ -223,6 +223,7 @@ fn read_primitive(
         rows,
         sh_degree,
         up,
+        mark: FrameMark::from_json(&primitive.extras["gausplat"]),
         antialiased: primitive.extras["antialiased"] == true,
         ..Splats::default()
     })

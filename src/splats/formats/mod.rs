@@ -1,4 +1,4 @@
-//! A file a format. Each that is one file enters itself in `FORMATS`.
+//! One module for each format. Those that are a single file register themselves in `FORMATS`.
 
 mod compressed_ply;
 mod dot_splat;

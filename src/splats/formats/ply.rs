@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::compressed_ply;
 use crate::core::io::ply::{Ply, element, numbered, write_header};
-use crate::core::statistics::median_point;
+use crate::core::median_point;
 use crate::splats::format::{FORMATS, Format};
 use crate::splats::model::{SH_DC, Splat, Splats, degree_of};
 

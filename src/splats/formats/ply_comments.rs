@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use glam::DVec3;
 
+use crate::geometry::FrameMark;
 use crate::splats::model::Splats;
 
 impl Splats {
@@ -30,6 +31,9 @@ impl Splats {
                 ("gausplat origin", text) => {
                     splats.origin = vector(text).context("its origin is not three numbers")?;
                 }
+                ("gausplat frame", text) => {
+                    splats.mark = text.parse().ok().and_then(|it| FrameMark::from_json(&it))
+                }
                 _ => {}
             }
         }
@@ -46,6 +50,8 @@ impl Splats {
             let DVec3 { x, y, z } = self.origin;
             comments.push(format!("gausplat origin: {x} {y} {z}"));
         }
+        comments
+            .extend(self.mark.map(|mark| format!("gausplat frame: {}", serde_json::json!(mark))));
         comments
     }
 }

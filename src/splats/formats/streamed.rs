@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use glam::Vec3;
@@ -11,9 +11,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::sog::{self, ANTIALIASED, META};
-use crate::core::io;
-use crate::core::io::unfinished::Unfinished;
-use crate::core::statistics::bounds;
+use crate::core::io::unfinished::{Unfinished, replace};
+use crate::core::{Reporter, bounds, io};
+use crate::geometry::FrameMark;
 use crate::splats::format::Format;
 use crate::splats::merge::merge;
 use crate::splats::model::{Splat, Splats};
@@ -43,6 +43,9 @@ struct Index {
     /// A backdrop that belongs to every level.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     environment: Option<String>,
+    /// Our addition: a `FrameMark`.
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    gausplat: serde_json::Value,
     filenames: Vec<String>,
     tree: Node,
 }
@@ -92,8 +95,11 @@ pub fn read(path: &Path) -> Result<Splats> {
         };
         splats.context(brief)
     };
-    let mut whole =
-        Splats { antialiased: index.model.as_deref() == Some(ANTIALIASED), ..Splats::default() };
+    let mut whole = Splats {
+        antialiased: index.model.as_deref() == Some(ANTIALIASED),
+        mark: FrameMark::from_json(&index.gausplat),
+        ..Splats::default()
+    };
     for (file, mut runs) in files {
         let name =
             index.filenames.get(file).context("its tree names a file that it does not list")?;
@@ -104,7 +110,7 @@ pub fn read(path: &Path) -> Result<Splats> {
                 part.rows.get(offset..offset.saturating_add(count)).filter(|_| offset >= end);
             let rows =
                 rows.with_context(|| format!("its tree does not fit {}", io::excerpt(name, 80)))?;
-            whole.append(Splats { rows: rows.into(), ..part });
+            whole.append(part.with_rows(rows.into()));
             end = offset + count;
         }
     }
@@ -144,10 +150,9 @@ fn levels_of(mut leaf: Splats, levels: usize) -> Vec<Vec<Splat>> {
     (0..levels).map(level).collect()
 }
 
-/// Holds one file of each level at a time. `report` gets the leaves done and their total.
-pub fn write(splats: &Splats, path: &Path, report: &mut dyn FnMut(usize, usize)) -> Result<()> {
+/// Writes a set into an empty folder, and holds one file of each level in memory at a time.
+pub fn write(splats: &Splats, folder: &Path, reporter: &Reporter) -> Result<()> {
     ensure!(!splats.is_empty(), "it has no splats");
-    let draft = Unfinished::folder_in(io::folder_of(path))?;
     let levels = (LEVELS[0]..LEVELS[1])
         .find(|it| splats.len() >> (it - 1) <= FEW_ENOUGH)
         .unwrap_or(LEVELS[1]);
@@ -158,8 +163,7 @@ pub fn write(splats: &Splats, path: &Path, report: &mut dyn FnMut(usize, usize))
     // For each level: the file that is being filled, and its splats.
     let mut open = vec![(0, Vec::new()); levels];
     for batch in leaves.chunks(2 * rayon::current_num_threads()) {
-        let leaf =
-            |rows: &&[&Splat]| Splats { rows: rows.iter().map(|it| **it).collect(), ..*splats };
+        let leaf = |rows: &&[&Splat]| splats.with_rows(rows.iter().map(|it| **it).collect());
         for leaf in batch.par_iter().map(|it| levels_of(leaf(it), levels)).collect::<Vec<_>>() {
             let mut node = Node { bound: bound_of(&leaf[0]), ..Node::default() };
             for (level, (rows, (file, pending))) in leaf.into_iter().zip(&mut open).enumerate() {
@@ -175,15 +179,14 @@ pub fn write(splats: &Splats, path: &Path, report: &mut dyn FnMut(usize, usize))
                 pending.extend(rows);
                 if pending.len() + LEAF > FILE || nodes.len() + 1 == leaves.len() {
                     let part = Splats {
-                        rows: std::mem::take(pending),
                         origin: Default::default(),
-                        ..*splats
+                        ..splats.with_rows(std::mem::take(pending))
                     };
-                    write_part(part, io::folder_of(&draft.path().join(&filenames[*file])))?;
+                    write_part(part, io::folder_of(&folder.join(&filenames[*file])))?;
                 }
             }
             nodes.push(node);
-            report(nodes.len(), leaves.len());
+            reporter.progress("making levels of detail", "part", nodes.len(), leaves.len())?;
         }
     }
     fill(&mut tree, &mut nodes.into_iter());
@@ -195,11 +198,11 @@ pub fn write(splats: &Splats, path: &Path, report: &mut dyn FnMut(usize, usize))
         lod_levels: levels,
         model,
         environment: None,
+        gausplat: serde_json::to_value(splats.mark)?,
         filenames,
         tree,
     };
-    fs::write(draft.path().join(NAME), serde_json::to_vec(&index)?)?;
-    rename(&draft.path().join(NAME), path)
+    Ok(fs::write(folder.join(NAME), serde_json::to_vec(&index)?)?)
 }
 
 fn bound_of(rows: &[Splat]) -> Bound {
@@ -220,30 +223,37 @@ fn write_part(part: Splats, folder: &Path) -> Result<()> {
     members.into_iter().try_for_each(|(name, bytes)| Ok(fs::write(folder.join(name), bytes)?))
 }
 
-/// Moves a set that this program wrote, in place of any older set at `to`.
-pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    let folders = |path: &Path| -> Result<Vec<String>> {
-        let names = io::read_json::<Index>(path)?.filenames;
-        let is_ours =
-            |it: &&str| it.contains('_') && it.bytes().all(|it| it.is_ascii_digit() || it == b'_');
-        Ok(names
-            .iter()
-            .filter_map(|it| it.strip_suffix("/meta.json"))
-            .filter(is_ours)
-            .map(Into::into)
-            .collect())
-    };
-    let (old, new, home) = (folders(to).unwrap_or_default(), folders(from)?, io::folder_of(to));
-    let taken = new.iter().find(|it| !old.contains(it) && home.join(it).exists());
-    ensure!(
-        taken.is_none(),
-        "{} is in the way",
-        home.join(taken.unwrap_or(&String::new())).display()
-    );
+/// Such as `0_12`: a level, and a file of it.
+fn is_part(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'0'..=b'9', b'_', number @ ..] if number.iter().all(u8::is_ascii_digit))
+}
+
+/// The folders of the parts that an index lists, if it can be read.
+fn parts(index: &Path) -> Vec<String> {
+    let names = io::read_json::<Index>(index).map(|it| it.filenames).unwrap_or_default();
+    names
+        .iter()
+        .filter_map(|it| it.strip_suffix("/meta.json"))
+        .filter(|it| is_part(it))
+        .map(Into::into)
+        .collect()
+}
+
+/// What a set at `index` could replace, besides the older set there.
+pub fn in_the_way(index: &Path) -> Vec<PathBuf> {
+    let (older, beside) =
+        (parts(index), io::folder_of(index).read_dir().into_iter().flatten().flatten());
+    let is_foreign = |name: &str| is_part(name) && !older.iter().any(|it| it == name);
+    beside.filter(|it| is_foreign(&it.file_name().to_string_lossy())).map(|it| it.path()).collect()
+}
+
+/// Moves the set that [`write`] left in `folder` to `index`, in place of any older one.
+pub fn install(folder: &Path, index: &Path) -> Result<()> {
+    let (new, home) = (parts(&folder.join(NAME)), io::folder_of(index));
     let bin = Unfinished::folder_in(home)?;
-    for name in old.iter().filter(|it| home.join(it).exists()) {
+    for name in parts(index).iter().chain(&new).filter(|it| home.join(it).exists()) {
         fs::rename(home.join(name), bin.path().join(name))?;
     }
-    new.iter().try_for_each(|name| fs::rename(io::folder_of(from).join(name), home.join(name)))?;
-    Ok(fs::rename(from, to)?)
+    new.iter().try_for_each(|name| fs::rename(folder.join(name), home.join(name)))?;
+    Ok(replace(&folder.join(NAME), index)?)
 }

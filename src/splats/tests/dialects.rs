@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::core::random::Random;
+use crate::core::Random;
 
 const BASICS: &str = "x 1,y 2,z 3,rot_0 1,rot_1 0,rot_2 0,rot_3 0,scale_0 0,scale_1 0";
 

@@ -2,7 +2,6 @@ mod dialects;
 
 use std::path::Path;
 
-use anyhow::anyhow;
 use glam::{DVec3, Quat, Vec3};
 use proptest::prelude::*;
 
@@ -39,8 +38,8 @@ fn assert_alike(got: &Splats, expected: &Splats, name: &str) {
     assert_eq!(got.rows.len(), expected.rows.len(), "{name}");
     for splat in &expected.rows {
         let gap = |other: &&Splat| Vec3::from(other.position).distance(splat.position.into());
-        let twin = got.rows.iter().min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap();
-        let [a, b] = [splat, twin].map(|it| {
+        let copy = got.rows.iter().min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap();
+        let [a, b] = [splat, copy].map(|it| {
             let [w, x, y, z] = it.rotation;
             Quat::from_xyzw(x, y, z, w).normalize()
         });
@@ -50,15 +49,15 @@ fn assert_alike(got: &Splats, expected: &Splats, name: &str) {
             |a: &[f32], b: &[f32], within| a.iter().zip(b).all(|(a, b)| (a - b).abs() <= within);
         let shown = |it: &Splat| it.base_colour().map(|value| value.clamp(0.0, 1.0));
         let higher =
-            (0..3).all(|it| close(&splat.sh[it][1..=got.higher_terms()], &twin.sh[it][1..], 0.07));
+            (0..3).all(|it| close(&splat.sh[it][1..=got.higher_terms()], &copy.sh[it][1..], 0.07));
         assert!(
-            gap(&twin) < 0.01
+            gap(&copy) < 0.01
                 && Vec3::AXES.into_iter().all(is_parallel)
-                && close(&splat.log_scale, &twin.log_scale, 0.04)
-                && close(&shown(splat), &shown(twin), 0.01)
-                && (splat.alpha() - twin.alpha()).abs() < 0.005
+                && close(&splat.log_scale, &copy.log_scale, 0.04)
+                && close(&shown(splat), &shown(copy), 0.01)
+                && (splat.alpha() - copy.alpha()).abs() < 0.005
                 && higher,
-            "{name}: {splat:?} became {twin:?}"
+            "{name}: {splat:?} became {copy:?}"
         );
     }
 }

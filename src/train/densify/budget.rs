@@ -8,8 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use super::split::{Focus, Pruning};
-use crate::core::error::{Error, is_out_of_memory};
-use crate::core::statistics::sample;
+use crate::core::{Error, is_out_of_memory, sample};
 use crate::gpu::Sorter;
 use crate::render::Status;
 use crate::train::trainer::{Counters, FEWEST_SPLATS, Trainer};

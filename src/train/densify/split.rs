@@ -1,5 +1,5 @@
 //! Densification, the adaptive density control of 3DGS (Kerbl et al. 2023): pruning faded splats
-//! and splitting those that the photos pull on most.
+//! and splitting those with the largest absolute gradient.
 //!
 //! Children take their parent's place, so the model keeps the Morton order that it began in.
 

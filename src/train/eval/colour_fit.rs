@@ -6,7 +6,7 @@ use glam::{DMat4, DVec3, DVec4, U8Vec3};
 pub fn corrected_error(pairs: impl Iterator<Item = [[u8; 3]; 2]> + Clone) -> f64 {
     let pairs = pairs.map(|it| it.map(|colour| U8Vec3::from(colour).as_dvec3() / 255.0));
     let outer = |a: DVec4, b: DVec4| DMat4::from_cols(a * b.x, a * b.y, a * b.z, a * b.w);
-    // A slight pull toward no change, for a grey render, which leaves the map open.
+    // A slight prior towards the identity, since a grey render does not determine the map.
     let (mut spread, mut right_side) = (DMat4::IDENTITY * 1e-6, DMat4::IDENTITY * 1e-6);
     for [from, to] in pairs.clone().map(|it| it.map(|colour| colour.extend(1.0))) {
         (spread, right_side) = (spread + outer(from, from), right_side + outer(to, from));

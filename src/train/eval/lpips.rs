@@ -12,6 +12,7 @@ use burn::tensor::{Tensor, TensorData};
 use image::RgbImage;
 use safetensors::SafeTensors;
 
+use crate::core::Reporter;
 use crate::core::io::cache::Pinned;
 use crate::gpu::Gpu;
 
@@ -58,15 +59,11 @@ pub struct Lpips {
 
 impl Lpips {
     /// `local` is a copy of VGG's weights, which may have the package beside it.
-    pub fn load(
-        gpu: &Gpu,
-        local: Option<&Path>,
-        report: &mut dyn FnMut(usize, usize),
-    ) -> Result<Self> {
-        let vgg = local.map_or_else(|| VGG.get(report), |path| VGG.read(path))?;
+    pub fn load(gpu: &Gpu, local: Option<&Path>, reporter: &Reporter) -> Result<Self> {
+        let vgg = local.map_or_else(|| VGG.get(reporter), |path| VGG.read(path))?;
         let beside = local.map(|it| it.with_file_name(PACKAGE.name)).filter(|it| it.is_file());
         let package =
-            beside.map_or_else(|| PACKAGE.get(&mut |_, _| ()), |path| PACKAGE.read(&path))?;
+            beside.map_or_else(|| PACKAGE.get(&Reporter::default()), |path| PACKAGE.read(&path))?;
         let mut heads = Vec::new();
         zip::ZipArchive::new(Cursor::new(package))?
             .by_name("lpips/weights/v0.1/vgg.pth")?
@@ -178,7 +175,7 @@ fn halved(features: Tensor<4>) -> Tensor<4> {
 
 #[test]
 fn it_equals_the_authors_package_whole_and_in_tiles() {
-    let mut lpips = Lpips::load(&Gpu::for_tests(), None, &mut |_, _| ()).unwrap();
+    let mut lpips = Lpips::load(&Gpu::for_tests(), None, &Reporter::default()).unwrap();
     let [a, b] = [0, 1].map(|seed| {
         RgbImage::from_fn(131, 19, |x, y| {
             image::Rgb(

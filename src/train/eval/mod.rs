@@ -5,4 +5,4 @@ mod lpips;
 mod scores;
 
 pub use lpips::Lpips;
-pub use scores::{EvalOptions, Scorer, Scores, ViewScore, evaluate, evaluate_with};
+pub use scores::{EvalOptions, Evaluation, Scorer, Scores, ViewScore};

@@ -10,12 +10,11 @@ use serde::Serialize;
 
 use super::colour_fit::corrected_error;
 use super::lpips::Lpips;
-use crate::core::error::Error;
-use crate::core::{io, picture};
+use crate::core::{Reporter, io, picture};
 use crate::geometry::Exposure;
 use crate::gpu::{Buffer, Gpu};
 use crate::render::{Pages, Paint, Pipeline, Rasterizer, RenderSettings, Renderer};
-use crate::scene::{Dataset, Photo, Skipped, Split, View, decoders, picture_paths};
+use crate::scene::{Dataset, Photo, Skipped, Split, View, decoders};
 use crate::splats::Splats;
 use crate::train::loss::{Comparison, PhotometricLoss, Totals};
 use crate::train::refine::Predictor;
@@ -34,7 +33,7 @@ pub struct ViewScore {
     /// The structural similarity, which is 1 for the same picture.
     pub ssim: f64,
     /// The PSNR after the render's colours are fitted to the photo's by an affine map. Only
-    /// [`evaluate`] gives it.
+    /// [`evaluate`](crate::evaluate) gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub colour_corrected_psnr: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,7 +49,7 @@ pub struct Scores {
     /// The mean of the views' SSIM.
     pub ssim: f64,
     /// The mean PSNR after the render's colours are fitted to the photo's by an affine map. Only
-    /// [`evaluate`] gives it.
+    /// [`evaluate`](crate::evaluate) gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub colour_corrected_psnr: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +63,7 @@ pub struct Scores {
     pub skipped: Vec<Skipped>,
 }
 
-/// Settings for [`evaluate`].
+/// Settings for [`evaluate`](crate::evaluate).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct EvalOptions {
@@ -76,76 +75,82 @@ pub struct EvalOptions {
     pub background: [f32; 3],
     /// A folder in which to save each render, its photo and their difference side by side.
     pub save: Option<PathBuf>,
+    /// Whether to score at the exposures that training fitted, which are predicted for held-out
+    /// photos. By default, yes. Other programs do not.
+    pub exposures: bool,
 }
 
 impl Default for EvalOptions {
     fn default() -> Self {
-        Self { split: Split::Test, downscale: 1.0, background: [0.0; 3], save: None }
-    }
-}
-
-/// Scores splats against a dataset's photos, on renders rounded to 8 bits.
-pub fn evaluate(
-    gpu: &Gpu,
-    splats: &Splats,
-    dataset: &Dataset,
-    options: &EvalOptions,
-) -> Result<Scores, Error> {
-    Ok(evaluate_with(gpu, splats, dataset, options, (None, None), |_, _| ())?)
-}
-
-/// `report` gets the photos done and their total.
-pub fn evaluate_with(
-    gpu: &Gpu,
-    splats: &Splats,
-    dataset: &Dataset,
-    options: &EvalOptions,
-    (predictor, lpips): (Option<&Predictor>, Option<&Lpips>),
-    mut report: impl FnMut(usize, usize),
-) -> Result<Scores> {
-    let views = dataset.split_at_scale(options.split, options.downscale);
-    let names = views.iter().map(View::name);
-    let pictures = options.save.as_ref().map_or(Vec::new(), |it| picture_paths(it, names, "png"));
-    dataset.ensure_apart(&pictures)?;
-    let largest = views.iter().map(|view| view.camera.pixels()).max().unwrap_or(0);
-    let mut renderer = Renderer::sized(gpu, splats, dataset.extent(&dataset.views), largest)?;
-    let Renderer { model, pipeline, settings, .. } = &mut renderer;
-    let pixels = largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels(Paint::Colour));
-    let (loss, background) = (&PhotometricLoss::new(gpu, pixels)?, options.background.into());
-    let mut scorer =
-        Scorer { gpu, model, pipeline, loss, settings: *settings, background, predictor };
-    let mut scores = scorer.score_all(&views)?;
-    dataset.ensure_usable(scores.views.len(), &scores.skipped)?;
-
-    let is_scored = |view: &View| scores.skipped.iter().all(|it| it.name != view.name);
-    let scored = views.iter().enumerate().filter(|it| is_scored(it.1));
-    let mut scored: Vec<_> = scored.zip(&mut scores.views).collect();
-    let (decoders, total) = (decoders(views.iter().map(|it| it.stored_size))?, scored.len());
-    let mut done = 0;
-    for batch in scored.chunks_mut(decoders.current_num_threads()) {
-        let render = |view: &View| {
-            let render = renderer.paint(&view.camera, Paint::Colour)?;
-            Ok(picture::over(&exposure(predictor, view).apply(render), background))
-        };
-        let renders: Vec<_> = batch.iter().map(|it| it.0.1).map(render).collect::<Result<_>>()?;
-        let pairs: Result<Vec<_>> = decoders.install(|| {
-            let jobs = batch.par_iter().zip(renders);
-            jobs.map(|(&((index, view), _), it)| compare(view, it, background, pictures.get(index)))
-                .collect()
-        });
-        for ((_, score), (error, [render, photo])) in batch.iter_mut().zip(pairs?) {
-            score.colour_corrected_psnr = Some(decibels(error));
-            score.lpips = lpips.map(|it| it.distance([&render, &photo])).transpose()?;
-            done += 1;
-            report(done, total);
+        Self {
+            split: Split::Test,
+            downscale: 1.0,
+            background: [0.0; 3],
+            save: None,
+            exposures: true,
         }
     }
-    let mean = |of: fn(&ViewScore) -> Option<f64>| {
-        Some(scores.views.iter().map(of).sum::<Option<f64>>()? / total as f64)
-    };
-    (scores.colour_corrected_psnr, scores.lpips) =
-        (mean(|it| it.colour_corrected_psnr), mean(|it| it.lpips));
-    Ok(scores)
+}
+
+/// Scoring against a dataset's photos, on renders rounded to 8 bits.
+pub struct Evaluation<'a> {
+    pub dataset: &'a Dataset,
+    pub views: &'a [View],
+    pub background: Vec3,
+    /// Where to save each view's render beside its photo, if at all.
+    pub pictures: &'a [PathBuf],
+    pub predictor: Option<&'a Predictor>,
+    pub lpips: Option<&'a Lpips>,
+}
+
+impl Evaluation<'_> {
+    pub fn run(self, gpu: &Gpu, splats: &Splats, reporter: &Reporter) -> Result<Scores> {
+        let Self { dataset, views, background, pictures, predictor, lpips } = self;
+        let largest = views.iter().map(|view| view.camera.pixels()).max().unwrap_or(0);
+        let mut renderer =
+            Renderer::sized(gpu, splats, dataset.profile(&dataset.views).extent, largest)?;
+        let Renderer { model, pipeline, settings, .. } = &mut renderer;
+        let pixels =
+            largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels(Paint::Colour));
+        let loss = &PhotometricLoss::new(gpu, pixels)?;
+        let mut scorer =
+            Scorer { gpu, model, pipeline, loss, settings: *settings, background, predictor };
+        let mut scores = scorer.score_all(views)?;
+        dataset.ensure_usable(scores.views.len(), &scores.skipped)?;
+
+        let is_scored = |view: &View| scores.skipped.iter().all(|it| it.name != view.name);
+        let scored = views.iter().enumerate().filter(|it| is_scored(it.1));
+        let mut scored: Vec<_> = scored.zip(&mut scores.views).collect();
+        let (decoders, total) = (decoders(views.iter().map(|it| it.stored_size))?, scored.len());
+        let mut done = 0;
+        for batch in scored.chunks_mut(decoders.current_num_threads()) {
+            let render = |view: &View| {
+                let render = renderer.paint(&view.camera, Paint::Colour)?;
+                Ok(picture::over(&exposure(predictor, view).apply(render), background))
+            };
+            let renders: Vec<_> =
+                batch.iter().map(|it| it.0.1).map(render).collect::<Result<_>>()?;
+            let pairs: Result<Vec<_>> = decoders.install(|| {
+                let jobs = batch.par_iter().zip(renders);
+                jobs.map(|(&((index, view), _), it)| {
+                    compare(view, it, background, pictures.get(index))
+                })
+                .collect()
+            });
+            for ((_, score), (error, [render, photo])) in batch.iter_mut().zip(pairs?) {
+                score.colour_corrected_psnr = Some(decibels(error));
+                score.lpips = lpips.map(|it| it.distance([&render, &photo])).transpose()?;
+                done += 1;
+                reporter.progress("scoring", "photo", done, total)?;
+            }
+        }
+        let mean = |of: fn(&ViewScore) -> Option<f64>| {
+            Some(scores.views.iter().map(of).sum::<Option<f64>>()? / total as f64)
+        };
+        (scores.colour_corrected_psnr, scores.lpips) =
+            (mean(|it| it.colour_corrected_psnr), mean(|it| it.lpips));
+        Ok(scores)
+    }
 }
 
 /// The squared error after a colour fit, and the render and the photo with nothing under the mask.

@@ -1,10 +1,9 @@
 //! Guessing points where the photos show something and the model has nothing.
 
-use glam::{DVec2, DVec3, UVec2};
+use glam::{DVec2, UVec2};
 use rayon::prelude::*;
 
-use crate::core::random::Random;
-use crate::core::statistics::sample;
+use crate::core::{Random, sample};
 use crate::geometry::{Camera, Extent, point_of_attention};
 use crate::scene::{Photo, Point, nearest_depths};
 use crate::train::config::Config;
@@ -18,6 +17,7 @@ pub fn fill(
     points: &[Point],
     views: &[(Camera, &Photo)],
     extent: Extent,
+    ground_depth: Option<f64>,
     count: usize,
     config: &Config,
 ) -> Vec<Point> {
@@ -28,8 +28,8 @@ pub fn fill(
         let mut random = config.random(Draw::Init, index + 1);
         let camera = camera.resized(thumbnail.size);
         let depths = nearest_depths(&camera, points);
-        let usual =
-            attention.map_or(1.5 * extent.radius, |point: DVec3| point.distance(camera.position));
+        let to_subject = attention.map(|point| point.distance(camera.position));
+        let usual = ground_depth.or(to_subject).unwrap_or(1.5 * extent.radius);
         let mut neighbours = views.clone();
         neighbours.sort_by(|a, b| {
             a.0.position

@@ -2,19 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use glam::Vec3;
 use rayon::prelude::*;
 
 use super::fill::fill;
-use crate::core::io;
 use crate::core::io::ply::Ply;
 use crate::core::kd_tree::spacings;
-use crate::core::random::Random;
-use crate::core::statistics::{median_point, quantile, sample};
+use crate::core::{Random, io, median_point, quantile, sample};
 use crate::geometry::{Camera, Extent};
 use crate::render::Precision;
-use crate::scene::{Photo, Point, read_point_cloud};
+use crate::scene::{Dataset, Photo, Point, faces_away, read_point_cloud};
 use crate::splats::{Splat, Splats, morton_order};
 use crate::train::config::Config;
 use crate::train::schedule::Draw;
@@ -28,7 +26,7 @@ const MOST_GUESSED: usize = 100_000;
 /// What `--init` names.
 pub enum Initial {
     Points(Vec<Point>),
-    Splats(Splats),
+    Splats(Box<Splats>),
 }
 
 impl Initial {
@@ -37,8 +35,19 @@ impl Initial {
         Ok(if is_cloud {
             Self::Points(read_point_cloud(path)?)
         } else {
-            Self::Splats(Splats::read(path)?.0)
+            Self::Splats(Splats::read(path)?.0.into())
         })
+    }
+
+    /// Its points, unless its cameras face away from them.
+    pub fn of_dataset(dataset: &Dataset) -> Result<Self> {
+        if let Some(advice) = faces_away(&dataset.points, &dataset.views, f64::INFINITY) {
+            bail!(
+                "the cameras of {} face away from its points: {advice}",
+                dataset.name().display()
+            );
+        }
+        Ok(Self::Points(dataset.points.clone()))
     }
 
     pub fn precision(&self) -> Precision {
@@ -54,6 +63,7 @@ impl Initial {
         self,
         views: &[(Camera, &Photo)],
         extent: Extent,
+        ground_depth: Option<f64>,
         budget: usize,
         config: &Config,
     ) -> Vec<Splat> {
@@ -77,7 +87,7 @@ impl Initial {
                 let count = share(config.initial.fill.unwrap_or(0.0))
                     .max(lacking)
                     .min(budget - points.len());
-                points.extend(fill(&points, views, extent, count, config));
+                points.extend(fill(&points, views, extent, ground_depth, count, config));
                 round_splats(&points, extent, config.initial.opacity as f32)
             }
         };

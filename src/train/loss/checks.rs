@@ -8,7 +8,7 @@ use super::depth_prior::{DepthPrior, NOISE};
 use super::multi_view::{LEAST_FACING, Motion, MultiView, PLAIN, REACH, SPACING};
 use super::raster::Raster;
 use super::surface::SurfaceTerms;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Camera;
 use crate::gpu::Gpu;
 use crate::render::reference::{Texel, awkward_camera, slope};

@@ -17,9 +17,10 @@ pub fn add_gradient(gpu: &Gpu, (image, frame): (&Buffer, Raster), weight: f32, g
 /// One pixel's term for one kind of depth. All zeros if a neighbour is missing or empty.
 #[derive(CubeType)]
 struct Term {
-    /// By the pixel's own normal and alpha.
+    /// With respect to the pixel's own normal and alpha.
     grad_facing: Vec4,
-    /// By the point to its right, and by that below it. Those opposite get the opposite.
+    /// With respect to the points to its right and below it. Those to its left and above it get the
+    /// negatives.
     grad_across: Vec3,
     grad_down: Vec3,
 }
@@ -58,7 +59,7 @@ fn term(image: &[Vec4], frame: &Raster, x: u32, y: u32, #[comptime] is_median: b
     Term { grad_facing, grad_across, grad_down }
 }
 
-/// The gradient of the four neighbours' terms by this pixel's depth.
+/// The gradient of the four neighbours' terms with respect to this pixel's depth.
 #[cube]
 fn grad_depth(image: &[Vec4], frame: &Raster, x: u32, y: u32, #[comptime] is_median: bool) -> f32 {
     let grad_point = term(image, frame, x - 1, y, is_median).grad_across

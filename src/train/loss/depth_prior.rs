@@ -6,7 +6,7 @@ use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 use crate::render::device::SurfaceTexel;
 
-/// Smaller errors are taken for the sensor's noise, and pull less and less.
+/// Smaller errors are taken for the sensor's noise, and their gradient fades to zero.
 pub const NOISE: f32 = 0.01;
 
 pub struct DepthPrior {

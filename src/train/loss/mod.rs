@@ -1,4 +1,4 @@
-//! What training minimises. A file a term.
+//! What training minimises, with one file for each term.
 
 pub(crate) mod checks;
 mod custom;

@@ -1,7 +1,8 @@
 //! Multi-view consistency: a patch of the photo, carried through the pixel's plane into another
 //! photo, should look the same there (Chen et al. 2024, PGSR).
 //!
-//! The term is the mean of 1 − max(NCC, 0)², so a patch that the other photo cannot see pulls little.
+//! The term is the mean of 1 − max(NCC, 0)², so a patch that the other photo cannot see has little
+//! gradient.
 
 use super::raster::Raster;
 use crate::geometry::Camera;
@@ -20,7 +21,7 @@ pub const PLAIN: f32 = 4.0 * SAMPLES;
 pub const LEAST_FACING: f32 = 0.15;
 
 uniforms! {
-    /// From one camera's frame to another's: the columns of a rotation, and a shift.
+    /// From one camera's frame to another's: the columns of a rotation, and a translation.
     Motion {
         x: Triple,
         y: Triple,
@@ -81,7 +82,8 @@ fn byte(greys: &[u32], index: usize) -> f32 {
     ((greys[index / 4] >> (8 * (index as u32 % 4))) & 255) as f32
 }
 
-/// The level at a place, its slopes in x and y, and zero if any of its pixels does not count.
+/// The grey level at a place, its derivatives in x and y, and zero if any of its pixels does not
+/// count.
 #[cube]
 fn sample(greys: &[u32], map: &Raster, place: Vec2) -> Vec4 {
     let corner = (place - Vec2::new(0.5)).floor();
@@ -131,7 +133,8 @@ fn multi_view(
     let rotation = Mat3 { x: motion.x.get(), y: motion.y.get(), z: motion.z.get() };
     let (translation, middle) = (motion.translation.get(), sample(greys, &own, own.place(ray)).x());
 
-    // With a and b the two photos' levels, and J the slope of b by the three numbers.
+    // With a and b the two photos' levels, and J the derivative of b with respect to those three
+    // numbers.
     let mut sums = Vec2::new(0.0);
     let mut products = Vec3::new(0.0);
     let mut j = Vec3::new(0.0);

@@ -24,7 +24,7 @@ const _: () = assert!(SHARED_CELLS >= SHARED_ROWS * COLUMNS);
 pub const PATCH_DIM: CubeDim = CubeDim::new_1d(COLUMNS as u32);
 const C1: f32 = 0.01 * 0.01;
 const C2: f32 = 0.03 * 0.03;
-/// SSIM's derivatives by the local means of x, x² and xy, for each of three channels.
+/// SSIM's derivatives with respect to the local means of x, x² and xy, for each of three channels.
 pub const PARTIALS: usize = 9;
 
 uniforms! {

@@ -1,4 +1,4 @@
-//! What each cell of a step's picture says of its photo, as a few sums.
+//! A step's residuals, summed over each cell of a grid.
 
 use super::grid::{CELLS, SIDE};
 use crate::gpu::kernel::*;
@@ -37,7 +37,7 @@ uniforms! {
         whole_height: u32,
         top: u32,
         height: u32,
-        /// Slopes are taken between pixels this far to either side.
+        /// Image gradients are taken between pixels this far to either side.
         reach: u32,
         gain: Triple,
         vignetting: f32,

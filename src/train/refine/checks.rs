@@ -1,4 +1,5 @@
-//! The cells' sums and the veil against plain twins, for the tests and `devices --check`.
+//! The cells' sums and the transient mask against CPU references, for the tests and `devices
+//! --check`.
 
 use anyhow::{Result, ensure};
 use glam::{UVec2, Vec2, Vec3, Vec4};
@@ -6,7 +7,7 @@ use glam::{UVec2, Vec2, Vec3, Vec4};
 use super::cells::{CELL_WORDS, Cell, OPAQUE, SAMPLES, Sampling, sum_cells};
 use super::grid::{self, CELLS, Grid, SIDE};
 use super::transient_mask::apply_transient_mask;
-use crate::core::random::Random;
+use crate::core::Random;
 use crate::geometry::Exposure;
 use crate::gpu::Gpu;
 
@@ -78,13 +79,13 @@ pub fn cells(gpu: &Gpu) -> Result<()> {
         let is_transient = transient_mask.has(cell.y as usize * SIDE + cell.x as usize);
         ensure!(
             got[index(at)] == if is_transient { [0; 4] } else { photo[index(at)] },
-            "the veil at {at}"
+            "the transient mask at {at}"
         );
     }
     Ok(())
 }
 
 #[test]
-fn the_cells_and_the_veil_match_the_cpu() {
+fn the_cells_and_the_transient_mask_match_the_cpu() {
     cells(&Gpu::for_tests()).unwrap();
 }

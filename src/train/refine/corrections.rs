@@ -1,5 +1,7 @@
 //! The corrections so far.
 
+use std::collections::BTreeMap;
+
 use glam::DVec3;
 use serde::{Deserialize, Serialize};
 
@@ -48,15 +50,27 @@ pub struct Corrections {
 }
 
 impl Corrections {
-    /// Those of some photos, in that order, to be kept as they are. One that has none gets none.
+    /// The corrections of these photos, in this order, with refinement switched off. `None` gives
+    /// no correction.
     pub fn of(&self, photos: impl Iterator<Item = Option<usize>>) -> Self {
         let find = |photo: Option<usize>| self.photos.get(photo?).copied();
         let photos = photos.map(|it| find(it).unwrap_or_default()).collect();
         Self { photos, vignetting: self.vignetting, ..Self::default() }
     }
 
-    /// Takes out what all photos' moves share. The photos hardly resist that, and the model would
-    /// drift from the frame of its points and of the held-out poses.
+    /// By the names of the photos that have one.
+    pub fn transient_masks<'a>(
+        &self,
+        names: impl Iterator<Item = &'a str>,
+    ) -> BTreeMap<String, Grid> {
+        names
+            .zip(&self.photos)
+            .filter_map(|(name, it)| Some((name.into(), it.transient_mask?)))
+            .collect()
+    }
+
+    /// Subtracts the mean of all pose corrections. The loss hardly depends on it, so the model
+    /// would otherwise drift from the frame of its points and of the held-out poses.
     pub fn hold_frame(&mut self, cameras: &[Camera]) {
         let (both, count) = (|| self.photos.iter().zip(cameras), cameras.len() as f64);
         let rotation =
@@ -68,7 +82,8 @@ impl Corrections {
         }
     }
 
-    /// The faces of a panorama or a fisheye were taken at once. `faces` has the number of views of each photo.
+    /// The faces of a panorama or a fisheye were taken at once. `faces` has the number of views of
+    /// each photo.
     pub fn join_faces(&mut self, faces: &[usize]) {
         let mut rest = &mut self.photos[..];
         for &count in faces {
@@ -88,7 +103,7 @@ impl Corrections {
         Exposure::balanced(gain, self.vignetting as f32)
     }
 
-    /// Whether exposures, poses and passers-by were found to need correcting.
+    /// Whether exposures, poses and transients were found to need correcting.
     pub fn faults(&self) -> [bool; 3] {
         [self.needs_exposure, self.needs_poses, self.photos_with_transients() > 0]
     }

@@ -1,25 +1,19 @@
-//! The exposures that a run fitted, and from those the exposure of a photo that it never saw: by
-//! its EXIF and by kriging over the nearest cameras, and never by its pixels.
+//! Predicting the exposure of a photo that a run never saw: from its EXIF, and by kriging over the
+//! nearest cameras. Its pixels are never used, so scores on it stay fair.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::BufReader;
-use std::path::Path;
 
-use anyhow::{Result, ensure};
 use exif::{In, Tag, Value};
 use glam::DVec3;
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::corrections::Corrections;
-use crate::core::io;
-use crate::core::statistics::sample;
-use crate::geometry::{Camera, Exposure, Extent};
+use crate::core::sample;
+use crate::geometry::{Camera, Exposure, Exposures, Extent};
 use crate::scene::View;
 
-const FORMAT: u32 = 1;
 const NEAREST: usize = 8;
 /// Lengths of correlation and nuggets. Those that best predict each known photo from the others
 /// are used.
@@ -27,35 +21,7 @@ const LENGTHS: [f64; 4] = [0.25, 0.5, 1.0, 3.0];
 const NUGGETS: [f64; 4] = [0.02, 0.2, 2.0, 100.0];
 const MOST_TRIALS: usize = 200;
 
-/// A run's `exposures.json`.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Exposures {
-    format: u32,
-    vignetting: f64,
-    /// By the views' names.
-    gains: BTreeMap<String, DVec3>,
-}
-
 impl Exposures {
-    /// None if nothing was fitted.
-    pub fn of<'a>(
-        corrections: &Corrections,
-        views: impl Iterator<Item = &'a View>,
-    ) -> Option<Self> {
-        corrections.photos.iter().find(|it| it.log_gain != DVec3::ZERO)?;
-        let gains =
-            views.zip(&corrections.photos).map(|(view, it)| (view.name.clone(), it.log_gain.exp()));
-        Some(Self { format: FORMAT, vignetting: corrections.vignetting, gains: gains.collect() })
-    }
-
-    pub fn read(path: &Path) -> Result<Self> {
-        let (it, path): (Self, _) = (io::read_json(path)?, path.display());
-        ensure!(it.format <= FORMAT, "{path} has format version {}: upgrade gausplat", it.format);
-        let is_sound = it.gains.values().all(|it| it.min_element() > 0.0 && it.max_element() < 1e6);
-        ensure!(is_sound && it.vignetting.abs() < 1.0, "{path} holds an impossible exposure");
-        Ok(it)
-    }
-
     /// Each photo that was fitted is among `views`, or else known only by the run's `cameras`.
     pub fn predictor(&self, views: &[&View], cameras: &[(String, Camera)]) -> Predictor {
         let gain = |name: &str| Some(self.gains.get(name)?.ln());
@@ -87,7 +53,7 @@ pub struct Predictor {
     /// The log gain rises by `slope` for each unit of light over the mean.
     mean_light: f64,
     slope: f64,
-    /// What the light leaves of each log gain.
+    /// Each log gain, less the part that the EXIF explains.
     residuals: Vec<(Camera, DVec3)>,
     radius: f64,
     /// The length of correlation and the nugget.
@@ -123,17 +89,19 @@ impl Predictor {
         Self { kernel: best.map_or(it.kernel, |best| best.1), ..it }
     }
 
-    /// Its own if it was fitted.
+    /// The fitted exposure if there is one, and otherwise a prediction.
     pub fn exposure(&self, view: &View) -> Exposure {
-        let predicted = || {
-            let residual = self.krige(&view.camera, &self.nearest(&view.camera, 0), self.kernel);
-            (residual + self.by_light(light(view))).exp()
-        };
-        let gain = self.exposures.gains.get(&view.name).copied().unwrap_or_else(predicted);
-        Exposure::balanced(gain.as_vec3(), self.exposures.vignetting as f32)
+        Exposure::balanced(self.gain(view).as_vec3(), self.exposures.vignetting as f32)
     }
 
-    /// In any channel, anywhere in any photo that was fitted.
+    pub fn gain(&self, view: &View) -> DVec3 {
+        self.exposures.gains.get(&view.name).copied().unwrap_or_else(|| {
+            let residual = self.krige(&view.camera, &self.nearest(&view.camera, 0), self.kernel);
+            (residual + self.by_light(light(view))).exp()
+        })
+    }
+
+    /// The lowest gain of any channel, at any pixel of any fitted photo.
     pub fn least_gain(&self) -> f32 {
         let Exposures { gains, vignetting, .. } = &self.exposures;
         let least = gains.values().fold(DVec3::ONE, |least, &it| least.min(it));
@@ -175,19 +143,12 @@ impl Predictor {
 }
 
 #[test]
-fn version_1_of_the_file_is_read() {
-    let path = crate::testing::in_repository("tests/data/exposures-v1/exposures.json");
-    let read = Exposures::read(&path).unwrap();
-    assert_eq!((read.vignetting, read.gains["b.jpg"]), (-0.125, DVec3::new(0.8, 0.8, 1.0)));
-}
-
-#[test]
 fn a_scene_of_other_photos_is_predicted_from_the_runs_cameras() {
     let camera = |x| Camera::looking_at([x, 0.0, 0.0], [x, 0.0, 1.0], [0.0, 1.0, 0.0], [1, 1], 1.0);
     let cameras: Vec<_> = (0..9).map(|it| (it.to_string(), camera(it.into()))).collect();
     let gain = |x: f64| (0.1 * (x - 4.0)).exp();
     let gains = cameras.iter().map(|it| (it.0.clone(), DVec3::splat(gain(it.1.position.x))));
-    let exposures = Exposures { format: FORMAT, vignetting: 0.0, gains: gains.collect() };
+    let exposures = Exposures::new(0.0, gains);
     let view = View::from_rgb("new", camera(6.5), &[[0; 3]]).unwrap();
     let first = View::from_rgb("0", camera(0.0), &[[0; 3]]).unwrap();
     for views in [&[&view][..], &[&first, &view]] {

@@ -3,7 +3,7 @@
 use glam::UVec2;
 use serde::{Deserialize, Serialize};
 
-use crate::core::union_find::Sets;
+use crate::core::Sets;
 
 pub const SIDE: usize = 32;
 pub const CELLS: usize = SIDE * SIDE;
@@ -28,6 +28,12 @@ impl FromIterator<usize> for Grid {
 impl Grid {
     pub fn has(&self, cell: usize) -> bool {
         self.0[cell / SIDE] >> (cell % SIDE) & 1 != 0
+    }
+
+    /// Whether it has the cell of a pixel in a picture of this size.
+    pub fn covers(&self, pixel: UVec2, size: UVec2) -> bool {
+        let cell = pixel * SIZE / size;
+        self.has(cell.y as usize * SIDE + cell.x as usize)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,5 +1,5 @@
-//! Faults of a capture, found by comparing each photo with the model as it trains: exposures that
-//! differ, poses that are off, and things that pass through.
+//! Refining exposures and poses, and masking transients such as passers-by. Each need is found by
+//! comparing the photos with the model as it trains.
 
 mod cells;
 pub mod checks;
@@ -12,6 +12,7 @@ mod transients;
 mod view_update;
 
 pub use corrections::{Correction, Corrections};
-pub use exposures::{Exposures, Predictor};
+pub use exposures::Predictor;
+pub use grid::Grid;
 pub use refiner::{RefinementSchedule, Refiner, ResidualSample};
 pub use view_update::ViewUpdate;

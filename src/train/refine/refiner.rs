@@ -1,4 +1,5 @@
-//! Looking at each photo as it is trained on, and correcting them all after each pass.
+//! Sampling each photo's residuals as it is trained on, and updating all corrections after each
+//! epoch.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ use super::grid::{self, CELLS};
 use super::transient_mask::apply_transient_mask;
 use super::transients::find_transients;
 use super::view_update::ViewUpdate;
-use crate::core::statistics::{quantile, sample};
+use crate::core::{quantile, sample};
 use crate::geometry::Camera;
 use crate::gpu::{Buffer, Gpu};
 use crate::scene::{Point, nearest_depths};
@@ -21,7 +22,8 @@ use crate::train::loss::Texels;
 const SAMPLE_WORDS: usize = CELLS * CELL_WORDS;
 const MOST_SAMPLES: usize = 64;
 const MOST_POINTS: usize = 20_000;
-/// Slopes reach a pixel further for each of these along the longer side.
+/// The finite differences for image gradients widen by a pixel for every this many pixels of the
+/// longer side.
 const PIXELS_A_REACH: u32 = 600;
 /// A capture needs exposures when a quarter of its photos are further off than this log gain, or
 /// its corners this much darker.
@@ -33,14 +35,15 @@ const MISALIGNED: f64 = 0.4;
 const EXPLAINED: f64 = 0.005;
 /// One photo among many reaches that by chance, so alone it needs this share.
 const EXPLAINED_ALONE: f64 = 0.015;
-/// The share of an exposure's step that is taken, and the last share of the run, over which that falls
-/// to none. The model moves too.
+/// The step size for exposures, and the last share of the run, over which it falls to zero. It is
+/// under 1 because the model moves too.
 const EXPOSURE_PACE: [f64; 2] = [0.7, 0.5];
-/// The same for a pose. The model takes on most of an error that neighbours share, so steps fall short.
+/// The same for poses. It is over 1 because the model absorbs most of an error that neighbouring
+/// photos share.
 const POSE_PACE: [f64; 2] = [1.6, 0.25];
 
-/// How far a quarter of the photos' log gains are from the `usual`. The faces of a photo count as one:
-/// where they differ, the model is wrong and not the exposure.
+/// How far a quarter of the photos' log gains are from the `usual`. The faces of a photo count as
+/// one: where they differ, the model is wrong and not the exposure.
 fn unevenness(mut updates: &[Option<ViewUpdate>], faces: &[usize], usual: DVec3) -> f64 {
     let of_photo = |&count: &usize| {
         let found = updates.split_off(..count)?.iter().flatten();
@@ -53,12 +56,13 @@ fn unevenness(mut updates: &[Option<ViewUpdate>], faces: &[usize], usual: DVec3)
 /// What may be corrected after a pass.
 #[derive(Clone, Copy, Default)]
 pub struct RefinementSchedule {
-    /// Whether exposures and passers-by are looked at in this pass. Poses take every pass to settle.
+    /// Whether exposures and transients are updated after this epoch. Poses take every pass to
+    /// settle.
     pub is_due: bool,
-    /// Whatever the capture needs.
+    /// These two are fitted whether or not the capture shows a need.
     pub exposure: bool,
     pub poses: bool,
-    /// If the capture now shows that it needs it.
+    /// These are tested for now, and fitted from here on if the capture needs it.
     pub tests_exposure: bool,
     pub exposure_tolerance: f64,
     pub tests_poses: bool,
@@ -137,7 +141,7 @@ impl Refiner {
         self.corrections = corrections;
     }
 
-    /// How many steps can be looked at before they must be noted.
+    /// How many steps' residuals fit before they must be read back.
     pub fn slots(&self) -> usize {
         self.sampled.words() / SAMPLE_WORDS
     }
@@ -163,7 +167,7 @@ impl Refiner {
         }
     }
 
-    /// The photo less its passers-by. It lasts until the next call.
+    /// The photo with its transient mask applied. It lasts until the next call.
     pub fn masked(&self, residuals: &ResidualSample, photo: &Texels) -> Texels {
         if self.corrections.photos[residuals.photo].transient_mask.is_none() {
             return photo.clone();
@@ -184,7 +188,8 @@ impl Refiner {
         sum_cells(&self.gpu, picture, photo, self.sampling(residuals), &cells);
     }
 
-    /// Takes in the looks of the first slots. Of a photo in bands, the middle one speaks.
+    /// Reads back this round's residuals. A photo that is trained in bands is represented by its
+    /// middle band.
     pub fn read_samples(&mut self, sampled: &[ResidualSample]) -> Result<()> {
         let cells: Vec<Cell> = self.gpu.read(&self.sampled)?;
         let find = |(residuals, cells): (&ResidualSample, &[Cell])| {
@@ -245,7 +250,7 @@ impl Refiner {
         }
         if fits_exposure {
             corrections.vignetting = (corrections.vignetting + pace * vignetting).clamp(-0.8, 0.0);
-            // Or the model would take on a tint.
+            // The gains keep a geometric mean of 1, or the model would drift in colour.
             let mean = corrections.photos.iter().map(|it| it.log_gain).sum::<DVec3>()
                 / cameras.len() as f64;
             corrections.photos.iter_mut().for_each(|it| it.log_gain -= mean);

@@ -1,4 +1,5 @@
-//! Passers-by: regions of a photo that the model lacks, where other photos agree with the model.
+//! Transients, such as passers-by: regions of a photo that the model lacks, where other photos
+//! agree with the model.
 
 use super::grid::{self, CELLS, Grid, SIDE};
 use super::view_update::ViewUpdate;
@@ -9,8 +10,9 @@ use crate::geometry::Camera;
 const FEWEST_SUSPECTS: usize = 5;
 const SUSPECT_SHARE: f64 = 0.3;
 const LARGEST: f64 = 0.4;
-/// Of the nearest photos, this many must see a usual cell's place, and no more than this share of
-/// them may doubt it.
+/// A region is transient only if the same place looks right from elsewhere: of the `NEAREST`
+/// photos, `WITNESSES` must see each cell's place on average, and at most the share `DISSENT` may
+/// have an error there too.
 const NEAREST: usize = 32;
 const WITNESSES: f64 = 3.0;
 const DISSENT: f64 = 0.25;

@@ -1,5 +1,5 @@
-//! What one look at a photo finds: Gauss-Newton steps for its exposure and its pose, and the cells
-//! that neither explains.
+//! The update for one view, from its residuals: Gauss-Newton steps for its exposure and its pose,
+//! and the cells that neither explains.
 
 use glam::{DVec2, DVec3};
 use nalgebra::{Matrix2, Matrix2x6, Matrix6, Vector2, Vector6};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Cell, SAMPLES};
 use super::corrections::Correction;
 use super::grid::{self, CELLS, Grid};
-use crate::core::statistics::quantile;
+use crate::core::quantile;
 use crate::geometry::{Camera, Exposure};
 
 /// Greys that are neither noise nor clipped.
@@ -18,23 +18,24 @@ const FEWEST_CELLS: usize = 16;
 /// share of that.
 const SUSPECT: (f64, f64) = (0.1, 4.0);
 const DOUBTFUL: f64 = 0.55;
-/// A gleam or a shadow leaves the detail under it, and a passer-by leaves less than this likeness.
+/// A highlight or a shadow keeps the texture under it, and a transient does not. Below this
+/// regression slope of the photo on the render, the texture is gone.
 const UNLIKE: f64 = 0.4;
 const PLAIN: f64 = 2e-5;
 /// How much detail counts in a cell's error, beside its mean colour. An early model has little.
 const DETAIL: f64 = 0.25;
 /// The variance of the error in a cell that matches as well as any can.
 const NOISE: f64 = 4e-4;
-/// In shares of the stiffness of a turn. The photos do not resist a warp of the whole scene, so a
-/// turn and a shift are pulled back to the given pose.
+/// Priors that pull the rotation and the translation back to the given pose, as shares of the
+/// Hessian's entry for a rotation. Without them, the scene and all cameras could warp together.
 const PRIORS: [f64; 2] = [1e-3, 1e-2];
 const DAMPING: f64 = 1e-2;
-/// The same for a turn alone, which can warp nothing.
+/// The same for a rotation alone, which can warp nothing.
 const ROTATION_PRIOR: f64 = 1e-4;
 const ROTATION_DAMPING: f64 = 2.5e-3;
-/// A camera leaves its place once that explains this share of the error more than a turn alone, and
-/// this many times as much.
-const SHIFTED: (f64, f64) = (0.005, 1.5);
+/// A camera is translated only if that explains this share of the error more than a rotation alone
+/// does, and this many times as much.
+const TRANSLATED: (f64, f64) = (0.005, 1.5);
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ViewUpdate {
@@ -168,7 +169,8 @@ fn pose_step(
     depths: &[f64],
     so_far: &Correction,
 ) -> Option<(DVec3, DVec3, [f64; 2])> {
-    // Shifts count in usual depths, so that they move the picture about as turns do.
+    // Translations count in median depths, so that they move the picture about as much as rotations
+    // do.
     let usual = quantile(patches.iter().map(|it| depths[it.index]), 0.5);
     let flow = |it: &Patch| {
         let DVec2 { x, y } = (it.middle(camera) - camera.centre) / camera.focal;
@@ -194,12 +196,12 @@ fn pose_step(
         let step = hessian.cholesky()?.solve(&right_side);
         Some((step, step.dot(&right_side) / patches.len() as f64))
     };
-    let (free, mut turned) =
+    let (free, mut rotated) =
         (solve(PRIORS, DAMPING)?, solve([ROTATION_PRIOR, 1e12], ROTATION_DAMPING)?);
-    turned.0.fixed_rows_mut::<3>(3).fill(0.0);
-    let translations =
-        so_far.is_translated() || free.1 > (turned.1 + SHIFTED.0).max(SHIFTED.1 * turned.1);
-    let (step, explained) = if translations { free } else { turned };
+    rotated.0.fixed_rows_mut::<3>(3).fill(0.0);
+    let translates =
+        so_far.is_translated() || free.1 > (rotated.1 + TRANSLATED.0).max(TRANSLATED.1 * rotated.1);
+    let (step, explained) = if translates { free } else { rotated };
     let squares: f64 = patches.iter().map(|it| (flow(it) * step).norm_squared()).sum();
     let count = patches.len() as f64;
     let [rotation, translation] = [0, 3]
@@ -208,7 +210,7 @@ fn pose_step(
 }
 
 #[test]
-fn a_camera_is_shifted_only_if_no_turn_explains_its_photo() {
+fn a_camera_is_translated_only_if_no_rotation_explains_its_photo() {
     let camera = Camera::looking_at([0.0; 3], [0.0, 0.0, 1.0], [0.0, -1.0, 0.0], [320, 320], 1.0);
     let depths = Vec::from_iter((0..CELLS).map(|it| if it % 2 == 0 { 1.0 } else { 3.0 }));
     let found = |truth: Correction| {

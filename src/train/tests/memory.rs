@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::core::error::is_out_of_memory;
+use crate::core::is_out_of_memory;
 use crate::gpu::Gpu;
 use crate::scene::{Dataset, ImageCache};
 use crate::testing::in_repository;

@@ -89,8 +89,8 @@ fn only_a_thin_capture_with_steps_and_splats_to_spare_is_restrained() {
 }
 
 #[test]
-fn only_a_survey_limits_the_size_of_splats() {
-    let limit = |place: &dyn Fn(f64, f64) -> [DVec3; 2]| {
+fn only_cameras_that_look_one_way_from_all_over_a_site_are_a_survey() {
+    let is_survey = |place: &dyn Fn(f64, f64) -> [DVec3; 2]| {
         let camera = |it: u8| {
             let [from, to] = place(f64::from(it % 6) - 2.5, f64::from(it / 6) - 2.5);
             crate::geometry::Camera::look_at(
@@ -101,14 +101,14 @@ fn only_a_survey_limits_the_size_of_splats() {
                 1.0,
             )
         };
-        crate::train::regularisation::largest_splat(&(0..36).map(camera).collect::<Vec<_>>(), 50.0)
+        crate::geometry::survey_axis(&(0..36).map(camera).collect::<Vec<_>>(), 50.0).is_some()
     };
     let above = |x, y, gap: f64| DVec3::new(gap * x, gap * y, 50.0);
-    assert_eq!(limit(&|x, y| [above(x, y, 40.0), above(x, y, 40.0) - DVec3::Z]), 3.0);
+    assert!(is_survey(&|x, y| [above(x, y, 40.0), above(x, y, 40.0) - DVec3::Z]));
     // From one spot, around one thing, and along a street.
-    assert_eq!(limit(&|x, y| [above(x, y, 2.0), above(x, y, 2.0) - DVec3::Z]), 0.0);
-    assert_eq!(limit(&|x, y| [above(x, y, 40.0), DVec3::ZERO]), 0.0);
-    assert_eq!(limit(&|x, y| [above(6.0 * x + y, 0.0, 9.0), DVec3::X * 1e4]), 0.0);
+    assert!(!is_survey(&|x, y| [above(x, y, 2.0), above(x, y, 2.0) - DVec3::Z]));
+    assert!(!is_survey(&|x, y| [above(x, y, 40.0), DVec3::ZERO]));
+    assert!(!is_survey(&|x, y| [above(6.0 * x + y, 0.0, 9.0), DVec3::X * 1e4]));
 }
 
 #[test]
@@ -153,6 +153,7 @@ fn initial_splats_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
     let splats = Initial::Points(points).splats(
         &[],
         Extent { centre: origin, radius: 1.0 },
+        None,
         1000,
         &Config::default(),
     );
@@ -167,8 +168,9 @@ fn with_no_points_the_photos_supply_initial_splats() {
     let scene = tiny();
     let (cache, _) = ImageCache::decode(scene.views.clone(), 0).unwrap();
     let views: Vec<_> = cache.entries.iter().map(|it| (it.view.camera, &it.thumbnail)).collect();
-    let extent = scene.extent(&scene.views);
-    let splats = Initial::Points(Vec::new()).splats(&views, extent, 10_000, &Config::default());
+    let extent = scene.profile(&scene.views).extent;
+    let splats =
+        Initial::Points(Vec::new()).splats(&views, extent, None, 10_000, &Config::default());
     let is_on_the_subject = |at: DVec3| at.truncate().length() < 1.6 && (-0.3..1.2).contains(&at.z);
     let found = splats
         .iter()

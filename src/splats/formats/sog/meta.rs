@@ -15,6 +15,9 @@ pub struct Meta {
     pub count: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// Our addition: a `FrameMark`.
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub gausplat: serde_json::Value,
     pub means: Means,
     pub scales: Coded,
     pub quats: Files,

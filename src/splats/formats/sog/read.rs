@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::meta::{ANTIALIASED, CENTRES_A_ROW, Files, META, Meta, Pixels};
 use crate::core::io;
+use crate::geometry::FrameMark;
 use crate::splats::model::{Splat, Splats, degree_of};
 use crate::splats::quantise::from_smallest_three;
 
@@ -26,6 +27,7 @@ struct Layout {
     count: usize,
     is_third: bool,
     is_antialiased: bool,
+    mark: Option<FrameMark>,
     /// Of the squeezed positions.
     range: [Vec3; 2],
     scales: [Levels; 3],
@@ -58,6 +60,7 @@ impl Layout {
         Self {
             count: meta.count,
             is_third,
+            mark: FrameMark::from_json(&meta.gausplat),
             is_antialiased: meta.model.as_deref() == Some(ANTIALIASED),
             range: [meta.means.mins, meta.means.maxs],
             scales: [listed(&meta.scales.codebook); 3],
@@ -75,6 +78,7 @@ impl Layout {
             count: *means.shape.first().context("its means have no shape")?,
             is_third: false,
             is_antialiased: false,
+            mark: None,
             range: [means.mins, means.maxs],
             scales: [0, 1, 2].map(|it| between(scales.mins[it], scales.maxs[it])),
             colours: [0, 1, 2, 3].map(|it| between(sh0.mins[it], sh0.maxs[it])),
@@ -141,7 +145,8 @@ fn read(mut member: impl FnMut(&str) -> Result<Vec<u8>>) -> Result<Splats> {
     let [low, high, scales, rotations, colours] =
         layout.files.each_ref().map(|name| anyhow::Ok(picture(name, layout.count)?.0));
     let (low, high, scales, rotations, colours) = (low?, high?, scales?, rotations?, colours?);
-    let mut splats = Splats { antialiased: layout.is_antialiased, ..Splats::default() };
+    let mut splats =
+        Splats { antialiased: layout.is_antialiased, mark: layout.mark, ..Splats::default() };
     let mut palette = None;
     if let Some((levels, [centres, labels])) = &layout.higher {
         let (centres, width) = picture(centres, 0)?;

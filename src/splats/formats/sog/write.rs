@@ -7,7 +7,7 @@ use glam::Vec3;
 use rayon::prelude::*;
 
 use super::meta::{ANTIALIASED, CENTRES_A_ROW, Coded, Files, Higher, META, Means, Meta, Pixels};
-use crate::core::statistics::{bounds, median_point, quantile};
+use crate::core::{bounds, median_point, quantile};
 use crate::splats::format::{Fit, Reach};
 use crate::splats::model::{Splat, Splats};
 use crate::splats::palette::{Codebook, Harmonics, cluster};
@@ -87,6 +87,7 @@ pub fn members(splats: &Splats, rows: Vec<&Splat>) -> Result<Vec<(String, Vec<u8
         version: VERSION,
         count: rows.len(),
         model: splats.antialiased.then(|| ANTIALIASED.into()),
+        gausplat: serde_json::to_value(splats.mark)?,
         means: Means { mins: range[0], maxs: range[1], files: means },
         scales: Coded {
             files: [add(

@@ -6,14 +6,16 @@ use anyhow::{Result, ensure};
 use glam::{DVec3, UVec2};
 use serde::de::IgnoredAny;
 
-use crate::core::statistics::quantile;
-use crate::geometry::orbit::{self, Direction, Orbit};
-use crate::geometry::{Camera, Extent, Similarity, camera_files};
-use crate::gpu::Gpu;
-use crate::render::Renderer;
-use crate::scene::{Dataset, Split, read_poses};
-use crate::splats::Splats;
+use super::destination::frame_names;
 use super::panorama;
+use crate::core::{io, quantile};
+use crate::geometry::orbit::{Direction, Orbit};
+use crate::geometry::{Camera, Extent, NamedCameras, camera_files};
+use crate::gpu::Gpu;
+use crate::model::Model;
+use crate::render::Renderer;
+use crate::scene::{Split, read_poses};
+use crate::splats::Splats;
 
 const DEFAULT_SIZE: UVec2 = UVec2::new(1280, 720);
 const PANORAMA_SIZE: UVec2 = UVec2::new(4096, 2048);
@@ -27,8 +29,7 @@ pub enum CameraPath {
     Tour {
         frames: usize,
     },
-    /// With what has been done to the splats since they were in the frame of their photos.
-    File(PathBuf, Similarity),
+    File(PathBuf),
     /// The dataset's own.
     Views,
 }
@@ -39,7 +40,8 @@ pub struct FramePlan {
     /// With its frames and their size. It is placed once it can be seen.
     orbit: Option<(Orbit, Direction, usize, UVec2)>,
     photos: Vec<String>,
-    is_named: bool,
+    /// Whether a folder's frames take those names.
+    pub is_named: bool,
     extent: Extent,
     fps: Option<f64>,
     is_panorama: bool,
@@ -53,8 +55,6 @@ pub struct Frames {
     pub cameras: Vec<Camera>,
     /// The names of the cameras' photos, if they have any.
     pub photos: Vec<String>,
-    /// Whether a folder's frames take those names.
-    pub is_named: bool,
     pub fps: Option<f64>,
     /// Whether each frame shows all that is around its camera.
     pub is_panorama: bool,
@@ -74,22 +74,21 @@ enum Kind {
 }
 
 impl FramePlan {
-    /// The dataset's views guide it, or else `run_cameras`.
+    /// The `split` of the model's given scene guides it, or else the model's own cameras.
     pub fn plan(
-        splats: &Splats,
+        model: &Model,
         path: CameraPath,
         size: Option<UVec2>,
         is_panorama: bool,
-        dataset: Option<(&Dataset, Split)>,
-        run_cameras: Vec<Camera>,
+        split: Split,
     ) -> Result<Self> {
-        let views = dataset.map(|(dataset, split)| dataset.split(split)).unwrap_or_default();
-        let guides = match dataset {
-            Some((dataset, _)) => {
-                dataset.ensure_usable(views.len(), &[])?;
-                views.iter().map(|view| view.camera).collect()
-            }
-            None => run_cameras,
+        let (splats, dataset) = (&model.splats, model.given_scene.as_ref());
+        let views = dataset.map(|it| it.split(split)).unwrap_or_default();
+        dataset.map_or(Ok(()), |it| it.ensure_usable(views.len(), &[]))?;
+        let guides = if dataset.is_some() {
+            views.iter().map(|view| view.camera).collect()
+        } else {
+            model.cameras()
         };
         let orbit = splats.orbit(&guides);
         let size = size.or(is_panorama.then_some(PANORAMA_SIZE));
@@ -99,7 +98,7 @@ impl FramePlan {
             orbit: None,
             photos: Vec::new(),
             is_named: matches!(path, CameraPath::Views),
-            extent: dataset.map_or(orbit.extent(), |(it, _)| it.extent(&it.views)),
+            extent: dataset.map_or(orbit.extent(), |it| it.profile(&it.views).extent),
             fps: None,
             is_panorama,
             level: (is_panorama && is_ours).then_some(orbit.up),
@@ -111,15 +110,12 @@ impl FramePlan {
                 shoot.orbit = Some((orbit, direction, frames, usual_size))
             }
             CameraPath::Tour { frames } => {
-                ensure!(
-                    !guides.is_empty(),
-                    "--tour needs the run's cameras.json beside the splats, or --scene"
-                );
+                ensure!(!guides.is_empty(), "--tour needs the model's cameras, or --scene");
                 shoot.cameras = crate::geometry::orbit::tour(&guides, frames, usual_size);
             }
-            CameraPath::File(path, moved) => {
+            CameraPath::File(path) => {
                 let photos = match io::read_json(&path) {
-                    Ok(Kind::Cameras(_)) => camera_files::read_cameras(&path)?,
+                    Ok(Kind::Cameras(_)) => io::read_json::<NamedCameras>(&path)?.0,
                     Err(_) if io::read_text(&path)?.contains("\"transform_matrix\"") => {
                         read_poses(&path, usual_size)?
                     }
@@ -136,7 +132,7 @@ impl FramePlan {
                 ensure!(!photos.is_empty(), "{} lists no cameras", path.display());
                 (shoot.photos, shoot.cameras) = photos
                     .into_iter()
-                    .map(|(name, it)| (name, sized(moved.apply_to_camera(&it))))
+                    .map(|(name, it)| (name, sized(model.provenance.moved.apply_to_camera(&it))))
                     .unzip();
             }
             CameraPath::Views => {
@@ -147,8 +143,17 @@ impl FramePlan {
         Ok(shoot)
     }
 
+    /// The names of a folder's frames.
+    pub fn names(&self) -> Vec<String> {
+        if self.is_named {
+            self.photos.clone()
+        } else {
+            frame_names(self.orbit.map_or(self.cameras.len(), |it| it.2))
+        }
+    }
+
     pub fn upload(self, gpu: &Gpu, splats: Splats) -> Result<Frames> {
-        let Self { mut cameras, orbit, photos, is_named, extent, fps, is_panorama, level } = self;
+        let Self { mut cameras, orbit, photos, extent, fps, is_panorama, level, .. } = self;
         let drawn = |it: &Camera| if is_panorama { panorama::faces(it)[0] } else { *it }.pixels();
         let first = orbit.map(|(orbit, .., size)| orbit.camera(0.0, size));
         let pixels = cameras.iter().chain(&first).map(drawn).max().unwrap_or(0);
@@ -171,7 +176,6 @@ impl FramePlan {
             renderer,
             cameras,
             photos,
-            is_named,
             fps,
             is_panorama,
             farthest: farthest.max(1e-6) as f32,

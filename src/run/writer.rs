@@ -6,15 +6,16 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, ensure};
 use glam::Vec3;
 
-use super::folder::{self, Folder};
+use super::folder::Folder;
 use crate::core::{io, picture};
+use crate::model::run_files::RESULT;
 use crate::render::PendingPicture;
 use crate::scene::View;
 use crate::train::checkpoint::Checkpoint;
 use crate::train::identity::Identity;
 use crate::train::{Exporter, PendingState, Trainer};
 
-pub struct Output {
+pub struct Writer {
     pub folder: Arc<Folder>,
     exporter: Exporter,
     background: Vec3,
@@ -24,7 +25,7 @@ pub struct Output {
     failures: Arc<Mutex<Vec<anyhow::Error>>>,
 }
 
-impl Output {
+impl Writer {
     pub fn new(folder: Folder, trainer: &Trainer, resumed_from: Option<usize>) -> Self {
         Self {
             folder: Arc::new(folder),
@@ -46,6 +47,16 @@ impl Output {
 
     pub fn wait(&mut self) {
         self.jobs.drain(..).for_each(|job| job.join().expect("writers do not panic"));
+    }
+
+    /// Takes the place of any run that this one replaces, if a checkpoint has been written by now.
+    pub fn commit_if_saved(&mut self) -> Result<()> {
+        let is_idle = self.jobs.iter().all(JoinHandle::is_finished);
+        if is_idle && self.sound_state.lock().unwrap().is_some() {
+            self.folder.commit()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn take_failures(&self) -> Vec<anyhow::Error> {
@@ -105,7 +116,7 @@ impl Output {
                         !splats.is_empty(),
                         "no splat is finite: the driver may be faulty (try `gausplat devices --check`)"
                     );
-                    splats.save(folder.enter(folder::RESULT)?)?;
+                    splats.save(folder.enter(RESULT)?)?;
                     Ok((splats.len(), dropped))
                 })
             })?
@@ -114,7 +125,7 @@ impl Output {
 }
 
 /// A run that fails still finishes the checkpoint that it was writing.
-impl Drop for Output {
+impl Drop for Writer {
     fn drop(&mut self) {
         self.wait();
     }

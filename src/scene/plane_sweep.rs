@@ -1,0 +1,83 @@
+//! The depth of the ground in a survey, from its photos alone: the plane on which neighbouring
+//! photos agree best (Collins 1996, A Space-Sweep Approach to True Multi-Image Matching).
+
+use glam::{DVec2, DVec4, UVec2};
+use rayon::prelude::*;
+
+use super::photos::photo::Photo;
+use super::photos::view::View;
+use crate::core::{quantile, sample};
+use crate::geometry::Camera;
+
+/// Pairs of photos are compared, at this many pixels on the longer side.
+const PAIRS: usize = 16;
+const SIDE: f64 = 96.0;
+/// A plane counts if the photos overlap on it by this share, and correlate this well.
+const LEAST_OVERLAP: f64 = 0.2;
+const LEAST_CORRELATION: f64 = 0.3;
+
+pub fn ground_depth(views: &[View]) -> Option<f64> {
+    let of_view = |view: &&View| {
+        let baseline = |other: &&View| other.camera.position.distance(view.camera.position);
+        let nearest = views
+            .iter()
+            .filter(|it| baseline(it) > 0.0)
+            .min_by(|a, b| baseline(a).total_cmp(&baseline(b)))?;
+        best_plane(&Detail::of(view)?, &Detail::of(nearest)?)
+    };
+    let depths: Vec<_> =
+        sample(views, PAIRS).collect::<Vec<_>>().par_iter().filter_map(of_view).collect();
+    (!depths.is_empty()).then(|| quantile(depths, 0.5))
+}
+
+/// A small photo's Laplacian, on which exposure and vignetting have little effect.
+struct Detail {
+    camera: Camera,
+    values: Vec<f64>,
+}
+
+impl Detail {
+    fn of(view: &View) -> Option<Self> {
+        let view = view.clone().downscaled(f64::from(view.camera.size.max_element()) / SIDE);
+        let Photo { size, texels, .. } = view.load().ok()?;
+        let grey = |x: u32, y: u32| {
+            let at = UVec2::new(x, y).min(size - 1);
+            texels[(at.y * size.x + at.x) as usize][..3]
+                .iter()
+                .map(|&it| f64::from(it))
+                .sum::<f64>()
+        };
+        // Two pixels apart, so that a match survives poses that are a pixel off.
+        let laplacian = |(x, y): (u32, u32)| {
+            4.0 * grey(x, y)
+                - grey(x.saturating_sub(2), y)
+                - grey(x + 2, y)
+                - grey(x, y.saturating_sub(2))
+                - grey(x, y + 2)
+        };
+        let values =
+            (0..size.element_product()).map(|it| laplacian((it % size.x, it / size.x))).collect();
+        Some(Self { camera: view.camera, values })
+    }
+}
+
+/// Steps through planes half a pixel of disparity apart, and scores each by normalised
+/// cross-correlation.
+fn best_plane(own: &Detail, other: &Detail) -> Option<f64> {
+    let (camera, width) = (&own.camera, own.camera.size.x as usize);
+    let correlation = |depth: f64| {
+        let pair = |(index, &value): (usize, &f64)| {
+            let pixel = DVec2::new((index % width) as f64, (index / width) as f64) + 0.5;
+            let there = other.camera.sees(camera.unproject(pixel, depth))?.0.as_uvec2();
+            let theirs = other.values[(there.y * other.camera.size.x + there.x) as usize];
+            Some(DVec4::new(value * theirs, value * value, theirs * theirs, 1.0))
+        };
+        let sums: DVec4 = own.values.iter().enumerate().filter_map(pair).sum();
+        let score = sums.x / (sums.y * sums.z).sqrt();
+        (sums.w > LEAST_OVERLAP * own.values.len() as f64 && score > LEAST_CORRELATION)
+            .then_some((score, depth))
+    };
+    let at_one_pixel = camera.focal.x * camera.position.distance(other.camera.position);
+    let depths = (2..2 * SIDE as u32).map(|halves| 2.0 * at_one_pixel / f64::from(halves));
+    depths.filter_map(correlation).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}
