@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use glam::DVec3;
 use proj4rs::Proj;
 
-use super::Geodetic;
+use super::wgs84::Geodetic;
 use crate::core::io::excerpt;
 
 const WGS84: u16 = 4326;

@@ -2,7 +2,7 @@
 
 use glam::{DVec2, DVec3};
 
-use super::Camera;
+use super::camera::Camera;
 use super::sphere::angles_of;
 
 /// How a ray's slope becomes a radius, before any polynomial acts on it.

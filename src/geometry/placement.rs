@@ -4,7 +4,9 @@ use anyhow::Result;
 use glam::{DQuat, DVec3};
 
 use super::crs::{Crs, coordinates};
-use super::{GeoReference, Geodetic, Similarity};
+use super::geo_reference::GeoReference;
+use super::similarity::Similarity;
+use super::wgs84::Geodetic;
 
 #[derive(Clone, Copy)]
 pub struct Placement {

@@ -19,5 +19,5 @@ pub use active::{ActiveRun, Outcome, ROUND};
 pub use builder::Run;
 pub use folder::{Existing, Folder};
 pub use report::Report;
-pub use request::{Part, Request};
+pub use request::Request;
 pub use summary::RunSummary;

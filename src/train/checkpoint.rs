@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;
 use super::refine::{Correction, Corrections, ViewUpdate};
-use super::{Counters, State};
+use super::state::State;
+use super::trainer::Counters;
 use crate::core::io::{self, TRUNCATED, checksum};
 use crate::geometry::Extent;
 use crate::render::Precision;

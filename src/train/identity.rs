@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Prepared};
+use super::config::Config;
+use super::prepare::Prepared;
 use crate::core::io;
 use crate::geometry::Pose;
 use crate::scene::{Dataset, Fingerprint};

@@ -44,7 +44,7 @@ pub(crate) use distil::Distillation;
 pub(crate) use init::Initial;
 pub(crate) use memory::splats_within;
 pub(crate) use prepare::{CACHE_BYTES, Prepared, Start};
-pub(crate) use state::{Exporter, PendingState, State};
+pub(crate) use state::{Exporter, PendingState};
 pub(crate) use summary::DatasetSummary;
 pub(crate) use trainer::Counters;
 pub use trainer::{Progress, Trainer};

@@ -204,7 +204,8 @@ impl Trainer {
             self.exposures().map(|it| it.predictor(&self.views().collect::<Vec<_>>(), &[]));
         let (gpu, model) = (&self.gpu, &self.model());
         let Stepper { pipeline, loss, .. } = &mut self.stepper;
-        Scorer { gpu, model, pipeline, loss, settings, background, predictor: predictor.as_ref() }
+        let (totals, predictor) = (self.losses.part(0, 4), predictor.as_ref());
+        Scorer { gpu, model, pipeline, loss, totals, settings, background, predictor }
             .score_all(views)
     }
 

@@ -121,7 +121,10 @@ fn an_old_run_stays_until_the_new_one_has_a_checkpoint() {
         files() == before && desk.run(&format!("{TRAIN} --resume")).contains("already finished")
     );
     desk.run("train scene -o run --steps 2 --downscale 8 --overwrite");
-    assert_eq!(desk.list("run/checkpoints"), ["step_000002.state"]);
+    assert_eq!(
+        desk.list("run/checkpoints"),
+        ["step_000001.ply", "step_000001.state", "step_000002.state"]
+    );
     assert!(!desk.path("run/.gausplat-next").exists());
 }
 

@@ -17,8 +17,8 @@ use super::launch::Launch;
 use super::ledger::Ledger;
 use super::queue::Queue;
 use super::shader_cache::ShaderCache;
+use super::subgroups::{Subgroups, probe_subgroup};
 use crate::core::Error;
-use crate::gpu::primitives::group::{Subgroups, probe_subgroup};
 
 /// Our buffers by the number that CubeCL knows them by.
 type Allocations = Vec<(usize, Weak<Allocation>)>;

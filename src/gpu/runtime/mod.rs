@@ -13,5 +13,6 @@ pub mod profile;
 pub mod queue;
 pub mod shader;
 pub mod shader_cache;
+pub mod subgroups;
 pub mod timer;
 pub mod transfer;

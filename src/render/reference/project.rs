@@ -3,12 +3,13 @@
 use glam::{DMat2, DMat3, DQuat, DVec2, DVec3};
 
 use crate::geometry::Camera;
+use crate::render::uniforms::RenderSettings;
 use crate::splats::{Splat, harmonics};
 
 const NEAR: f64 = 0.01;
 /// Has the GPU project as [`project`] does.
-pub const SETTINGS: crate::render::RenderSettings =
-    crate::render::RenderSettings { origin: DVec3::ZERO, near: NEAR as f32, antialias: false };
+pub const SETTINGS: RenderSettings =
+    RenderSettings { origin: DVec3::ZERO, near: NEAR as f32, antialias: false };
 
 /// A splat's 59 parameters, in the order of [`Splat`].
 pub type Row = [f64; 59];

@@ -11,7 +11,7 @@ use crate::geometry::{Camera, NamedCameras};
 use crate::model::run_files::{CAMERAS, CONFIG, CUT, EXPOSURES, RECORD, RESULT};
 use crate::model::{Model, Provenance};
 use crate::run::active::ActiveRun;
-use crate::run::{Part, Request};
+use crate::run::request::{Part, Request};
 use crate::splats::{Splat, Splats};
 use crate::train::Config;
 

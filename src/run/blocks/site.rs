@@ -11,7 +11,8 @@ use super::budget::{Budget, MOST_BLOCKS};
 use crate::core::{Reporter, io};
 use crate::gpu::Gpu;
 use crate::model::run_files::{CONFIG, CUT, ORDER, RESULT};
-use crate::run::{Existing, Folder, Request};
+use crate::run::folder::{Existing, Folder};
+use crate::run::request::Request;
 use crate::scene::{Preference, RUN_POSES};
 use crate::train::{Config, Plan};
 

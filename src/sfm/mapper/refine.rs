@@ -113,7 +113,8 @@ fn simplify(calibration: &mut Calibration, size: DVec2) {
         calibration.free[1..3].fill(false);
     }
     if lens.centre.length() + lens.stretch().abs() * size.y / 2.0 < UNSEEN_SHIFT {
-        calibration.lens = Lens { centre: DVec2::ZERO, focal: DVec2::splat(lens.focal.x), ..lens };
+        let lens = &mut calibration.lens;
+        (lens.centre, lens.focal.y) = (DVec2::ZERO, lens.focal.x);
         calibration.free[3..].fill(false);
     }
 }

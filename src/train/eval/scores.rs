@@ -113,8 +113,9 @@ impl Evaluation<'_> {
         let pixels =
             largest.min(PhotometricLoss::max_pixels(gpu)).min(pipeline.pixels(Paint::Colour));
         let loss = &PhotometricLoss::new(gpu, pixels)?;
+        let (totals, settings) = (gpu.alloc(4)?, *settings);
         let mut scorer =
-            Scorer { gpu, model, pipeline, loss, settings: *settings, background, predictor };
+            Scorer { gpu, model, pipeline, loss, totals, settings, background, predictor };
         let mut scores = scorer.score_all(views)?;
         dataset.ensure_usable(scores.views.len(), &scores.skipped)?;
 
@@ -186,6 +187,8 @@ pub struct Scorer<'a> {
     pub model: &'a Pages,
     pub pipeline: &'a mut Pipeline,
     pub loss: &'a PhotometricLoss,
+    /// Four words. It is lent too, since a training may have left no memory.
+    pub totals: Buffer,
     pub settings: RenderSettings,
     pub background: Vec3,
     pub predictor: Option<&'a Predictor>,
@@ -194,13 +197,12 @@ pub struct Scorer<'a> {
 impl Scorer<'_> {
     pub fn score_all(&mut self, views: &[View]) -> Result<Scores> {
         let (mut scored, mut skipped) = (Vec::new(), Vec::new());
-        let totals = self.gpu.alloc(4)?;
         let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         for views in views.chunks(2 * decoders.current_num_threads()) {
             let photos: Vec<_> = decoders.install(|| views.par_iter().map(View::load).collect());
             for (view, photo) in views.iter().zip(photos) {
                 match photo {
-                    Ok(photo) => match self.score(view, &photo, &totals)? {
+                    Ok(photo) => match self.score(view, &photo)? {
                         Some(score) => scored.push(score),
                         None => skipped.push(Skipped::new(
                             &view.name,
@@ -225,7 +227,8 @@ impl Scorer<'_> {
         })
     }
 
-    fn score(&mut self, view: &View, photo: &Photo, totals: &Buffer) -> Result<Option<ViewScore>> {
+    fn score(&mut self, view: &View, photo: &Photo) -> Result<Option<ViewScore>> {
+        let totals = &self.totals;
         let (mut squared_error, mut ssim, mut samples) = (0.0, 0.0, 0.0);
         let (width, exposure) = (photo.size.x as usize, exposure(self.predictor, view));
         for rows in Rasterizer::bands(photo.size, self.loss.pixels) {

@@ -74,10 +74,10 @@ impl Comparison {
 
     /// For texels whose top level stands for `white`. The squared error is on their scale.
     pub fn up_to(self, white: f32) -> Self {
-        let Triple { x, y, z, .. } = self.background;
+        let scaled = |Triple { x, y, z, .. }| (glam::vec3(x, y, z) / white).into();
         Self {
-            gain: glam::Vec3::splat(white.recip()).into(),
-            background: (glam::vec3(x, y, z) / white).into(),
+            gain: scaled(self.gain),
+            background: scaled(self.background),
             l1: self.l1 * white,
             l2: self.l2 * white * white,
             ..self
