@@ -23,6 +23,9 @@ pub struct EditArgs {
     /// Cut out those boxes and spheres, and keep the rest
     #[arg(long)]
     invert: bool,
+    /// Drop the far background: sky, and distant land
+    #[arg(long)]
+    drop_sky: bool,
     /// Drop splats that are fainter than this, from 0 to 1
     #[arg(long, value_name = "ALPHA", value_parser = parse_share)]
     min_opacity: Option<f32>,
@@ -75,6 +78,7 @@ impl EditArgs {
         Edits {
             crops: [self.crop, self.crop_box, self.crop_sphere].into_iter().flatten().collect(),
             invert: self.invert,
+            drop_sky: self.drop_sky,
             min_opacity: self.min_opacity,
             sh_degree: self.sh_degree.map(Into::into),
             recentre: self.recentre,

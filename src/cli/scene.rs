@@ -6,7 +6,7 @@ use crate::{DatasetOptions, HoldOut, Meaning};
 
 #[derive(clap::Args)]
 // A group is not made of flattened flags by itself.
-#[group(args = ["model", "images", "masks", "mask_means", "alpha_means", "hold_out"])]
+#[group(args = ["model", "images", "masks", "mask_means", "alpha_means", "keep_background", "hold_out"])]
 #[command(next_help_heading = "Scene")]
 pub struct SceneArgs {
     /// The model to use: a COLMAP folder, or another program's file [default: the largest]
@@ -33,6 +33,9 @@ pub struct MaskArgs {
     /// What a photo's alpha channel means [default: transparent]
     #[arg(long, value_name = "MEANING")]
     alpha_means: Option<Meaning>,
+    /// On a turntable, keep the backdrop [default: mask it, and train the subject alone]
+    #[arg(long)]
+    keep_background: bool,
 }
 
 impl MaskArgs {
@@ -41,6 +44,7 @@ impl MaskArgs {
             masks: self.masks.clone(),
             mask_means: self.mask_means,
             alpha_means: self.alpha_means,
+            keep_background: self.keep_background,
             ..DatasetOptions::default()
         }
     }

@@ -10,6 +10,13 @@ use super::pose::Pose;
 use super::up;
 use crate::core::{median_point, quantile};
 
+const HEADINGS: usize = 24;
+/// Photos are in the order of a path if a usual step is under this share of their spread.
+const STEP: f64 = 0.25;
+/// A walk faces ahead, to within this cosine, or else has no photo within this share of its spread
+/// from its middle.
+const AHEAD: f64 = 0.7;
+const MIDDLE: f64 = 0.15;
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
 const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;
 
@@ -27,10 +34,16 @@ pub struct Orbit {
     pub pitch: f64,
     /// How far to swing to each side, when the photos do not go all the way round.
     pub swing: Option<f64>,
+    /// Multiplies the circle's radius at each of some headings, so that it passes where the photos
+    /// were taken: a circle round a long building would cut through its ends.
+    pub radii: [f64; HEADINGS],
+    /// Whether the photos were taken along a path that no circle keeps to. The orbit then only
+    /// looks about from the first of them, and a [`tour`] shows the model.
+    pub is_walk: bool,
 }
 
 /// What is asked of an orbit. Whatever is `None` stays as it was chosen.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Direction {
     pub centre: Option<DVec3>,
     /// The circle's radius, and its height above the centre.
@@ -54,7 +67,25 @@ impl Orbit {
         let widest = quantile(cameras.iter().map(yaw), 0.95);
         let fov = median(&|it| 2.0 * (0.5 * (it.size.as_dvec2() / it.focal).min_element()).atan());
         let swing = (widest < 0.7 * PI).then_some(0.8 * widest.max(0.15));
-        let (target, distance, pitch) = match point_of_attention(cameras) {
+        let attention = point_of_attention(cameras);
+        if is_walk(cameras, extent, attention.is_some()) {
+            let (forward, distance) = (cameras[0].forward(), 0.2 * extent.radius);
+            return Self {
+                target: cameras[0].position + distance * forward,
+                up,
+                distance,
+                follows_cameras: true,
+                fov,
+                heading: level(forward).normalize_or(heading),
+                pitch: (-forward.dot(up)).clamp(-1.0, 1.0).asin().clamp(-1.3, 1.3),
+                swing: Some(0.1),
+                radii: [1.0; HEADINGS],
+                is_walk: true,
+            };
+        }
+        let radii =
+            attention.map_or([1.0; HEADINGS], |target| radii(cameras, target, [up, heading]));
+        let (target, distance, pitch) = match attention {
             Some(target) => {
                 let pitch = median(&|it| (it.position - target).normalize_or_zero().dot(up).asin());
                 (target, median(&|it| it.position.distance(target)), pitch)
@@ -75,6 +106,8 @@ impl Orbit {
             heading,
             pitch: pitch.clamp(-1.3, 1.3),
             swing,
+            radii,
+            is_walk: false,
         }
     }
 
@@ -97,6 +130,8 @@ impl Orbit {
             heading,
             pitch: DEFAULT_PITCH,
             swing: None,
+            radii: [1.0; HEADINGS],
+            is_walk: false,
         }
     }
 
@@ -107,6 +142,11 @@ impl Orbit {
         Self {
             target: wish.centre.unwrap_or(self.target),
             distance: radius.hypot(height),
+            radii: if wish.distance.is_some() || wish.centre.is_some() {
+                [1.0; HEADINGS]
+            } else {
+                self.radii
+            },
             pitch: height.atan2(radius),
             fov: wish.lens.map_or(self.fov, |lens| 2.0 * (0.5 * shorter_side / lens).atan()),
             swing: wish.arc.map_or(self.swing, |arc| (arc < 360.0).then(|| 0.5 * arc.to_radians())),
@@ -118,6 +158,12 @@ impl Orbit {
         Self { distance: self.distance * factor, ..self }
     }
 
+    /// The part that swings to each side of `angle`.
+    pub fn arc(self, angle: f64, swing: f64) -> Self {
+        let heading = DQuat::from_axis_angle(self.up, angle) * self.heading;
+        Self { heading, swing: Some(swing), ..self }
+    }
+
     pub fn extent(&self) -> Extent {
         Extent { centre: self.target, radius: self.distance }
     }
@@ -125,12 +171,45 @@ impl Orbit {
     /// The camera at `phase` of a loop from 0 to 1.
     pub fn camera(&self, phase: f64, size: UVec2) -> Camera {
         let angle = self.swing.map_or(TAU * phase, |swing| swing * (TAU * phase).sin());
-        let forward = DQuat::from_axis_angle(self.up, angle) * self.heading * self.pitch.cos()
+        let place = (angle / TAU).rem_euclid(1.0) * HEADINGS as f64;
+        let [before, after] = [0, 1].map(|next| self.radii[(place as usize + next) % HEADINGS]);
+        let radius = (before + place.fract() * (after - before)) * self.pitch.cos();
+        let forward = DQuat::from_axis_angle(self.up, angle) * self.heading * radius
             - self.up * self.pitch.sin();
         let tallness = f64::from(size.y) / f64::from(size.min_element());
         let fov = 2.0 * ((0.5 * self.fov).tan() * tallness).atan();
         Camera::look_at(self.target - self.distance * forward, self.target, self.up, size, fov)
     }
+}
+
+fn is_walk(cameras: &[Camera], extent: Extent, circles: bool) -> bool {
+    let steps = || cameras.windows(2).map(|it| (it[1].position - it[0].position, it[0].forward()));
+    let steps = || steps().filter(|it| it.0 != DVec3::ZERO);
+    let is_in_order = steps().count() > 2
+        && quantile(steps().map(|it| it.0.length()), 0.5) < STEP * extent.radius;
+    let faces_ahead =
+        quantile(steps().map(|(step, forward)| step.normalize().dot(forward).abs()), 0.5) > AHEAD;
+    let is_hollow =
+        cameras.iter().all(|it| it.position.distance(extent.centre) > MIDDLE * extent.radius);
+    is_in_order
+        && (faces_ahead || is_hollow && !circles)
+        && up::looking_down(cameras, 0.0).is_none()
+}
+
+/// For each heading, the cameras' level distance from `target` there, over their median one.
+fn radii(cameras: &[Camera], target: DVec3, [up, heading]: [DVec3; 2]) -> [f64; HEADINGS] {
+    let offsets: Vec<_> = cameras.iter().map(|it| (target - it.position).reject_from(up)).collect();
+    let usual = quantile(offsets.iter().map(|it| it.length()), 0.5).max(1e-30);
+    std::array::from_fn(|index| {
+        let along = DQuat::from_axis_angle(up, TAU * index as f64 / HEADINGS as f64) * heading;
+        // A von Mises kernel about 15° wide, and a slight prior for headings that no photo has.
+        let weighted = offsets.iter().map(|it| {
+            (15.0 * (it.normalize_or_zero().dot(along) - 1.0)).exp()
+                * glam::DVec2::new(it.length() / usual, 1.0)
+        });
+        let sum = weighted.sum::<glam::DVec2>() + 1e-3;
+        sum.x / sum.y
+    })
 }
 
 /// A smooth flight past `cameras` in their order, at an even pace.
@@ -213,6 +292,26 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn an_orbit_goes_round_a_long_building_and_a_walk_has_none() {
+        let oval = |index: i32| {
+            let at = glam::DVec2::from_angle(TAU * f64::from(index) / 60.0) * glam::dvec2(6.0, 3.0);
+            Camera::look_at(at.extend(0.0), DVec3::ZERO, DVec3::Z, SIZE, 0.9)
+        };
+        let cameras: Vec<_> = (0..60).map(oval).collect();
+        let orbit = Orbit::among(&cameras);
+        for place in (0..16).map(|it| orbit.camera(f64::from(it) / 16.0, SIZE).position) {
+            assert!(cameras.iter().any(|it| it.position.distance(place) < 0.7), "{place}");
+        }
+        let ahead = |index: i32| {
+            let at = DVec3::X * f64::from(index);
+            Camera::look_at(at, at + DVec3::X, DVec3::Z, SIZE, 0.9)
+        };
+        let walk = Orbit::among(&Vec::from_iter((0..40).map(ahead)));
+        assert!(walk.is_walk && !orbit.is_walk);
+        assert!(walk.camera(0.0, SIZE).position.length() < 1e-6);
     }
 
     #[test]

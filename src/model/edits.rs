@@ -17,6 +17,8 @@ pub struct Edits {
     pub crops: Vec<Region>,
     /// Keeps those that are in none of them instead.
     pub invert: bool,
+    /// Drops the far background: sky, and distant land.
+    pub drop_sky: bool,
     /// Drops splats that are fainter, from 0 to 1.
     pub min_opacity: Option<f32>,
     /// Drops view-dependent colour above this degree.
@@ -41,10 +43,14 @@ impl Model {
 
     /// Crops and moves the splats. Their cameras follow them.
     pub fn edit(mut self, edits: &Edits) -> Result<Self, Error> {
-        let (origin, before) = (self.splats.origin, self.splats.len());
+        let (origin, before, cameras) = (self.splats.origin, self.splats.len(), self.cameras());
         self.retain(Edit::Cropped, |splat| {
             edits.crops.iter().all(|it| it.holds(splat.place(origin)) != edits.invert)
         });
+        if edits.drop_sky {
+            let mut is_far = self.splats.far_background(&cameras).into_iter();
+            self.retain(Edit::Cropped, |_| is_far.next() == Some(false));
+        }
         self.retain(Edit::FaintDropped, |splat| {
             edits.min_opacity.is_none_or(|least| splat.alpha() >= least)
         });

@@ -54,6 +54,7 @@ pub(crate) use uniforms::{CameraUniforms, RenderSettings};
 
 /// The device functions that the training kernels share with the renderer.
 pub(crate) mod device {
+    pub use super::bin::OVERFLOWED;
     pub use super::colours::{
         COLOUR_COLUMNS, fetch_channel, load_channel, store_channel, unpack_channel,
     };

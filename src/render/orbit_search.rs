@@ -4,7 +4,7 @@
 use std::f64::consts::TAU;
 
 use anyhow::Result;
-use glam::{DQuat, UVec2, Vec4};
+use glam::{UVec2, Vec4};
 use image::Rgba32FImage;
 
 use super::project::Paint;
@@ -70,10 +70,8 @@ impl Renderer {
             let views: Vec<_> = (0..ANGLES).map(view).collect::<Result<_>>()?;
             circles.push((circle, merit(&views)));
             let arc = |middle: usize| {
-                let heading =
-                    DQuat::from_axis_angle(orbit.up, step * middle as f64) * orbit.heading;
                 let near = [ANGLES - 1, 0, 1].map(|it| views[(middle + it) % ANGLES]);
-                (Orbit { heading, swing: Some(step), ..circle }, merit(&near))
+                (circle.arc(step * middle as f64, step), merit(&near))
             };
             arcs.extend((0..ANGLES).map(arc).max_by(|a, b| a.1.total_cmp(&b.1)));
         }

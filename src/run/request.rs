@@ -91,6 +91,7 @@ impl Request {
                 seed,
                 options.mask_means,
                 options.alpha_means,
+                options.keep_background,
             ))
         };
         let (own, mut solve) =

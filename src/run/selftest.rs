@@ -16,7 +16,7 @@ use crate::train::{self, loss};
 type Check = fn(&Gpu) -> Result<()>;
 
 /// Between them, they launch every kernel.
-pub const CHECKS: [(&str, Check); 15] = [
+pub const CHECKS: [(&str, Check); 16] = [
     ("long loops", gpu::checks::long_loop),
     ("scan", gpu::checks::scan),
     ("sort", gpu::checks::sort),
@@ -29,6 +29,7 @@ pub const CHECKS: [(&str, Check); 15] = [
     ("Adam", train::checks::adam),
     ("comparing cells", crate::train::refine::checks::cells),
     ("densification", train::checks::densification),
+    ("free space", train::checks::free_space),
     ("photos", train::checks::photos),
     ("16-bit photos", train::checks::deep_photos),
     ("features and matching", sfm::checks::features_and_matching),

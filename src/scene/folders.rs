@@ -17,6 +17,8 @@ pub const RUN_POSES: &str = "poses";
 
 /// This empty file marks a COLMAP model as solved by gausplat.
 pub const SOLVED: &str = ".gausplat-solved";
+/// This one marks a folder of masks that gausplat made, in which black is a turntable's backdrop.
+pub const CUT_OUT: &str = ".gausplat-cut-out";
 
 /// What a folder holds, sorted and without hidden files. Nothing if it cannot be listed.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {

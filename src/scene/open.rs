@@ -13,8 +13,9 @@ use super::discover::choose::find_models;
 use super::discover::clouds::choose_points;
 use super::discover::locate::{self, Found, Preference};
 use super::discover::masks::{Wanted, find_masks};
-use super::folders::SOLVED;
+use super::folders::{CUT_OUT, DEPTH, SOLVED};
 use super::names::stem;
+use super::options::Meaning;
 use super::options::{DatasetOptions, HoldOut};
 use super::photos::mask_pixels::{DrawnOn, drawn_on};
 use super::photos::view::{Files, Skipped, View};
@@ -102,7 +103,15 @@ fn open(
         photo: photo.as_deref(),
         named: image.mask.as_ref().map(|it| io::folder_of(&model.path).join(it)),
     });
-    let masks = find_masks(scene, &photo_folder, &wanted.collect::<Vec<_>>(), options)?;
+    let mut masks = find_masks(scene, &photo_folder, &wanted.collect::<Vec<_>>(), options)?;
+    let folders =
+        masks.files.iter().flatten().take(1).flat_map(|it| it.ancestors().take(DEPTH + 2));
+    let is_cut_out = folders.into_iter().any(|it| it.join(CUT_OUT).exists());
+    if is_cut_out && options.keep_background {
+        masks.files.fill(None);
+    }
+    let mask_means = options.mask_means.or(is_cut_out.then_some(Meaning::Transparent));
+    let reading = &DatasetOptions { mask_means, ..options.clone() };
     let mut warnings = [others.warnings, model.warnings.clone(), masks.warnings].concat();
     let mut images: Vec<_> = (model.images.iter().zip(photos).zip(masks.files))
         .map(|((image, photo), mask)| {
@@ -115,7 +124,7 @@ fn open(
     // Counted before any are skipped, so that a lost photo does not move the split.
     let opened = images.into_par_iter().enumerate().map(|(index, (image, files))| {
         let held_out = image.held_out.or(Some(index % HOLD_OUT_EVERY == 0));
-        match View::open(Image { held_out, ..image.clone() }, files, options) {
+        match View::open(Image { held_out, ..image.clone() }, files, reading) {
             Ok(views) => Either::Left(views),
             Err(error) => Either::Right(Skipped::new(&image.name, &error)),
         }

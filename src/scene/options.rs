@@ -46,6 +46,9 @@ pub struct DatasetOptions {
     pub alpha_means: Option<Meaning>,
     /// By default, [`HoldOut::Eighth`].
     pub hold_out: Option<HoldOut>,
+    /// Whether to train a turntable's backdrop too, in place of its subject alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_background: bool,
 }
 
 impl DatasetOptions {
@@ -58,6 +61,7 @@ impl DatasetOptions {
             mask_means: self.mask_means.or(other.mask_means),
             alpha_means: self.alpha_means.or(other.alpha_means),
             hold_out: self.hold_out.or(other.hold_out),
+            keep_background: self.keep_background || other.keep_background,
         }
     }
 

@@ -18,12 +18,42 @@ pub const GREY: [u8; 3] = [128; 3];
 pub struct Point {
     pub(crate) position: DVec3,
     pub(crate) colour: [u8; 3],
+    pub(crate) track: Track,
+}
+
+/// Up to six of the photos that observed a point, spread over all that did. Each is the `id` of an
+/// image of the point's model.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Track {
+    photos: [u32; 6],
+    len: u8,
+}
+
+impl Track {
+    pub fn of(mut all: Vec<u32>) -> Self {
+        all.sort_unstable();
+        all.dedup();
+        let mut track = Self::default();
+        let len = all.len().min(track.photos.len());
+        for (index, photo) in track.photos[..len].iter_mut().enumerate() {
+            *photo = all[index * (all.len() - 1) / (len - 1).max(1)];
+        }
+        Self { len: len as u8, ..track }
+    }
+
+    pub fn photos(&self) -> &[u32] {
+        &self.photos[..self.len.into()]
+    }
 }
 
 impl Point {
     /// A point in the world, with its sRGB colour.
     pub fn new(position: [f64; 3], colour: [u8; 3]) -> Self {
-        Self { position: position.into(), colour }
+        Self::at(position.into(), colour)
+    }
+
+    pub(crate) fn at(position: DVec3, colour: [u8; 3]) -> Self {
+        Self { position, colour, track: Track::default() }
     }
 
     /// Where it is in the world.
@@ -45,6 +75,7 @@ pub fn read_point_cloud(path: &Path) -> Result<Vec<Point>> {
         let to_bytes = colours.map_or(1.0, |(_, full)| 255.0 / full);
         ply.read("vertex", &names, |values| Point {
             position: DVec3::from_slice(values),
+            track: Track::default(),
             colour: match values[3..] {
                 [red, green, blue] => [red, green, blue].map(|it| (it * to_bytes).round() as u8),
                 _ => GREY,

@@ -66,6 +66,8 @@ impl Cloud {
 /// A photo that the model lists.
 #[derive(Clone)]
 pub struct Image {
+    /// What the tracks of the model's points call it.
+    pub id: Option<u32>,
     pub name: String,
     /// Where the model says the photo is, and its mask.
     pub file: String,
@@ -82,7 +84,16 @@ pub struct Image {
 impl Image {
     pub fn new(file: &str, lens: Result<Lens, String>, pose: Pose) -> Self {
         let name = file.replace('\\', "/");
-        Self { file: name.clone(), name, mask: None, lens, rim: 0.0, pose, held_out: None }
+        Self {
+            id: None,
+            file: name.clone(),
+            name,
+            mask: None,
+            lens,
+            rim: 0.0,
+            pose,
+            held_out: None,
+        }
     }
 
     pub fn is_posed(&self) -> bool {

@@ -28,6 +28,10 @@ impl Decoded {
         (position * size.as_vec2() / working.as_vec2()).as_uvec2().min(size - 1)
     }
 
+    pub fn is_masked(&self) -> bool {
+        self.allowed.iter().flatten().any(|&it| it < 128)
+    }
+
     pub fn allows(&self, position: Vec2) -> bool {
         let (pixel, width) = (self.pixel(position), self.picture.width() as usize);
         self.allowed

@@ -30,6 +30,8 @@ pub struct Shot {
     pub tags: Tags,
     pub sharpness: f64,
     pub is_panorama: bool,
+    /// Whether a mask or its alpha leaves out some of it.
+    pub is_masked: bool,
     /// At each keypoint.
     pub colours: Vec<[u8; 3]>,
     /// Kept for training, while there is room.
@@ -89,6 +91,7 @@ pub fn extract(
         let features = extractor.extract(&decoded.grey, |position| decoded.allows(position))?;
         drop(extractor);
         let colours = features.keypoints.iter().map(|it| decoded.colour(it.position)).collect();
+        let is_masked = decoded.is_masked();
         let Decoded { picture, grey, sharpness, tags, .. } = decoded;
         let (size, working_size) =
             (UVec2::new(picture.width(), picture.height()), UVec2::from(grey.dimensions()));
@@ -106,6 +109,7 @@ pub fn extract(
                 tags,
                 sharpness,
                 is_panorama: is_panorama(&grey),
+                is_masked,
                 colours,
                 picture,
             },

@@ -34,6 +34,7 @@ mod relate;
 mod scene;
 mod solve;
 mod tilt;
+mod turntable;
 
 pub(crate) use control::{Control, Residual, root_mean_square};
 pub(crate) use gcp_list::GcpList;

@@ -26,6 +26,8 @@ pub enum Stage {
     Verification,
     /// Placing all cameras and points.
     Mapping,
+    /// Masking the subject of a turntable.
+    Masking,
     /// Writing the scene.
     Writing,
 }
@@ -41,6 +43,7 @@ impl Stage {
             Self::Calibration => "calibration",
             Self::Verification => "verification",
             Self::Mapping => "mapping",
+            Self::Masking => "masking",
             Self::Writing => "writing",
         }
     }
@@ -62,7 +65,7 @@ impl Progress {
     pub(crate) fn tell(&self, reporter: &Reporter) -> ControlFlow<()> {
         let unit = match self.stage {
             Stage::Reading => "picture",
-            Stage::Features | Stage::Writing => "photo",
+            Stage::Features | Stage::Masking | Stage::Writing => "photo",
             Stage::Mapping => "round",
             _ => "pair",
         };

@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::extract::Shot;
 use super::features::Features;
-use super::groups;
 use super::mapper::{self, Cameras, Capture, Edge};
 use super::matching::{Pairing, Survey};
 use super::progress::{Stage, Watch};
 use super::tilt::{Rematch, weak_photos};
+use super::{groups, turntable};
 use crate::gpu::Gpu;
 use crate::scene::DatasetOptions;
 
@@ -30,13 +30,18 @@ pub fn relate(
     let photos =
         shots.iter().zip(&features).map(|(shot, features)| groups::photo(shot, features)).collect();
     let mut capture = Capture { photos, pairs, seed };
-    capture.drop_overlays();
+    let has_backdrop = turntable::has_still_backdrop(&capture);
+    let drop_still = |capture: &mut Capture| match has_backdrop {
+        true => turntable::drop_backdrop(capture),
+        false => capture.drop_overlays(),
+    };
+    drop_still(&mut capture);
     let cameras = mapper::calibrate(&capture, &groups::lens_groups(shots), watch)?;
     watch.begin(Stage::Verification, capture.pairs.len())?;
     let mut edges = mapper::verify(&capture, &capture.pairs, &cameras, watch)?;
     // Those from `first` on are new or have changed.
     let verify_from = |first: usize, capture: &mut Capture| {
-        capture.drop_overlays();
+        drop_still(capture);
         watch.begin(Stage::Verification, capture.pairs.len() - first)?;
         mapper::verify(capture, &capture.pairs[first..], &cameras, watch)
     };

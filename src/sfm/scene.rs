@@ -12,7 +12,7 @@ use crate::core::Error;
 use crate::core::io;
 use crate::core::io::unfinished::{self, Unfinished};
 use crate::geometry::GeoReference;
-use crate::scene::SOLVED;
+use crate::scene::{CUT_OUT, SOLVED};
 
 pub const MODEL: &str = "sparse/0";
 pub const IMAGES: &str = "images";
@@ -76,6 +76,7 @@ impl SceneFolder {
     pub fn fill(
         self,
         sources: &[&Source],
+        is_cut_out: bool,
         write: impl FnOnce(&Path) -> Result<()>,
         watch: &Watch,
     ) -> Result<()> {
@@ -86,6 +87,9 @@ impl SceneFolder {
             self.moves(source).iter().try_for_each(|(from, to)| io::link_or_copy(from, to))?;
             watch.advance(1)
         })?;
+        if is_cut_out {
+            io::writing(&self.path.join("masks").join(CUT_OUT), |_| Ok(()))?;
+        }
         let model = self.path.join(MODEL);
         let replace = || {
             fs::create_dir_all(io::folder_of(&model))?;

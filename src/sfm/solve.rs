@@ -12,7 +12,7 @@ use super::extract::{Extracted, extract};
 use super::progress::{Progress, Stage, Watch};
 use super::relate::relate;
 use super::scene::{self, SceneFolder};
-use super::{align, colmap, groups, input, mapper};
+use super::{align, colmap, groups, input, mapper, turntable};
 use crate::core::Error;
 use crate::geometry::GeoReference;
 use crate::gpu::Gpu;
@@ -61,6 +61,8 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Where the model lies, if the photos' GPS says.
     pub geo: Option<GeoReference>,
+    /// Whether the photos are of a turntable, whose subject has been masked.
+    pub turntable: bool,
     /// The time in each stage, and the `total`.
     #[serde(serialize_with = "crate::core::io::as_map")]
     pub seconds: Vec<(&'static str, f64)>,
@@ -94,6 +96,10 @@ impl Report {
                 geo.origin.latitude, geo.origin.longitude, geo.gps_error_m.unwrap_or_default()
             )
         }));
+        lines.extend(self.turntable.then(|| {
+    "The subject turns before a still backdrop, so it has been masked and will be trained alone \
+     (--keep-background does not).".into()
+}));
         lines.join("\n")
     }
 }
@@ -151,6 +157,8 @@ pub fn solve_while_opening(
     omitted.sort_by(|a, b| a.name.cmp(&b.name));
     warnings.extend(diagnosis.warnings(is_doubtful));
 
+    let is_turntable = !options.dataset.keep_background
+        && turntable::mask_subject(&capture, &model, &mut shots, folder.scratch(), watch)?;
     watch.begin(Stage::Writing, model.placed_count())?;
     let tags: Vec<_> = shots.iter().map(|shot| &shot.tags).collect();
     let geo = align::align(&mut model, &tags, options.seed).unwrap_or_else(|reason| {
@@ -162,7 +170,7 @@ pub fn solve_while_opening(
         geo.map_or(Ok(()), |geo| crate::core::io::write_json(&made.join(GeoReference::FILE), &geo))
     };
     let placed: Vec<_> = model.cameras.placed().map(|(photo, _)| &shots[photo].source).collect();
-    folder.fill(&placed, write, watch)?;
+    folder.fill(&placed, is_turntable, write, watch)?;
 
     let errors = model.points.iter().map(|point| colmap::point_error(&model, &shots, point));
     let reprojection_px = errors.sum::<f64>() / model.points.len() as f64;
@@ -189,6 +197,7 @@ pub fn solve_while_opening(
             omitted,
             warnings,
             geo,
+            turntable: is_turntable,
             seconds,
         },
     })

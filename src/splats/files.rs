@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::format::{Format, WriteOptions};
 use super::formats::{sog, streamed};
 use super::model::{Splat, Splats};
-use super::quantise::narrow_scales;
+use super::quantise::{draw_in_background, narrow_scales};
 use crate::core::Result;
 use crate::core::io::unfinished::Unfinished;
 use crate::core::{Error, Reporter, io};
@@ -79,6 +79,7 @@ impl Splats {
         }
         if format.fit.is_some() {
             narrow_scales(&mut splats);
+            draw_in_background(&mut splats, format.reach);
         }
         let warnings = format
             .check_fit(&splats)

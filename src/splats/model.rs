@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::core::{bounds, sample};
 use crate::geometry::orbit::Orbit;
-use crate::geometry::{Camera, Exposures, FrameMark};
+use crate::geometry::{Camera, Exposures, FrameMark, Horizon};
 
 /// The constant harmonic: colour = 0.5 + `SH_DC` × the first coefficient.
 pub const SH_DC: f32 = 0.282_094_8;
@@ -158,6 +158,17 @@ impl Splats {
         let orbit = (!cameras.is_empty()).then(|| Orbit::among(cameras));
         let agrees = |orbit: &Orbit| self.up.is_none_or(|up| up.dot(orbit.up) > 0.99);
         orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&self.sample_positions(), self.up))
+    }
+
+    /// Beyond which splats are far background. `cameras` may be none.
+    pub(crate) fn horizon(&self, cameras: &[Camera]) -> Horizon {
+        Horizon::of(cameras, &self.sample_positions())
+    }
+
+    /// For each splat, whether it is far background.
+    pub(crate) fn far_background(&self, cameras: &[Camera]) -> Vec<bool> {
+        let horizon = self.horizon(cameras);
+        self.rows.par_iter().map(|it| horizon.is_beyond(it.place(self.origin))).collect()
     }
 
     pub(crate) fn remove(&mut self, indices: impl IntoIterator<Item = usize>) {

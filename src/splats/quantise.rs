@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use glam::{Vec3, Vec4};
 
 use super::model::{Splat, Splats, morton_order};
+use crate::core::kd_tree::spacings;
 use crate::core::{bounds, quantile, sample};
 
 /// No picture shows an axis this many e-folds smaller than a usual splat.
@@ -60,6 +61,35 @@ pub fn sort_into_chunks(rows: &mut [&Splat], chunk: usize) {
         rows.select_nth_unstable_by(half, |a, b| a.position[axis].total_cmp(&b.position[axis]));
         let (near, far) = rows.split_at_mut(half);
         rayon::join(|| sort_into_chunks(near, chunk), || sort_into_chunks(far, chunk));
+    }
+}
+
+/// Parts splats into those that lie close together, and a sparse field such as the sky. A chunk
+/// that held both would place the first no finer than the second needs.
+pub fn dense_and_sparse(rows: &[Splat]) -> (Vec<&Splat>, Vec<&Splat>) {
+    /// In distances between neighbours, as the densest quarter has them.
+    const SPARSE: f64 = 64.0;
+    let spacings = spacings(&rows.iter().map(|it| it.position.into()).collect::<Vec<_>>());
+    let usual =
+        quantile(sample(&spacings, 10_000).filter(|&&it| it > 0.0).map(|&it| it.into()), 0.25);
+    let mut spacings = spacings.into_iter();
+    rows.iter().partition(|_| spacings.next().is_some_and(|it| f64::from(it) <= SPARSE * usual))
+}
+
+/// Draws the far background in towards the scene until it lies within `reach` of zero on each axis.
+/// Its splats shrink in proportion, so from there it looks the same.
+pub fn draw_in_background(splats: &mut Cow<Splats>, reach: f32) {
+    let (horizon, origin) = (splats.horizon(&[]), splats.origin);
+    let centre = (horizon.centre - origin).as_vec3();
+    let room = 0.99 * reach - centre.abs().max_element();
+    let share = |it: &Splat| room / Vec3::from(it.position).distance(centre);
+    let is_out = |it: &Splat| share(it) < 1.0 && horizon.is_beyond(it.place(origin));
+    if room > 0.0 && splats.rows.iter().any(is_out) {
+        for splat in splats.to_mut().rows.iter_mut().filter(|it| is_out(it)) {
+            let share = share(splat);
+            splat.position = centre.lerp(splat.position.into(), share).into();
+            splat.log_scale = splat.log_scale.map(|it| it + share.ln());
+        }
     }
 }
 

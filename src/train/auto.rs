@@ -22,6 +22,8 @@ const THIN: std::ops::Range<f64> = 25.0..50.0;
 /// floaters, and what is half hidden in one photo may show in no other.
 const FILL: [f64; 2] = [0.0, 0.12];
 const TRANSMITTANCE_CUTOFF: [f64; 2] = [0.02, 0.2];
+/// Photos in which fewer of the pixels have detail get fewer splats. The rest would make fog.
+const AMPLE_DETAIL: f64 = 0.15;
 const FEWEST_SPLATS: usize = 10_000;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
@@ -48,11 +50,12 @@ pub struct Plan {
 
 impl Plan {
     pub fn choose(config: &Config, dataset: &Dataset) -> Self {
-        Self::choose_without(config, dataset, &[])
+        Self::choose_for(config, dataset, &[], 1.0)
     }
 
-    /// What the headers of `broken` photos claim counts for nothing.
-    pub fn choose_without(config: &Config, dataset: &Dataset, broken: &[Skipped]) -> Self {
+    /// Once the photos have been decoded. The headers of `broken` ones count for nothing, and
+    /// `detail` is the share of the others' pixels that have any.
+    pub fn choose_for(config: &Config, dataset: &Dataset, broken: &[Skipped], detail: f64) -> Self {
         let broken: HashSet<_> = broken.iter().map(|it| it.name.as_str()).collect();
         let mut views = dataset.split(config.training_split());
         views.retain(|view| !broken.contains(view.photo_name()));
@@ -80,8 +83,8 @@ impl Plan {
         };
         let steps = steps_by(rule.steps);
         let steps = config.steps.unwrap_or((steps / 100.0).round().max(1.0) as usize * 100);
-        let splats =
-            (pixels * photos / rule.pixels_a_splat).max(pixels / PIXELS_OF_ONE_A_SPLAT) as usize;
+        let splats = (pixels * photos / rule.pixels_a_splat).max(pixels / PIXELS_OF_ONE_A_SPLAT);
+        let splats = (splats * (detail / AMPLE_DETAIL).min(1.0)) as usize;
         let splats = splats.max(FEWEST_SPLATS).next_multiple_of(1000);
         let max_splats = config.max_splats.unwrap_or(splats.min(rule.most_splats));
         let length = steps as f64 / steps_by(rule.thin_steps);

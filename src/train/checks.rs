@@ -5,6 +5,7 @@ use burn::tensor::{Tensor, TensorData};
 use glam::{DQuat, DVec3, DVec4, UVec2, Vec3, Vec4};
 
 use super::densify::split::Pruning;
+use super::free_space::{Decay, GpuFreeSpace, RANGE};
 use super::halve::halve_into;
 use super::loss::{Comparison, PhotometricLoss, Texels, Totals, to_texels, unpacked};
 use super::optimiser::Update;
@@ -14,6 +15,8 @@ use crate::geometry::{Camera, Exposure};
 use crate::gpu::{Gpu, Graph};
 use crate::render::reference::{self, Row, awkward_camera, random_splats, slope};
 use crate::render::{GpuSplats, Paging, Precision};
+use crate::scene::octree::Cursor;
+use crate::scene::{FreeSpace, Visibility};
 use crate::splats::{SH_DC, Splat, harmonics};
 
 const WEIGHTS: [f32; 3] = [0.7, 3.0, 0.4];
@@ -252,7 +255,7 @@ pub fn densification(gpu: &Gpu) -> Result<()> {
     ensure!(
         stepper.densify(
             gpu,
-            Pruning { fade: 0.01, min_opacity: 0.02, ..Pruning::default() },
+            Pruning { horizon: f32::MAX, fade: 0.01, min_opacity: 0.02, ..Pruning::default() },
             700
         )? == 1
     );
@@ -330,4 +333,37 @@ pub fn deep_photos(gpu: &Gpu) -> Result<()> {
     ensure_close(gpu.read::<Totals>(&totals)?[0].loss, 3e-4, 0.0, "the loss")?;
     let grad_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
     grad_image[..3].iter().try_for_each(|&slope| ensure_close(slope, 0.02, 0.0, "its gradient"))
+}
+
+/// Specks lose opacity exactly where the host finds free space, and shrink by the mean of u², which
+/// is 1.
+pub fn free_space(gpu: &Gpu) -> Result<()> {
+    let space = FreeSpace::carve(&Visibility::of_a_street(20, 1.0), None).expect("it has points");
+    let (origin, mut random) = (DVec3::new(3.0, 1.0, 0.0), Random::new(&[7]));
+    let mut splats = random_splats(3000, 25);
+    for splat in &mut splats {
+        let place = [20.0, 5.0, 1.0].map(|most| random.between(0.0, most) as f32);
+        (splat.position, splat.log_scale) = (place, [-15.0; 3]);
+    }
+    let stepper = stepper(gpu, &splats, splats.len())?;
+    let decay = Decay { opacity: 0.5, scale: 0.1, eye: Vec3::ZERO.into(), salt: 3 };
+    let status = &stepper.pipeline.rasterizer.binner.status;
+    GpuFreeSpace::upload(gpu, &space, origin)?.decay(gpu, &stepper.pages[0].model, status, decay);
+
+    let (mut differing, mut weights, mut shrunk) = (0, 0.0, 0.0);
+    for (before, after) in splats.iter().zip(download(gpu, &stepper)?) {
+        let (point, mut cursor) = (before.place(origin), Cursor::NOWHERE);
+        space.octree.locate(((point - space.corner) * space.scale).as_vec3(), &mut cursor);
+        let range = RANGE * cursor.cell_size() / space.scale as f32;
+        let nearness = (range / Vec3::from(before.position).length()).min(1.0);
+        let weight = if space.holds(point) { nearness * nearness } else { 0.0 };
+        differing += usize::from((before.opacity - after.opacity - 0.5 * weight).abs() > 1e-4);
+        weights += f64::from(weight);
+        shrunk += (Vec3::from(before.log_scale) - Vec3::from(after.log_scale)).element_sum() / 3.0;
+    }
+    // A speck on the face of a cell may be rounded to either side.
+    ensure!(differing <= 3 && weights > 300.0, "{differing} splats decay wrongly");
+    let mean = f64::from(shrunk) / (0.1 * weights);
+    ensure!((mean - 1.0).abs() < 0.1, "splats shrink {mean} times as much as they should");
+    Ok(())
 }

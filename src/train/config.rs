@@ -126,12 +126,21 @@ sections! {
         #[serde(rename = "clearing")] near_decay: f64,
         #[serde(rename = "clearance")] near_range: f64,
         #[serde(rename = "caution")] visibility_power: f64,
+        #[serde(default = "usual_reach")] reach: f64,
+        #[serde(default = "usual_free_space")] free_space: f64,
     }
     InitialSplats { opacity: f64, #[serde(with = "or_auto")] fill: Option<f64> }
     Densify { every: usize, until: f64, fade: f64, min_opacity: f64 }
 }
 
-/// Version 1 of the state file has neither this setting nor the next.
+/// State files of earlier releases lack these settings.
+fn usual_reach() -> f64 {
+    Config::default().floaters.reach
+}
+
+fn usual_free_space() -> f64 {
+    Config::default().floaters.free_space
+}
 fn usual_small_photos() -> f64 {
     Config::default().auto.small_photos
 }

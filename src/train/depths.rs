@@ -63,7 +63,7 @@ impl Depths {
         let quota = count / self.maps.iter().flatten().count().max(1);
         let of_view = |(index, map): (usize, &Option<DepthMap>)| {
             let (mut random, thumbnail) =
-                (config.random(Draw::Depths, index), &cache.entries[index].thumbnail);
+                (config.random(Draw::Depths, index), &cache.entries[index].thumbnail.photo);
             let point = |_| {
                 let (map, share) =
                     (map.as_ref()?, DVec2::from([(); 2].map(|()| random.between(0.0, 1.0))));
@@ -74,7 +74,7 @@ impl Depths {
                 let [colour @ .., cover] =
                     thumbnail.texels[(cell.y * thumbnail.size.x + cell.x) as usize];
                 let position = map.camera.unproject(pixel, map.at(pixel).filter(|_| cover >= 128)?);
-                Some(Point { position, colour })
+                Some(Point::at(position, colour))
             };
             (0..quota).filter_map(point).collect::<Vec<_>>()
         };

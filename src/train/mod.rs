@@ -10,6 +10,7 @@ mod densify;
 mod depths;
 mod distil;
 pub mod eval;
+mod free_space;
 mod guides;
 mod halve;
 pub mod identity;

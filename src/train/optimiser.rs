@@ -44,6 +44,10 @@ uniforms! {
         /// up to 1.
         visibility_power: f32,
         largest_log_scale: f32,
+/// Added to a splat's scale floor, this gives the log of its surroundings' size, in scene sizes.
+log_local_size: f32,
+/// Splats that lie further out are far background, and have no largest size.
+horizon: f32,
         variance_floor: f32,
         first_correction: f32,
         second_correction: f32,
@@ -59,6 +63,8 @@ impl Update {
         let correction = |beta: f32| (1.0 / (1.0 - f64::from(beta).powf(step as f64 + 1.0))) as f32;
         Self {
             largest_log_scale: f32::MAX,
+            log_local_size: 1e3,
+            horizon: f32::MAX,
             variance_floor: VARIANCE_FLOOR,
             first_correction: correction(BETA_1),
             second_correction: correction(BETA_2),
@@ -346,11 +352,15 @@ fn descend(
     moments[cell(splat, 2, MOMENT_COLUMNS)] = rotation_moments;
 
     let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
-    log_scale = log_scale.min(Vec3::new(update.largest_log_scale));
+    if gaussian.position.magnitude() < update.horizon {
+        log_scale = log_scale.min(Vec3::new(update.largest_log_scale));
+    }
     if regularisers.keeps_floor {
         log_scale = log_scale.max(Vec3::new(regularisers.scale_floor));
     }
-    let strides = gaussian.log_scale.times(0.5).exp().times(update.position);
+    let log_local_size = (regularisers.scale_floor + update.log_local_size).min(0.0);
+    let strides =
+        (gaussian.log_scale + Vec3::new(log_local_size)).times(0.5).exp().times(update.position);
     Gaussian {
         position: gaussian.position - gaussian.frame().apply(placement.xyz() * strides),
         opacity_logit: gaussian.opacity_logit

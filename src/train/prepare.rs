@@ -6,6 +6,7 @@ use super::auto::Plan;
 use super::background::Background;
 use super::config::Config;
 use super::depths::Depths;
+use super::free_space::GpuFreeSpace;
 use super::guides::{Guides, neighbours};
 use super::init::Initial;
 use super::memory::Room;
@@ -15,6 +16,7 @@ use super::trainer::Trainer;
 use crate::core::Error;
 use crate::geometry::{FrameMark, SceneFrame};
 use crate::gpu::Gpu;
+use crate::scene::{CachedImage, FreeSpace, Sky, Visibility};
 use crate::scene::{Dataset, ImageCache, Point, SceneProfile, Skipped};
 
 /// RAM for photos that do not fit on the GPU.
@@ -34,6 +36,8 @@ pub struct Prepared {
     pub depths: Option<Depths>,
     neighbours: Vec<Vec<usize>>,
     some_points: Vec<Point>,
+    visibility: Visibility,
+    sky: Option<Sky>,
     profile: SceneProfile,
     swept_depth: Option<f64>,
     frame: SceneFrame,
@@ -43,14 +47,12 @@ impl Prepared {
     /// Chooses the settings and decodes the training photos.
     pub fn new(dataset: &Dataset, mut config: Config, cache_bytes: u64) -> Result<Self> {
         config.validate()?;
-        let mut plan = Plan::choose(&config, dataset);
-        config.downscale = Some(plan.downscale);
-        let views = dataset.split_at_scale(config.training_split(), plan.downscale);
+        let downscale = Plan::choose(&config, dataset).downscale;
+        config.downscale = Some(downscale);
+        let views = dataset.split_at_scale(config.training_split(), downscale);
         let (cache, broken) = ImageCache::decode(views, cache_bytes)?;
         dataset.ensure_usable(cache.entries.len(), &broken)?;
-        if !broken.is_empty() {
-            plan = Plan::choose_without(&config, dataset, &broken);
-        }
+        let plan = Plan::choose_for(&config, dataset, &broken, cache.detail(|_| true));
         plan.fix(&mut config);
         let views: Vec<_> = cache.entries.iter().map(|entry| entry.view.clone()).collect();
         let cameras: Vec<_> = views.iter().map(|it| it.camera).collect();
@@ -59,6 +61,14 @@ impl Prepared {
             config.regularisation.for_photos(&cache, &profile, config.background.is_some());
         config.regularisation = config.regularisation.against(plan.risk, config.surface);
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
+        // A background that is given or cut away leaves no place for a sky.
+        let may_have_sky = !has_alpha && config.background.is_none_or(|it| it == Background::BLACK);
+        let (visibility, sky) = cache.decoders.install(|| {
+            rayon::join(
+                || Visibility::of(points, &views, |it| cache.entries[it].photo().ok()),
+                || may_have_sky.then(|| Sky::find(&cache.entries, points, profile.up)).flatten(),
+            )
+        });
         config.background.get_or_insert(if has_alpha {
             Background::Random
         } else {
@@ -76,6 +86,8 @@ impl Prepared {
                 profile.extent,
             ),
             some_points: Refiner::some_of(points),
+            visibility,
+            sky,
             config,
             plan,
             cache,
@@ -90,6 +102,18 @@ impl Prepared {
         let Self { config, plan, cache, broken, depths, neighbours, some_points, .. } = self;
         let SceneProfile { extent, up, .. } = self.profile;
         let guides = Guides::new(gpu, &cache, depths.as_ref(), neighbours)?;
+        let (centre, sky) = match &start {
+            Start::Resumed(state) => {
+                (state.extent.centre, self.sky.filter(|_| state.counters.has_sky))
+            }
+            Start::Fresh(initial) => {
+                (extent.centre, self.sky.filter(|it| initial.has_far_background(it.horizon)))
+            }
+        };
+        let free_space = (config.floaters.free_space > 0.0)
+            .then(|| FreeSpace::carve(&self.visibility, sky.as_ref()));
+        let free_space =
+            free_space.flatten().map(|it| GpuFreeSpace::upload(gpu, &it, centre)).transpose()?;
         let sizes = |saved: &[usize]| {
             let (least, saved) = (saved.iter().sum(), saved.to_vec());
             (plan.steps, Room { budget: plan.max_splats, least, saved })
@@ -114,12 +138,18 @@ impl Prepared {
                     let count = config.geometry.depth_seeds * plan.max_splats as f64;
                     points.extend(depths.points(&cache, count as usize, &config));
                 }
-                let entries = cache.entries.iter();
+                let without_sky = |(index, it): (usize, &CachedImage)| {
+                    let mut photo = it.thumbnail.photo.clone();
+                    sky.iter().for_each(|sky| sky.mask(index, &mut photo.texels));
+                    (it.view.camera, photo)
+                };
                 let thumbnails: Vec<_> =
-                    entries.map(|it| (it.view.camera, it.thumbnail.clone())).collect();
+                    cache.entries.iter().enumerate().map(without_sky).collect();
                 let views: Vec<_> = thumbnails.iter().map(|it| (it.0, &it.1)).collect();
                 let precision = initial.precision();
-                let splats = |room| initial.splats(&views, extent, self.swept_depth, room, &config);
+                let splats = |room| {
+                    initial.splats(&views, extent, self.swept_depth, sky.as_ref(), room, &config)
+                };
                 Trainer::allocate(
                     gpu,
                     cache,
@@ -138,6 +168,9 @@ impl Prepared {
         (trainer.skipped, trainer.up, trainer.guides) = (broken, up, guides);
         trainer.mark = Some(FrameMark::unmoved(self.frame));
         trainer.refiner.set_points(some_points);
+        (trainer.free_space, trainer.near) = (free_space, self.visibility.near);
+        trainer.counters.has_sky = sky.is_some();
+        trainer.horizon = sky.map_or(f32::MAX, |it| it.horizon.radius as f32);
         Ok(trainer)
     }
 }

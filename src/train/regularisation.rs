@@ -87,7 +87,7 @@ impl Regularisation {
 }
 
 fn shows_void(cache: &ImageCache) -> bool {
-    let texels = || cache.entries.iter().flat_map(|it| &it.thumbnail.texels);
+    let texels = || cache.entries.iter().flat_map(|it| &it.thumbnail.photo.texels);
     let is_black = |it: &&[u8; 4]| it[3] > 0 && it[..3].iter().all(|&level| level <= VOID.1);
     texels().filter(is_black).count() as f64 > VOID.0 * texels().count() as f64
 }

@@ -20,6 +20,9 @@ use crate::splats::Splats;
 /// The first and the latest loss are means over this many steps.
 const LOSS_STEPS: usize = 50;
 const BETWEEN_REPORTS: Duration = Duration::from_millis(250);
+/// Positions move at the rates of a scene this many times as large as their distance from the
+/// nearest camera, where that is smaller than the whole.
+const LOCAL_SIZE: f64 = 0.5;
 
 impl Trainer {
     /// Trains to the last step, or until `report` breaks, and returns how far it came. `report` is
@@ -131,6 +134,12 @@ impl Trainer {
                     terms.iter_mut().map(|term| term(&render, view)).collect()
                 };
                 self.stepper.step(&input, has_terms.then_some(&mut further))?;
+                let decay = self.schedule.free_space_decay(step, input.camera.position);
+                if let Some((space, decay)) = self.free_space.as_ref().zip(decay) {
+                    for page in &self.stepper.pages {
+                        space.decay(&self.gpu, &page.model, &rasterizer.binner.status, decay);
+                    }
+                }
                 if samples_residuals {
                     self.refiner.residuals(index, &residuals, &rasterizer.image, &photo);
                     sampled.push(residuals);
@@ -166,7 +175,13 @@ impl Trainer {
         let mut uniforms = self.settings().uniforms(camera).band(rows);
         uniforms.sh_degree = self.schedule.sh_degree(step);
         uniforms.dropout = self.schedule.dropout(step);
-        let mut update = self.schedule.update(step);
+        let near = self.near.get(residuals.photo).copied().unwrap_or(f64::MAX);
+        let mut update = self.schedule.update(step, near);
+        // A splat's scale floor tells its distance from the nearest camera that has seen it.
+        let log_distance =
+            (self.camera(residuals.photo).focal.x / f64::from(self.variance_floor).sqrt()).ln();
+        update.log_local_size = (log_distance + (LOCAL_SIZE / self.extent.radius).ln()) as f32;
+        update.horizon = self.horizon;
         update.scores = self.schedule.next_densify(step).is_some().into();
         update.variance_floor = self.variance_floor;
         let how = Comparison::of(uniforms.size(), residuals.background, config.loss_weights());

@@ -6,9 +6,11 @@ use glam::Vec3;
 
 use super::background::Background;
 use super::config::Config;
+use super::free_space::Decay;
 use super::optimiser::Update;
 use super::refine::RefinementSchedule;
 use crate::core::Random;
+use crate::gpu::kernel::Triple;
 use crate::render::Dropout;
 
 const USUAL_EPOCHS: f64 = 35.0;
@@ -26,6 +28,11 @@ const TEST_AFTER_SHARE: f64 = 0.04;
 /// Transient masks are updated until this share of the run, if any were found.
 const TRANSIENTS_UNTIL: f64 = 0.6;
 
+/// Free space is applied at every this many steps, and that many times as strongly.
+const FREE_SPACE_EVERY: usize = 4;
+/// Its decay of a log scale, as a share of its decay of the opacity logit.
+const FREE_SPACE_SHRINK: f64 = 0.25;
+
 /// Keeps each use of the seed apart from the others.
 #[derive(Clone, Copy)]
 pub enum Draw {
@@ -36,6 +43,7 @@ pub enum Draw {
     Depths,
     Neighbours,
     Dropout,
+    FreeSpace,
 }
 
 #[derive(Clone)]
@@ -163,7 +171,21 @@ impl Schedule {
         shares.final_rate + (1.0 - shares.final_rate) * warmth
     }
 
-    pub fn update(&self, step: usize) -> Update {
+    /// What this step takes from splats in free space, if anything.
+    pub fn free_space_decay(&self, step: usize, eye: Triple) -> Option<Decay> {
+        let opacity =
+            FREE_SPACE_EVERY as f64 * self.config.floaters.free_space * self.cooling(step)
+                / self.rate_divisor();
+        (opacity > 0.0 && step.is_multiple_of(FREE_SPACE_EVERY)).then(|| Decay {
+            opacity: opacity as f32,
+            eye,
+            scale: (FREE_SPACE_SHRINK * opacity) as f32,
+            salt: self.config.random(Draw::FreeSpace, step).bits() as u32,
+        })
+    }
+
+    /// `near` is the distance at which the things that the step's photo sees begin.
+    pub fn update(&self, step: usize, near: f64) -> Update {
         let (rates, floaters) = (self.config.rates, self.config.floaters);
         // The longer a run goes over the same photos, the more that fast rates fit their noise.
         let epochs = self.steps as f64 / self.frames as f64 / self.rate_divisor();
@@ -181,7 +203,9 @@ impl Schedule {
             colour: cooled(rates.colour),
             harmonics: self.config.regularisation.harmonics(cooled(rates.harmonics)).into(),
             near_decay: cooled(floaters.near_decay),
-            near_range: (floaters.near_range * self.scene_size) as f32,
+            near_range: (floaters.near_range * self.scene_size)
+                .min(floaters.reach * near)
+                .max(1e-30) as f32,
             largest_log_scale: largest.map_or(f32::MAX, |it| it.ln() as f32),
             visibility_power: floaters.visibility_power as f32,
             salt: self.config.random(Draw::Rounding, step).bits() as u32,

@@ -41,7 +41,9 @@ impl DatasetSummary {
         let downscale = Plan::choose(config, dataset).downscale;
         let (cache, broken) = ImageCache::decode(dataset.split_at_scale(Split::All, downscale), 0)?;
         let config = Config { downscale: Some(downscale), ..config.clone() };
-        let (training, source) = (Plan::choose_without(&config, dataset, &broken), &dataset.source);
+        let detail = cache.detail(|view| !(config.eval && view.held_out));
+        let (training, source) =
+            (Plan::choose_for(&config, dataset, &broken, detail), &dataset.source);
         dataset.ensure_usable(cache.entries.len(), &broken)?;
         let photos = cache.entries.chunk_by(|a, b| a.view.shares_photo(&b.view));
         let views = || photos.clone().map(|entries| &entries[0].view);

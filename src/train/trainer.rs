@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::eval::{Scorer, Scores};
+use super::free_space::GpuFreeSpace;
 use super::guides::Guides;
 use super::images::{Frame, GpuImages};
 use super::loss::{PhotometricLoss, Render, Term};
@@ -36,6 +37,10 @@ pub struct Counters {
     /// The most splats that the settings and the memory allow.
     pub budget: usize,
     pub non_finite: usize,
+    /// Whether the splats began with a far background, so that the air before the sky may be
+    /// cleared.
+    #[serde(default)]
+    pub has_sky: bool,
     pub first_loss: f64,
     pub loss: f64,
 }
@@ -75,6 +80,11 @@ pub struct Trainer {
     pub(crate) focus: Option<Plot>,
     pub(crate) images: GpuImages,
     pub(super) guides: Guides,
+    pub(super) free_space: Option<GpuFreeSpace>,
+    /// Each photo's distance from the nearest things that it sees, unless those are unknown.
+    pub(super) near: Vec<f64>,
+    /// Splats further than this from the centre are far background.
+    pub(super) horizon: f32,
     pub(crate) refiner: Refiner,
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
@@ -134,6 +144,9 @@ impl Trainer {
             focus: None,
             images: images?,
             guides: Guides::default(),
+            free_space: None,
+            near: Vec::new(),
+            horizon: f32::MAX,
             refiner,
             counters: Counters {
                 initial_splats: splats.len(),

@@ -9,6 +9,7 @@ mod guard;
 mod outputs;
 mod poses;
 mod released;
+mod sky;
 mod stage;
 mod surfaces;
 mod training;
@@ -20,6 +21,8 @@ use serde_json::Value;
 
 const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/tiny");
 const SPLATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/splats/original.ply");
+const WALK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/site/walk");
+const TRUTH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/site/truth");
 
 /// A folder to work in.
 struct Desk(tempfile::TempDir);
@@ -33,11 +36,11 @@ impl Desk {
         self.0.path().join(name)
     }
 
-    /// The words TINY and SPLATS stand for the bundled scene and a small model.
+    /// The words TINY, SPLATS, WALK and TRUTH stand for those paths.
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gausplat"));
         let word = |word| {
-            [("TINY", TINY), ("SPLATS", SPLATS)]
+            [("TINY", TINY), ("SPLATS", SPLATS), ("WALK", WALK), ("TRUTH", TRUTH)]
                 .iter()
                 .find(|it| it.0 == word)
                 .map_or(word, |it| it.1)

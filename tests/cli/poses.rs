@@ -229,3 +229,48 @@ fn rendered_panoramas_are_known_as_such_and_posed() {
         );
     }
 }
+
+#[test]
+fn a_turntable_in_a_room_is_solved_and_its_subject_masked() {
+    let desk = Desk::new();
+    let is_on_the_table = |it: &&Splat| it.position[0].hypot(it.position[1]) < 1.5;
+    let table = Splats::from(Vec::from_iter(
+        SPECKS.as_slice().iter().filter(is_on_the_table).map(|it| Splat { opacity: 3.0, ..*it }),
+    ));
+    let mut renderer = Renderer::new(&Gpu::open(None).unwrap(), &table).unwrap();
+    let (room, mut alphas) = (photo([3.0, 3.0, 5.0], [2.9, 2.5, 0.0]), Vec::new());
+    let eye = |index: u32| {
+        let (sine, cosine) = (0.17 * f64::from(index)).sin_cos();
+        [3.0 * cosine, 3.0 * sine, 3.5]
+    };
+    let turned = |index: u32| {
+        let camera = Camera::looking_at(eye(index), [0.0; 3], [0.0, 0.0, 1.0], SIZE, 0.75);
+        let picture = renderer.render(&camera).unwrap();
+        let [dark, light] = [0.0, 1.0].map(|it| picture.to_rgb8([it; 3]));
+        let through = Vec::from_iter(dark.iter().zip(light).map(|(a, b)| b[2] - a[2]));
+        let photo = RgbImage::from_fn(SIZE[0], SIZE[1], |x, y| {
+            let index = (y * SIZE[0] + x) as usize;
+            let behind = |it: usize| u16::from(room[(x, y)][it]) * u16::from(through[index]) / 255;
+            [0, 1, 2].map(|it| dark[index][it].saturating_add(behind(it) as u8)).into()
+        });
+        alphas.push(through);
+        photo
+    };
+    desk.shoot("photos", (0..10).map(turned));
+
+    let report = desk.json("poses photos -o scene");
+    assert!(report["registered"] == 10 && report["turntable"] == true, "{report}");
+    let dataset = Dataset::open(desk.path("scene")).unwrap();
+    let from_first = |index: usize| {
+        distance(dataset.views()[0].camera().position(), dataset.views()[index].camera().position())
+    };
+    let truth = distance(eye(0), eye(9)) / distance(eye(0), eye(3));
+    assert!((from_first(9) / from_first(3) / truth - 1.0).abs() < 0.03);
+    for (name, through) in desk.list("scene/masks").iter().zip(alphas) {
+        let mask = image::open(desk.path("scene/masks").join(name)).unwrap().into_luma8();
+        let wrong = mask.iter().zip(&through).filter(|it| (*it.0 >= 128) == (*it.1 >= 128));
+        assert!(wrong.count() < through.len() / 16, "{name}");
+    }
+    assert_eq!(desk.json("info scene")["masks"], 10);
+    assert_eq!(desk.json("info scene --keep-background")["masks"], 0);
+}

@@ -10,7 +10,7 @@ use super::destination::frame_names;
 use super::panorama;
 use crate::core::{io, quantile};
 use crate::geometry::orbit::{Direction, Orbit};
-use crate::geometry::{Camera, Extent, NamedCameras, camera_files};
+use crate::geometry::{Camera, Extent, Horizon, NamedCameras, camera_files};
 use crate::gpu::Gpu;
 use crate::model::Model;
 use crate::render::Renderer;
@@ -43,6 +43,7 @@ pub struct FramePlan {
     /// Whether a folder's frames take those names.
     pub is_named: bool,
     extent: Extent,
+    horizon: Horizon,
     fps: Option<f64>,
     is_panorama: bool,
     /// The up to which panoramas are levelled, unless their cameras were given.
@@ -93,12 +94,13 @@ impl FramePlan {
         let orbit = splats.orbit(&guides);
         let size = size.or(is_panorama.then_some(PANORAMA_SIZE));
         let is_ours = matches!(path, CameraPath::Orbit { .. } | CameraPath::Tour { .. });
-        let mut shoot = Self {
+        let mut plan = Self {
             cameras: Vec::new(),
             orbit: None,
             photos: Vec::new(),
             is_named: matches!(path, CameraPath::Views),
             extent: dataset.map_or(orbit.extent(), |it| it.profile(&it.views).extent),
+            horizon: splats.horizon(&guides),
             fps: None,
             is_panorama,
             level: (is_panorama && is_ours).then_some(orbit.up),
@@ -106,12 +108,20 @@ impl FramePlan {
         let usual_size = size.unwrap_or(DEFAULT_SIZE);
         let sized = |camera: Camera| size.map_or(camera, |size| camera.reframed(size));
         match path {
+            CameraPath::Orbit { frames, direction }
+                if orbit.is_walk && direction == Direction::default() =>
+            {
+                model.reporter.note(
+                    "the photos were taken along a path: following that, in place of an orbit",
+                );
+                plan.cameras = crate::geometry::orbit::tour(&guides, frames, usual_size);
+            }
             CameraPath::Orbit { frames, direction } => {
-                shoot.orbit = Some((orbit, direction, frames, usual_size))
+                plan.orbit = Some((orbit, direction, frames, usual_size))
             }
             CameraPath::Tour { frames } => {
                 ensure!(!guides.is_empty(), "--tour needs the model's cameras, or --scene");
-                shoot.cameras = crate::geometry::orbit::tour(&guides, frames, usual_size);
+                plan.cameras = crate::geometry::orbit::tour(&guides, frames, usual_size);
             }
             CameraPath::File(path) => {
                 let photos = match io::read_json(&path) {
@@ -125,22 +135,22 @@ impl FramePlan {
                             cameras: file.cameras,
                             fps: file.fps,
                             is_panorama: is_panorama || file.is_panorama,
-                            ..shoot
+                            ..plan
                         });
                     }
                 };
                 ensure!(!photos.is_empty(), "{} lists no cameras", path.display());
-                (shoot.photos, shoot.cameras) = photos
+                (plan.photos, plan.cameras) = photos
                     .into_iter()
                     .map(|(name, it)| (name, sized(model.provenance.moved.apply_to_camera(&it))))
                     .unzip();
             }
             CameraPath::Views => {
-                (shoot.photos, shoot.cameras) =
+                (plan.photos, plan.cameras) =
                     views.into_iter().map(|it| (it.name, sized(it.camera))).unzip()
             }
         }
-        Ok(shoot)
+        Ok(plan)
     }
 
     /// The names of a folder's frames.
@@ -153,7 +163,8 @@ impl FramePlan {
     }
 
     pub fn upload(self, gpu: &Gpu, splats: Splats) -> Result<Frames> {
-        let Self { mut cameras, orbit, photos, extent, fps, is_panorama, level, .. } = self;
+        let Self { mut cameras, orbit, photos, extent, horizon, fps, is_panorama, level, .. } =
+            self;
         let drawn = |it: &Camera| if is_panorama { panorama::faces(it)[0] } else { *it }.pixels();
         let first = orbit.map(|(orbit, .., size)| orbit.camera(0.0, size));
         let pixels = cameras.iter().chain(&first).map(drawn).max().unwrap_or(0);
@@ -171,7 +182,8 @@ impl FramePlan {
             }
         }
         let distance = |position: DVec3| position.distance(cameras[0].position);
-        let farthest = 1.25 * quantile(splats.sample_positions().into_iter().map(distance), 0.98);
+        let near = splats.sample_positions().into_iter().filter(|&it| !horizon.is_beyond(it));
+        let farthest = 1.25 * quantile(near.map(distance), 0.98);
         Ok(Frames {
             renderer,
             cameras,

@@ -52,19 +52,19 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// Also drops the splats that too few cameras face, and those far below the ground.
+    /// Also drops the splats that too few cameras face, the sky, and those far below the ground.
     pub fn plan(
         splats: &mut Splats,
         cameras: &[Camera],
         placement: Placement,
         wishes: &Wishes,
     ) -> Result<Self> {
-        let origin = splats.origin;
+        let (origin, horizon) = (splats.origin, splats.horizon(cameras));
         let position = |it: &Splat| it.place(origin);
-        let held = splats
-            .rows
-            .par_iter()
-            .map_init(|| Coverage::new(cameras), |seen, it| seen.holds(position(it)));
+        let held = splats.rows.par_iter().map_init(
+            || Coverage::new(cameras),
+            |seen, it| !horizon.is_beyond(position(it)) && seen.holds(position(it)),
+        );
         let mut held = held.collect::<Vec<_>>().into_iter();
         splats.rows.retain(|_| held.next() == Some(true));
         ensure!(!splats.is_empty(), "no splat is in sight of two cameras");

@@ -6,8 +6,8 @@ use anyhow::Result;
 use glam::{DVec2, UVec2, Vec3};
 
 use crate::core::{Reporter, quantile, sample};
-use crate::geometry::Camera;
 use crate::geometry::orbit::Orbit;
+use crate::geometry::{Camera, Horizon};
 use crate::render::Renderer;
 
 const MOST_POINTS: usize = 6_000_000;
@@ -22,14 +22,23 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn new(renderer: &mut Renderer, cameras: &[Camera], reporter: &Reporter) -> Result<Self> {
+    pub fn new(
+        renderer: &mut Renderer,
+        cameras: &[Camera],
+        horizon: Horizon,
+        reporter: &Reporter,
+    ) -> Result<Self> {
         let pixels: usize = cameras.iter().map(Camera::pixels).sum();
         let spacing = (pixels as f64 / MOST_POINTS as f64).sqrt().max(LEAST_SPACING);
         let (mut points, mut footprints) = (Vec::new(), Vec::new());
         for (index, camera) in cameras.iter().enumerate() {
             let small = camera.shrunk(spacing);
-            let (depths, width) =
+            let (mut depths, width) =
                 (renderer.render_surface(&small)?.median_depth(), small.size.x as usize);
+            let is_sky = |depth: f32| {
+                horizon.is_beyond(camera.position + f64::from(depth) * camera.forward())
+            };
+            depths.iter_mut().filter(|it| is_sky(**it)).for_each(|it| *it = 0.0);
             for (pixel, &depth) in depths.iter().enumerate().filter(|it| *it.1 > 0.0) {
                 let pixel = DVec2::new((pixel % width) as f64, (pixel / width) as f64) + 0.5;
                 points.push(

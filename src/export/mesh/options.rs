@@ -85,6 +85,7 @@ impl Model {
         Meshing {
             gpu,
             renderer,
+            horizon: self.splats.horizon(&cameras),
             cameras,
             voxel: voxel.map(|it| it as f32),
             reporter: &self.reporter,

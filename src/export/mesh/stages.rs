@@ -10,7 +10,7 @@ use super::triangles::Mesh;
 use super::tsdf::Volume;
 use super::vertex_colours::VertexColours;
 use crate::core::Reporter;
-use crate::geometry::{Camera, circled_point};
+use crate::geometry::{Camera, Horizon, circled_point};
 use crate::gpu::{Gpu, Staging};
 use crate::render::{Paint, Renderer, SURFACE_WORDS};
 
@@ -28,6 +28,7 @@ pub struct Meshing<'a> {
     pub gpu: &'a Gpu,
     pub renderer: &'a mut Renderer,
     pub cameras: Vec<Camera>,
+    pub horizon: Horizon,
     /// In the splats' units. By default, the width of a pixel on the surface.
     pub voxel: Option<f32>,
     pub reporter: &'a Reporter,
@@ -57,7 +58,7 @@ impl Meshing<'_> {
 
     fn plan(&mut self) -> Result<(Voxels, Vec<IVec3>)> {
         let Coverage { points, footprint } =
-            Coverage::new(self.renderer, &self.cameras, self.reporter)?;
+            Coverage::new(self.renderer, &self.cameras, self.horizon, self.reporter)?;
         ensure!(!points.is_empty(), "the cameras see no surface");
         let voxels = Voxels::around(&points, self.voxel.unwrap_or(footprint));
         // Finer blocks than this would fall between the survey's points.

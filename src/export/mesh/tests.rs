@@ -41,7 +41,9 @@ fn meshed_ball(budget: Option<u64>) -> Meshed {
         }
         ControlFlow::Continue(())
     });
-    let meshed = Meshing { gpu: &gpu, renderer, cameras, voxel: None, reporter }.run().unwrap();
+    let horizon = crate::geometry::Horizon { centre: glam::DVec3::ZERO, radius: 0.0 };
+    let meshing = Meshing { gpu: &gpu, renderer, cameras, horizon, voxel: None, reporter };
+    let meshed = meshing.run().unwrap();
     assert_eq!(fused.try_iter().count() > 16, budget.is_some(), "batches");
     meshed
 }

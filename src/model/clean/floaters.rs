@@ -9,7 +9,7 @@ use super::islands::islands;
 use super::probe::Influence;
 use crate::core::{quantile, sample};
 use crate::geometry::Camera;
-use crate::splats::Splats;
+use crate::splats::{Splat, Splats};
 
 /// In median distances from a splat to the nearest camera: the gap that makes an island, and how
 /// far out islands are looked for. Further out, a true backdrop is just as sparse.
@@ -25,7 +25,8 @@ const LEAST_GRADIENT: f32 = 0.25;
 /// sensitivity / √(blend weight).
 const NOISE: f32 = 12.0;
 /// The least sensitivity for each unit of blend weight. Fainter splats lie in layers that each get
-/// the gradient of the same error, and removing them all would overshoot.
+/// the gradient of the same error, and removing them all would overshoot. In free space, all may
+/// go.
 const STRIKING: f32 = 0.02;
 /// Fewer cameras than this cannot tell where an island is.
 const WITNESSES: usize = 3;
@@ -49,6 +50,9 @@ pub fn floaters(splats: &Splats, importance: &mut Importance) -> Result<Vec<usiz
         afloat.sort_unstable();
         return Ok(afloat);
     }
+    let space = importance.observations.free_space.as_ref();
+    let is_free = |it: &Splat| space.is_some_and(|space| space.holds(it.place(splats.origin)));
+    let is_free: Vec<_> = splats.rows.par_iter().map(is_free).collect();
     let (mut islands, mut suspects) = (Vec::new(), Vec::new());
     let mut influence = rayon::in_place_scope(|scope| {
         scope.spawn(|_| islands = small_islands(splats, cameras));
@@ -68,7 +72,7 @@ pub fn floaters(splats: &Splats, importance: &mut Importance) -> Result<Vec<usiz
         let is_floater = |&splat: &usize| {
             let Influence { sensitivity, loss_gradient, blend_weight, .. } = influence[splat];
             loss_gradient > (LEAST_GRADIENT + NOISE / blend_weight.sqrt()) * sensitivity
-                && sensitivity > STRIKING * blend_weight
+                && (sensitivity > STRIKING * blend_weight || is_free[splat])
         };
         suspects.retain(|&it: &usize| influence[it].loss_gradient >= -influence[it].sensitivity);
         suspects.extend(islands.iter().filter(is_afloat).flatten());

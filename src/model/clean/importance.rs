@@ -50,6 +50,8 @@ pub struct Importance<'a> {
     renderer: Renderer,
     /// The opacities of the splats shown.
     logits: Vec<f32>,
+    /// For each, whether it is far background, which must stay whole where no photo shows it.
+    pub is_far: Vec<bool>,
     prober: Prober,
     /// The views probed so far, so that each has random signs of its own.
     probed: u32,
@@ -92,6 +94,7 @@ impl<'a> Importance<'a> {
             gpu,
             renderer,
             logits: logits(&splats.rows),
+            is_far: splats.far_background(&observations.cameras),
             prober,
             probed: 0,
             loss,
@@ -128,7 +131,12 @@ impl<'a> Importance<'a> {
     pub fn least_missed(&mut self) -> Result<Vec<usize>> {
         let views = self.views.clone();
         let influence = self.probe(views.iter().map(|it| (it, None)), &[Probe::Sensitivity])?;
-        let mut ranked: Vec<_> = influence.iter().map(|it| it.sensitivity).zip(0..).collect();
+        let mut ranked: Vec<_> = influence
+            .iter()
+            .zip(&self.is_far)
+            .map(|(it, &is_far)| if is_far { f32::MAX } else { it.sensitivity })
+            .zip(0..)
+            .collect();
         ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
         Ok(ranked.into_iter().map(|it| it.1).collect())
     }

@@ -38,6 +38,28 @@ pub fn beside(splats: &[Splat], members: &[usize], others: Vec<usize>, cell: f32
     others.into_par_iter().filter(is_beside).collect()
 }
 
+/// Those of `others` that reach at most `margin` beyond the convex hull of `members`.
+pub fn within_hull(
+    splats: &[Splat],
+    members: &[usize],
+    others: Vec<usize>,
+    margin: f32,
+) -> Vec<usize> {
+    let reach = |splat: usize, along: Vec3| {
+        let spread = (splats[splat].axes().transpose() * along).length();
+        Vec3::from(splats[splat].position).dot(along) + REACH * spread
+    };
+    // A face towards each cell of a block of 5³.
+    let steps = (0..125).map(|it| IVec3::new(it % 5, it / 5 % 5, it / 25) - 2);
+    let normals: Vec<_> = steps.filter_map(|it| it.as_vec3().try_normalize()).collect();
+    let face = |normal: Vec3| {
+        (normal, members.iter().map(|&it| reach(it, normal)).fold(f32::MIN, f32::max) + margin)
+    };
+    let faces: Vec<_> = normals.into_par_iter().map(face).collect();
+    let is_within = |&splat: &usize| faces.iter().all(|it| reach(splat, it.0) <= it.1);
+    others.into_par_iter().filter(is_within).collect()
+}
+
 /// Of the 27 cells about one. The first 13 are opposite the last 13.
 fn neighbour(cell: IVec3, number: i32) -> IVec3 {
     cell + IVec3::new(number % 3, number / 3 % 3, number / 9) - 1

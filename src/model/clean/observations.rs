@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::core::sample;
 use crate::geometry::{Camera, Exposure};
 use crate::model::definition::Model;
-use crate::scene::{Dataset, Photo, View, decoders};
+use crate::scene::{Dataset, FreeSpace, Photo, View, Visibility, decoders};
 use crate::train::Background;
 use crate::train::refine::Grid;
 
@@ -25,6 +25,7 @@ pub struct Observations {
     pub background: Option<Vec3>,
     /// The model's colour at the photos' top level. It is over 1 where dark photos have shown more.
     pub white: f32,
+    pub free_space: Option<FreeSpace>,
 }
 
 fn shrinkage(camera: &Camera) -> f64 {
@@ -69,6 +70,12 @@ impl Observations {
         };
         let views: Vec<_> =
             views.iter().map(|it| it.clone().downscaled(shrinkage(&it.camera))).collect();
+        let free_space = scene.and_then(|scene| {
+            FreeSpace::carve(
+                &Visibility::of(&scene.points, &views, |it| views[it].load().ok().map(Into::into)),
+                None,
+            )
+        });
         let pixels = views.iter().map(|it| it.camera.pixels()).max().unwrap_or(1);
         let views: Vec<_> = sample(&views, MOST_PHOTO_PIXELS / pixels).collect();
         let load = || {
@@ -93,6 +100,7 @@ impl Observations {
             photos,
             background,
             white,
+            free_space,
         })
     }
 

@@ -5,7 +5,7 @@ use glam::{DVec3, DVec4};
 use rayon::prelude::*;
 
 use super::importance::Importance;
-use super::islands::{beside, islands};
+use super::islands::{beside, islands, within_hull};
 use super::probe::Influence;
 use crate::core::{Random, quantile, sample};
 use crate::geometry::{Camera, circled_point};
@@ -22,6 +22,9 @@ const CIRCLED: f64 = 0.8;
 const AROUND: f64 = 0.7;
 /// Fainter splats may be haze, so they join nothing, and stay only on what is solid.
 const SOLID: f32 = 0.2;
+/// A plain table or backdrop is made of large splats. So only those within this many times the
+/// median size give the subject its outline, and larger ones stay if they fit inside that.
+const FINE: f64 = 2.0;
 
 /// Returns how many splats went.
 pub fn keep_subject(splats: &mut Splats, mut importance: Importance) -> Result<usize> {
@@ -64,13 +67,13 @@ fn circled(splats: &Splats, cameras: &[Camera], influence: &[Influence]) -> Resu
     let members: Vec<_> =
         (0..splats.len()).filter(|&it| faced[it] >= GLIMPSED && is_clear(it)).collect();
 
-    // Large splats would bridge the gap to the surroundings.
     let size = |splat: usize| {
         f64::from(glam::Vec3::from(splats.rows[splat].log_scale).max_element().exp()) / distance
     };
-    let (solid, faint): (Vec<_>, Vec<_>) = (members.into_iter())
-        .filter(|&it| size(it) < 8.0 * GAP)
-        .partition(|&it| splats.rows[it].alpha() >= SOLID);
+    let largest = FINE * quantile(members.iter().map(|&it| size(it)), 0.5);
+    let (fine, large): (Vec<_>, Vec<_>) = members.into_iter().partition(|&it| size(it) <= largest);
+    let (solid, faint): (Vec<_>, Vec<_>) =
+        fine.into_iter().partition(|&it| splats.rows[it].alpha() >= SOLID);
     let total = |island: &[usize], of: &dyn Fn(usize) -> f64| {
         island.iter().map(|&it| f64::from(influence[it].blend_weight) * of(it)).sum::<f64>()
     };
@@ -80,12 +83,14 @@ fn circled(splats: &Splats, cameras: &[Camera], influence: &[Influence]) -> Resu
     let most = islands.iter().map(|it| total(it, &|_| 1.0)).fold(0.0, f64::max);
     islands.retain(|it| total(it, &|_| 1.0) > 0.05 * most);
     let mut kept = islands.concat();
-    kept.extend(beside(&splats.rows, &kept, faint, cell));
+    let others = [beside(&splats.rows, &kept, faint, cell), large].concat();
+    kept.extend(within_hull(&splats.rows, &kept, others, cell / 2.0));
     kept.sort_unstable();
     Ok(kept)
 }
 
-/// The plane just above the layer that holds the most weight, if it holds much, facing `up`.
+/// The plane just above the layer that holds the most weight, facing `up`. None unless that holds
+/// much and is thin: some plane through any haze holds much, and would cut the subject.
 fn ground(points: &[(DVec3, f64)], up: DVec3) -> Option<DVec4> {
     let (points, mut random): (Vec<_>, _) = (sample(points, 4000).collect(), Random::new(&[0]));
     let height = |plane: DVec4, point: DVec3| plane.dot(point.extend(1.0));
@@ -101,12 +106,25 @@ fn ground(points: &[(DVec3, f64)], up: DVec3) -> Option<DVec4> {
     let (_, plane) =
         (0..points.len().min(1500)).filter_map(guess).max_by(|a, b| a.0.total_cmp(&b.0))?;
     let near = points.iter().map(|it| height(plane, it.0).abs()).filter(|it| *it < 4.0 * LAYER);
-    let thickness = (5.0 * quantile(near, 0.5)).max(0.2 * LAYER);
-    (held(plane, thickness) > 0.3 * held(plane, f64::MAX)).then_some(plane - DVec4::W * thickness)
+    let roughness = quantile(near, 0.5);
+    let thickness = (5.0 * roughness).max(0.2 * LAYER);
+    let is_ground = roughness < LAYER && held(plane, thickness) > 0.3 * held(plane, f64::MAX);
+    is_ground.then_some(plane - DVec4::W * thickness)
 }
 
 #[test]
-fn faint_splats_stay_on_the_subject_and_go_from_the_air_about_it() {
+fn a_thin_layer_is_ground_and_a_bank_of_haze_is_not() {
+    let mut random = Random::new(&[]);
+    let [thin, thick] = [0.005, 0.15].map(|depth| {
+        let point = |_| (DVec3::from([0.5, 0.5, depth].map(|it| random.between(-it, it))), 1.0);
+        ground(&Vec::from_iter((0..4000).map(point)), DVec3::Z)
+    });
+    assert!(thin.is_some_and(|it| it.z > 0.99 && (-0.03..-0.005).contains(&it.w)), "{thin:?}");
+    assert_eq!(thick, None);
+}
+
+#[test]
+fn faint_and_large_splats_stay_on_the_subject_and_go_from_around_it() {
     let mut random = Random::new(&[]);
     let mut ball = |count, radius: f64, alpha| {
         let splat = |_| {
@@ -117,6 +135,11 @@ fn faint_splats_stay_on_the_subject_and_go_from_the_air_about_it() {
         Vec::from_iter((0..count).map(splat))
     };
     let mut rows = [ball(3000, 0.2, 0.9), ball(100, 0.21, 0.1)].concat();
+    rows[3000].log_scale = [-2.5; 3];
+    rows[3000].position = [0.0; 3];
+    // A plain backdrop that touches the subject.
+    let backdrop = ball(300, 0.4, 0.9).into_iter();
+    rows.extend(backdrop.map(|it| crate::splats::Splat { log_scale: [-2.0; 3], ..it }));
     // Shells of haze, each of which touches the last.
     rows.extend((0..12).flat_map(|it| ball(1000, 0.22 + 0.02 * f64::from(it), 0.1)));
     let camera = |index| {
@@ -127,5 +150,5 @@ fn faint_splats_stay_on_the_subject_and_go_from_the_air_about_it() {
     let (splats, cameras) = (Splats::from(rows), Vec::from_iter((0..12).map(camera)));
     let kept = circled(&splats, &cameras, &influence).unwrap();
     assert_eq!(kept[..3100], Vec::from_iter(0..3100));
-    assert!(kept.iter().all(|&it| splats.rows[it].place(DVec3::ZERO).length() < 0.39));
+    assert!(kept.iter().all(|&it| splats.rows[it].place(DVec3::ZERO).length() < 0.27));
 }

@@ -30,7 +30,7 @@ const REFIT: &str = "
     growth.until = 0.0
     schedule = { sh_every = 0.0, coarse = 0.0, cool_down = 0.6 }
     rates = { position = 6e-4, final_position = 1e-4, scale = 0.007, rotation = 2e-3 }
-    floaters.clearing = 0.0
+    floaters = { clearing = 0.0, free_space = 0.0 }
     geometry.start = 0.0
     restraint = { dropout = 0.0, slowing = 1.0, largest = 'auto' }
 ";
@@ -64,11 +64,11 @@ impl Model {
         let influence = importance.influence()?;
         importance.hide(&[])?;
         self.splats.remove(dropped);
-        merge(
-            &mut self.splats,
-            most,
-            Some(kept.into_iter().map(|it| influence[it].blend_weight).collect()),
-        );
+        let mean = influence.iter().map(|it| it.blend_weight).sum::<f32>() / kept.len() as f32;
+        let weight = |it: usize| {
+            influence[it].blend_weight.max(if importance.is_far[it] { mean } else { 0.0 })
+        };
+        merge(&mut self.splats, most, Some(kept.into_iter().map(weight).collect()));
         // The photos would have the splats grow back over whatever was cut away.
         let Some(scene) = self.provenance.is_whole().then(|| self.scene_if_at_hand()).flatten()
         else {

@@ -50,6 +50,10 @@ pub fn choose_points(
                 all - points.len()
             ));
         }
+        // Another model's tracks name that model's images.
+        if cloud.is_guess {
+            points.iter_mut().for_each(|it| it.track = Default::default());
+        }
         if cloud.to_model != DAffine3::IDENTITY {
             points
                 .iter_mut()

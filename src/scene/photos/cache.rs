@@ -11,17 +11,17 @@ use rayon::prelude::*;
 
 use super::fingerprint::Fingerprint;
 use super::photo::Photo;
+use super::thumbnail::Thumbnail;
 use super::view::{Skipped, View};
 use crate::core::Error;
 use crate::geometry::Camera;
 
-const THUMBNAIL_SIDE: u32 = 64;
 /// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
 const DECODING_BYTES: (u64, u64) = (12, 2_000_000_000);
 
 pub struct CachedImage {
     pub view: View,
-    pub thumbnail: Photo,
+    pub thumbnail: Thumbnail,
     pub fingerprint: Fingerprint,
     pub has_transparency: bool,
     pub is_deep: bool,
@@ -51,7 +51,7 @@ impl ImageCache {
     pub fn of_renders(renders: Vec<(Camera, Photo)>) -> Result<Self> {
         let entry = |(camera, photo): (Camera, Photo)| CachedImage {
             view: View::of_picture("", camera, Default::default()),
-            thumbnail: thumbnail(&photo),
+            thumbnail: Thumbnail::of(&photo),
             fingerprint: Fingerprint::default(),
             has_transparency: true,
             is_deep: false,
@@ -59,6 +59,14 @@ impl ImageCache {
             can_reload: false,
         };
         Ok(Self { entries: renders.into_iter().map(entry).collect(), decoders: decoders([])? })
+    }
+
+    /// The mean share of pixels that have detail, in the photos that `counts`.
+    pub fn detail(&self, counts: impl Fn(&View) -> bool) -> f64 {
+        let shares =
+            self.entries.iter().filter(|it| counts(&it.view)).map(|it| it.thumbnail.detail);
+        let (sum, count) = shares.fold((0.0, 0.0), |(sum, count), it| (sum + it, count + 1.0));
+        sum / f64::max(count, 1.0)
     }
 
     /// Also returns the photos that turned out to be broken.
@@ -70,7 +78,7 @@ impl ImageCache {
             let fits = room.try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok();
             CachedImage {
                 view: view.clone(),
-                thumbnail: thumbnail(&photo),
+                thumbnail: Thumbnail::of(&photo),
                 fingerprint,
                 has_transparency: photo.has_transparency(),
                 is_deep: photo.is_deep(),
@@ -96,14 +104,4 @@ pub fn decoders(sizes: impl IntoIterator<Item = UVec2>) -> Result<rayon::ThreadP
     let threads = (allowed / (a_pixel * largest.unwrap_or(1))) as usize;
     let threads = threads.clamp(1, rayon::current_num_threads());
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build()?)
-}
-
-fn thumbnail(photo: &Photo) -> Photo {
-    let step = photo.size.max_element().div_ceil(THUMBNAIL_SIDE);
-    let size = (photo.size / step).max(UVec2::ONE);
-    let texel = |cell: u32| {
-        let at = (2 * UVec2::new(cell % size.x, cell / size.x) + 1) * photo.size / (2 * size);
-        photo.texels[(at.y * photo.size.x + at.x) as usize]
-    };
-    Photo { size, texels: (0..size.element_product()).map(texel).collect(), remainders: Vec::new() }
 }

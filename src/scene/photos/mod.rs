@@ -10,5 +10,6 @@ pub mod load;
 pub mod mask_pixels;
 pub mod photo;
 pub mod resample;
+pub mod thumbnail;
 pub mod view;
 pub mod wide;

@@ -17,6 +17,12 @@ pub struct Photo {
 }
 
 impl Photo {
+    /// The texel at a pixel, or the nearest on the photo's edge.
+    pub fn at(&self, pixel: UVec2) -> [u8; 4] {
+        let pixel = pixel.min(self.size - 1);
+        self.texels[(pixel.y * self.size.x + pixel.x) as usize]
+    }
+
     pub fn is_deep(&self) -> bool {
         !self.remainders.is_empty()
     }

@@ -40,6 +40,8 @@ pub(crate) enum Pixels {
 #[derive(Clone)]
 pub struct View {
     pub(crate) name: String,
+    /// What the tracks of the dataset's points call its photo.
+    pub(crate) id: Option<u32>,
     /// The pinhole camera of [`Self::load`]'s pixels.
     pub(crate) camera: Camera,
     pub(crate) held_out: bool,
@@ -92,6 +94,7 @@ impl View {
     pub(crate) fn of_picture(name: &str, camera: Camera, picture: DynamicImage) -> Self {
         Self {
             name: name.into(),
+            id: None,
             camera,
             held_out: false,
             lens_model: "PINHOLE",
@@ -171,6 +174,7 @@ impl View {
         };
         let view = Self {
             name: image.name,
+            id: image.id,
             camera: lens.distortion.canvas(&source),
             source,
             face: None,

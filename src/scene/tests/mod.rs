@@ -2,6 +2,7 @@
 
 mod colours;
 mod depths;
+mod free_space;
 mod importers;
 mod layouts;
 mod masks;

@@ -5,6 +5,7 @@ use glam::{DVec2, DVec3};
 use super::*;
 use crate::geometry::LensModel;
 use crate::scene::discover::choose::read_models;
+use crate::scene::points::Track;
 use crate::scene::{Point, Split};
 use crate::testing::{as_editors_save, damage, in_repository, message};
 
@@ -78,7 +79,7 @@ fn text_models_read_the_same_however_they_were_saved() {
             assert_eq!(views, [("1 2.png", -1.0), ("a b.png", 0.0)]);
             assert_eq!(
                 scene.points,
-                [Point { position: DVec3::new(1.0, 1.0, 3.0), colour: [40, 50, 60] }]
+                [Point { track: Track::of(vec![0]), ..Point::new([1.0, 1.0, 3.0], [40, 50, 60]) }]
             );
         }
     }

@@ -32,10 +32,7 @@ fn reads_nerfstudio_transforms_however_they_were_saved() {
             (camera.position, camera.forward(), camera.up()),
             (DVec3::new(5.0, 6.0, 7.0), DVec3::Y, DVec3::Z)
         );
-        assert_eq!(
-            scene.points,
-            [Point { position: DVec3::new(465_000.001, 2.0, 3.0), colour: [255, 51, 0] }]
-        );
+        assert_eq!(scene.points, [Point::new([465_000.001, 2.0, 3.0], [255, 51, 0])]);
     }
     put(&project.path("transforms.json"), transforms(r#""fl_x": 60,"#, &[]));
     assert!(message(project.open()).contains("transforms.json: key must be a string at line 1"));

@@ -7,14 +7,18 @@ use glam::Vec3;
 use ply_rs_bw::ply::ScalarType;
 
 use crate::core::bounds;
+use crate::core::io::numbers;
 use crate::core::io::ply::{Ply, element, numbered, write_header};
 use crate::splats::format::{FORMATS, Fit, Format};
 use crate::splats::model::{Splat, Splats, degree_of};
 use crate::splats::quantise::{
-    from_smallest_three, share_between, smallest_three, sort_into_chunks, to_byte, to_steps,
+    dense_and_sparse, from_smallest_three, share_between, smallest_three, sort_into_chunks,
+    to_byte, to_steps,
 };
 
 const CHUNK: usize = 256;
+/// Starts a comment that gives the first row that only fills a chunk, and the row after the last.
+const PADDING: &str = "gausplat padding: ";
 const PACKED: [&str; 4] = ["packed_position", "packed_rotation", "packed_scale", "packed_color"];
 /// The bounds of position, log scale and colour. Older files have none for colour.
 #[rustfmt::skip]
@@ -35,6 +39,7 @@ static COMPRESSED_PLY: Format = Format {
     read: |file| (Format::of(".ply".as_ref())?.read)(file),
     write: |splats, _, out| write(splats, out),
     keeps_origin: true,
+    reach: f32::MAX,
     fit: Some(|_, reach| Ok(Fit { largest_harmonic: LARGEST_HARMONIC, ..Fit::of_floats(reach) })),
 };
 
@@ -89,12 +94,30 @@ pub fn read(mut ply: Ply) -> Result<Splats> {
             }
         }
     }
+    if let Some([first, end]) =
+        ply.comments().iter().find_map(|it| numbers(it.strip_prefix(PADDING)?))
+    {
+        let mut rows = 0..;
+        splats.rows.retain(|it| {
+            rows.next().is_some_and(|row| !(first..end).contains(&f64::from(row)))
+                || it.alpha() > 1e-3
+        });
+    }
     Ok(splats)
 }
 
 fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
-    let (mut rows, terms) = (Vec::from_iter(&splats.rows), splats.higher_terms());
-    sort_into_chunks(&mut rows, CHUNK);
+    let ((mut dense, mut rows), terms) = (dense_and_sparse(&splats.rows), splats.higher_terms());
+    rayon::join(|| sort_into_chunks(&mut dense, CHUNK), || sort_into_chunks(&mut rows, CHUNK));
+    // Only the last chunk may be short, so transparent splats fill the sparse field's.
+    let transparent = rows.last().map(|&&it| Splat { opacity: f32::NEG_INFINITY, ..it });
+    let (padding, mut comments) =
+        (rows.len()..rows.len().next_multiple_of(CHUNK), splats.comments());
+    if let Some(transparent) = transparent.as_ref().filter(|_| !dense.is_empty()) {
+        rows.resize(padding.end, transparent);
+        comments.push(format!("{PADDING}{},{}", padding.start, padding.end));
+    }
+    rows.extend(dense);
     let mut elements = vec![
         element("chunk", rows.len().div_ceil(CHUNK), ScalarType::Float, &BOUNDS),
         element("vertex", rows.len(), ScalarType::UInt, &PACKED),
@@ -103,7 +126,7 @@ fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
         let names: Vec<_> = numbered("f_rest_", 3 * terms).collect();
         elements.push(element("sh", rows.len(), ScalarType::UChar, &names));
     }
-    write_header(out, splats.comments(), elements)?;
+    write_header(out, comments, elements)?;
 
     let mut words = Vec::with_capacity(rows.len());
     let parts =

@@ -24,6 +24,7 @@ static GLB: Format = Format {
     read,
     write: |splats, _, out| write(splats, out),
     keeps_origin: true,
+    reach: f32::MAX,
     fit: Some(fit),
 };
 

@@ -264,3 +264,26 @@ fn a_streamed_sog_keeps_the_splats_and_its_index_is_not_trusted() {
     put(&path, std::fs::read_to_string(&path).unwrap().replace("0_0/", "../0_0/"));
     assert!(message(Splats::read(&path)).contains("outside its folder"));
 }
+
+#[test]
+fn a_sparse_far_field_costs_a_subject_no_precision_and_keeps_its_directions() {
+    let mut splats = model(1000, 0);
+    for splat in &mut splats.rows[700..] {
+        splat.position = (3000.0 * Vec3::from(splat.position).normalize()).into();
+        splat.log_scale = [4.0; 3];
+    }
+    for name in ["a.compressed.ply", "a.spz", "a.sog"] {
+        let read = through(&splats, name, USUAL).unwrap();
+        let (far, near): (Vec<_>, Vec<_>) =
+            read.rows.iter().partition(|it| Vec3::from(it.position).length() > 1000.0);
+        let subject = Splats { rows: splats.rows[..700].to_vec(), ..splats.clone() };
+        assert_alike(&Splats { rows: near, ..read.clone() }, &subject, name);
+        assert_eq!(far.len(), 300, "{name}");
+        for splat in far {
+            let (direction, distance) = Vec3::from(splat.position).normalize_and_length();
+            let gap = |it: &Splat| Vec3::from(it.position).normalize().distance(direction);
+            assert!(splats.rows[700..].iter().any(|it| gap(it) < 0.003), "{name}");
+            assert!((splat.log_scale[0] - 4.0 - (distance / 3000.0).ln()).abs() < 0.06, "{name}");
+        }
+    }
+}

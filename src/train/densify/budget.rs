@@ -79,6 +79,7 @@ impl Trainer {
         let pruning = Pruning {
             fade: (settings.fade * (1.0 - self.schedule.share(step))) as f32,
             min_opacity: settings.min_opacity.max(1e-6) as f32,
+            horizon: self.horizon,
             shed,
             focus: self.focus.map_or_else(Focus::default, |it| Focus::on(&it, self.extent.centre)),
         };

@@ -60,6 +60,8 @@ uniforms! {
     Pruning {
         fade: f32,
         min_opacity: f32,
+/// Splats that lie further out do not fade: the sky that no photo shows must stay too.
+horizon: f32,
         /// A share of the splats to drop at random, when memory has run out.
         shed: f32,
         /// Only splats in it are split.
@@ -219,7 +221,8 @@ fn prune_and_rank(
     if splat < len {
         let mut gaussian = Gaussian::load(&*geometry, splat);
         let finite = copies[splat] != 0;
-        let opacity = gaussian.opacity() - pruning.fade;
+        let opacity = gaussian.opacity()
+            - select(gaussian.position.magnitude() < pruning.horizon, pruning.fade, 0.0);
         let (score, views) = (absolute_gradients[splat].x(), absolute_gradients[splat].y());
         let is_shed = chance(splat as u32) < pruning.shed;
         let stays = finite && opacity >= pruning.min_opacity && !is_shed;

@@ -52,7 +52,7 @@ pub fn fill(
             };
 
             let within = DVec2::new(random.between(0.0, 1.0), random.between(0.0, 1.0));
-            Some(Point { position: camera.unproject(corner + within, depth), colour })
+            Some(Point::at(camera.unproject(corner + within, depth), colour))
         };
         let quota = (index + 1) * count / views.len() - index * count / views.len();
         (0..quota).filter_map(guess).collect::<Vec<_>>()

@@ -1,5 +1,6 @@
 //! The splats that training starts from.
 
+mod dome;
 mod fill;
 mod points;
 

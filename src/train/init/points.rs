@@ -6,12 +6,14 @@ use anyhow::{Result, bail};
 use glam::Vec3;
 use rayon::prelude::*;
 
+use super::dome::dome;
 use super::fill::fill;
 use crate::core::io::ply::Ply;
 use crate::core::kd_tree::spacings;
 use crate::core::{Random, io, median_point, quantile, sample};
-use crate::geometry::{Camera, Extent};
+use crate::geometry::{Camera, Extent, Horizon};
 use crate::render::Precision;
+use crate::scene::Sky;
 use crate::scene::{Dataset, Photo, Point, faces_away, read_point_cloud};
 use crate::splats::{Splat, Splats, morton_order};
 use crate::train::config::Config;
@@ -50,6 +52,16 @@ impl Initial {
         Ok(Self::Points(dataset.points.clone()))
     }
 
+    /// Whether the splats that it gives will have a far background, if the photos show a sky.
+    pub fn has_far_background(&self, horizon: Horizon) -> bool {
+        match self {
+            Self::Points(_) => true,
+            Self::Splats(splats) => {
+                splats.sample_positions().into_iter().any(|it| horizon.is_beyond(it))
+            }
+        }
+    }
+
     pub fn precision(&self) -> Precision {
         match self {
             Self::Points(_) => Precision::Compact,
@@ -64,6 +76,7 @@ impl Initial {
         views: &[(Camera, &Photo)],
         extent: Extent,
         ground_depth: Option<f64>,
+        sky: Option<&Sky>,
         budget: usize,
         config: &Config,
     ) -> Vec<Splat> {
@@ -76,6 +89,8 @@ impl Initial {
                 splats.rows
             }
             Self::Points(mut points) => {
+                let dome = sky.map_or(Vec::new(), |it| dome(it, extent.centre, budget));
+                let budget = budget - dome.len();
                 tidy(&mut points, extent);
                 thin(&mut points, budget.div_ceil(2), &mut random);
                 let share = |share: f64| (share * budget as f64).ceil() as usize;
@@ -88,7 +103,7 @@ impl Initial {
                     .max(lacking)
                     .min(budget - points.len());
                 points.extend(fill(&points, views, extent, ground_depth, count, config));
-                round_splats(&points, extent, config.initial.opacity as f32)
+                [round_splats(&points, extent, config.initial.opacity as f32), dome].concat()
             }
         };
         let positions: Vec<Vec3> = splats.iter().map(|splat| splat.position.into()).collect();

@@ -23,6 +23,11 @@ fn two_fused_steps_match_plain_adam_on_finite_differences() {
 }
 
 #[test]
+fn free_space_decays_the_splats_that_the_host_finds_in_it() {
+    checks::free_space(&Gpu::for_tests()).unwrap();
+}
+
+#[test]
 fn densifying_prunes_and_splits_the_best_in_place() {
     checks::densification(&Gpu::for_tests()).unwrap();
 }

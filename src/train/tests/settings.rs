@@ -74,6 +74,19 @@ fn one_rule_serves_16_photos_and_3000() {
 }
 
 #[test]
+fn plain_photos_get_fewer_splats_and_as_many_steps() {
+    let mut scene = tiny();
+    let mut view = scene.views[1].clone();
+    view.camera = view.camera.resized(UVec2::new(1000, 750));
+    scene.views = vec![view; 160];
+    let plans = [0.6, 0.15, 0.015].map(|it| Plan::choose_for(&Config::default(), &scene, &[], it));
+    assert_eq!(
+        plans.map(|it| (it.steps, it.max_splats / 10_000)),
+        [(5700, 120), (5700, 120), (5700, 12)]
+    );
+}
+
+#[test]
 fn only_a_thin_capture_with_steps_and_splats_to_spare_is_restrained() {
     let strength = |photos: usize, text: &str| {
         let mut scene = tiny();
@@ -147,12 +160,13 @@ fn every_frame_comes_once_an_epoch_wherever_a_round_starts() {
 #[test]
 fn initial_splats_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
     let origin = DVec3::new(465_000.0, 5_430_000.0, 310.0);
-    let point = |x: f64| Point { position: origin + DVec3::X * x, colour: [255, 0, 0] };
+    let point = |x: f64| Point::at(origin + DVec3::X * x, [255, 0, 0]);
     let mut points: Vec<_> = (0..400).map(|index| point(f64::from(index % 200) * 0.001)).collect();
     points.extend([point(1e7), point(f64::NAN)]);
     let splats = Initial::Points(points).splats(
         &[],
         Extent { centre: origin, radius: 1.0 },
+        None,
         None,
         1000,
         &Config::default(),
@@ -167,10 +181,11 @@ fn initial_splats_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
 fn with_no_points_the_photos_supply_initial_splats() {
     let scene = tiny();
     let (cache, _) = ImageCache::decode(scene.views.clone(), 0).unwrap();
-    let views: Vec<_> = cache.entries.iter().map(|it| (it.view.camera, &it.thumbnail)).collect();
+    let views: Vec<_> =
+        cache.entries.iter().map(|it| (it.view.camera, &it.thumbnail.photo)).collect();
     let extent = scene.profile(&scene.views).extent;
     let splats =
-        Initial::Points(Vec::new()).splats(&views, extent, None, 10_000, &Config::default());
+        Initial::Points(Vec::new()).splats(&views, extent, None, None, 10_000, &Config::default());
     let is_on_the_subject = |at: DVec3| at.truncate().length() < 1.6 && (-0.3..1.2).contains(&at.z);
     let found = splats
         .iter()

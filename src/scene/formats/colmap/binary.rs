@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, ensure};
-use glam::{DVec2, DVec3};
+use glam::DVec2;
 
 use super::image::{Lenses, image};
 use crate::core::io::TRUNCATED;
 use crate::geometry::LensModel;
-use crate::scene::points::Point;
+use crate::scene::points::{Point, Track};
 use crate::scene::reconstruction::{Image, MAX_PHOTOS, MAX_POINTS};
 
 const MAX_NAME_BYTES: u64 = 4096;
@@ -56,7 +56,7 @@ impl Input {
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 
-    /// Seeks past a counted list: observations are most of a model, and training needs none.
+    /// Seeks past a counted list: keypoints are most of a model, and training needs none.
     fn skip_list(&mut self, item_bytes: u64) -> Result<()> {
         let bytes = self.u64()?.saturating_mul(item_bytes);
         self.advance(bytes)?;
@@ -95,9 +95,9 @@ pub fn lenses(file: File) -> Result<Lenses> {
 
 pub fn images(file: File, lenses: &Lenses) -> Result<Vec<Image>> {
     records(file, 73, MAX_PHOTOS, |input| {
-        let (_id, pose, camera, name) = (input.u32()?, input.f64s()?, input.u32()?, input.name()?);
+        let (id, pose, camera, name) = (input.u32()?, input.f64s()?, input.u32()?, input.name()?);
         input.skip_list(24)?;
-        Ok(image(&name, pose, camera, lenses))
+        Ok(image(id, &name, pose, camera, lenses))
     })
 }
 
@@ -105,7 +105,11 @@ pub fn points(file: File) -> Result<Vec<Point>> {
     records(file, 51, MAX_POINTS, |input| {
         let (_id, position, colour, _error) =
             (input.u64()?, input.f64s()?, input.bytes()?, input.u64()?);
-        input.skip_list(8)?;
-        Ok(Point { position: DVec3::from(position), colour })
+        // Each observation is an image, and one of its keypoints.
+        let photos = (0..input.u64()?).map(|_| input.u64().map(|it| it as u32));
+        Ok(Point {
+            track: Track::of(photos.collect::<Result<_>>()?),
+            ..Point::new(position, colour)
+        })
     })
 }

@@ -5,12 +5,12 @@ use std::io::{BufRead, Read};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use glam::{DVec2, DVec3};
+use glam::DVec2;
 
 use super::image::{Lenses, image};
 use crate::core::io;
 use crate::geometry::LensModel;
-use crate::scene::points::Point;
+use crate::scene::points::{Point, Track};
 use crate::scene::reconstruction::{Image, MAX_PHOTOS, MAX_POINTS};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -89,10 +89,10 @@ pub fn images(file: File, lenses: &Lenses) -> Result<Vec<Image>> {
         if std::mem::take(&mut follows_an_image) && is_observations(line.0) {
             return Ok(None);
         }
-        let (_id, pose, camera): (u64, _, _) = (line.number()?, line.numbers()?, line.number()?);
+        let (id, pose, camera): (u64, _, _) = (line.number()?, line.numbers()?, line.number()?);
         ensure!(!line.0.is_empty(), "it names no photo");
         follows_an_image = true;
-        Ok(Some(image(line.0.trim_matches('"'), pose, camera, lenses)))
+        Ok(Some(image(id as u32, line.0.trim_matches('"'), pose, camera, lenses)))
     })
 }
 
@@ -105,6 +105,10 @@ fn is_observations(line: &str) -> bool {
 pub fn points(file: File) -> Result<Vec<Point>> {
     records(file, MAX_POINTS, |mut line| {
         let (_id, position, colour) = (line.word()?, line.numbers()?, line.numbers()?);
-        Ok(Some(Point { position: DVec3::from(position), colour: colour.map(|value| value as u8) }))
+        // After the error come pairs of an image and one of its keypoints.
+        let photos =
+            line.0.split_ascii_whitespace().skip(1).step_by(2).map_while(|it| it.parse().ok());
+        let point = Point::new(position, colour.map(|value| value as u8));
+        Ok(Some(Point { track: Track::of(photos.collect()), ..point }))
     })
 }
