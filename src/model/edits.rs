@@ -43,12 +43,12 @@ impl Model {
 
     /// Crops and moves the splats. Their cameras follow them.
     pub fn edit(mut self, edits: &Edits) -> Result<Self, Error> {
-        let (origin, before, cameras) = (self.splats.origin, self.splats.len(), self.cameras());
+        let (origin, before) = (self.splats.origin, self.splats.len());
         self.retain(Edit::Cropped, |splat| {
             edits.crops.iter().all(|it| it.holds(splat.place(origin)) != edits.invert)
         });
         if edits.drop_sky {
-            let mut is_far = self.splats.far_background(&cameras).into_iter();
+            let mut is_far = self.splats.far_background(&self.cameras()).into_iter();
             self.retain(Edit::Cropped, |_| is_far.next() == Some(false));
         }
         self.retain(Edit::FaintDropped, |splat| {

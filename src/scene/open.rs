@@ -15,8 +15,7 @@ use super::discover::locate::{self, Found, Preference};
 use super::discover::masks::{Wanted, find_masks};
 use super::folders::{CUT_OUT, DEPTH, SOLVED};
 use super::names::stem;
-use super::options::Meaning;
-use super::options::{DatasetOptions, HoldOut};
+use super::options::{DatasetOptions, HoldOut, Meaning};
 use super::photos::mask_pixels::{DrawnOn, drawn_on};
 use super::photos::view::{Files, Skipped, View};
 use super::reconstruction::{Image, Reconstruction};
@@ -104,9 +103,10 @@ fn open(
         named: image.mask.as_ref().map(|it| io::folder_of(&model.path).join(it)),
     });
     let mut masks = find_masks(scene, &photo_folder, &wanted.collect::<Vec<_>>(), options)?;
-    let folders =
-        masks.files.iter().flatten().take(1).flat_map(|it| it.ancestors().take(DEPTH + 2));
-    let is_cut_out = folders.into_iter().any(|it| it.join(CUT_OUT).exists());
+    let is_marked = |mask: &PathBuf| {
+        mask.ancestors().take(DEPTH + 2).any(|folder| folder.join(CUT_OUT).exists())
+    };
+    let is_cut_out = masks.files.iter().flatten().next().is_some_and(is_marked);
     if is_cut_out && options.keep_background {
         masks.files.fill(None);
     }

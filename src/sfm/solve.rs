@@ -96,10 +96,11 @@ impl Report {
                 geo.origin.latitude, geo.origin.longitude, geo.gps_error_m.unwrap_or_default()
             )
         }));
-        lines.extend(self.turntable.then(|| {
-    "The subject turns before a still backdrop, so it has been masked and will be trained alone \
-     (--keep-background does not).".into()
-}));
+        if self.turntable {
+            let line = "The subject turns before a still backdrop, so it has been masked and will \
+                        be trained alone (--keep-background does not).";
+            lines.push(line.into());
+        }
         lines.join("\n")
     }
 }

@@ -79,7 +79,9 @@ impl Splats {
         }
         if format.fit.is_some() {
             narrow_scales(&mut splats);
-            draw_in_background(&mut splats, format.reach);
+        }
+        if let Some(farthest) = format.farthest {
+            draw_in_background(&mut splats, farthest);
         }
         let warnings = format
             .check_fit(&splats)

@@ -25,8 +25,8 @@ pub struct Format {
     pub write: fn(&Splats, WriteOptions, &mut BufWriter<File>) -> Result<()>,
     /// Formats with no place for the origin get positions in the world.
     pub keeps_origin: bool,
-    /// How far from zero its positions go.
-    pub reach: f32,
+    /// The largest coordinate that it can store, if there is one.
+    pub farthest: Option<f32>,
     /// What a lossy format loses of a model, or why it cannot hold it.
     pub fit: Option<fn(&Splats, &Reach) -> Result<Fit>>,
 }

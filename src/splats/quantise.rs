@@ -76,12 +76,12 @@ pub fn dense_and_sparse(rows: &[Splat]) -> (Vec<&Splat>, Vec<&Splat>) {
     rows.iter().partition(|_| spacings.next().is_some_and(|it| f64::from(it) <= SPARSE * usual))
 }
 
-/// Draws the far background in towards the scene until it lies within `reach` of zero on each axis.
-/// Its splats shrink in proportion, so from there it looks the same.
-pub fn draw_in_background(splats: &mut Cow<Splats>, reach: f32) {
+/// Draws the far background in towards the scene until it lies within `farthest` of zero on each
+/// axis. Its splats shrink in proportion, so from there it looks the same.
+pub fn draw_in_background(splats: &mut Cow<Splats>, farthest: f32) {
     let (horizon, origin) = (splats.horizon(&[]), splats.origin);
     let centre = (horizon.centre - origin).as_vec3();
-    let room = 0.99 * reach - centre.abs().max_element();
+    let room = 0.99 * farthest - centre.abs().max_element();
     let share = |it: &Splat| room / Vec3::from(it.position).distance(centre);
     let is_out = |it: &Splat| share(it) < 1.0 && horizon.is_beyond(it.place(origin));
     if room > 0.0 && splats.rows.iter().any(is_out) {

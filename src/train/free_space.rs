@@ -23,7 +23,7 @@ uniforms! {
         scale: f32,
         /// The step's camera.
         eye: Triple,
-salt: u32,
+        salt: u32,
     }
 }
 

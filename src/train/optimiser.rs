@@ -44,10 +44,11 @@ uniforms! {
         /// up to 1.
         visibility_power: f32,
         largest_log_scale: f32,
-/// Added to a splat's scale floor, this gives the log of its surroundings' size, in scene sizes.
-log_local_size: f32,
-/// Splats that lie further out are far background, and have no largest size.
-horizon: f32,
+        /// Added to a splat's scale floor, this gives the log of its surroundings' size, in scene
+        /// sizes.
+        log_local_size: f32,
+        /// Splats that lie further out are far background, and have no largest size.
+        horizon: f32,
         variance_floor: f32,
         first_correction: f32,
         second_correction: f32,

@@ -16,8 +16,9 @@ use super::trainer::Trainer;
 use crate::core::Error;
 use crate::geometry::{FrameMark, SceneFrame};
 use crate::gpu::Gpu;
-use crate::scene::{CachedImage, FreeSpace, Sky, Visibility};
-use crate::scene::{Dataset, ImageCache, Point, SceneProfile, Skipped};
+use crate::scene::{
+    CachedImage, Dataset, FreeSpace, ImageCache, Point, SceneProfile, Skipped, Sky, Visibility,
+};
 
 /// RAM for photos that do not fit on the GPU.
 pub const CACHE_BYTES: u64 = 4_000_000_000;

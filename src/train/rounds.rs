@@ -177,10 +177,11 @@ impl Trainer {
         uniforms.dropout = self.schedule.dropout(step);
         let near = self.near.get(residuals.photo).copied().unwrap_or(f64::MAX);
         let mut update = self.schedule.update(step, near);
-        // A splat's scale floor tells its distance from the nearest camera that has seen it.
-        let log_distance =
+        // A splat's scale floor is proportional to its distance from the nearest camera that saw
+        // it.
+        let floor_to_distance =
             (self.camera(residuals.photo).focal.x / f64::from(self.variance_floor).sqrt()).ln();
-        update.log_local_size = (log_distance + (LOCAL_SIZE / self.extent.radius).ln()) as f32;
+        update.log_local_size = (floor_to_distance + (LOCAL_SIZE / self.extent.radius).ln()) as f32;
         update.horizon = self.horizon;
         update.scores = self.schedule.next_densify(step).is_some().into();
         update.variance_floor = self.variance_floor;

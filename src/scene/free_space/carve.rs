@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::octree::{BRICK_WORDS, Cursor, LEAF, Octree, PLACE_BITS};
 use crate::core::{Random, quantile};
+use crate::geometry::Extent;
 use crate::scene::sky::Sky;
 use crate::scene::visibility::Visibility;
 
@@ -52,9 +53,11 @@ impl FreeSpace {
     /// None if no point is known to be seen.
     pub fn carve(visibility: &Visibility, sky: Option<&Sky>) -> Option<Self> {
         let Visibility { points, cameras, near } = visibility;
+        if near.is_empty() {
+            return None;
+        }
         let seen: Vec<_> = points.iter().filter(|it| !it.track.photos().is_empty()).collect();
-        near.first()?;
-        let middle = crate::geometry::Extent::of_cameras(cameras).centre;
+        let middle = Extent::of_cameras(cameras).centre;
         let spread = quantile(seen.iter().map(|it| it.position.distance(middle)), 0.99)
             .max(quantile(cameras.iter().map(|it| it.position.distance(middle)), 0.99));
         let half = sky.map_or(1.2 * spread, |it| it.horizon.radius);
@@ -115,10 +118,11 @@ impl FreeSpace {
                 }
             });
         }
-        Some(Self { corner, scale, octree, bits: Vec::new() }.holding(free))
+        Some(Self { corner, scale, octree, bits: Vec::new() }.with_bricks_of(free))
     }
 
-    fn holding(mut self, free: Bits) -> Self {
+    /// Keeps only the bricks that have a free cell.
+    fn with_bricks_of(mut self, free: Bits) -> Self {
         self.bits = vec![0; BRICK_WORDS];
         for node in self.octree.nodes.iter_mut().filter(|it| **it & LEAF != 0) {
             let words = free.0[(*node ^ LEAF) as usize * BRICK_WORDS..][..BRICK_WORDS].iter();

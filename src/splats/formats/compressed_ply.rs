@@ -39,7 +39,7 @@ static COMPRESSED_PLY: Format = Format {
     read: |file| (Format::of(".ply".as_ref())?.read)(file),
     write: |splats, _, out| write(splats, out),
     keeps_origin: true,
-    reach: f32::MAX,
+    farthest: None,
     fit: Some(|_, reach| Ok(Fit { largest_harmonic: LARGEST_HARMONIC, ..Fit::of_floats(reach) })),
 };
 

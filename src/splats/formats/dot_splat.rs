@@ -16,7 +16,7 @@ static DOT_SPLAT: Format = Format {
     read,
     write: |splats, _, out| write(splats, out),
     keeps_origin: false,
-    reach: f32::MAX,
+    farthest: None,
     fit: Some(fit),
 };
 

@@ -24,7 +24,7 @@ static GLB: Format = Format {
     read,
     write: |splats, _, out| write(splats, out),
     keeps_origin: true,
-    reach: f32::MAX,
+    farthest: None,
     fit: Some(fit),
 };
 

@@ -27,7 +27,7 @@ static PLY: Format = Format {
     },
     write: |splats, _, out| write(splats, out),
     keeps_origin: true,
-    reach: f32::MAX,
+    farthest: None,
     fit: None,
 };
 

@@ -38,7 +38,7 @@ static SPZ: Format = Format {
     read,
     write: |splats, options, out| write(splats, options, out),
     keeps_origin: false,
-    reach: FARTHEST,
+    farthest: Some(FARTHEST),
     fit: Some(fit),
 };
 

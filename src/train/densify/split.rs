@@ -60,8 +60,8 @@ uniforms! {
     Pruning {
         fade: f32,
         min_opacity: f32,
-/// Splats that lie further out do not fade: the sky that no photo shows must stay too.
-horizon: f32,
+        /// Splats that lie further out do not fade: the sky that no photo shows must stay too.
+        horizon: f32,
         /// A share of the splats to drop at random, when memory has run out.
         shed: f32,
         /// Only splats in it are split.

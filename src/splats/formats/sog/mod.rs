@@ -16,6 +16,6 @@ pub static SOG: Format = Format {
     read: read::read_zipped,
     write: |splats, _, out| write::write(splats, out),
     keeps_origin: false,
-    reach: f32::MAX,
+    farthest: None,
     fit: Some(write::fit),
 };
