@@ -56,7 +56,7 @@ impl Visibility {
             point.track.photos().iter().filter_map(|id| by_id.get(id).copied()).collect()
         };
         let mut tracks: Vec<_> = points.par_iter().map(known).collect();
-        if tracks.iter().all(|it| it.len() < FEWEST_VIEWS) {
+        if tracks.iter().map(Vec::len).max().is_some_and(|it| it < FEWEST_VIEWS) {
             tracks = searched(&points, &cameras, photo);
         }
         let mut distances = vec![Vec::new(); views.len()];

@@ -44,6 +44,9 @@ uniforms! {
         /// up to 1.
         visibility_power: f32,
         largest_log_scale: f32,
+        /// Added to a splat's scale floor, this gives the log of its distance from the nearest camera,
+        /// in usual depths. Under one of those, its largest size is smaller in proportion.
+        floor_to_depths: f32,
         /// Added to a splat's scale floor, this gives the log of its surroundings' size, in scene
         /// sizes.
         log_local_size: f32,
@@ -65,6 +68,7 @@ impl Update {
         Self {
             largest_log_scale: f32::MAX,
             log_local_size: 1e3,
+            floor_to_depths: 1e3,
             horizon: f32::MAX,
             variance_floor: VARIANCE_FLOOR,
             first_correction: correction(BETA_1),
@@ -354,7 +358,9 @@ fn descend(
 
     let mut log_scale = gaussian.log_scale - size.xyz().times(update.scale);
     if gaussian.position.magnitude() < update.horizon {
-        log_scale = log_scale.min(Vec3::new(update.largest_log_scale));
+        let largest =
+            update.largest_log_scale + (regularisers.scale_floor + update.floor_to_depths).min(0.0);
+        log_scale = log_scale.min(Vec3::new(largest));
     }
     if regularisers.keeps_floor {
         log_scale = log_scale.max(Vec3::new(regularisers.scale_floor));

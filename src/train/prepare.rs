@@ -64,9 +64,11 @@ impl Prepared {
         let has_alpha = cache.entries.iter().any(|entry| entry.has_transparency);
         // A background that is given or cut away leaves no place for a sky.
         let may_have_sky = !has_alpha && config.background.is_none_or(|it| it == Background::BLACK);
+        let clears_air = config.floaters.free_space > 0.0 || config.floaters.near_decay > 0.0;
+        let tracked = if clears_air { &points[..] } else { &[] };
         let (visibility, sky) = cache.decoders.install(|| {
             rayon::join(
-                || Visibility::of(points, &views, |it| cache.entries[it].photo().ok()),
+                || Visibility::of(tracked, &views, |it| cache.entries[it].photo().ok()),
                 || may_have_sky.then(|| Sky::find(&cache.entries, points, profile.up)).flatten(),
             )
         });
@@ -171,6 +173,7 @@ impl Prepared {
         trainer.refiner.set_points(some_points);
         (trainer.free_space, trainer.near) = (free_space, self.visibility.near);
         trainer.counters.has_sky = sky.is_some();
+        trainer.depth = self.profile.depth;
         trainer.horizon = sky.map_or(f32::MAX, |it| it.horizon.radius as f32);
         Ok(trainer)
     }

@@ -23,6 +23,8 @@ const BETWEEN_REPORTS: Duration = Duration::from_millis(250);
 /// Positions move at the rates of a scene this many times as large as their distance from the
 /// nearest camera, where that is smaller than the whole.
 const LOCAL_SIZE: f64 = 0.5;
+/// With no points to tell, the nearest things are taken to be this many scene sizes from a camera.
+const USUAL_NEAR: f64 = 0.43;
 
 impl Trainer {
     /// Trains to the last step, or until `report` breaks, and returns how far it came. `report` is
@@ -175,7 +177,8 @@ impl Trainer {
         let mut uniforms = self.settings().uniforms(camera).band(rows);
         uniforms.sh_degree = self.schedule.sh_degree(step);
         uniforms.dropout = self.schedule.dropout(step);
-        let near = self.near.get(residuals.photo).copied().unwrap_or(f64::MAX);
+        let near =
+            self.near.get(residuals.photo).copied().unwrap_or(USUAL_NEAR * self.extent.radius);
         let mut update = self.schedule.update(step, near);
         // A splat's scale floor is proportional to its distance from the nearest camera that saw
         // it.
@@ -183,6 +186,9 @@ impl Trainer {
             (self.camera(residuals.photo).focal.x / f64::from(self.variance_floor).sqrt()).ln();
         update.log_local_size = (floor_to_distance + (LOCAL_SIZE / self.extent.radius).ln()) as f32;
         update.horizon = self.horizon;
+        if self.depth > 0.0 {
+            update.floor_to_depths = (floor_to_distance - self.depth.ln()) as f32;
+        }
         update.scores = self.schedule.next_densify(step).is_some().into();
         update.variance_floor = self.variance_floor;
         let how = Comparison::of(uniforms.size(), residuals.background, config.loss_weights());

@@ -83,6 +83,8 @@ pub struct Trainer {
     pub(super) free_space: Option<GpuFreeSpace>,
     /// Each photo's distance from the nearest things that it sees, unless those are unknown.
     pub(super) near: Vec<f64>,
+    /// How far the photos usually see, or 0 if that is unknown.
+    pub(super) depth: f64,
     /// Splats further than this from the centre are far background.
     pub(super) horizon: f32,
     pub(crate) refiner: Refiner,
@@ -146,6 +148,7 @@ impl Trainer {
             guides: Guides::default(),
             free_space: None,
             near: Vec::new(),
+            depth: 0.0,
             horizon: f32::MAX,
             refiner,
             counters: Counters {
