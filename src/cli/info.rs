@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use glam::DVec3;
 
+use super::interrupt::reporter;
 use super::messages::{print, print_json};
 use super::settings::Settings;
 use crate::core::io;
@@ -13,11 +14,13 @@ use crate::geometry::GeoReference;
 use crate::model::run_files::RESULT;
 use crate::run::RunSummary;
 use crate::run::blocks::{Job, Site};
+use crate::scene::holds_a_model;
+use crate::sfm::{CaptureSummary, holds_a_capture};
 use crate::splats::SplatsSummary;
 use crate::train::{DatasetSummary, Plan};
 use crate::{Dataset, Splats};
 
-/// Describe a scene and how it would be trained, a folder of a run or of blocks, or a file of
+/// Describe photos or a video, a scene and how it would be trained, a folder of a run or of blocks, or a file of
 /// splats. Needs no GPU
 #[derive(clap::Args)]
 #[command(
@@ -40,11 +43,46 @@ pub fn run(args: Args) -> Result<()> {
         blocks(&Site::open(&args.path)?, args.json)
     } else if RunSummary::applies_to(&args.path) {
         training_run(&args.path, args.json)
+    } else if is_capture(&args)? {
+        capture(&args)
     } else if is_scene && !Splats::is_unpacked_sog(&args.path) {
         scene(&args)
     } else {
         splats(&args.path, args.json)
     }
+}
+
+fn is_capture(args: &Args) -> Result<bool> {
+    let has_no_model =
+        args.settings.resolve(None)?.dataset.model.is_none() && !holds_a_model(&args.path);
+    Ok(has_no_model && !Splats::is_unpacked_sog(&args.path) && holds_a_capture(&args.path))
+}
+
+fn list(counts: &BTreeMap<String, usize>) -> String {
+    let named = counts.iter().take(4).map(|(kind, count)| format!("{kind} ({count})"));
+    named
+        .chain((counts.len() > 4).then(|| format!("{} more", counts.len() - 4)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn capture(args: &Args) -> Result<()> {
+    let info = CaptureSummary::of(&args.path, &args.settings.resolve(None)?.dataset, reporter())?;
+    if args.json {
+        return print_json(&info);
+    }
+    let mut rows = vec![
+        ("model", "none: `train` and `poses` find the poses".into()),
+        ("photos", info.photos.to_string()),
+        ("sizes", list(&info.sizes)),
+        ("cameras", list(&info.cameras)),
+        ("GPS", format!("in {} photos", info.gps)),
+        ("masks", info.masks.to_string()),
+        ("blurred", if info.blurred.is_empty() { "none".into() } else { info.blurred.join(", ") }),
+    ];
+    rows.extend(info.warnings.into_iter().map(|warning| ("warning", warning)));
+    rows.extend(info.skipped.iter().map(|it| ("skipped", format!("{}: {}", it.name, it.reason))));
+    print_rows(&rows)
 }
 
 fn scene(args: &Args) -> Result<()> {
@@ -53,13 +91,6 @@ fn scene(args: &Args) -> Result<()> {
     if args.json {
         return print_json(&info);
     }
-    let list = |counts: &BTreeMap<String, usize>| {
-        let named = counts.iter().take(4).map(|(kind, count)| format!("{kind} ({count})"));
-        named
-            .chain((counts.len() > 4).then(|| format!("{} more", counts.len() - 4)))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
     let Plan { steps, max_splats, resolution: [width, height], .. } = info.training;
     let mut rows = vec![("model", format!("{} ({})", info.model, info.format))];
     rows.extend(info.chosen_as.map(|reason| ("chosen", reason.into())));

@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let show = |progress: &Progress| progress.tell(reporter());
     let solved = args.device.open_during(|gpu| {
-        sfm::solve_while_opening(gpu, &args.inputs, &args.output, &options, show)
+        sfm::solve_while_opening(gpu, (&args.inputs, None), &args.output, &options, show)
     })?;
     solved.dataset.describe(&[], reporter());
     solved.report.all_warnings().iter().for_each(|it| reporter().warn(it));

@@ -27,7 +27,8 @@ Examples:
   gausplat train walk.mp4
   gausplat train scene/ --preset quality --eval
   gausplat train scene/ -o runs/first --view
-  gausplat train scene/ -o runs/first --resume";
+  gausplat train scene/ -o runs/first --resume
+  gausplat train more/ --add-to runs/first";
 
 /// Train splats on photos or a video, finding their poses first if they have none
 #[derive(clap::Args)]
@@ -45,6 +46,9 @@ pub struct Args {
     /// Replace the run in the folder, once the new one has a checkpoint
     #[arg(long)]
     overwrite: bool,
+    /// Place these photos among those of a finished run, and train on from its splats
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["init", "model"])]
+    add_to: Option<PathBuf>,
     /// Watch in a browser as it trains
     #[arg(long)]
     view: bool,
@@ -69,6 +73,7 @@ pub fn run(args: Args) -> Result<()> {
     let config = args.settings.resolve(args.resume.then_some(&output.join(CONFIG)))?;
     let request =
         Request::new(args.scene.clone(), output.clone(), existing, config, args.photo_cache);
+    let request = Request { add_to: args.add_to.clone(), ..request };
     let listener = args.view.then(|| args.address.listen()).transpose()?;
     let background = request.config.backdrop();
 

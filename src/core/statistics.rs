@@ -3,7 +3,7 @@
 use glam::{DVec3, Vec3};
 
 /// At most `most` of `items`, evenly spread.
-pub fn sample<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
+pub fn sample<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> + Clone {
     items.iter().step_by(items.len() / most + 1)
 }
 

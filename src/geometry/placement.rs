@@ -31,21 +31,27 @@ impl Placement {
         Self { to_map, epsg: crs.code(), metres: Some(crs.metres()) }
     }
 
-    /// In the UTM zone of `middle`, a point among the splats. `moved` is what has been done to
+    /// In `crs`, or else in the UTM zone of `middle`, a point among the splats. `moved` is what has been done to
     /// them since `geo` held.
-    pub fn on_earth(geo: &GeoReference, moved: &Similarity, middle: DVec3) -> Result<Self> {
+    pub fn on_earth(
+        geo: &GeoReference,
+        moved: &Similarity,
+        middle: DVec3,
+        crs: Option<&Crs>,
+    ) -> Result<Self> {
         const METRES_ASIDE: f64 = 100.0;
         let (middle, to_earth) =
             (moved.inverse().apply(middle), geo.origin.geocentric_to_local().inverse());
         let place =
             |local| coordinates(Geodetic::from_geocentric(to_earth.transform_point3(local)));
-        let (from, to) = (Crs::wgs84(), Crs::wgs84().for_a_map_at(place(middle))?);
+        let (from, utm) = (Crs::wgs84(), Crs::wgs84().for_a_map_at(place(middle))?);
+        let to = crs.unwrap_or(&utm);
         let around =
             [DVec3::X, DVec3::Y, DVec3::NEG_X, DVec3::NEG_Y].map(|it| middle + METRES_ASIDE * it);
-        let pairs = around.iter().map(|&it| Ok([moved.apply(it), from.convert(place(it), &to)?]));
+        let pairs = around.iter().map(|&it| Ok([moved.apply(it), from.convert(place(it), to)?]));
         Ok(Self::in_crs(
             Similarity::between(pairs.collect::<Result<Vec<_>>>()?.into_iter(), false),
-            &to,
+            to,
         ))
     }
 

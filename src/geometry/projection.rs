@@ -1,5 +1,6 @@
 //! Projecting through a lens with the Jacobians that bundle adjustment needs, and back to a ray.
-//! Only the terms that it fits count: the focal lengths, the principal point and two radial terms.
+//! Only the terms that it fits count: the focal lengths, the principal point, and Brown's first
+//! three radial and two tangential terms.
 
 use glam::{DVec2, DVec3};
 
@@ -7,12 +8,14 @@ use super::distortion::{Distortion, Projection};
 use super::lens::{Lens, Measure};
 use crate::geometry::sphere::{angles_of, ray_at};
 
+/// The log focal length, k₁, k₂, k₃, the two tangential terms, the principal point and fy / fx − 1.
+pub const LENS_TERMS: usize = 9;
+
 /// A pixel, and the Jacobians of its x and of its y.
 pub struct ImagePoint {
     pub pixel: DVec2,
     pub jacobian_point: [DVec3; 2],
-    /// In the order of [`Lens::moved`].
-    pub jacobian_lens: [[f64; 6]; 2],
+    pub jacobian_lens: [[f64; LENS_TERMS]; 2],
 }
 
 impl Lens {
@@ -26,12 +29,12 @@ impl Lens {
         self.distortion.projection
     }
 
-    /// The coefficients of r² and r⁴.
-    pub fn radial(&self) -> DVec2 {
-        DVec2::from_slice(&self.distortion.radial)
+    /// The coefficients of r², r⁴ and r⁶.
+    pub fn radial(&self) -> DVec3 {
+        DVec3::from_slice(&self.distortion.radial)
     }
 
-    pub fn with_radial(mut self, radial: DVec2) -> Self {
+    pub fn with_radial(mut self, radial: DVec3) -> Self {
         radial.write_to_slice(&mut self.distortion.radial);
         self
     }
@@ -41,15 +44,27 @@ impl Lens {
         self.focal.y / self.focal.x - 1.0
     }
 
-    /// The focal length changes by a factor, so that it stays positive.
-    pub fn moved(&self, [log_focal, k1, k2, x, y, stretch]: [f64; 6]) -> Self {
-        let focal =
-            self.focal.x * log_focal.exp() * DVec2::new(1.0, 1.0 + (self.stretch() + stretch));
-        Self {
-            focal,
-            centre: self.centre + DVec2::new(x, y),
-            ..self.with_radial(self.radial() + DVec2::new(k1, k2))
-        }
+    pub fn terms(&self) -> [f64; LENS_TERMS] {
+        let ([k1, k2, k3], tangential) = (self.radial().to_array(), self.distortion.tangential);
+        let (focal, centre) = (self.focal.x.ln(), self.centre);
+        [focal, k1, k2, k3, tangential.x, tangential.y, centre.x, centre.y, self.stretch()]
+    }
+
+    /// With `step` added to its terms.
+    pub fn moved(&self, step: [f64; LENS_TERMS]) -> Self {
+        let mut lens = self.with_radial(self.radial() + DVec3::from_slice(&step[1..]));
+        lens.focal =
+            self.focal.x * step[0].exp() * DVec2::new(1.0, 1.0 + (self.stretch() + step[8]));
+        lens.distortion.tangential += DVec2::from_slice(&step[4..]);
+        lens.centre += DVec2::from_slice(&step[6..]);
+        lens
+    }
+
+    /// The tangential distortion of an undistorted point.
+    #[inline]
+    fn decentring(&self, plain: DVec2) -> DVec2 {
+        let terms = self.distortion.tangential;
+        terms * plain.length_squared() + 2.0 * plain * plain.dot(terms)
     }
 
     /// Nothing for a point behind a perspective lens.
@@ -70,46 +85,70 @@ impl Lens {
             }
             _ => return None,
         };
-        let (rr, DVec2 { x: k1, y: k2 }, focals) =
-            (plain.length_squared(), self.radial(), self.focal);
-        let gain = 1.0 + rr * (k1 + rr * k2);
-        let jacobian_gain =
-            2.0 * (k1 + 2.0 * rr * k2) * (plain.x * jacobian_x + plain.y * jacobian_y);
-        let (ideal, bent) = (focals * plain, focals * plain * gain);
-        Some(ImagePoint {
-            pixel: bent + self.centre,
-            jacobian_point: [
-                focals.x * gain * jacobian_x + ideal.x * jacobian_gain,
-                focals.y * gain * jacobian_y + ideal.y * jacobian_gain,
-            ],
-            jacobian_lens: [
-                [bent.x, ideal.x * rr, ideal.x * rr * rr, 1.0, 0.0, 0.0],
-                [bent.y, ideal.y * rr, ideal.y * rr * rr, 0.0, 1.0, focals.x * plain.y * gain],
-            ],
-        })
+        let (rr, DVec3 { x: k1, y: k2, z: k3 }) = (plain.length_squared(), self.radial());
+        let (terms, gain) = (self.distortion.tangential, 1.0 + rr * (k1 + rr * (k2 + rr * k3)));
+        let gain_slope = k1 + rr * (2.0 * k2 + 3.0 * rr * k3);
+        let jacobian_rr = 2.0 * (plain.x * jacobian_x + plain.y * jacobian_y);
+        let jacobian_dot = 2.0 * (terms.x * jacobian_x + terms.y * jacobian_y);
+        let bent = plain * gain + self.decentring(plain);
+        let jacobian_point = [(0, jacobian_x), (1, jacobian_y)].map(|(axis, jacobian_plain)| {
+            self.focal[axis]
+                * ((gain + 2.0 * plain.dot(terms)) * jacobian_plain
+                    + (plain[axis] * gain_slope + terms[axis]) * jacobian_rr
+                    + plain[axis] * jacobian_dot)
+        });
+        let jacobian_lens = [0, 1].map(|axis| {
+            let (unit, focal) = (DVec2::AXES[axis], self.focal[axis]);
+            let (k1, decentred) =
+                (focal * plain[axis] * rr, focal * (unit * rr + 2.0 * plain[axis] * plain));
+            let stretch = unit.y * self.focal.x * bent.y;
+            [
+                focal * bent[axis],
+                k1,
+                k1 * rr,
+                k1 * rr * rr,
+                decentred.x,
+                decentred.y,
+                unit.x,
+                unit.y,
+                stretch,
+            ]
+        });
+        Some(ImagePoint { pixel: self.focal * bent + self.centre, jacobian_point, jacobian_lens })
     }
 
     /// The unit ray through a pixel.
     pub fn ray(&self, pixel: DVec2) -> DVec3 {
         let bent = (pixel - self.centre) / self.focal;
-        let (target, DVec2 { x: k1, y: k2 }) = (bent.length(), self.radial());
+        let mut plain = self.without_radial(bent);
+        if self.distortion.tangential != DVec2::ZERO {
+            // These terms are slight, so a fixed-point iteration settles at once.
+            (0..5).for_each(|_| plain = self.without_radial(bent - self.decentring(plain)));
+        }
+        match self.projection() {
+            Projection::Equidistant => {
+                (plain.normalize_or_zero() * plain.length().sin()).extend(plain.length().cos())
+            }
+            Projection::Equirectangular => ray_at(plain),
+            _ => plain.extend(1.0).normalize(),
+        }
+    }
+
+    /// Undoes the radial distortion, by Newton's method.
+    fn without_radial(&self, bent: DVec2) -> DVec2 {
+        let (target, DVec3 { x: k1, y: k2, z: k3 }) = (bent.length(), self.radial());
         let mut radius = target;
         for _ in 0..12 {
             let rr = radius * radius;
-            let excess = radius * (1.0 + rr * (k1 + rr * k2)) - target;
+            let excess = radius * (1.0 + rr * (k1 + rr * (k2 + rr * k3))) - target;
             if excess.abs() < 1e-10 {
                 break;
             }
             // The floor keeps a pixel beyond the fold of the polynomial from flying off.
-            radius -= excess / (1.0 + rr * (3.0 * k1 + 5.0 * rr * k2)).max(0.2);
+            radius -= excess / (1.0 + rr * (3.0 * k1 + rr * (5.0 * k2 + 7.0 * rr * k3))).max(0.2);
             radius = radius.clamp(0.0, 2.0 * target);
         }
-        let direction = bent.normalize_or_zero();
-        match self.projection() {
-            Projection::Equidistant => (direction * radius.sin()).extend(radius.cos()),
-            Projection::Equirectangular => ray_at(direction * radius),
-            _ => (direction * radius).extend(1.0).normalize(),
-        }
+        bent.normalize_or_zero() * radius
     }
 }
 

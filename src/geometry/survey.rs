@@ -1,6 +1,6 @@
 //! Surveys: captures whose cameras look one way, from all over a site that is wider than any photo.
 
-use glam::{DQuat, DVec3};
+use glam::DVec3;
 
 use super::camera::Camera;
 use super::layout::Extent;
@@ -10,7 +10,7 @@ use crate::core::quantile;
 const AGREEMENT: f64 = 0.7;
 const RADIUS: f64 = 1.5;
 
-fn spread(cameras: &[Camera], along: DVec3) -> f64 {
+pub fn spread(cameras: &[Camera], along: DVec3) -> f64 {
     let at = |share| quantile(cameras.iter().map(|it| it.position.dot(along)), share);
     at(0.9) - at(0.1)
 }
@@ -26,14 +26,4 @@ pub fn survey_axis(cameras: &[Camera], depth: f64) -> Option<DVec3> {
     let forward = common_direction(cameras).filter(|_| depth > 0.0)?;
     let is_wide = Extent::of_cameras(cameras).radius > RADIUS * depth;
     (is_wide && spread(cameras, forward) < depth).then(|| forward.normalize())
-}
-
-/// Whether they are a survey that is wider than its `depth` in every direction.
-pub fn covers_an_area(cameras: &[Camera], depth: f64) -> bool {
-    survey_axis(cameras, depth).is_some_and(|axis| {
-        let across = |step: u8| {
-            DQuat::from_axis_angle(axis, 0.2 * f64::from(step)) * axis.any_orthonormal_vector()
-        };
-        (0..16).all(|step| spread(cameras, across(step)) > depth)
-    })
 }

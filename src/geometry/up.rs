@@ -4,7 +4,7 @@ use glam::{DMat3, DVec2, DVec3};
 
 use super::camera::Camera;
 use super::pose::outer;
-use super::survey::covers_an_area;
+use super::survey::spread;
 use crate::core::{median_point, quantile, sample};
 
 /// In COLMAP's frame this is roughly up, as photos are mostly taken upright.
@@ -24,14 +24,22 @@ pub fn from_cameras(cameras: &[Camera], depth: f64) -> DVec3 {
     looking_down(cameras, depth).map_or_else(|| held_level(cameras), |down| -down)
 }
 
-/// The cameras' common direction, if it is down. It is if they are rolled every way about it, or
-/// cover an area, as a flight does and a walk along a wall does not. The second test is for drones
-/// that keep one heading, whose photos' tops all point the same way along the ground.
+/// The cameras' common direction, if it is down. People and drones that face a wall hold the camera
+/// level, and move sideways. So they face the ground if they are rolled far more than they are aimed
+/// apart, or if they travel a long way towards the tops of their photos. The cameras are in the
+/// order in which they were used.
 pub fn looking_down(cameras: &[Camera], depth: f64) -> Option<DVec3> {
     let mean =
         |of: fn(&Camera) -> DVec3| cameras.iter().map(of).sum::<DVec3>() / cameras.len() as f64;
-    let are_rolled = mean(Camera::forward).length() > 0.85 && mean(Camera::up).length() < 0.6;
-    (are_rolled || covers_an_area(cameras, depth)).then(|| mean(Camera::forward).normalize())
+    let (forward, top) = (mean(Camera::forward), mean(Camera::up));
+    let are_rolled =
+        top.length() < 0.6 || 1.0 - top.length() > 0.02 + 10.0 * (1.0 - forward.length());
+    let steps = cameras.windows(2).map(|it| it[1].rotation * (it[1].position - it[0].position));
+    let shares: DVec3 = steps.map(|it| it.normalize_or_zero().powf(2.0)).sum();
+    let flies = shares.y > shares.x + shares.z
+        && depth > 0.0
+        && spread(cameras, top.normalize_or_zero()) > 0.5 * depth;
+    (forward.length() > 0.85 && (are_rolled || flies)).then(|| forward.normalize())
 }
 
 /// People hold cameras level and rarely point them at the sky, so up is at right angles to the
@@ -98,14 +106,20 @@ fn a_tilted_floor_gives_the_up_but_a_ball_or_a_wall_does_not() {
 }
 
 #[test]
-fn a_flight_at_one_heading_looks_down_and_a_walk_along_a_wall_does_not() {
-    let grid = |gaps: [f64; 2]| {
+fn flights_look_down_and_rows_along_a_wall_do_not() {
+    // Eight rows of eight, with this step within a row and between rows, and rolled by up to `roll`.
+    let looks_down = |step: DVec2, between: DVec2, roll: f64| {
         let camera = |it: u8| {
-            let from = DVec3::new(gaps[0] * f64::from(it % 8), gaps[1] * f64::from(it / 8), 50.0);
-            Camera::look_at(from, from - DVec3::Z, DVec3::Y, glam::UVec2::splat(8), 1.0)
+            let from = (step * f64::from(it % 8) + between * f64::from(it / 8)).extend(50.0);
+            let top = DVec3::Y.rotate_z(roll * f64::from(it).sin());
+            Camera::look_at(from, from - DVec3::Z, top, glam::UVec2::splat(8), 1.0)
         };
-        looking_down(&Vec::from_iter((0..64).map(camera)), 50.0)
+        let down = looking_down(&Vec::from_iter((0..64).map(camera)), 50.0);
+        down.inspect(|it| assert!(it.abs_diff_eq(DVec3::NEG_Z, 1e-9))).is_some()
     };
-    assert!(grid([30.0, 30.0]).unwrap().abs_diff_eq(DVec3::NEG_Z, 1e-9));
-    assert_eq!([grid([60.0, 1.0]), grid([2.0, 2.0])], [None; 2]);
+    let (sideways, ahead) = (20.0 * DVec2::X, 20.0 * DVec2::Y);
+    assert!(looks_down(ahead, sideways, 0.0) && looks_down(ahead, 8.0 * ahead, 0.0));
+    assert!(looks_down(sideways, ahead, 0.5), "a kite swings");
+    assert!(!looks_down(sideways, ahead, 0.05) && !looks_down(sideways, 8.0 * sideways, 0.05));
+    assert!(!looks_down(0.1 * ahead, 0.1 * sideways, 0.0), "an arm reaches this far");
 }

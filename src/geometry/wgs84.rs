@@ -35,17 +35,23 @@ impl Geodetic {
         up * (normal * DVec3::new(1.0, 1.0, squash) + self.altitude)
     }
 
-    /// Each round corrects the guess by where the point lies from it.
     pub(crate) fn from_geocentric(point: DVec3) -> Self {
-        let latitude = point.z.atan2(point.truncate().length()).to_degrees();
-        let mut place =
-            Self { latitude, longitude: point.y.atan2(point.x).to_degrees(), altitude: 0.0 };
-        for _ in 0..8 {
-            let offset = place.geocentric_to_local().transform_point3(point);
-            place.latitude += (offset.y / point.length()).to_degrees();
-            place.altitude += offset.z;
+        Self::on_ellipsoid(point, (EQUATORIAL_RADIUS, EQUATORIAL_RADIUS * (1.0 - FLATTENING)))
+    }
+
+    /// The same over an ellipsoid with these semi-axes, by fixed-point iteration of the latitude.
+    pub(crate) fn on_ellipsoid(point: DVec3, (major, minor): (f64, f64)) -> Self {
+        let (aside, eccentricity) = (point.truncate().length(), 1.0 - (minor / major).powi(2));
+        let normal = |latitude: f64| major / (1.0 - eccentricity * latitude.sin().powi(2)).sqrt();
+        let latitude = (0..8)
+            .fold(0.0, |it: f64, _| (point.z + eccentricity * normal(it) * it.sin()).atan2(aside));
+        let altitude =
+            aside * latitude.cos() + point.z * latitude.sin() - major * major / normal(latitude);
+        Self {
+            latitude: latitude.to_degrees(),
+            longitude: point.y.atan2(point.x).to_degrees(),
+            altitude,
         }
-        place
     }
 
     /// From the Earth's frame to east, north and up here.

@@ -41,6 +41,7 @@ impl Model {
                 &geo,
                 &self.provenance.moved,
                 median_point(&self.splats.sample_positions()),
+                None,
             )?,
             None => Placement::level(self.splats.up.unwrap_or_else(|| self.orbit().up)),
         };

@@ -63,6 +63,13 @@ impl Run {
         self
     }
 
+    /// Places the capture's photos among those of the finished run in `folder`, and trains on from its
+    /// splats. That run stays as it is.
+    pub fn adding_to(mut self, folder: impl AsRef<Path>) -> Self {
+        self.request.add_to = Some(folder.as_ref().into());
+        self
+    }
+
     /// Tells `reporter` of the run, and of all later work on its model.
     pub fn reporting_to(self, reporter: Reporter) -> Self {
         Self { reporter, ..self }

@@ -211,7 +211,7 @@ fn install(path: &Path) -> Result<()> {
         doomed.chain([path.join(JOURNAL)]).try_for_each(|it| io::remove(&it))?;
         if stage.join(POSES).exists() {
             // Old masks would be found for new photos of the same names.
-            ["masks", sfm::MODEL]
+            ["masks", sfm::MODELS]
                 .iter()
                 .for_each(|name| drop(fs::remove_dir_all(path.join(POSES).join(name))));
             link_tree(&stage.join(POSES), &path.join(POSES))?;

@@ -1,6 +1,7 @@
 //! A run: a training with a folder, in which it keeps checkpoints, previews and its result.
 
 mod active;
+mod addition;
 pub mod blocks;
 mod builder;
 mod curve;

@@ -1,6 +1,6 @@
 //! What a run is asked to do, and the poses that it solves if it is given none.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -25,6 +25,8 @@ pub struct Request {
     pub config: Config,
     pub photo_cache: u64,
     pub part: Option<Part>,
+    /// The run whose photos and splats the scene's photos are added to.
+    pub add_to: Option<PathBuf>,
 }
 
 /// What makes a run one block of a larger site.
@@ -45,7 +47,16 @@ impl Request {
         config: Config,
         photo_cache: u64,
     ) -> Self {
-        Self { scene, dataset: None, output, existing, config, photo_cache, part: None }
+        Self {
+            scene,
+            dataset: None,
+            output,
+            existing,
+            config,
+            photo_cache,
+            part: None,
+            add_to: None,
+        }
     }
 
     /// None if its poses must be solved. A scene that makes no sense is opened too, for the error.
@@ -55,12 +66,23 @@ impl Request {
                 || holds_a_model(&self.scene)
                 || !(self.has_solved() || sfm::holds_a_capture(&self.scene))
         };
-        match self.dataset.is_none() && is_posed() {
+        match self.dataset.is_none() && self.add_to.is_none() && is_posed() {
             true => {
                 Dataset::open_preferring(&self.scene, &self.config.dataset, preference).map(Some)
             }
             false => Ok(self.dataset.take()),
         }
+    }
+
+    /// The warning that some photos are not trained on, and why.
+    pub fn left_out(&self, count: usize, first: &Path, reason: &str) -> String {
+        let [folder, run] =
+            [io::folder_of(first), &self.output].map(|it| io::shell_word(&it.to_string_lossy()));
+        format!(
+            "{count} files, such as {}, {reason}, so they are not trained on. To add them afterwards: \
+             gausplat train {folder} --add-to {run}",
+            first.display()
+        )
     }
 
     fn has_solved(&self) -> bool {
@@ -74,6 +96,7 @@ impl Request {
         &self,
         into: impl FnOnce() -> Result<PathBuf>,
         earlier: Option<&Record>,
+        base: Option<&sfm::Base>,
         gpu: impl FnOnce() -> Result<Gpu>,
         reporter: &Reporter,
     ) -> Result<(Dataset, Record)> {
@@ -96,11 +119,23 @@ impl Request {
         };
         let (own, mut solve) =
             (self.output.join(RUN_POSES), earlier.and_then(|it| it.solve.clone()));
-        let mut sources = files.iter().map(|it| real_path(it)).collect();
+        let mut sources: Vec<_> = files.iter().map(|it| real_path(it)).collect();
         let dataset = if self.has_solved() {
-            sources = earlier.map(|it| it.location.sources.clone()).unwrap_or_default();
+            let known = earlier.map(|it| it.location.sources.clone()).unwrap_or_default();
+            let now: Vec<_> = std::mem::replace(&mut sources, known);
+            let known: std::collections::HashSet<_> =
+                sources.iter().filter_map(|it| it.file_name()).collect();
+            let new: Vec<_> = now
+                .into_iter()
+                .filter(|it| it.file_name().is_some_and(|it| !known.contains(it)))
+                .collect();
+            if let Some(first) = new.first().filter(|_| !sources.is_empty()) {
+                reporter.warn(self.left_out(new.len(), first, "are newer than the run's poses"));
+            }
             sfm::open_solved(&own, options)?
-        } else if solve.as_ref().is_some_and(|it| it.inputs == fingerprint()) && holds_a_model(&own)
+        } else if solve.as_ref().is_some_and(|it| it.inputs == fingerprint())
+            && base.is_none()
+            && holds_a_model(&own)
         {
             reporter.note("the photos are those of the old run: keeping its poses");
             sfm::open_solved(&own, options)?
@@ -114,13 +149,25 @@ impl Request {
             let (inputs, into) = (std::slice::from_ref(&self.scene), &into()?);
             let (solved, inputs) = std::thread::scope(|scope| {
                 let fingerprint = scope.spawn(fingerprint);
-                let solved =
-                    sfm::solve_while_opening(gpu, inputs, into, &options, |it| it.tell(reporter));
+                let solved = sfm::solve_while_opening(gpu, (inputs, base), into, &options, |it| {
+                    it.tell(reporter)
+                });
                 (solved, fingerprint.join().expect("hashing does not panic"))
             });
             let sfm::Solved { dataset, report } = solved?;
             reporter.note(report.summary());
-            solve = Some(Solve { inputs, warnings: report.all_warnings() });
+            for part in &report.other_parts {
+                let scene = io::shell_word(&own.to_string_lossy());
+                reporter.note(format_args!(
+                    "to train another part: gausplat train {scene} --model {}",
+                    part.model
+                ));
+            }
+            // Poses that were added to another run's are not those of these files alone.
+            solve = Some(Solve {
+                inputs: if base.is_some() { 0 } else { inputs },
+                warnings: report.all_warnings(),
+            });
             dataset
         };
         // An earlier release kept no fingerprint, so no later run can take over its poses.

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::HumanCount;
 
 use super::active::ActiveRun;
+use super::addition::Addition;
 use super::curve;
 use super::folder::{Existing, Folder};
 use super::report::Seconds;
@@ -43,6 +44,11 @@ impl ActiveRun {
             Preference::default()
         };
         let posed = request.open_posed(&preference)?;
+        let addition = request
+            .add_to
+            .clone()
+            .map(|run| Addition::to(&run, &mut request.config, reporter))
+            .transpose()?;
         let (mut open, mut opened) = (Some(gpu), None);
         let mut gpu = || {
             if let Some(open) = open.take() {
@@ -72,12 +78,20 @@ impl ActiveRun {
                 let (dataset, record) = request.solve_poses(
                     || folder.room_for_poses(),
                     earlier.as_ref(),
+                    addition.as_ref().map(|it| &it.base),
                     &mut gpu,
                     reporter,
                 )?;
                 (dataset, record, clock.elapsed().as_secs_f64())
             }
         };
+        let initial = addition.map(|it| it.into_initial(&mut dataset)).or(initial);
+        record.frame = Some(dataset.frame);
+        if let unlisted @ [first, ..] = &dataset.unlisted()[..]
+            && part.is_none()
+        {
+            reporter.warn(request.left_out(unlisted.len(), first, "have no pose in any model"));
+        }
         let resumed_from = checkpoint.as_ref().map(|it| it.state.counters.step);
         if let Some(step) = resumed_from {
             inherit(&mut record, earlier, &folder.path, step);

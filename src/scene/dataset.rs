@@ -40,6 +40,8 @@ pub struct Source {
     /// Why the model was taken, and the others passed over.
     pub reason: &'static str,
     pub other_models: Vec<PathBuf>,
+    /// The photos that those have.
+    pub listed_elsewhere: Vec<PathBuf>,
     pub photo_folder: PathBuf,
     pub points: Option<PathBuf>,
     /// Whether the model says which photos are for testing.
@@ -112,10 +114,15 @@ impl Dataset {
         self.views.chunk_by(View::shares_photo).map(|views| &views[0])
     }
 
-    /// The pictures beside the photos that the model does not list.
+    /// The pictures beside the photos that no model lists.
     pub(crate) fn unlisted(&self) -> Vec<PathBuf> {
         let skipped = self.skipped.iter().map(|it| Path::new(&it.name));
-        let known: HashSet<_> = self.pictures().chain(skipped).map(key).collect();
+        let known: HashSet<_> = self
+            .pictures()
+            .chain(skipped)
+            .chain(self.source.listed_elsewhere.iter().map(PathBuf::as_path))
+            .map(key)
+            .collect();
         let homes: BTreeSet<_> =
             self.views.iter().filter_map(|view| view.path()?.parent()).collect();
         let pictures = homes.into_iter().flat_map(entries).filter(|it| is_photo(it));

@@ -8,8 +8,21 @@ use anyhow::{Context, Result};
 pub const DEPTH: usize = 4;
 pub const PHOTO_FOLDERS: [&str; 6] = ["images", "input", "photos", "frames", "rgb", "img"];
 /// Folders of pictures that are named like the photos and are not photos.
-pub const NOT_PHOTOS: [&str; 8] =
-    ["mask", "depth", "normal", "stereo", "output", "render", "preview", "confidence"];
+pub const NOT_PHOTOS: [&str; 9] =
+    ["thumb", "mask", "depth", "normal", "stereo", "output", "render", "preview", "confidence"];
+
+/// Where systems and file servers keep thumbnails, snapshots and what was deleted.
+const SYSTEM_FOLDERS: [&str; 9] = [
+    "__macosx",
+    "@eadir",
+    "@__thumb",
+    "@recycle",
+    "#recycle",
+    "$recycle.bin",
+    "#snapshot",
+    "@recently-snapshot",
+    "@transcode",
+];
 
 /// This file marks a run's folder, and this folder in it holds the poses that the run solved.
 pub const RUN_LOCK: &str = ".gausplat-lock";
@@ -25,7 +38,7 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
     let listed = folder.read_dir().into_iter().flatten().flatten();
     let shown = listed.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     let mut paths: Vec<_> = shown.map(|entry| entry.path()).collect();
-    paths.retain(|path| !path.ends_with("__MACOSX"));
+    paths.retain(|path| !SYSTEM_FOLDERS.contains(&lowercase_name(path).as_str()));
     paths.sort();
     paths
 }

@@ -137,7 +137,10 @@ fn open(
     }
     let has_own_split = !is_sector && model.images.iter().any(|it| it.held_out == Some(true));
     let (points, cloud) = choose_points((&model, &others.read), &views, &mut warnings)?;
+    warnings.extend(model.without_points.filter(|_| points.is_empty()).map(Into::into));
     let geo = GeoReference::beside(&model.path)?.or(model.geo);
+    let listed_elsewhere =
+        others.read.iter().flat_map(|it| &it.images).map(|it| it.name.as_str().into()).collect();
     let (format, other_models) = (model.format, others.paths);
     let frame =
         SceneFrame::of(views.iter().map(View::camera), geo, model.path.join(SOLVED).exists());
@@ -148,6 +151,7 @@ fn open(
         format,
         reason,
         other_models,
+        listed_elsewhere,
         photo_folder,
         points: cloud,
         has_own_split,

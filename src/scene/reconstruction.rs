@@ -40,6 +40,8 @@ pub struct Reconstruction {
     /// Whether the names leave out the photos' folders.
     pub has_bare_names: bool,
     pub geo: Option<GeoReference>,
+    /// What to say if no points are found.
+    pub without_points: Option<&'static str>,
     pub warnings: Vec<String>,
 }
 

@@ -22,7 +22,7 @@ const LEAST_SPREAD: f64 = 2.0;
 /// Without a reference, −y is up and a usual point is one unit from its cameras. The error says
 /// why GPS gave none, if there was any.
 pub fn align(model: &mut Model, tags: &[&Tags], seed: u64) -> Result<Option<GeoReference>, String> {
-    transform(model, upright(model, tags));
+    model.transform(&upright(model, tags));
     let fixes: Vec<_> = model
         .cameras
         .placed()
@@ -33,18 +33,8 @@ pub fn align(model: &mut Model, tags: &[&Tags], seed: u64) -> Result<Option<GeoR
     }
     let has_altitudes = tags.iter().all(|it| it.place.is_none() || it.has_altitude);
     let (similarity, reference) = fit_gps(&fixes, has_altitudes, seed)?;
-    transform(model, similarity);
+    model.transform(&similarity);
     Ok(Some(reference))
-}
-
-fn transform(model: &mut Model, similarity: Similarity) {
-    model
-        .cameras
-        .poses
-        .iter_mut()
-        .flatten()
-        .for_each(|pose| *pose = similarity.apply_to_pose(pose));
-    model.points.iter_mut().for_each(|point| point.position = similarity.apply(point.position));
 }
 
 fn upright(model: &Model, tags: &[&Tags]) -> Similarity {
@@ -68,8 +58,10 @@ fn upright(model: &Model, tags: &[&Tags]) -> Similarity {
 
     let points: Vec<_> = model.points.iter().map(|point| level(up) * point.position).collect();
     // A plane that is tilted far from the cameras' up is a hillside or a wall.
-    let floor =
-        up::from_floors(&points).filter(|floor| -floor.y > if looks_down { 0.7 } else { 0.97 });
+    // A gimbal knows down better than the ground does.
+    let has_gimbal = looks_down && mean(Camera::forward).length() > 0.9995;
+    let floor = up::from_floors(&points)
+        .filter(|floor| !has_gimbal && -floor.y > if looks_down { 0.7 } else { 0.97 });
     let rotation =
         DMat3::from_quat(DQuat::from_rotation_arc(floor.unwrap_or(DVec3::NEG_Y), DVec3::NEG_Y))
             * level(up);

@@ -6,15 +6,15 @@ use std::path::Path;
 use anyhow::Result;
 use glam::{DQuat, DVec2};
 
-use super::extract::Shot;
-use super::groups::reduction;
 use super::mapper::{Model, Point};
+use super::shot::Shot;
 use crate::core::io;
 use crate::geometry::{Lens, Projection};
 
 const PINHOLE: u32 = 1;
 const OPENCV: u32 = 4;
 const OPENCV_FISHEYE: u32 = 5;
+const FULL_OPENCV: u32 = 6;
 const EQUIRECTANGULAR: u32 = 17;
 
 /// A point's mean reprojection error, in the photos' own pixels.
@@ -22,7 +22,7 @@ pub fn point_error(model: &Model, shots: &[Shot], point: &Point) -> f64 {
     let errors = point
         .track
         .iter()
-        .map(|seen| model.cameras.error(point.position, seen) * reduction(&shots[seen.photo()]));
+        .map(|seen| model.cameras.error(point.position, seen) * shots[seen.photo()].reduction);
     errors.sum::<f64>() / point.track.len() as f64
 }
 
@@ -91,16 +91,19 @@ pub fn write(model: &Model, shots: &[Shot], folder: &Path) -> Result<()> {
 }
 
 fn in_photo(pixel: DVec2, shot: &Shot) -> DVec2 {
-    pixel * reduction(shot) + shot.size.as_dvec2() / 2.0
+    pixel * shot.reduction + shot.size.as_dvec2() / 2.0
 }
 
 fn parameters(lens: &Lens, shot: &Shot) -> (u32, Vec<f64>) {
-    let pinhole = [lens.focal * reduction(shot), in_photo(lens.centre, shot)];
-    let (kind, terms): (_, &[_]) = match (lens.projection(), lens.radial()) {
+    let pinhole = [lens.focal * shot.reduction, in_photo(lens.centre, shot)];
+    let (radial, k3) = (lens.radial().truncate(), DVec2::X * lens.radial().z);
+    let tangential = DVec2::new(lens.distortion.tangential.y, lens.distortion.tangential.x);
+    let (kind, terms): (_, &[_]) = match (lens.projection(), radial) {
         (Projection::Equirectangular, _) => {
             return (EQUIRECTANGULAR, shot.size.as_dvec2().to_array().into());
         }
         (Projection::Equidistant, radial) => (OPENCV_FISHEYE, &[radial, DVec2::ZERO]),
+        _ if k3 != DVec2::ZERO => (FULL_OPENCV, &[radial, tangential, k3, DVec2::ZERO]),
         (_, DVec2::ZERO) => (PINHOLE, &[]),
         (_, radial) => (OPENCV, &[radial, DVec2::ZERO]),
     };

@@ -2,14 +2,13 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::extract::Shot;
-use super::mapper::{Capture, Edge, Model, Motion, motion, parts};
-use crate::core::{quantile, sample};
+use super::mapper::{Capture, Edge, Model, Motion, Reconstructed, motion, parts};
+use super::scene::{MODEL, MODELS};
+use super::shot::{Shot, blurred};
+use crate::core::quantile;
 use crate::scene::Skipped;
 
 pub const FEWEST_PHOTOS: usize = 3;
-/// With less than this share of the usual sharpness, a photo is blurred.
-const BLURRED: f64 = 0.3;
 const FEWEST_FEATURES: usize = 100;
 /// Edges with this many inliers are not there by chance.
 const FIRM: usize = 25;
@@ -18,6 +17,7 @@ const LEAST_PLACED: f64 = 0.2;
 /// A median reprojection error, in pixels.
 const HIGH_ERROR: f64 = 1.2;
 
+const NAMED_PARTS: usize = 8;
 const OVERLAP: &str =
     "Each part of the subject should be in at least three photos, taken a step apart";
 
@@ -25,7 +25,9 @@ pub struct Diagnosis<'a> {
     pub shots: &'a [Shot],
     pub capture: &'a Capture,
     pub edges: &'a [Edge],
+    /// The largest part, and all that was found.
     pub model: &'a Model,
+    pub found: &'a Reconstructed,
 }
 
 impl Diagnosis<'_> {
@@ -75,9 +77,12 @@ impl Diagnosis<'_> {
         quantile(self.model.points.iter().filter_map(angle), 0.5)
     }
 
-    /// Sets of photos that hang together, but not with the model.
+    /// Sets of photos that hang together, but not with the model: first those that were solved.
     fn other_parts(&self) -> Vec<Vec<usize>> {
-        let is_out = |photo: &usize| self.model.cameras.poses[*photo].is_none();
+        let Reconstructed { parts: solved, loose, .. } = self.found;
+        let is_out = |photo: &usize| {
+            solved.iter().all(|it| it.cameras.poses[*photo].is_none()) && !loose.contains(photo)
+        };
         let links = self
             .edges
             .iter()
@@ -87,12 +92,15 @@ impl Diagnosis<'_> {
             sets[label].push(photo);
         }
         sets.retain(|set| set.len() >= FEWEST_PHOTOS);
-        sets
+        solved[1..]
+            .iter()
+            .map(|part| part.cameras.placed().map(|it| it.0).collect())
+            .chain(sets)
+            .collect()
     }
 
     pub fn omitted(&self) -> Vec<Skipped> {
-        let (usual, others) =
-            (quantile(self.shots.iter().map(|it| it.sharpness), 0.5), self.other_parts());
+        let (blurred, others) = (blurred(self.shots), self.other_parts());
         let mut ties = vec![0; self.shots.len()];
         for Edge { photos: [a, b], inliers, .. } in self.edges {
             for (photo, other) in [(*a, *b), (*b, *a)] {
@@ -103,11 +111,10 @@ impl Diagnosis<'_> {
         let reason =
             |photo: usize| match others.iter().find(|part| part.binary_search(&photo).is_ok()) {
                 Some(part) => format!("it is in a separate part of {} photos", part.len()),
-                None if self.shots[photo].sharpness < BLURRED * usual
-                    && self.shots[photo].sharpness > 0.0 =>
-                {
-                    "it is blurred".into()
+                None if self.found.loose.contains(&photo) => {
+                    "it is tied too loosely to the others to be sure of its place".into()
                 }
+                None if blurred[photo] => "it is blurred".into(),
                 None if self.capture.photos[photo].keypoints.len() < FEWEST_FEATURES => {
                     "it shows too little detail".into()
                 }
@@ -124,17 +131,25 @@ impl Diagnosis<'_> {
         .collect()
     }
 
-    pub fn warnings(&self, is_doubtful: bool) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<String> {
         let (mut warnings, others) = (Vec::new(), self.other_parts());
         let (count, placed) = (self.shots.len(), self.model.placed_count());
-        if let Some(part) = others.iter().max_by_key(|part| part.len()) {
-            let [first, last] = [0, part.len() - 1].map(|end| &self.shots[part[end]].source.name);
+        if !others.is_empty() {
+            let describe = |(number, part): (usize, &Vec<usize>)| {
+                let [first, last] =
+                    [0, part.len() - 1].map(|end| &self.shots[part[end]].source.name);
+                let home = if number < self.found.parts.len() {
+                    format!("{MODELS}/{number}")
+                } else {
+                    "a part that is not kept".into()
+                };
+                format!("{home} has {} ({first} to {last})", part.len())
+            };
+            let named: Vec<_> = (1..).zip(&others).take(NAMED_PARTS).map(describe).collect();
             warnings.push(format!(
-                "the capture is in {} parts that do not join. The model has {placed} photos; the next part \
-                 has {} ({first} to {last}). Add photos that lead from one to the other",
-                others.len() + 1,
-                part.len()
-            ));
+        "the capture is in {} parts that do not join firmly. {MODEL} has {placed} photos; {}. To join \
+         them, add photos that lead from one to the other",
+        others.len() + 1, named.join("; ")));
         } else if 3 * placed < 2 * count {
             warnings.push(format!("only {placed} of {count} photos could be placed. {OVERLAP}"));
         }
@@ -145,17 +160,11 @@ impl Diagnosis<'_> {
                     .into(),
             );
         }
-        if is_doubtful {
-            warnings.push(
-                "places that look alike may have been taken for one: look at the result for doubled or \
-                 missing parts, and add photos that show both at once"
-                    .into(),
-            );
+        if self.found.is_doubtful {
+            warnings.push("places look alike, and the photos' names give no order to tell them apart by: \
+                   name the photos as they were taken, and look at the result for doubled or missing parts".into());
         }
-        let Model { cameras, points } = self.model;
-        let errors = sample(points, 10_000)
-            .flat_map(|it| it.track.iter().map(|seen| cameras.error(it.position, seen)));
-        let error = quantile(errors, 0.5);
+        let error = self.model.cameras.usual_error(&self.model.points, 0.5);
         if error > HIGH_ERROR {
             warnings.push(format!(
                 "the poses fit badly ({error:.1} pixels), so the splats will be blurred: things may have \

@@ -5,15 +5,14 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use glam::UVec2;
 use image::DynamicImage;
 use rayon::prelude::*;
 
 use super::decoded::Decoded;
 use super::features::{Extractor, Features};
-use super::input::{Source, Tags};
-use super::panorama::is_panorama;
+use super::input::Source;
 use super::progress::{Stage, Watch};
+use super::shot::{Shot, originals};
 use crate::core::is_out_of_memory;
 use crate::gpu::Gpu;
 use crate::scene::{self, DatasetOptions};
@@ -21,29 +20,11 @@ use crate::scene::{self, DatasetOptions};
 /// While one waits for the GPU, others can queue their work.
 const EXTRACTORS: usize = 3;
 
-/// What is known of a photo besides its features.
-pub struct Shot {
-    pub source: Source,
-    pub size: UVec2,
-    /// The size in which its keypoints are given.
-    pub working_size: UVec2,
-    pub tags: Tags,
-    pub sharpness: f64,
-    pub is_panorama: bool,
-    /// Whether a mask or its alpha leaves out some of it.
-    pub is_masked: bool,
-    /// At each keypoint.
-    pub colours: Vec<[u8; 3]>,
-    /// Kept for training, while there is room.
-    pub picture: Option<DynamicImage>,
-}
-
 pub struct Extracted {
     pub shots: Vec<Shot>,
     pub features: Vec<Features>,
     pub broken: Vec<scene::Skipped>,
-    /// If the photos had to be searched at a lower resolution.
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 pub fn extract(
@@ -91,35 +72,24 @@ pub fn extract(
         let features = extractor.extract(&decoded.grey, |position| decoded.allows(position))?;
         drop(extractor);
         let colours = features.keypoints.iter().map(|it| decoded.colour(it.position)).collect();
-        let is_masked = decoded.is_masked();
-        let Decoded { picture, grey, sharpness, tags, .. } = decoded;
-        let (size, working_size) =
-            (UVec2::new(picture.width(), picture.height()), UVec2::from(grey.dimensions()));
-        let bytes = picture.as_bytes().len() as u64;
-        let picture = room
-            .try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes))
-            .is_ok()
-            .then_some(picture);
+        let mut shot = Shot::new(source, decoded)?;
+        let is_too_large = |it: &mut DynamicImage| {
+            room.try_update(Relaxed, Relaxed, |room| room.checked_sub(it.as_bytes().len() as u64))
+                .is_err()
+        };
+        shot.picture.take_if(is_too_large);
+        shot.colours = colours;
         watch.advance(1)?;
-        Ok(Ok((
-            Shot {
-                source,
-                size,
-                working_size,
-                tags,
-                sharpness,
-                is_panorama: is_panorama(&grey),
-                is_masked,
-                colours,
-                picture,
-            },
-            features,
-        )))
+        Ok(Ok((shot, features)))
     };
     let all: Result<Vec<_>> = scene::decoders(sizes)?
         .install(|| sources.into_par_iter().with_max_len(1).enumerate().map(one).collect());
-    let mut extracted =
-        Extracted { shots: Vec::new(), features: Vec::new(), broken: Vec::new(), warning };
+    let mut extracted = Extracted {
+        shots: Vec::new(),
+        features: Vec::new(),
+        broken: Vec::new(),
+        warnings: Vec::from_iter(warning),
+    };
     for outcome in all? {
         match outcome {
             Ok((shot, features)) => {
@@ -129,5 +99,24 @@ pub fn extract(
             Err(skipped) => extracted.broken.push(skipped),
         }
     }
+    extracted.drop_copies();
     Ok(extracted)
+}
+
+impl Extracted {
+    /// A copy shows no parallax, and would be held out while its original is trained on.
+    fn drop_copies(&mut self) {
+        let originals = originals(&self.shots);
+        let copies: Vec<_> =
+            (0..).zip(&originals).filter_map(|(copy, it)| Some([copy, (*it)?])).collect();
+        self.warnings.extend(copies.first().map(|first| {
+            let [copy, original] = first.map(|it| &self.shots[it].source.name);
+            format!(
+                "passed over {} copies of other photos, such as {copy} of {original}",
+                copies.len()
+            )
+        }));
+        let all = self.shots.drain(..).zip(self.features.drain(..)).zip(originals);
+        (self.shots, self.features) = all.filter(|it| it.1.is_none()).map(|it| it.0).unzip();
+    }
 }

@@ -15,6 +15,7 @@
 //! ```
 
 mod align;
+mod base;
 pub(crate) mod checks;
 mod colmap;
 mod control;
@@ -23,25 +24,31 @@ mod diagnosis;
 mod estimators;
 mod extract;
 mod features;
+mod follow;
 mod gcp_list;
 mod groups;
 mod input;
 mod mapper;
 mod matching;
+mod optical_flow;
 mod panorama;
 mod progress;
 mod relate;
 mod scene;
+mod shot;
 mod solve;
+mod summary;
 mod tilt;
 mod turntable;
 
+pub(crate) use base::Base;
 pub(crate) use control::{Control, Residual, root_mean_square};
 pub(crate) use gcp_list::GcpList;
 pub(crate) use input::{holds_a_capture, input_files};
 pub use progress::{Progress, Stage};
-pub(crate) use scene::MODEL;
-pub use solve::{Options, Report, Solved, solve};
+pub(crate) use scene::MODELS;
+pub use solve::{Options, Part, Report, Solved, solve};
 pub(crate) use solve::{open_solved, solve_while_opening};
+pub(crate) use summary::CaptureSummary;
 
 pub use crate::geometry::{GeoReference, Geodetic};

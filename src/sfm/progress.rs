@@ -20,6 +20,8 @@ pub enum Stage {
     Pairs,
     /// Matching their features.
     Matching,
+    /// Following points through a video, where its chosen frames match poorly.
+    Following,
     /// Estimating each lens.
     Calibration,
     /// Finding how each pair of photos stands.
@@ -40,6 +42,7 @@ impl Stage {
             Self::Features => "features",
             Self::Pairs => "pairs",
             Self::Matching => "matching",
+            Self::Following => "following",
             Self::Calibration => "calibration",
             Self::Verification => "verification",
             Self::Mapping => "mapping",
@@ -64,7 +67,7 @@ pub struct Progress {
 impl Progress {
     pub(crate) fn tell(&self, reporter: &Reporter) -> ControlFlow<()> {
         let unit = match self.stage {
-            Stage::Reading => "picture",
+            Stage::Reading | Stage::Following => "picture",
             Stage::Features | Stage::Masking | Stage::Writing => "photo",
             Stage::Mapping => "round",
             _ => "pair",

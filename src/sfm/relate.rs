@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::extract::Shot;
 use super::features::Features;
-use super::mapper::{self, Cameras, Capture, Edge};
+use super::follow;
+use super::mapper::{self, Cameras, Capture, Edge, LensGroup};
 use super::matching::{Pairing, Survey};
 use super::progress::{Stage, Watch};
+use super::shot::Shot;
 use super::tilt::{Rematch, weak_photos};
 use super::{groups, turntable};
 use crate::gpu::Gpu;
@@ -18,7 +19,7 @@ const FIRM_EDGE: usize = 50;
 pub fn relate(
     gpu: &Gpu,
     shots: &mut [Shot],
-    mut features: Vec<Features>,
+    (mut features, lenses): (Vec<Features>, &[LensGroup]),
     options: &DatasetOptions,
     seed: u64,
     watch: &Watch,
@@ -36,7 +37,7 @@ pub fn relate(
         false => capture.drop_overlays(),
     };
     drop_still(&mut capture);
-    let cameras = mapper::calibrate(&capture, &groups::lens_groups(shots), watch)?;
+    let cameras = mapper::calibrate(&capture, lenses, watch)?;
     watch.begin(Stage::Verification, capture.pairs.len())?;
     let mut edges = mapper::verify(&capture, &capture.pairs, &cameras, watch)?;
     // Those from `first` on are new or have changed.
@@ -55,18 +56,24 @@ pub fn relate(
         edges.extend(verify_from(first, &mut capture)?);
     }
 
-    let weak = weak_photos(shots.len(), &edges);
-    if !weak.is_empty() {
+    let mut changed = weak_photos(shots.len(), &edges);
+    if !changed.is_empty() {
         Rematch { gpu, options, shots, features: &mut features, pairs: &mut capture.pairs }
-            .run(&weak, watch)?;
-        weak.iter().for_each(|&photo| {
+            .run(&changed, watch)?;
+        changed.iter().for_each(|&photo| {
             capture.photos[photo] = groups::photo(&shots[photo], &features[photo])
         });
-        let is_weak = |photos: [usize; 2]| photos.iter().any(|photo| weak.contains(photo));
-        capture.pairs.sort_by_key(|pair| (is_weak(pair.photos), pair.photos));
-        edges.retain(|edge| !is_weak(edge.photos));
+    }
+    let followed = follow::bridge(shots, &mut capture, &edges, watch)?;
+    changed.sort_unstable();
+    let has_changed = |photos: [usize; 2]| {
+        followed.contains(&photos) || photos.iter().any(|it| changed.binary_search(it).is_ok())
+    };
+    if !changed.is_empty() || !followed.is_empty() {
+        capture.pairs.sort_by_key(|pair| (has_changed(pair.photos), pair.photos));
+        edges.retain(|edge| !has_changed(edge.photos));
         edges.extend(verify_from(
-            capture.pairs.partition_point(|pair| !is_weak(pair.photos)),
+            capture.pairs.partition_point(|pair| !has_changed(pair.photos)),
             &mut capture,
         )?);
     }

@@ -1,4 +1,4 @@
-//! The folder that receives a scene: `images`, `masks` and `sparse/0`.
+//! The folder that receives a scene: `images`, `masks`, and `sparse/0` and so on for its parts.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use crate::core::io::unfinished::{self, Unfinished};
 use crate::geometry::GeoReference;
 use crate::scene::{CUT_OUT, SOLVED};
 
+pub const MODELS: &str = "sparse";
 pub const MODEL: &str = "sparse/0";
 pub const IMAGES: &str = "images";
 /// What an earlier model may have left, which would no longer fit.
@@ -29,7 +30,7 @@ impl SceneFolder {
     /// Checks that the folder can be written to. Replaces nothing yet.
     pub fn claim(path: &Path, overwrites: bool) -> Result<Self> {
         ensure!(
-            overwrites || path.join(MODEL).read_dir().map_or(0, Iterator::count) == 0,
+            overwrites || crate::scene::below(&path.join(MODELS), 1).iter().all(|it| it.is_dir()),
             "{} already holds a model: add --overwrite to replace it",
             path.display()
         );
@@ -72,17 +73,21 @@ impl SceneFolder {
         }
     }
 
-    /// Brings in the photos, and then the model that `write` makes in the folder that it is given.
+    /// Brings in the photos, and then the model of each of the `parts`. `write` makes that in the
+    /// folder that it is given.
     pub fn fill(
         self,
         sources: &[&Source],
         is_cut_out: bool,
-        write: impl FnOnce(&Path) -> Result<()>,
+        parts: usize,
+        write: impl Fn(usize, &Path) -> Result<()>,
         watch: &Watch,
     ) -> Result<()> {
-        let made = self.scratch().join("model");
-        write(&made)?;
-        io::writing(&made.join(SOLVED), |_| Ok(()))?;
+        let made = |part: usize| self.scratch().join(format!("model-{part}"));
+        for part in 0..parts {
+            write(part, &made(part))?;
+            io::writing(&made(part).join(SOLVED), |_| Ok(()))?;
+        }
         sources.par_iter().try_for_each(|source| {
             self.moves(source).iter().try_for_each(|(from, to)| io::link_or_copy(from, to))?;
             watch.advance(1)
@@ -90,22 +95,31 @@ impl SceneFolder {
         if is_cut_out {
             io::writing(&self.path.join("masks").join(CUT_OUT), |_| Ok(()))?;
         }
-        let model = self.path.join(MODEL);
-        let replace = || {
-            fs::create_dir_all(io::folder_of(&model))?;
-            if !model.exists() {
-                return fs::rename(&made, &model);
-            }
-            STALE.iter().for_each(|name| drop(fs::remove_file(model.join(name))));
-            made.read_dir()?.flatten().try_for_each(|file| {
-                unfinished::replace(&file.path(), &model.join(file.file_name()))
-            })
-        };
-        replace().with_context(|| Error::writing(&model))
+        let model = |part: usize| self.path.join(MODELS).join(part.to_string());
+        // The parts of an earlier solution could be taken for this one's.
+        for stale in (parts..).map(model).take_while(|it| it.join(SOLVED).exists()) {
+            let own = ["cameras.bin", "images.bin", "points3D.bin", SOLVED];
+            STALE.iter().chain(&own).try_for_each(|name| io::remove(&stale.join(name)))?;
+            fs::remove_dir(stale).ok();
+        }
+        (0..parts).rev().try_for_each(|part| {
+            replace(&made(part), &model(part)).with_context(|| Error::writing(model(part)))
+        })
     }
 }
 
-fn is_same(a: &Path, b: &Path) -> bool {
+fn replace(made: &Path, model: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(io::folder_of(model))?;
+    if !model.exists() {
+        return fs::rename(made, model);
+    }
+    STALE.iter().for_each(|name| drop(fs::remove_file(model.join(name))));
+    made.read_dir()?
+        .flatten()
+        .try_for_each(|file| unfinished::replace(&file.path(), &model.join(file.file_name())))
+}
+
+pub fn is_same(a: &Path, b: &Path) -> bool {
     a.canonicalize().ok() == b.canonicalize().ok()
         || fs::read(a).is_ok_and(|a| fs::read(b).is_ok_and(|b| a == b))
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use indicatif::HumanCount;
 use serde::Serialize;
 
+use super::base::Base;
 use super::diagnosis::{Diagnosis, FEWEST_PHOTOS};
 use super::extract::{Extracted, extract};
 use super::progress::{Progress, Stage, Watch};
@@ -55,7 +56,9 @@ pub struct Report {
     pub points: usize,
     /// The mean over the points of their mean error, in the photos' pixels.
     pub reprojection_px: f64,
-    /// The photos with no pose, and why.
+    /// The parts after the first, if the capture fell apart. Each is in a frame of its own.
+    pub other_parts: Vec<Part>,
+    /// The photos with no pose in the first part, and why.
     pub omitted: Vec<Skipped>,
     /// What a user should know before trusting the model.
     pub warnings: Vec<String>,
@@ -68,11 +71,25 @@ pub struct Report {
     pub seconds: Vec<(&'static str, f64)>,
 }
 
+/// A part of a capture that does not join the largest firmly.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Part {
+    /// Its model's folder within the scene's, such as `sparse/1`.
+    pub model: String,
+    /// The names of its photos.
+    pub photos: Vec<String>,
+}
+
 impl Report {
     /// Its warnings, and before them one for each reason that photos were left out for.
     pub(crate) fn all_warnings(&self) -> Vec<String> {
         const NAMED: usize = 8;
-        let mut omitted: Vec<_> = self.omitted.iter().collect();
+        // Another warning names the other parts.
+        let apart: std::collections::HashSet<_> =
+            self.other_parts.iter().flat_map(|it| &it.photos).collect();
+        let mut omitted: Vec<_> =
+            self.omitted.iter().filter(|it| !apart.contains(&it.name)).collect();
         omitted.sort_by_key(|it| &it.reason);
         let left_out = omitted.chunk_by(|a, b| a.reason == b.reason).map(|alike| {
             let mut names: Vec<_> = alike.iter().take(NAMED).map(|it| it.name.clone()).collect();
@@ -125,55 +142,84 @@ pub fn solve(
     report: impl FnMut(&Progress) -> ControlFlow<()> + Send,
 ) -> Result<Solved, Error> {
     let inputs: Vec<_> = inputs.iter().map(|it| it.as_ref().to_owned()).collect();
-    Ok(solve_while_opening(|| Ok(gpu.clone()), &inputs, scene.as_ref(), options, report)?)
+    Ok(solve_while_opening(|| Ok(gpu.clone()), (&inputs, None), scene.as_ref(), options, report)?)
 }
 
 /// `gpu` is called late, so that it can open meanwhile.
 pub fn solve_while_opening(
     gpu: impl FnOnce() -> Result<Gpu>,
-    inputs: &[PathBuf],
+    (inputs, base): (&[PathBuf], Option<&Base>),
     scene: &Path,
     options: &Options,
     report: impl FnMut(&Progress) -> ControlFlow<()> + Send,
 ) -> Result<Solved> {
     let watch = &Watch::new(report);
     let folder = SceneFolder::claim(scene, options.overwrite)?;
-    let (sources, mut warnings) = input::gather(inputs, folder.scratch(), &options.dataset, watch)?;
-    ensure_enough(sources.len(), sources.iter().any(|it| it.video.is_some()), &[])?;
+    let (mut sources, mut warnings) =
+        input::gather(inputs, folder.scratch(), &options.dataset, watch)?;
+    if let Some(base) = base {
+        sources = base.with(sources, &inputs[0])?;
+    }
+    ensure_enough(sources.len(), sources.iter().any(|it| it.frame.is_some()), &[])?;
     folder.ensure_room(&sources)?;
     let gpu = gpu()?;
     gpu.ensure_memory_limit();
-    let Extracted { mut shots, features, broken, warning } =
+    let Extracted { mut shots, features, broken, warnings: more } =
         extract(&gpu, sources, &options.dataset, options.photo_cache, watch)?;
     ensure_enough(shots.len(), false, &broken)?;
-    warnings.extend(warning);
-
+    warnings.extend(more);
+    let lenses = groups::lens_groups(&mut shots);
     let (capture, mut edges, cameras) =
-        relate(&gpu, &mut shots, features, &options.dataset, options.seed, watch)?;
-    let mapper::Reconstructed { mut model, is_doubtful } =
-        mapper::reconstruct(&capture, &groups::lens_groups(&shots), &mut edges, cameras, watch)?;
-    let diagnosis = Diagnosis { shots: &shots, capture: &capture, edges: &edges, model: &model };
+        relate(&gpu, &mut shots, (features, &lenses), &options.dataset, options.seed, watch)?;
+    let mut found = mapper::reconstruct(&capture, &lenses, &mut edges, cameras, watch)?;
+    base.map_or(Ok(()), |it| it.adopt(&mut found.parts, &shots, watch))?;
+    let diagnosis = Diagnosis {
+        shots: &shots,
+        capture: &capture,
+        edges: &edges,
+        model: &found.parts[0],
+        found: &found,
+    };
     diagnosis.ensure_usable()?;
     let mut omitted = [broken, diagnosis.omitted()].concat();
     omitted.sort_by(|a, b| a.name.cmp(&b.name));
-    warnings.extend(diagnosis.warnings(is_doubtful));
-
+    warnings.extend(diagnosis.warnings());
+    let mut parts = found.parts;
     let is_turntable = !options.dataset.keep_background
-        && turntable::mask_subject(&capture, &model, &mut shots, folder.scratch(), watch)?;
-    watch.begin(Stage::Writing, model.placed_count())?;
-    let tags: Vec<_> = shots.iter().map(|shot| &shot.tags).collect();
-    let geo = align::align(&mut model, &tags, options.seed).unwrap_or_else(|reason| {
-        warnings.push(format!("{reason}, so the model is not in metres"));
-        None
-    });
-    let write = |made: &Path| {
-        colmap::write(&model, &shots, made)?;
-        geo.map_or(Ok(()), |geo| crate::core::io::write_json(&made.join(GeoReference::FILE), &geo))
-    };
-    let placed: Vec<_> = model.cameras.placed().map(|(photo, _)| &shots[photo].source).collect();
-    folder.fill(&placed, is_turntable, write, watch)?;
+        && turntable::mask_subject(&capture, &parts[0], &mut shots, folder.scratch(), watch)?;
 
-    let errors = model.points.iter().map(|point| colmap::point_error(&model, &shots, point));
+    watch.begin(Stage::Writing, parts.iter().map(|it| it.placed_count()).sum())?;
+    let tags: Vec<_> = shots.iter().map(|shot| &shot.tags).collect();
+    let place = |(number, part): (usize, &mut mapper::Model)| match base {
+        Some(base) => base.geo,
+        None => align::align(part, &tags, options.seed).unwrap_or_else(|reason| {
+            warnings
+                .extend((number == 0).then(|| format!("{reason}, so the model is not in metres")));
+            None
+        }),
+    };
+    let geos: Vec<_> = parts.iter_mut().enumerate().map(place).collect();
+    let write = |part: usize, made: &Path| {
+        colmap::write(&parts[part], &shots, made)?;
+        geos[part]
+            .map_or(Ok(()), |geo| crate::core::io::write_json(&made.join(GeoReference::FILE), &geo))
+    };
+    let sources =
+        |part: &mapper::Model| Vec::from_iter(part.cameras.placed().map(|it| &shots[it.0].source));
+    folder.fill(
+        &parts.iter().flat_map(sources).collect::<Vec<_>>(),
+        is_turntable,
+        parts.len(),
+        write,
+        watch,
+    )?;
+    let other_part = |number: usize| Part {
+        model: format!("{}/{number}", scene::MODELS),
+        photos: sources(&parts[number]).iter().map(|it| it.name.clone()).collect(),
+    };
+    let (model, geo, other_parts) =
+        (&parts[0], geos[0], (1..parts.len()).map(other_part).collect());
+    let errors = model.points.iter().map(|point| colmap::point_error(model, &shots, point));
     let reprojection_px = errors.sum::<f64>() / model.points.len() as f64;
     // Read back, so that training now and on resuming starts from the same bytes.
     let mut dataset = open_solved(scene, &options.dataset)?;
@@ -195,6 +241,7 @@ pub fn solve_while_opening(
             registered,
             points,
             reprojection_px,
+            other_parts,
             omitted,
             warnings,
             geo,

@@ -8,11 +8,11 @@ use image::GrayImage;
 use rayon::prelude::*;
 
 use super::decoded::Decoded;
-use super::extract::Shot;
 use super::features::{Extractor, Features, Keypoint};
 use super::mapper::Edge;
 use super::matching::{Matcher, Pair};
 use super::progress::{Stage, Watch};
+use super::shot::Shot;
 use crate::gpu::Gpu;
 use crate::scene::DatasetOptions;
 

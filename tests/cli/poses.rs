@@ -43,6 +43,12 @@ impl Desk {
         }
     }
 
+    fn film(&self, arguments: &str) {
+        let mut ffmpeg = Command::new("ffmpeg");
+        ffmpeg.current_dir(self.path("")).args(["-v", "error"]).args(arguments.split(' '));
+        assert!(ffmpeg.status().unwrap().success());
+    }
+
     fn arc(&self, folder: &str, count: u32, step: f64) {
         self.shoot(folder, (0..count).map(|it| photo(place(step * f64::from(it)), [0.0; 3])));
     }
@@ -65,6 +71,12 @@ fn photos_become_an_upright_scene_and_those_left_out_are_explained() {
         image::GrayImage::from_fn(SIZE[0], SIZE[1], |x, _| [if x < 40 { 0 } else { 255 }].into());
     std::fs::create_dir(desk.path("masks")).unwrap();
     (0..9).for_each(|index| mask.save(desk.path(format!("masks/{index:02}.png"))).unwrap());
+
+    std::fs::copy(desk.path("photos/03.png"), desk.path("photos/03 copy.png")).unwrap();
+    let info = desk.json("info photos");
+    assert!(info["photos"] == 11 && info["sizes"]["208x156"] == 10 && info["gps"] == 0, "{info}");
+    assert_eq!(info["blurred"], serde_json::json!(["shaken.png"]));
+    assert_eq!(info["skipped"][1]["reason"], "it is a copy of 03.png");
 
     let report = desk.json("poses photos -o scene");
     assert!(
@@ -142,18 +154,78 @@ fn train_solves_poses_once_and_keeps_them_for_resuming() {
 }
 
 #[test]
+fn new_photos_are_not_ignored_and_can_be_added_to_a_run() {
+    let desk = Desk::new();
+    desk.arc("photos", 7, 0.17);
+    let brief = "--steps 200 --max-splats 4000 --downscale 4";
+    desk.run(&format!("train photos -o first {brief}"));
+    for index in 7..11 {
+        photo(place(0.17 * f64::from(index)), [0.0; 3])
+            .save(desk.path(format!("photos/{index:02}.png")))
+            .unwrap();
+    }
+    assert!(desk.says("train photos -o first --resume").contains("train photos --add-to first"));
+
+    assert!(
+        desk.says(&format!("train photos --add-to first -o second {brief}")).contains("11 of 11")
+    );
+    let cameras = |run: &str| {
+        Vec::from_iter(
+            Dataset::open(desk.path(run).join("poses"))
+                .unwrap()
+                .views()
+                .iter()
+                .map(|it| it.camera().position()),
+        )
+    };
+    let (old, new) = (cameras("first"), cameras("second"));
+    assert!(old.iter().zip(&new).all(|(a, b)| distance(*a, *b) < 1e-6));
+    let truth = distance(place(0.0), place(1.7)) / distance(place(0.0), place(1.02));
+    assert!((distance(new[0], new[10]) / distance(new[0], new[6]) / truth - 1.0).abs() < 0.02);
+    let psnr = |run: &str| {
+        desk.json(&format!("eval {run}/splats.ply --scene second/poses --split all"))["psnr"]
+            .as_f64()
+    };
+    assert!(psnr("second") > psnr("first"));
+    assert!(desk.fails("train photos --add-to second").contains("every photo"));
+}
+
+#[test]
+fn a_video_is_followed_through_a_blur_that_no_feature_survives() {
+    let desk = Desk::new();
+    // The camera drifts across the floor, and is far out of focus in the middle.
+    let eye = |index: u32| [0.07 * f64::from(index) - 2.0, -1.0, 3.0];
+    let frame = |index: u32| {
+        let [x, y, _] = eye(index);
+        let blur = 6.0 * (1.5 - (index as f32 - 28.0).abs() / 12.0).clamp(0.01, 1.0);
+        image::imageops::blur(&photo(eye(index), [x, y + 1.0, 0.0]), blur)
+    };
+    desk.shoot("frames", (0..57).map(frame));
+    desk.film("-i frames/%02d.png -crf 12 -pix_fmt yuv420p -vf pad=208:200:0:22 walk.mp4");
+    let report = desk.json("poses walk.mp4 -o scene");
+    assert!(
+        report["registered"] == report["photos"] && report["seconds"]["following"].is_f64(),
+        "{report}"
+    );
+    let dataset = Dataset::open(desk.path("scene")).unwrap();
+    let number = |view: &gausplat::View| view.name()[6..12].parse::<f64>().unwrap();
+    let speed = |a: usize, b: usize| {
+        let [a, b] = [a, b].map(|it| &dataset.views()[it]);
+        distance(a.camera().position(), b.camera().position()) / (number(b) - number(a))
+    };
+    let last = dataset.views().len() - 1;
+    assert!((speed(0, 4) / speed(last - 4, last) - 1.0).abs() < 0.1);
+    let rows = image::image_dimensions(desk.path("scene/images").join(dataset.views()[0].name()))
+        .unwrap()
+        .1;
+    assert!((150..=156).contains(&rows), "the bars are left");
+}
+
+#[test]
 fn a_video_becomes_splats() {
     let desk = Desk::new();
     desk.arc("frames", 14, 0.1);
-    let encode = "-v error -i frames/%02d.png -crf 12 -pix_fmt yuv420p walk.mp4";
-    assert!(
-        Command::new("ffmpeg")
-            .current_dir(desk.path(""))
-            .args(encode.split(' '))
-            .status()
-            .unwrap()
-            .success()
-    );
+    desk.film("-i frames/%02d.png -crf 12 -pix_fmt yuv420p walk.mp4");
     desk.run("train walk.mp4 --eval --steps 200 --max-splats 4000 --downscale 2");
     let run = desk.json("info output/walk");
     assert!(run["held_out"]["psnr"].as_f64().unwrap() > 20.0, "{run}");
@@ -170,18 +242,20 @@ fn a_pan_two_photos_and_two_parts_are_called_what_they_are() {
     assert_eq!(desk.path("scene").read_dir().unwrap().count(), 0);
 
     // A mirror image shares no feature with its original.
-    desk.arc("parts/a", 5, 0.2);
+    desk.arc("parts/a", 9, 0.15);
     desk.shoot(
         "parts/b",
-        (0..3).map(|it| {
-            image::imageops::flip_horizontal(&photo(place(3.0 + 0.2 * f64::from(it)), [0.0; 3]))
+        (0..8).map(|it| {
+            image::imageops::flip_horizontal(&photo(place(3.0 + 0.15 * f64::from(it)), [0.0; 3]))
         }),
     );
     let report = desk.json("poses parts -o scene");
     assert!(
-        report["registered"] == 5 && report["warnings"][0].as_str().unwrap().contains("2 parts"),
+        report["registered"] == 9 && report["warnings"][0].as_str().unwrap().contains("2 parts"),
         "{report}"
     );
+    assert_eq!(report["other_parts"][0]["model"], "sparse/1");
+    assert_eq!(desk.json("info scene --model sparse/1")["photos"], 8);
 }
 
 #[cfg(unix)]

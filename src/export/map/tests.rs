@@ -43,7 +43,7 @@ fn a_geo_reference_turns_by_the_grids_convergence() {
     // 45° north is 4,982,950.4 m up a zone's middle; 2° east of that, grid north is 1.414° off.
     let at = |longitude| {
         let geo = GeoReference::new(Geodetic { latitude: 45.0, longitude, altitude: 0.0 }, None);
-        Placement::on_earth(&geo, &Similarity::IDENTITY, DVec3::ZERO).unwrap()
+        Placement::on_earth(&geo, &Similarity::IDENTITY, DVec3::ZERO, None).unwrap()
     };
     let (middle, east) = (at(9.0), at(11.0).to_map.rotation * DVec3::Y);
     assert!(middle.to_map.translation.distance(DVec3::new(500_000.0, 4_982_950.4, 0.0)) < 0.1);

@@ -129,7 +129,9 @@ impl Site {
         let poses = path.join(RUN_POSES);
         let (scene, dataset) = match posed {
             Some(dataset) => (request.scene.clone(), dataset),
-            None => (poses.clone(), request.solve_poses(|| Ok(poses), None, gpu, reporter)?.0),
+            None => {
+                (poses.clone(), request.solve_poses(|| Ok(poses), None, None, gpu, reporter)?.0)
+            }
         };
         dataset.ensure_usable(dataset.split(request.config.training_split()).len(), &[])?;
         let plan = Plan::choose(&request.config, &dataset);

@@ -15,6 +15,9 @@ use crate::scene::folders::lowercase_name;
 use crate::scene::points::Point;
 use crate::scene::reconstruction::{Cloud, IMPORTERS, Image, Importer, Reconstruction};
 
+const EXPORT_POINTS: &str = "the model has no points, which would give better splats. Meshroom keeps them in \
+     sfm.abc: export them with a ConvertSfMFormat node, as .sfm or .ply, and put that beside cameras.sfm";
+
 #[linkme::distributed_slice(IMPORTERS)]
 static MESHROOM: Importer = Importer { name: "meshroom", find, main_file: Path::to_owned, read };
 
@@ -136,7 +139,13 @@ fn read(path: &Path) -> Result<Reconstruction> {
     drop_shared_folders(&mut images);
     let clouds =
         [Cloud::new(path.into(), read_points)].into_iter().chain(clouds_beside(path)).collect();
-    Ok(Reconstruction { path: path.into(), images, clouds, ..Reconstruction::default() })
+    Ok(Reconstruction {
+        path: path.into(),
+        images,
+        clouds,
+        without_points: Some(EXPORT_POINTS),
+        ..Reconstruction::default()
+    })
 }
 
 fn read_points(path: &Path) -> Result<Vec<Point>> {

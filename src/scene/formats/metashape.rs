@@ -10,6 +10,7 @@ use roxmltree::Node;
 use super::project::{NOT_ALIGNED, clouds_beside, files_like, keep_largest_part, rotation};
 use super::xml::{self, child, value};
 use crate::core::median_point;
+use crate::geometry::crs::Crs;
 use crate::geometry::{Distortion, GeoReference, Geodetic, Lens, Pose, Projection};
 use crate::scene::reconstruction::{IMPORTERS, Image, Importer, Reconstruction};
 
@@ -27,12 +28,14 @@ static METASHAPE: Importer = Importer {
 };
 
 fn read(path: &Path) -> Result<Reconstruction> {
-    let mut images = xml::read(path, |root| {
+    let (mut images, datum) = xml::read(path, |root| {
         let chunks = root.descendants().filter(|it| it.has_tag_name("chunk"));
-        let chunks = chunks.map(chunk).collect::<Result<Vec<_>>>()?;
-        let aligned = |images: &Vec<Image>| images.iter().filter(|it| it.lens.is_ok()).count();
+        let chunks = chunks.map(|it| Ok((chunk(it)?, datum(it)))).collect::<Result<Vec<_>>>()?;
+        let aligned =
+            |(images, _): &(Vec<Image>, _)| images.iter().filter(|it| it.lens.is_ok()).count();
         chunks.into_iter().rev().max_by_key(aligned).context("it has no chunk")
     })?;
+    let mut warnings = Vec::new();
     let (mut clouds, mut geo) = (clouds_beside(path), None);
     let posed = images.iter().filter(|it| it.is_posed());
     let middle = median_point(&posed.map(|it| it.pose.position).collect::<Vec<_>>());
@@ -44,16 +47,35 @@ fn read(path: &Path) -> Result<Reconstruction> {
             image.pose.rotation *= to_local.matrix3.transpose();
         }
         clouds.iter_mut().for_each(|cloud| cloud.to_model = to_local);
-        geo = Some(GeoReference::new(origin, None));
+        geo = datum
+            .and_then(|it| it.geocentric_to_wgs84(middle))
+            .map(|it| GeoReference::new(it, None));
+        warnings.extend(geo.is_none().then(|| {
+            format!(
+                "{} is on an unknown datum, so it is in metres but has no place on a map",
+                path.display()
+            )
+        }));
     }
     Ok(Reconstruction {
         path: path.into(),
         images,
         clouds,
         geo,
+        warnings,
         has_bare_names: true,
         ..Default::default()
     })
+}
+
+/// The system whose datum the chunk's Earth-centred frame is on, if that is known. Its WKT ends with
+/// its code, unless it is compound or the user's own; that of its datum's own system comes earlier.
+fn datum(chunk: Node) -> Option<Crs> {
+    let wkt = value(chunk, "reference").unwrap_or("WGS 84");
+    let codes = regex_lite::Regex::new(r#""EPSG" *, *"?(\d+)"?\]\]"#).expect("it is valid");
+    let codes: Vec<_> = codes.captures_iter(wkt).map(|it| format!("EPSG:{}", &it[1])).collect();
+    let known = codes.iter().rev().find_map(|it| Crs::parse(it).ok());
+    known.or_else(|| wkt.contains("WGS 84").then(Crs::wgs84))
 }
 
 /// The elements called `name` under the child `list`, also those in groups, by their ids.

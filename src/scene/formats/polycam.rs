@@ -22,6 +22,13 @@ const RIM: f64 = 5.0;
 #[linkme::distributed_slice(IMPORTERS)]
 static POLYCAM: Importer = Importer { name: "polycam", find, main_file: Path::to_owned, read };
 
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MeshInfo {
+    /// By columns.
+    alignment_transform: Option<[Number; 16]>,
+}
+
 /// The phone's first guesses count only where they were not corrected, as in large captures.
 fn find(files: &[PathBuf]) -> Vec<PathBuf> {
     let is_named =
@@ -60,11 +67,21 @@ fn read(folder: &Path) -> Result<Reconstruction> {
             ..Image::new(&name, Ok(Lens::new(size, focal, centre, Distortion::default())), pose)
         }
     };
-    let files = entries(folder);
+    let (files, keyframes) = (entries(folder), io::folder_of(folder));
+    let (mut clouds, info) = (clouds_beside(keyframes), keyframes.with_file_name("mesh_info.json"));
+    // Polycam turns its meshes and clouds to line up with the walls, and leaves the cameras as they were.
+    if info.is_file()
+        && let Some(to_mesh) = json::read::<MeshInfo>(&info)?.alignment_transform
+    {
+        let to_cameras =
+            glam::DAffine3::from_mat4(glam::DMat4::from_cols_array(&json::plain(to_mesh)))
+                .inverse();
+        clouds.iter_mut().for_each(|cloud| cloud.to_model = to_cameras);
+    }
     Ok(Reconstruction {
         path: folder.into(),
         images: files.par_iter().filter(|it| io::extension(it) == "json").map(image).collect(),
-        clouds: clouds_beside(io::folder_of(folder)),
+        clouds,
         photo_folder: Some(photo_folder(folder)),
         ..Reconstruction::default()
     })

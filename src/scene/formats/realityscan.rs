@@ -1,4 +1,4 @@
-//! RealityScan's (RealityCapture's) cameras: one CSV, or an XMP file beside each photo.
+//! RealityScan's (RealityCapture's) cameras: one of two kinds of CSV, or an XMP file beside each photo.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,34 @@ const COLUMNS: [&[&str]; 15] = [
     &["t2"],
 ];
 
+/// The same for the "OpenCV-compliant" export, of which the first fifteen must be there.
+const OPENCV_COLUMNS: [&[&str]; 21] = [
+    &["tx"],
+    &["ty"],
+    &["tz"],
+    &["r00"],
+    &["r01"],
+    &["r02"],
+    &["r10"],
+    &["r11"],
+    &["r12"],
+    &["r20"],
+    &["r21"],
+    &["r22"],
+    &["f_pix"],
+    &["px_pix"],
+    &["py_pix"],
+    &["k1"],
+    &["k2"],
+    &["k3"],
+    &["k4"],
+    &["t1"],
+    &["t2"],
+];
+/// Each kind of CSV: its columns, how many are needed, and how they give a camera.
+type Layout = (&'static [&'static [&'static str]], usize, fn(&[f64]) -> (Lens, Pose));
+const LAYOUTS: [Layout; 2] = [(&COLUMNS, 7, from_angles), (&OPENCV_COLUMNS, 15, from_matrix)];
+
 #[linkme::distributed_slice(IMPORTERS)]
 static CSV: Importer = Importer {
     name: "realityscan-csv",
@@ -60,13 +88,35 @@ static XMP: Importer = Importer {
     read: read_xmps,
 };
 
-/// `terms` are k1 to k4, t1 and t2.
+/// `terms` are k1 to k4, t1 and t2. Its t1 is OpenCV's p2.
+fn brown(terms: &[f64]) -> Distortion {
+    Distortion::brown(&terms[..4], [terms[5], terms[4]])
+}
+
 fn lens(focal: DVec2, centre: DVec2, terms: &[f64], skew: f64) -> Lens {
-    let distortion = Distortion {
-        skew: skew / (focal.x / FILM),
-        ..Distortion::brown(&terms[..4], [terms[4], terms[5]])
-    };
+    let distortion = Distortion { skew: skew / (focal.x / FILM), ..brown(terms) };
     Lens::measured(Measure::LongerSide, focal / FILM, centre, distortion)
+}
+
+fn from_angles(values: &[f64]) -> (Lens, Pose) {
+    let [heading, pitch, roll] = [3, 4, 5].map(|it| values[it].to_radians());
+    let to_world = DMat3::from_rotation_z(-heading)
+        * DMat3::from_rotation_x(pitch)
+        * DMat3::from_rotation_y(roll)
+        * DMat3::from_diagonal(DVec3::new(1.0, -1.0, -1.0));
+    let lens = lens(DVec2::splat(values[6]), DVec2::from_slice(&values[7..]), &values[9..], 0.0);
+    (lens, Pose { rotation: to_world.transpose(), position: DVec3::from_slice(values) })
+}
+
+/// As in OpenCV, the pose is from the world to the camera, and the centre counts from the corner.
+fn from_matrix(values: &[f64]) -> (Lens, Pose) {
+    let (rotation, centre) =
+        (rotation(std::array::from_fn(|it| values[3 + it])), DVec2::from_slice(&values[13..]));
+    let lens = Lens::new(2.0 * centre, DVec2::splat(values[12]), centre, brown(&values[15..]));
+    (
+        Lens { measure: Measure::Guessed, ..lens },
+        Pose { rotation, position: rotation.transpose() * -DVec3::from_slice(values) },
+    )
 }
 
 fn column_name(field: &str) -> String {
@@ -74,9 +124,14 @@ fn column_name(field: &str) -> String {
 }
 
 /// A flight log has all of these columns but the focal length.
-fn is_header(line: &str) -> bool {
+fn layout_of(line: &str) -> Option<Layout> {
     let names: Vec<_> = line.split([',', ';', '\t']).map(column_name).collect();
-    COLUMNS[..7].iter().all(|column| names.iter().any(|name| column.contains(&name.as_str())))
+    let has = |column: &&[&str]| names.iter().any(|name| column.contains(&name.as_str()));
+    LAYOUTS.into_iter().find(|(columns, needed, _)| columns[..*needed].iter().all(has))
+}
+
+fn is_header(line: &str) -> bool {
+    layout_of(line.trim_end()).is_some()
 }
 
 fn read_csv(path: &Path) -> Result<Reconstruction> {
@@ -108,7 +163,12 @@ fn rows(text: &str) -> Result<Vec<Image>> {
         .from_reader(table.as_bytes());
     let header: HashMap<_, _> = reader.headers()?.iter().map(column_name).zip(0..).collect();
     let name = header.get("name").copied().unwrap_or(0);
-    let columns = COLUMNS.map(|names| names.iter().find_map(|name| header.get(*name).copied()));
+    let (names, needed, camera) =
+        table.split(['\n', '\r']).next().and_then(layout_of).context("it has no header")?;
+    let columns: Vec<_> = names
+        .iter()
+        .map(|names| names.iter().find_map(|name| header.get(*name).copied()))
+        .collect();
     let mut images = Vec::new();
     for row in reader.records() {
         let row = row?;
@@ -119,31 +179,22 @@ fn rows(text: &str) -> Result<Vec<Image>> {
             let rest = &table[row.position().map_or(0, |it| it.byte() as usize)..];
             text[..text.len() - rest.trim_start().len()].matches('\n').count() + 1
         };
-        let mut values = [0.0; COLUMNS.len()];
-        for (index, (value, column)) in values.iter_mut().zip(columns).enumerate() {
+        let mut values = vec![0.0; names.len()];
+        for (index, (value, column)) in values.iter_mut().zip(&columns).enumerate() {
             // A spreadsheet that parts columns by semicolons writes decimal commas.
             let field = column.and_then(|it| row.get(it)).unwrap_or_default();
             *value = match if delimiter == b',' { field.into() } else { field.replace(',', ".") } {
-                word if word.is_empty() && index >= 7 => 0.0,
+                word if word.is_empty() && index >= needed => 0.0,
                 word if word.is_empty() => f64::NAN,
                 word => io::number(&word).with_context(|| {
-                    format!("line {}: {} is {field:.40}, not a number", line(), COLUMNS[index][0])
+                    format!("line {}: {} is {field:.40}, not a number", line(), names[index][0])
                 })?,
             };
         }
-        let [x, y, z, heading, pitch, roll, focal, px, py, terms @ ..] = values;
-        let to_world = DMat3::from_rotation_z(-heading.to_radians())
-            * DMat3::from_rotation_x(pitch.to_radians())
-            * DMat3::from_rotation_y(roll.to_radians())
-            * DMat3::from_diagonal(DVec3::new(1.0, -1.0, -1.0));
-        let lens = lens(DVec2::splat(focal), DVec2::new(px, py), &terms, 0.0);
-        images.push(match x.is_nan() && focal.is_nan() {
+        let (lens, pose) = camera(&values);
+        images.push(match values[0].is_nan() && lens.focal.is_nan() {
             true => Image::unposed(name, NOT_ALIGNED),
-            false => Image::new(
-                name,
-                Ok(lens),
-                Pose { rotation: to_world.transpose(), position: DVec3::new(x, y, z) },
-            ),
+            false => Image::new(name, Ok(lens), pose),
         });
         ensure!(
             images.len() as u64 <= MAX_PHOTOS,
@@ -154,7 +205,7 @@ fn rows(text: &str) -> Result<Vec<Image>> {
 }
 
 /// The file does not name its coordinate system. Longitudes and latitudes are known by how little
-/// they vary beside the altitudes, and become metres.
+/// they vary, beside the altitudes and beside their own size, and become metres.
 fn from_degrees(images: &mut [Image]) -> Option<GeoReference> {
     let posed = images.iter().filter(|it| it.is_posed());
     let positions: Vec<_> = posed.map(|it| it.pose.position).collect();
@@ -162,7 +213,9 @@ fn from_degrees(images: &mut [Image]) -> Option<GeoReference> {
     let spread = positions.iter().map(|it| (it - middle).abs()).reduce(DVec3::max)?;
     let is_on_earth =
         middle.x.abs() <= 180.0 && middle.y.abs() <= 90.0 && middle.truncate().length() > 0.5;
-    (is_on_earth && spread.truncate().max_element() < 0.01 * spread.z.min(10.0)).then_some(())?;
+    let (across, away) = (spread.truncate().max_element(), middle.truncate().length());
+    (is_on_earth && across < (0.01 * spread.z.min(10.0)).max(1e-3 * away.min(50.0)))
+        .then_some(())?;
     let place = |it: DVec3| Geodetic { longitude: it.x, latitude: it.y, altitude: it.z };
     images
         .iter_mut()

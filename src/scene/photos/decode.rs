@@ -12,6 +12,7 @@ use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::colour;
+use super::ycbcr_tiff::{YCbCrTiff, is_ycbcr};
 use crate::core::io::TRUNCATED;
 
 const MAX_SIDE: u32 = 32_768;
@@ -24,12 +25,21 @@ fn decoder<'a>(
     reader: ImageReader<impl std::io::BufRead + std::io::Seek + 'a>,
     bytes: u64,
 ) -> Result<impl ImageDecoder + 'a> {
-    let mut reader = reader.with_guessed_format()?;
+    let reader = reader.with_guessed_format()?;
     let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
     let mut limits = image::Limits::default();
     limits.max_alloc = Some(8 * MAX_PIXELS);
-    reader.limits(limits);
-    let decoder = reader.into_decoder()?;
+    let (format, mut file) = (reader.format(), reader.into_inner());
+    let is_ycbcr = format == Some(ImageFormat::Tiff) && is_ycbcr(&mut file);
+    file.rewind()?;
+    let decoder: Box<dyn ImageDecoder + 'a> = if is_ycbcr {
+        Box::new(YCbCrTiff::new(file)?)
+    } else {
+        let mut reader = ImageReader::new(file);
+        format.inspect(|&it| reader.set_format(it));
+        reader.limits(limits);
+        Box::new(reader.into_decoder()?)
+    };
     let (width, height) = decoder.dimensions();
     let pixels = u64::from(width) * u64::from(height);
     ensure!(

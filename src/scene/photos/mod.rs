@@ -13,3 +13,4 @@ pub mod resample;
 pub mod thumbnail;
 pub mod view;
 pub mod wide;
+mod ycbcr_tiff;

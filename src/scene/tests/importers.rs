@@ -45,13 +45,13 @@ fn realityscan_csv_in_old_and_new_versions_and_from_a_spreadsheet() {
     let project = Project::new();
     project.photos("images/day 2", &["a, b.jpg"]);
     put(&project.path("site.ply"), cloud("1 9 3"));
-    let row = "\"a, b.jpg\",1,2,3,0,90,0,45,0.0625,-0.03125,0.1,0.2,0,0,0.01,0\n";
+    let row = "\"a, b.jpg\",1,2,3,0,90,0,45,0.0625,-0.03125,0.1,0.2,0,0,0,0.01\n";
     for text in [
         format!("#name,x,y,alt,heading,pitch,roll,f,px,py,k1,k2,k3,k4,t1,t2\n{row}"),
         format!("#cameras 1\n#name,x,y,alt,yaw,pitch,roll,f_35mm,px_norm,py_norm,k1,k2,k3,k4,t1,t2\n\n{row}"),
-        "#name;x;y;alt;heading;pitch;roll;f;px;py;k1;k2;t1\na, b.jpg;1;2;3;0;90;0;45;0,0625;-0,03125;0,1;0,2;0,01\n;;;;\n".into(),
-    ] {
-        assert_eq!(check(&project, "site.csv", &text).points.len(), 1);
+        "#name;x;y;alt;heading;pitch;roll;f;px;py;k1;k2;t2\na, b.jpg;1;2;3;0;90;0;45;0,0625;-0,03125;0,1;0,2;0,01\n;;;;\n".into(),
+"#name,tx,ty,tz,R00,R01,R02,R10,R11,R12,R20,R21,R22,f_pix,px_pix,py_pix,k1,k2,t2,t1,k3,k4\n\"a, b.jpg\",-1,3,-2,1,0,0,0,0,-1,0,1,0,40,18,11,0.1,0.2,0.01,0,0,0\n".into(),
+] { assert_eq!(check(&project, "site.csv", &text).points.len(), 1);
     }
     put(&project.path("site.csv"), "#name,x,y,alt,heading,pitch,roll,f\r\na.jpg,1,2,high,0,0,0,9");
     assert!(message(project.open()).ends_with("site.csv: line 2: alt is high, not a number"));
@@ -61,11 +61,11 @@ fn realityscan_csv_in_old_and_new_versions_and_from_a_spreadsheet() {
 fn realityscan_degrees_become_metres() {
     let project = Project::new();
     project.photos("images", &["a.jpg", "b.jpg"]);
-    let rows = "a.jpg,10,45,100,90,90,0,36\nb.jpg,10,45.0001,101,0,0,0,36";
+    let rows = "a.jpg,10,45,100,90,90,0,36\nb.jpg,10,45.0001,100,0,0,0,36";
     put(&project.path("a.csv"), format!("#name,x,y,alt,heading,pitch,roll,f\n{rows}"));
     let scene = project.open().unwrap();
     let [a, b] = [0, 1].map(|it| scene.views[it].camera);
-    assert!((b.position - a.position).abs_diff_eq(DVec3::new(0.0, 11.113, 1.0), 1e-3));
+    assert!((b.position - a.position).abs_diff_eq(DVec3::new(0.0, 11.113, 0.0), 1e-3));
     assert!(a.forward().abs_diff_eq(DVec3::X, 1e-9) && scene.geo.unwrap().origin.longitude == 10.0);
 }
 
@@ -75,7 +75,7 @@ fn realityscan_xmp_as_attributes_or_elements_in_several_folders() {
         format!(
             r#"<x:xmpmeta xmlns:x="x"><rdf:Description xmlns:rdf="r" xmlns:xcr="c" xcr:FocalLength35mm="45"
             xcr:PrincipalPointU="0.0625" xcr:PrincipalPointV="-0.03125" {attributes}>{elements}
-            <xcr:DistortionCoeficients>0.1 0.2 0 0 0.01 0</xcr:DistortionCoeficients></rdf:Description></x:xmpmeta>"#
+            <xcr:DistortionCoeficients>0.1 0.2 0 0 0 0.01</xcr:DistortionCoeficients></rdf:Description></x:xmpmeta>"#
         )
     };
     let project = Project::new();
@@ -181,6 +181,47 @@ fn opendronemap_gives_its_largest_part_its_points_and_its_origin() {
     );
     let geo = scene.geo.unwrap();
     assert!(geo.origin.latitude == 41.5 && (geo.gps_error_m.unwrap() - 2.0).abs() < 1e-9);
+
+    // Alone, reconstruction.json is in the grid. The origin is at 312,202.79 east and 4,596,708.23 north
+    // in zone 17, where grid north is 1.491° west of true north.
+    std::fs::remove_file(project.path("opensfm/reconstruction.topocentric.json")).unwrap();
+    put(&project.path("opensfm/reconstruction.json"), parts.to_string());
+    put(&project.path("opensfm/reports/reconstruction.json"), "{}");
+    for coords in as_editors_save("WGS84 UTM 17N\n312202 4596708\n1 2 3\n") {
+        put(&project.path("odm_georeferencing/coords.txt"), coords);
+        let scene = project.open().unwrap();
+        let (camera, place) = (scene.views[0].camera, DVec3::new(0.161, 1.773, 3.0));
+        assert!(
+            camera.position.abs_diff_eq(place, 0.01) && scene.source.other_models.is_empty(),
+            "{camera:?}"
+        );
+        assert!((camera.forward().x.asin().to_degrees() + 1.491).abs() < 0.002);
+        assert!(
+            (scene.points[0].position - camera.position)
+                .normalize()
+                .abs_diff_eq(camera.forward(), 1e-9)
+        );
+    }
+}
+
+#[test]
+fn metashape_on_a_national_datum_is_placed_in_wgs84_and_on_an_unknown_one_nowhere() {
+    let project = Project::new();
+    project.photos("images", &["a.jpg"]);
+    let camera = r#"<camera id="0" sensor_id="0" label="a"><transform>1 0 0 0 0 1 0 0 0 0 1 0 0 0 0 1</transform></camera>"#;
+    // 52.5° north and 1.5° west on Airy's ellipsoid.
+    let document =
+        metashape(camera, "<translation>3889318.169 -101845.381 5036573.871</translation>");
+    let geo = |code: u32| {
+        let reference = format!(
+            r#"<reference>PROJCS["a grid",AUTHORITY["EPSG","{code}"]]</reference></chunk>"#
+        );
+        put(&project.path("cameras.xml"), document.replace("</chunk>", &reference));
+        project.open().unwrap().geo
+    };
+    let origin = geo(27700).unwrap().origin;
+    assert!((origin.latitude - 52.50037).abs() + (origin.longitude + 1.50149).abs() < 5e-5);
+    assert_eq!(geo(1), None);
 }
 
 #[test]
@@ -244,4 +285,8 @@ fn polycam_takes_corrected_cameras_if_there_are_any_and_ignores_their_rim() {
         let counted = view.load().unwrap().texels.iter().filter(|texel| texel[3] != 0).count();
         assert_eq!(counted, if prefix.is_empty() { 32 * 24 } else { 22 * 14 });
     }
+    put(&project.path("room.ply"), cloud("9 -1 13"));
+    let turned = json!({"alignmentTransform": [0, -1, 0, 0, 1, 0, 0, 0, 0, 0, 1, 0, 0, 0, 10, 1]});
+    put(&project.path("mesh_info.json"), turned.to_string());
+    assert_eq!(project.open().unwrap().points[0].position, DVec3::new(1.0, 9.0, 3.0));
 }

@@ -171,11 +171,14 @@ fn a_lens_inverts_and_its_slopes_match_finite_differences() {
     use crate::geometry::Projection::{Equidistant, Equirectangular, Perspective};
     for (kind, ahead) in [(Perspective, 2.5), (Equidistant, 0.6), (Equirectangular, 0.0)].repeat(20)
     {
-        let lens = Lens::centred(700.0, kind).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
+        let lens = Lens::centred(700.0, kind)
+            .moved([0.0, -0.05, 0.01, 0.001, 0.002, -0.001, 9.0, -4.0, 0.01]);
         let point = vector(&mut random) + DVec3::Z * ahead;
         let pixel = |lens: Lens, point| -> DVec2 { lens.project(point).unwrap().pixel };
         let projection = lens.project(point).unwrap();
         assert!(lens.ray(projection.pixel).distance(point.normalize()) < 1e-8);
+        let read_back = lens.distortion.apply_to_ray(point) * lens.focal + lens.centre;
+        assert!(kind == Equirectangular || read_back.distance(projection.pixel) < 1e-6);
         let is_close =
             |got: f64, expected: f64| (got - expected).abs() < 1e-4 * (1.0 + expected.abs());
         for side in 0..2 {
@@ -183,7 +186,7 @@ fn a_lens_inverts_and_its_slopes_match_finite_differences() {
                 let expected = slope(|step| pixel(lens, point + step * axis)[side]);
                 assert!(is_close(projection.jacobian_point[side][index], expected));
             }
-            for term in 0..6 {
+            for term in 0..crate::geometry::LENS_TERMS {
                 let moved = |step| {
                     lens.moved(std::array::from_fn(|it| if it == term { step } else { 0.0 }))
                 };

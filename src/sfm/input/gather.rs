@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
-use super::{heic, video};
+use super::video::{self, Frame};
+use super::{ffmpeg, heic};
 use crate::core::Error;
 use crate::core::io::{self, archive};
 use crate::scene::{self, DatasetOptions, Wanted, is_photo};
@@ -14,6 +15,10 @@ use crate::sfm::progress::{Stage, Watch};
 
 const VIDEOS: [&str; 10] = ["mp4", "mov", "m4v", "mkv", "webm", "avi", "mts", "m2ts", "mpg", "3gp"];
 const RAWS: [&str; 8] = ["dng", "cr2", "cr3", "nef", "arw", "raf", "orf", "rw2"];
+/// 360° cameras' own files, which hold each lens's picture apart.
+const UNSTITCHED: [&str; 4] = ["insv", "insp", "360", "osv"];
+/// A phone keeps a clip of up to this many seconds with each photo.
+const LONGEST_LIVE_PHOTO: f64 = 5.0;
 const MOST_PHOTOS: usize = 20_000;
 
 pub struct Source {
@@ -22,8 +27,15 @@ pub struct Source {
     /// The file that it was converted from, whose EXIF stands for its own.
     pub original: Option<PathBuf>,
     pub mask: Option<PathBuf>,
-    /// The number of the video that it is a frame of.
-    pub video: Option<usize>,
+    pub frame: Option<Frame>,
+    /// Whether it has a pose in the run that is being added to.
+    pub is_posed: bool,
+}
+
+impl Source {
+    pub fn new(name: String, path: PathBuf) -> Self {
+        Self { name, path, original: None, mask: None, frame: None, is_posed: false }
+    }
 }
 
 fn is_video(path: &Path) -> bool {
@@ -34,18 +46,23 @@ fn is_heic(path: &Path) -> bool {
     ["heic", "heif", "hif"].contains(&io::extension(path).as_str())
 }
 
+fn is_unstitched(path: &Path) -> bool {
+    UNSTITCHED.contains(&io::extension(path).as_str())
+}
+
 fn is_media(path: &Path) -> bool {
-    is_photo(path)
-        || is_heic(path)
-        || is_video(path)
-        || RAWS.contains(&io::extension(path).as_str())
+    let is_raw = RAWS.contains(&io::extension(path).as_str());
+    is_photo(path) || is_heic(path) || is_video(path) || is_raw || is_unstitched(path)
 }
 
 /// Whether `path` is a video, an archive, or a folder with photos or videos.
 pub fn holds_a_capture(path: &Path) -> bool {
     match path.is_dir() {
         true => !scene::capture_files(path, is_media).1.is_empty(),
-        false => path.is_file() && (is_video(path) || io::extension(path) == "zip"),
+        false => {
+            path.is_file()
+                && (is_video(path) || is_unstitched(path) || io::extension(path) == "zip")
+        }
     }
 }
 
@@ -169,13 +186,7 @@ impl Gathering<'_, '_> {
         let name = |path: &Path| {
             path.strip_prefix(folder).unwrap_or(path).to_string_lossy().replace('\\', "/")
         };
-        let source = |name: String, path: PathBuf| Source {
-            name,
-            path,
-            original: None,
-            mask: None,
-            video: None,
-        };
+        let source = Source::new;
         let mut sources: Vec<_> =
             files.iter().filter(|it| is_photo(it)).map(|it| source(name(it), it.clone())).collect();
 
@@ -196,15 +207,18 @@ impl Gathering<'_, '_> {
         };
         sources.extend(heics.into_par_iter().map(convert).collect::<Result<Vec<_>>>()?);
 
-        let videos: Vec<_> = files
-            .iter()
-            .filter(|it| is_video(it) && !shots.contains(&it.with_extension("")))
-            .collect();
-        if sources.len() >= 3 {
+        let videos: Vec<_> = files.iter().filter(|it| is_video(it)).collect();
+        let is_film = |video: &Path| {
+            ffmpeg::describe(video).is_ok_and(|it| it.frames as f64 > LONGEST_LIVE_PHOTO * it.fps)
+        };
+        let is_poster =
+            |shot: &PathBuf| videos.iter().any(|it| it.with_extension("") == *shot && is_film(it));
+        if sources.len() >= 3 && !shots.iter().all(is_poster) {
             let passed = |video| {
                 format!("{} is not used, as there are photos beside it: name it too", name(video))
             };
-            self.warnings.extend(videos.first().map(|video| passed(video)));
+            let unused = videos.iter().find(|it| !shots.contains(&it.with_extension("")));
+            self.warnings.extend(unused.map(|video| passed(video)));
             return Ok(sources);
         }
         if !videos.is_empty() {
@@ -214,12 +228,20 @@ impl Gathering<'_, '_> {
             let frames = self.new_folder();
             let prefix =
                 if videos.len() > 1 { name(video).replace('.', "_") + "/" } else { String::new() };
-            for path in
-                video::extract(video, &frames, self.watch).map_err(|error| naming(error, video))?
-            {
+            let extracted = video::extract(video, self.made, &frames, self.watch)
+                .map_err(|error| naming(error, video))?;
+            self.warnings.extend(extracted.warning);
+            for (path, frame) in extracted.frames {
                 let name = format!("{prefix}{}", path.file_name().unwrap_or_default().display());
-                sources.push(Source { video: Some(self.made), ..source(name, path) });
+                sources.push(Source { frame: Some(frame), ..source(name, path) });
             }
+        }
+        if let Some(path) = files.iter().find(|it| is_unstitched(it)).filter(|_| sources.is_empty())
+        {
+            bail!(
+                "{} is straight from a 360° camera: stitch it in the maker's app, and export it as an equirectangular MP4 or JPEG",
+                name(path)
+            );
         }
         match files.iter().find(|it| RAWS.contains(&io::extension(it).as_str())) {
             _ if !sources.is_empty() => Ok(sources),

@@ -2,8 +2,10 @@
 
 mod ffmpeg;
 mod gather;
+mod hdr;
 mod heic;
 mod keyframes;
+mod mend;
 mod tags;
 mod video;
 
@@ -12,3 +14,4 @@ mod tests;
 
 pub use gather::{Source, gather, holds_a_capture, input_files};
 pub use tags::Tags;
+pub use video::Frame;

@@ -29,7 +29,7 @@ fn names(folder: &Path, inputs: &[&str]) -> String {
 #[test]
 fn photos_are_found_without_masks_copies_or_runs() {
     let folder = tempfile::tempdir().unwrap();
-    for name in "a/1.JPG a/1.HEIC a/1.MOV a/b/2.png a/3.jpg a/._3.jpg a/masks/3.png a/run/previews/p.png a/run/.gausplat-lock \
+    for name in "a/1.JPG a/1.HEIC a/1.MOV a/b/2.png a/3.jpg a/._3.jpg a/masks/3.png a/@eaDir/3.jpg/THUMB.jpg a/thumbnails/3.jpg f/1.insv a/run/previews/p.png a/run/.gausplat-lock \
                  c/images/1.jpg c/images_2/1.jpg c/cover.jpg d/1.nef"
         .split_whitespace()
     {
@@ -42,8 +42,9 @@ fn photos_are_found_without_masks_copies_or_runs() {
         list(folder.path(), &["a"]).unwrap()[1].mask.as_ref().unwrap().ends_with("masks/3.png")
     );
     assert!(message(list(folder.path(), &["d"])).contains("1.nef is a raw photo"));
+    assert!(message(list(folder.path(), &["f/1.insv"])).contains("stitch it"));
     put(&folder.path().join("e/IMG.HEIC"), "not a picture");
-    assert!(message(list(folder.path(), &["e"])).contains("Convert the photos to JPEG"));
+    assert!(message(list(folder.path(), &["e"])).contains("convert the photos to JPEG"));
 }
 
 #[test]
@@ -182,5 +183,5 @@ fn a_phone_video_comes_out_upright_and_in_srgb() {
         "{band:?}"
     );
     put(&folder.path().join("cut.mp4"), &video[..video.len() / 2]);
-    assert!(message(list(folder.path(), &["cut.mp4"])).contains("cut.mp4: ffmpeg says"));
+    assert!(message(list(folder.path(), &["cut.mp4"])).contains("cut.mp4: it is cut short"));
 }

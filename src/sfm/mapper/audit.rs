@@ -15,13 +15,9 @@ const FEWEST_FIRM_POINTS: usize = 4;
 const LEAST_AGREEMENT: f64 = 0.3;
 const CLEAR_AGREEMENT: f64 = 0.6;
 
-/// For each photo, the share of its edges that fit the model, by their `weight`.
-fn agreement(
-    capture: &Capture,
-    edges: &[Edge],
-    model: &Model,
-    weight: fn(&Edge) -> f64,
-) -> Vec<f64> {
+/// For each photo, the share of its edges that fit the model. An edge weighs the square of its
+/// support, so that a photo's best edges outvote its many weak ones.
+fn agreement(capture: &Capture, edges: &[Edge], model: &Model) -> Vec<f64> {
     let cameras = &model.cameras;
     let fitting = |edge: &Edge| {
         let [first, second] = edge.photos.map(|photo| cameras.poses[photo]);
@@ -37,7 +33,7 @@ fn agreement(
         let some = || sample(&edge.inliers, 100);
         Some((
             edge.photos,
-            weight(edge),
+            edge.support.powi(2),
             some().filter(fits).count() as f64 / some().count() as f64,
         ))
     };
@@ -51,28 +47,15 @@ fn agreement(
     sums.into_iter().map(|[part, all]| part / all).collect()
 }
 
-/// A weight that lets a photo's best edges outvote its many weak ones.
-fn decisive(edge: &Edge) -> f64 {
-    edge.support.powi(2)
-}
-
-fn is_often_low(agreement: Vec<f64>, model: &Model) -> bool {
-    5 * agreement.into_iter().filter(|&it| it < CLEAR_AGREEMENT).count() > model.placed_count()
-}
-
 /// Whether the model contradicts the best edges of many photos.
 pub fn is_contested(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
-    is_often_low(agreement(capture, edges, model, decisive), model)
-}
-
-/// Whether many photos have many matches that the model cannot explain.
-pub fn has_look_alikes(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
-    is_often_low(agreement(capture, edges, model, |edge| edge.inliers.len() as f64), model)
+    let low = agreement(capture, edges, model).into_iter().filter(|&it| it < CLEAR_AGREEMENT);
+    5 * low.count() > model.placed_count()
 }
 
 /// Keeps the largest rigid part, without its doubtful photos.
 pub fn audit(capture: &Capture, edges: &[Edge], model: &mut Model) {
-    let (count, agreement) = (capture.photos.len(), agreement(capture, edges, model, decisive));
+    let (count, agreement) = (capture.photos.len(), agreement(capture, edges, model));
     model.retain(|photo| agreement[photo] >= LEAST_AGREEMENT);
     loop {
         let (before, all, firm) = (model.placed_count(), model.sightings(2), model.sightings(3));

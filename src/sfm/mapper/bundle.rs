@@ -6,20 +6,23 @@ use glam::DVec3;
 use nalgebra::Vector6;
 use rayon::prelude::*;
 
+use super::anchors::Anchors;
+use super::calibration::{Calibration, Freedom, OWN_TERMS, SHARED_TERMS, selection};
 use super::model::{Cameras, Point};
 use super::residual::Objective;
-use super::schur::{Node, Schur, Step};
+use super::schur::{Node, Nodes, Problem, Schur, Step};
 use crate::sfm::progress::Watch;
 
-/// A lens needs this many photos before its second radial term and its principal point are fitted.
-const PHOTOS_FOR_TERM: [usize; 6] = [1, 1, 4, 8, 8, 8];
+/// An exact adjustment trusts this share of the observations, and any within so many pixels.
+const TRUSTED_SHARE: f64 = 0.3;
+const LEAST_NOISE: f64 = 0.1;
 
 #[derive(Clone, Copy)]
 pub struct Adjustment<'a> {
     pub objective: Objective,
     pub turns: bool,
-    /// How many of each lens's terms may change, from the focal length on.
-    pub lens_terms: usize,
+    pub moves_lenses: bool,
+    pub anchors: &'a Anchors,
     /// The photos that move, if not all.
     pub moving: Option<&'a [bool]>,
     pub most_steps: usize,
@@ -31,23 +34,33 @@ impl Adjustment<'_> {
     pub const USUAL: Self = Self {
         objective: Objective { by_angle: false, scale: 1.0 },
         turns: true,
-        lens_terms: 3,
+        moves_lenses: true,
+        anchors: Anchors::NONE,
         moving: None,
         most_steps: 15,
         tolerance: 1e-3,
     };
 
+    /// For a model that is nearly there. A feature's position drifts a little with the viewpoint, so
+    /// only the observations with the least error count in full.
+    pub fn exact(cameras: &Cameras, points: &[Point], tolerance: f64) -> Self {
+        let scale = cameras.usual_error(points, TRUSTED_SHARE).max(LEAST_NOISE);
+        Self { objective: Objective { by_angle: false, scale }, tolerance, ..Self::USUAL }
+    }
+
     /// Returns the cost that it ends with.
     pub fn run(&self, cameras: &mut Cameras, points: &mut [Point], watch: &Watch) -> Result<f64> {
-        let (pose_nodes, lens_nodes) = self.nodes(cameras, points);
-        if pose_nodes.iter().all(Option::is_none) {
+        let nodes = self.nodes(cameras, points);
+        if nodes.iter().all(|it| it[0].is_none()) {
             return Ok(0.0);
         }
-        let mut schur = Schur::new(cameras, points, pose_nodes, lens_nodes);
+        let mut schur = Schur::new(points, nodes);
         let (mut cost, mut damping) = (self.cost(cameras, points, &schur, None), 1e-4);
         for _ in 0..self.most_steps {
             watch.check()?;
-            let trial = schur.step(cameras, points, self.objective, damping).map(|mut step| {
+            let problem =
+                Problem { cameras, points, objective: self.objective, anchors: self.anchors };
+            let trial = schur.step(problem, damping).map(|mut step| {
                 let moved = moved(cameras, &schur, &step);
                 if self.objective.by_angle {
                     self.curb(&moved, points, &mut step);
@@ -72,27 +85,37 @@ impl Adjustment<'_> {
         Ok(cost)
     }
 
-    /// The nodes of the poses and of the lenses that see a point and may move.
-    fn nodes(&self, cameras: &Cameras, points: &[Point]) -> (Vec<Option<Node>>, Vec<Option<Node>>) {
+    /// Each photo's nodes, of those that see a point and may move.
+    fn nodes(&self, cameras: &Cameras, points: &[Point]) -> Vec<Nodes> {
         let mut sees = vec![false; cameras.poses.len()];
         points.iter().flat_map(|point| &point.track).for_each(|seen| sees[seen.photo()] = true);
-        let mut photos_of = vec![0; cameras.calibrations.len()];
-        (0..sees.len())
-            .filter(|&it| sees[it])
-            .for_each(|photo| photos_of[cameras.calibration_of[photo]] += 1);
+        let mut is_used = vec![false; cameras.calibrations.len()];
+        let mut members = vec![(0, Freedom::default()); cameras.new_family()];
+        for photo in (0..sees.len()).filter(|&it| sees[it] && self.moves_lenses) {
+            let Calibration { family, free, .. } =
+                cameras.calibrations[cameras.calibration_of[photo]];
+            is_used[cameras.calibration_of[photo]] = true;
+            members[family] = (members[family].0 + 1, free);
+        }
         let mut indices = 0..;
-        let mut node = |is_free: &dyn Fn(usize) -> bool| {
-            let free = Vector6::from_fn(|term, _| f64::from(is_free(term)));
-            (free.sum() > 0.0).then(|| Node { index: indices.next().expect("it never ends"), free })
+        let mut node = |free: [bool; 6]| {
+            free.contains(&true).then(|| Node {
+                index: indices.next().expect("it never ends"),
+                free: free.map(f64::from).into(),
+            })
         };
         let moves = |photo: usize| sees[photo] && self.moving.is_none_or(|it| it[photo]);
-        let poses = (0..sees.len())
-            .map(|photo| node(&|term| moves(photo) && (self.turns || term >= 3)))
-            .collect();
-        let lenses = cameras.calibrations.iter().zip(photos_of).map(|(it, photos)| {
-            node(&|term| term < self.lens_terms && it.free[term] && photos >= PHOTOS_FOR_TERM[term])
-        });
-        (poses, lenses.collect())
+        let pose =
+            |photo: usize| std::array::from_fn(|term| moves(photo) && (self.turns || term >= 3));
+        let poses: Vec<_> = (0..sees.len()).map(|photo| node(pose(photo))).collect();
+        let owns = cameras.calibrations.iter().zip(is_used);
+        let owns: Vec<_> =
+            owns.map(|(it, is_used)| node(it.free.own().map(|it| it && is_used))).collect();
+        let families: Vec<_> =
+            members.iter().map(|(photos, free)| node(free.shared(*photos))).collect();
+        let of_photo =
+            |(pose, &it): (_, &usize)| [pose, owns[it], families[cameras.calibrations[it].family]];
+        poses.into_iter().zip(&cameras.calibration_of).map(of_photo).collect()
     }
 
     /// From a rough start, a point with little parallax can overshoot by far. That must not hold
@@ -113,11 +136,19 @@ impl Adjustment<'_> {
         let of_point = |(index, point): (usize, &Point)| -> f64 {
             let position =
                 point.position + step.map_or(DVec3::ZERO, |it| it.points[index].data.0[0].into());
-            point.track.iter().map(|seen| self.objective.cost(cameras, position, seen)).sum()
+            let errors =
+                point.track.iter().map(|seen| self.objective.cost(cameras, position, seen));
+            errors
+                .chain(
+                    self.anchors.points.get(index).map(|it| it.cost(position, self.anchors.noise)),
+                )
+                .sum()
         };
         let of_prior = |(photo, sightings): (usize, &Vec<_>)| {
             let (offsets, costs) = cameras.calibrations[cameras.calibration_of[photo]].pull();
+            let anchored = self.anchors.camera(photo).zip(cameras.poses[photo]);
             sightings.len() as f64 * offsets.component_mul(&offsets).dot(&costs)
+                + anchored.map_or(0.0, |(it, pose)| it.cost(pose.position, self.anchors.noise))
         };
         let costs: Vec<_> = points.par_iter().enumerate().map(of_point).collect();
         costs.into_iter().chain(schur.sightings.iter().enumerate().map(of_prior)).sum()
@@ -126,16 +157,19 @@ impl Adjustment<'_> {
 
 fn moved(cameras: &Cameras, schur: &Schur, step: &Step) -> Cameras {
     let mut cameras = cameras.clone();
-    for (pose, node) in cameras.poses.iter_mut().zip(&schur.pose_nodes) {
-        if let (Some(pose), Some(node)) = (pose, node) {
+    let of = |node: Option<Node>| node.map_or(Vector6::zeros(), |it| step.nodes[it.index]);
+    let mut lens_steps = vec![None; cameras.calibrations.len()];
+    for (photo, &[pose, own, family]) in schur.nodes.iter().enumerate() {
+        if let (Some(pose), Some(node)) = (&mut cameras.poses[photo], pose) {
             let [rotation, translation] = bytemuck::cast(step.nodes[node.index].data.0[0]);
             *pose = pose.moved(rotation, translation);
         }
+        lens_steps[cameras.calibration_of[photo]] = own
+            .or(family)
+            .map(|_| selection(&OWN_TERMS) * of(own) + selection(&SHARED_TERMS) * of(family));
     }
-    for (calibration, node) in cameras.calibrations.iter_mut().zip(&schur.lens_nodes) {
-        if let Some(node) = node {
-            calibration.lens = calibration.lens.moved(step.nodes[node.index].into());
-        }
+    for (calibration, step) in cameras.calibrations.iter_mut().zip(lens_steps) {
+        step.inspect(|step| calibration.lens = calibration.lens.moved(step.data.0[0]));
     }
     cameras
 }

@@ -7,8 +7,9 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::calibration::Calibration;
 use super::graph::verify;
-use super::model::{Calibration, Cameras, Capture, Model};
+use super::model::{Cameras, Capture, Model};
 use super::{global, refine};
 use crate::geometry::Lens;
 use crate::geometry::Projection::{self, Equidistant, Perspective};
@@ -70,7 +71,7 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
                 Lens::centred(group.focal.unwrap_or(CANDIDATES[0].0 * side(group)), Perspective)
             }
         };
-        cameras.calibrations.push(Calibration::new(lens, group.focal.is_some()));
+        cameras.calibrations.push(Calibration::new(lens, group.focal.is_some(), index));
     }
     let mut order: Vec<_> = (0..groups.len()).filter(|&it| !groups[it].is_panorama).collect();
     order.sort_by_key(|&group| std::cmp::Reverse(groups[group].photos.len()));
@@ -92,8 +93,11 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
             let mut trial = cameras.clone();
             for group in (0..groups.len()).filter(|&group| group == probed || !is_known[group]) {
                 let is_trusted = group == probed && index == 0 && from_exif.is_some();
-                trial.calibrations[group] =
-                    Calibration::new(Lens::centred(focal * side(&groups[group]), kind), is_trusted);
+                trial.calibrations[group] = Calibration::new(
+                    Lens::centred(focal * side(&groups[group]), kind),
+                    is_trusted,
+                    group,
+                );
             }
             trial.calibration_of =
                 photos.iter().map(|&photo| cameras.calibration_of[photo]).collect();

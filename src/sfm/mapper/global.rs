@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::baselines::usual_depths;
 use super::bundle::Adjustment;
 use super::graph::{Edge, weigh};
 use super::model::{Cameras, Capture, Point, Track};
@@ -30,7 +31,7 @@ pub fn place(
     let sound = || edges.iter().zip(strengths.iter().copied()).filter(|it| it.1 > 0.0);
     let moved: Vec<_> =
         sound().filter_map(|(edge, strength)| Some((edge, strength, edge.depths?))).collect();
-    let positions = positions::average(&rotations, &moved);
+    let positions = positions::average(&rotations, &moved, &usual_depths(capture, cameras, &moved));
     let agreeing = || moved.iter().zip(&positions.agrees).filter(|it| *it.1).map(|it| it.0.0);
     let is_placed = Sets::linked(count, agreeing().map(|edge| edge.photos)).largest();
     if is_placed.iter().filter(|&&it| it).count() < 2 {
@@ -68,8 +69,13 @@ pub fn place(
     let focal = quantile(cameras.placed().map(|(photo, _)| cameras.lens(photo).focal.x), 0.5);
     for (scale, turns) in [(0.05, false), (0.01, true)] {
         let objective = Objective { by_angle: true, scale: scale * focal };
-        let adjustment =
-            Adjustment { objective, turns, lens_terms: 0, tolerance: 0.02, ..Adjustment::USUAL };
+        let adjustment = Adjustment {
+            objective,
+            turns,
+            moves_lenses: false,
+            tolerance: 0.02,
+            ..Adjustment::USUAL
+        };
         adjustment.run(cameras, &mut points, watch)?;
     }
     for tolerance in [0.03, 0.01] {

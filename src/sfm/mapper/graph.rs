@@ -64,16 +64,25 @@ pub fn verify(
     Ok(edges.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
+/// For each keypoint of each photo, in how many of these edges it is an inlier.
+pub fn partner_counts<'a>(
+    capture: &Capture,
+    edges: impl Iterator<Item = &'a Edge>,
+) -> Vec<Vec<u16>> {
+    let mut partners: Vec<_> =
+        capture.photos.iter().map(|photo| vec![0u16; photo.keypoints.len()]).collect();
+    for (edge, side) in edges.flat_map(|edge| [(edge, 0), (edge, 1)]) {
+        let counts = &mut partners[edge.photos[side]];
+        edge.inliers.iter().for_each(|it| counts[usize::from(it[side])] += 1);
+    }
+    partners
+}
+
 /// Counts each inlier for less, the more photos its keypoints match. What repeats is matched all
 /// over the capture, and what is unique only nearby (Kataria et al. 2020, Improving Structure from
 /// Motion with Reliable Resectioning).
 pub fn weigh(capture: &Capture, edges: &mut [Edge]) {
-    let mut partners: Vec<_> =
-        capture.photos.iter().map(|photo| vec![0u16; photo.keypoints.len()]).collect();
-    for (edge, side) in edges.iter().flat_map(|edge| [(edge, 0), (edge, 1)]) {
-        let counts = &mut partners[edge.photos[side]];
-        edge.inliers.iter().for_each(|it| counts[usize::from(it[side])] += 1);
-    }
+    let partners = partner_counts(capture, edges.iter());
     let matched = partners.iter().flat_map(|counts| sample(counts, 200)).filter(|&&it| it > 0);
     let usual = quantile(matched.map(|&it| it.into()), 0.5).max(1.0);
     edges.par_iter_mut().for_each(|edge| {

@@ -1,15 +1,20 @@
 //! From matches to cameras and points, in f64 on the CPU. It places all photos at once (as in Pan
 //! et al. 2024, Global Structure-from-Motion Revisited), grows by any that are left, and audits.
 
+mod anchors;
 mod audit;
 mod averaging;
+mod baselines;
 mod bundle;
 mod calibrate;
+mod calibration;
+mod cuts;
 mod folds;
 mod global;
 mod graph;
 mod grow;
 mod laplacian;
+mod lenses;
 mod model;
 mod order;
 mod pan;
@@ -20,6 +25,7 @@ mod residual;
 mod rotations;
 mod schur;
 mod sparse;
+mod ties;
 mod tracks;
 
 #[cfg(test)]
@@ -30,3 +36,4 @@ pub use graph::{Edge, parts, verify};
 pub use model::{Cameras, Capture, Keypoint, Model, Photo, Point};
 pub use pan::{Motion, motion};
 pub use reconstruct::{Reconstructed, reconstruct};
+pub use refine::hold;

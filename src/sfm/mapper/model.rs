@@ -4,8 +4,9 @@
 use glam::{DVec2, DVec3, Vec2};
 use rayon::prelude::*;
 
-use crate::core::Random;
-use crate::geometry::{Lens, Pose, Projection};
+use super::calibration::Calibration;
+use crate::core::{Random, quantile, sample};
+use crate::geometry::{Lens, Pose, Similarity};
 use crate::sfm::estimators::Ray;
 use crate::sfm::matching::Pair;
 
@@ -31,6 +32,11 @@ pub struct Capture {
 impl Capture {
     pub fn random(&self, [a, b]: [usize; 2]) -> Random {
         Random::new(&[self.seed, a as u64, b as u64])
+    }
+
+    /// The same photos with other matches.
+    pub fn with_pairs(&self, pairs: Vec<Pair>) -> Self {
+        Self { photos: self.photos.clone(), pairs, seed: self.seed }
     }
 
     pub fn observation(&self, photo: usize, index: u16) -> Observation {
@@ -65,28 +71,6 @@ pub struct Point {
     pub track: Track,
 }
 
-/// A lens that photos share, and what holds it where they say little.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Calibration {
-    pub lens: Lens,
-    pub prior: Lens,
-    /// Whether the prior's focal length is from EXIF, and borne out.
-    pub is_trusted: bool,
-    /// The terms that may change, in the order of [`Lens::moved`].
-    pub free: [bool; 6],
-}
-
-impl Calibration {
-    pub fn new(lens: Lens, is_trusted: bool) -> Self {
-        Self {
-            lens,
-            prior: lens,
-            is_trusted,
-            free: [lens.projection() != Projection::Equirectangular; 6],
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cameras {
     pub calibrations: Vec<Calibration>,
@@ -98,6 +82,17 @@ pub struct Cameras {
 impl Cameras {
     pub fn lens(&self, photo: usize) -> &Lens {
         &self.calibrations[self.calibration_of[photo]].lens
+    }
+
+    /// Gives these photos a calibration of their own.
+    pub fn set_apart(&mut self, photos: &[usize], calibration: Calibration) {
+        photos.iter().for_each(|&photo| self.calibration_of[photo] = self.calibrations.len());
+        self.calibrations.push(calibration);
+    }
+
+    /// A number that no family of lenses has yet.
+    pub fn new_family(&self) -> usize {
+        self.calibrations.iter().map(|it| it.family + 1).max().unwrap_or(0)
     }
 
     pub fn placed(&self) -> impl Iterator<Item = (usize, &Pose)> {
@@ -123,6 +118,13 @@ impl Cameras {
         let direction =
             pose.rotation.transpose() * self.lens(seen.photo()).ray(keypoint.pixel.as_dvec2());
         Some(Ray { origin: pose.position, direction, weight: keypoint.weight.into() })
+    }
+
+    /// The error within which `share` of the points' observations lie, in pixels.
+    pub fn usual_error(&self, points: &[Point], share: f64) -> f64 {
+        let errors = sample(points, 10_000)
+            .flat_map(|it| it.track.iter().map(|seen| self.error(it.position, seen)));
+        quantile(errors, share)
     }
 
     /// In pixels; infinite if the photo cannot see the point.
@@ -162,6 +164,11 @@ impl Model {
         }
         self.points.iter_mut().for_each(|point| point.track.retain(|seen| keeps(seen.photo())));
         self.points.retain(|point| point.track.len() >= 2);
+    }
+
+    pub fn transform(&mut self, by: &Similarity) {
+        self.cameras.poses.iter_mut().flatten().for_each(|pose| *pose = by.apply_to_pose(pose));
+        self.points.iter_mut().for_each(|point| point.position = by.apply(point.position));
     }
 
     /// How much it explains. A photo more counts for more than a point more.

@@ -82,7 +82,7 @@ pub fn motion(capture: &Capture, edges: &[&Edge]) -> Motion {
     };
     let focals = (0..).map(|it| FOCALS[0] * STEP.powi(it)).take_while(|&it| it < FOCALS[1]);
     let lenses = focals.flat_map(|focal| {
-        KINDS.map(|(kind, bend)| Lens::centred(focal, kind).with_radial(DVec2::X * bend))
+        KINDS.map(|(kind, bend)| Lens::centred(focal, kind).with_radial(glam::DVec3::X * bend))
     });
     let fitting: Vec<_> = Vec::from_iter(lenses).par_iter().filter_map(cost).collect();
     match fitting.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {

@@ -7,10 +7,13 @@
 use glam::{DMat3, DVec3};
 
 use super::averaging::{Averaging, Difference};
+use super::baselines::Depth;
 use super::graph::Edge;
 
 /// What a sound edge may be off by: in the logarithm of a distance, and in baselines.
 const USUAL_ERROR: f64 = 0.3;
+/// The same for a ratio of distances that shared keypoints gave.
+const MEASURED_ERROR: f64 = 0.1;
 /// A shorter baseline, as a share of the distance, is known no better than this one.
 const SHORT: f64 = 0.05;
 
@@ -54,19 +57,27 @@ impl Difference for Shift {
     }
 }
 
-/// Edges come with their strengths and their depths.
-pub fn average(rotations: &[DMat3], edges: &[(&Edge, f64, [f64; 2])]) -> Positions {
+/// Edges come with their strengths and their median depths.
+pub fn average(
+    rotations: &[DMat3],
+    edges: &[(&Edge, f64, [f64; 2])],
+    depths: &[[Depth; 2]],
+) -> Positions {
     let (ends, strengths): (Vec<_>, Vec<_>) = edges.iter().map(|it| (it.0.photos, it.1)).unzip();
     let averaging = Averaging::new(rotations.len(), &ends, &strengths);
-    let ratio = |[a, b]: [f64; 2]| Shift { by: DVec3::X * (b / a).ln(), usual_error: USUAL_ERROR };
-    let (logarithms, _) = averaging.fit(&edges.iter().map(|it| ratio(it.2)).collect::<Vec<_>>());
+    let ratio = |[a, b]: &[Depth; 2]| Shift {
+        by: DVec3::X * (b.in_baselines / a.in_baselines).ln(),
+        usual_error: if a.is_measured && b.is_measured { MEASURED_ERROR } else { USUAL_ERROR },
+    };
+    let (logarithms, _) = averaging.fit(&depths.iter().map(ratio).collect::<Vec<_>>());
     let distances: Vec<_> = logarithms.into_iter().map(|it| it.x.exp()).collect();
-    let baseline = |(edge, _, depths): &(&Edge, f64, [f64; 2])| {
+    let baseline = |((edge, ..), [a, b]): (&(&Edge, f64, [f64; 2]), &[Depth; 2])| {
         let distance = edge.photos.map(|photo| distances[photo].sqrt()).iter().product::<f64>();
-        let length = distance / (depths[0] * depths[1]).sqrt();
+        let length = distance / (a.in_baselines * b.in_baselines).sqrt();
         let direction = rotations[edge.photos[1]].transpose() * -edge.pose.translation;
         Shift { by: direction * length, usual_error: USUAL_ERROR * (length + SHORT * distance) }
     };
-    let (centres, agrees) = averaging.fit(&edges.iter().map(baseline).collect::<Vec<_>>());
+    let (centres, agrees) =
+        averaging.fit(&edges.iter().zip(depths).map(baseline).collect::<Vec<_>>());
     Positions { centres, distances, agrees }
 }

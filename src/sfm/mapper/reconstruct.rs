@@ -1,34 +1,47 @@
 //! The mapper's steps in order, and its second attempts.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
-use super::audit::{audit, has_look_alikes, is_contested};
+use super::audit::{audit, is_contested};
 use super::calibrate::{LensGroup, calibrate};
-use super::folds::{is_contradicted, likelier, unfold};
+use super::folds::{is_contradicted, is_likelier};
 use super::global::place;
 use super::graph::{Edge, verify};
-use super::grow::grow;
+use super::grow::{Order, grow};
 use super::model::{Cameras, Capture, Model};
-use super::order;
 use super::refine::{finish, refine};
-use crate::core::Sets;
+use super::ties::firm_parts;
+use super::{lenses, order};
+use crate::core::{Sets, quantile};
 use crate::geometry::Pose;
 use crate::sfm::progress::{Stage, Watch};
 
-/// The pairs are verified anew if a focal length turns out to differ by this share.
+/// The pairs are verified anew if the lenses turn out to put a ray elsewhere by this share of the
+/// distance from a photo's middle to its corner, and at most so many times.
 const RECALIBRATED: f64 = 0.08;
+const MOST_RECALIBRATIONS: usize = 3;
 /// With less than this share of the connected photos placed, it also grows a model from one pair.
 const ENOUGH_PLACED: f64 = 0.9;
 /// The first round takes out enough of a chain's drift for the second to close its loops.
 const CLOSING_ROUNDS: usize = 2;
+/// Photos are in sequence if this share of them match the next one well.
+const IN_SEQUENCE: f64 = 0.75;
+/// A part after the first is kept if it has this many photos.
+pub const SMALLEST_PART: usize = 8;
+/// Edges with this many inliers connect photos.
+const FIRM: usize = 30;
 
 pub struct Reconstructed {
-    pub model: Model,
-    /// Whether places that look alike may have been taken for one.
+    /// Each in a frame of its own, the largest first. That one may have no photos.
+    pub parts: Vec<Model>,
+    /// Photos that could be placed, but not firmly.
+    pub loose: Vec<usize>,
+    /// Whether places look alike, and the photos have no order to tell them apart by.
     pub is_doubtful: bool,
 }
 
-/// The best model that it finds, which may have no photos.
 pub fn reconstruct(
     capture: &Capture,
     groups: &[LensGroup],
@@ -36,60 +49,132 @@ pub fn reconstruct(
     cameras: Cameras,
     watch: &Watch,
 ) -> Result<Reconstructed> {
+    let (model, mut is_doubtful) = largest(capture, groups, edges, cameras, watch)?;
+    let mut is_open: Vec<_> = model.cameras.poses.iter().map(Option::is_none).collect();
+    let (cameras, mut models) = (model.cameras.clone(), vec![model]);
+    loop {
+        let open = edges.iter().filter(|it| it.photos.iter().all(|&photo| is_open[photo]));
+        let (is_next, count) = connected(capture, open);
+        if count < SMALLEST_PART {
+            break;
+        }
+        let pairs = capture.pairs.iter().filter(|it| it.photos.iter().all(|&photo| is_next[photo]));
+        let rest = capture.with_pairs(pairs.cloned().collect());
+        let (model, is_unsure) =
+            largest(&rest, groups, &mut verified(&rest, &cameras, watch)?, cameras.clone(), watch)?;
+        let has_failed = model.placed_count() < SMALLEST_PART;
+        for (photo, is_open) in is_open.iter_mut().enumerate() {
+            *is_open &= model.cameras.poses[photo].is_none() && !(has_failed && is_next[photo]);
+        }
+        is_doubtful |= is_unsure && !has_failed;
+        models.extend((!has_failed).then_some(model));
+    }
+    watch.advance(1)?;
+    let mut all: Vec<_> = models.into_iter().flat_map(|it| firm_parts(capture, it)).collect();
+    all.sort_by_key(|it| std::cmp::Reverse(it.placed_count()));
+    let small = all.split_off(all.partition_point(|it| it.placed_count() >= SMALLEST_PART).max(1));
+    let loose = small.iter().flat_map(|it| it.cameras.placed().map(|it| it.0)).collect();
+    let parts = all.into_iter().map(|it| finish(capture, it, watch)).collect::<Result<_>>()?;
+    watch.advance(1)?;
+    Ok(Reconstructed { parts, loose, is_doubtful })
+}
+
+/// Whether each photo is in the largest set that firm edges connect, and how many are.
+fn connected<'a>(capture: &Capture, edges: impl Iterator<Item = &'a Edge>) -> (Vec<bool>, usize) {
+    let links = edges.filter(|it| it.inliers.len() >= FIRM).map(|it| it.photos);
+    let is_in = Sets::linked(capture.photos.len(), links).largest();
+    let count = is_in.iter().filter(|&&it| it).count();
+    (is_in, count)
+}
+
+fn verified(capture: &Capture, cameras: &Cameras, watch: &Watch) -> Result<Vec<Edge>> {
+    watch.begin(Stage::Verification, capture.pairs.len())?;
+    verify(capture, &capture.pairs, cameras, watch)
+}
+
+/// The best model of the largest part, and whether it is in doubt.
+fn largest(
+    capture: &Capture,
+    groups: &[LensGroup],
+    edges: &mut Vec<Edge>,
+    mut cameras: Cameras,
+    watch: &Watch,
+) -> Result<(Model, bool)> {
     let mut model = attempt(capture, edges, cameras.clone(), false, watch)?;
-    let has_changed = |photo: usize| {
-        (model.cameras.lens(photo).focal.x / cameras.lens(photo).focal.x).ln().abs() > RECALIBRATED
-    };
-    let mut cameras = cameras.clone();
-    if model.cameras.placed().filter(|it| has_changed(it.0)).count() > model.placed_count() / 10 {
-        cameras = model.cameras.clone();
-        watch.begin(Stage::Verification, capture.pairs.len())?;
-        *edges = verify(capture, &capture.pairs, &cameras, watch)?;
+    let (_, count) = connected(capture, edges.iter());
+    let is_in_sequence =
+        order::steps(capture.photos.len(), edges).len() as f64 > IN_SEQUENCE * count as f64;
+    if is_in_sequence && is_contradicted(capture, edges, &model) {
+        let rival = in_sequence(capture, groups, edges, watch)?;
+        if is_likelier(capture, edges, &rival, &model) {
+            return Ok((rival, false));
+        }
+    }
+    let mut are_individual = false;
+    for _ in 0..MOST_RECALIBRATIONS {
+        let own = if are_individual { None } else { lenses::individual(&model, watch)? };
+        are_individual |= own.is_some();
+        if own.is_none() && !differ(capture, &cameras, &model.cameras) {
+            break;
+        }
+        cameras = own.unwrap_or_else(|| model.cameras.clone());
+        // Most of the time would go on the pairs that have nothing in common.
+        let linked: HashSet<_> = edges.iter().map(|it| it.photos).collect();
+        let pairs = capture
+            .pairs
+            .iter()
+            .filter(|it| linked.contains(&it.photos) || it.matches.len() > 3 * FIRM);
+        *edges = verified(&capture.with_pairs(pairs.cloned().collect()), &cameras, watch)?;
         model = better(attempt(capture, edges, cameras.clone(), false, watch)?, model);
     }
-    let connected = Sets::linked(
-        capture.photos.len(),
-        edges.iter().filter(|it| it.inliers.len() >= 30).map(|it| it.photos),
-    );
-    let connected = connected.largest().into_iter().filter(|&it| it).count();
-    if (model.placed_count() as f64) < ENOUGH_PLACED * connected as f64
+    if (model.placed_count() as f64) < ENOUGH_PLACED * count as f64
         || is_contested(capture, edges, &model)
     {
         model = better(model, attempt(capture, edges, cameras, true, watch)?);
     }
-    let has_repeats = is_contradicted(capture, edges, &model);
-    if has_repeats {
-        model = likelier(capture, edges, model, in_order(capture, groups, edges, watch)?);
-    }
-    let is_doubtful = unfold(&mut model) || has_repeats || has_look_alikes(capture, edges, &model);
-    watch.advance(1)?;
-    if model.placed_count() > 0 {
-        model = finish(capture, model, watch)?;
-        let seen = model.sightings(2);
-        model.retain(|photo| seen[photo] > 0);
-    }
-    watch.advance(1)?;
-    Ok(Reconstructed { model, is_doubtful })
+    let is_doubtful = !is_in_sequence && is_contradicted(capture, edges, &model);
+    Ok((model, is_doubtful))
+}
+
+/// Whether many photos' lenses have changed much.
+fn differ(capture: &Capture, before: &Cameras, after: &Cameras) -> bool {
+    let has_changed = |&(photo, _): &(usize, _)| {
+        let (old, new) = (before.lens(photo), after.lens(photo));
+        let shift = old.centre.distance(new.centre) / (capture.photos[photo].size.length() / 2.0);
+        shift + (new.focal.x / old.focal.x).ln().abs() > RECALIBRATED
+    };
+    after.placed().filter(has_changed).count() > after.placed().count() / 10
 }
 
 /// Follows the photos from one to the next, then starts again from the matches that fit that chain.
 /// The lenses are found anew, as look-alikes mislead their search too.
-fn in_order(
+fn in_sequence(
     capture: &Capture,
     groups: &[LensGroup],
     edges: &[Edge],
     watch: &Watch,
 ) -> Result<Model> {
-    let solve = |some: &Capture, cameras: Cameras, from_a_pair: bool| {
-        watch.begin(Stage::Verification, some.pairs.len())?;
-        attempt(some, &mut verify(some, &some.pairs, &cameras, watch)?, cameras, from_a_pair, watch)
-    };
-    let chain = order::chain(capture, edges);
-    let cameras = calibrate(&chain, groups, watch)?;
-    let mut model = better(solve(&chain, cameras.clone(), false)?, solve(&chain, cameras, true)?);
-    for _ in 0..CLOSING_ROUNDS {
-        let rough = grow(capture, model, watch)?;
-        model = solve(&order::borne_out(capture, &rough), rough.cameras, false)?;
+    let chain = order::distinctive(order::neighbours(capture, edges, 1), edges);
+    let mut cameras = calibrate(&chain, groups, watch)?;
+    let mut steps = verified(&chain, &cameras, watch)?;
+    // A step that fits a look-alike has fewer inliers than most.
+    let usual = quantile(steps.iter().map(|it| it.support), 0.6);
+    steps.retain(|it| it.photos[0] + 1 == it.photos[1] && it.support >= usual);
+    if !place_best_pair(&steps, &mut cameras) {
+        return Ok(Model { cameras, points: Vec::new() });
+    }
+    watch.begin(Stage::Mapping, 1)?;
+    let mut model = refine(&chain, cameras, watch)?;
+    // Photos further apart are more often mistaken, so they serve only where the chain stalls.
+    for reach in [1, order::LONGEST_SKIP] {
+        model = grow(&order::neighbours(capture, edges, reach), model, Order::Sequence, watch)?;
+    }
+    for round in 0..CLOSING_ROUNDS {
+        let fitting = order::borne_out(capture, &model);
+        let own = if round > 0 { lenses::individual(&model, watch)? } else { None };
+        let cameras = own.unwrap_or(model.cameras);
+        model =
+            attempt(&fitting, &mut verified(&fitting, &cameras, watch)?, cameras, false, watch)?;
     }
     Ok(model)
 }
@@ -122,7 +207,7 @@ fn attempt(
     }
     let before = model.cameras.clone();
     watch.advance(1)?;
-    model = grow(capture, model, watch)?;
+    model = grow(capture, model, Order::Strongest, watch)?;
     if model.cameras != before || from_a_pair {
         audit(capture, edges, &mut model);
     }

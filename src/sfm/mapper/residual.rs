@@ -1,11 +1,11 @@
-//! What bundle adjustment minimises: each observation's error, and each lens's distance from its
-//! prior.
+//! An observation's error, as bundle adjustment minimises it.
 
 use glam::{DVec2, DVec3};
-use nalgebra::{Matrix2x3, Matrix2x6, Vector2, Vector6};
+use nalgebra::{Matrix2x3, Matrix2x6, Vector2};
 
-use super::model::{Calibration, Cameras, Observation};
-use crate::geometry::equidistant;
+use super::calibration::{OWN_TERMS, SHARED_TERMS};
+use super::model::{Cameras, Observation};
+use crate::geometry::{LENS_TERMS, equidistant};
 
 /// A point behind its camera counts as this many pixels off.
 const LOST: f64 = 1000.0;
@@ -22,14 +22,13 @@ pub struct Objective {
 /// A residual and its Jacobians, all times the root of the loss's weight.
 pub struct Linearised {
     pub residual: Vector2<f64>,
-    /// With respect to a rotation and a translation, as [`crate::geometry::Pose::moved`] takes
-    /// them.
-    pub jacobian_pose: Matrix2x6<f64>,
-    pub jacobian_lens: Matrix2x6<f64>,
+    /// With respect to the pose, as [`crate::geometry::Pose::moved`] takes it, to the lens's own
+    /// terms, and to its family's.
+    pub jacobians: [Matrix2x6<f64>; 3],
     pub jacobian_point: Matrix2x3<f64>,
 }
 
-type Slopes = ([DVec3; 2], [[f64; 6]; 2]);
+type Slopes = ([DVec3; 2], [[f64; LENS_TERMS]; 2]);
 
 impl Objective {
     #[inline]
@@ -49,7 +48,10 @@ impl Objective {
         let (across, down) = ray.any_orthonormal_pair();
         let frame = glam::DMat3::from_cols(across, down, ray);
         let (angle, slopes) = equidistant(frame.transpose() * local);
-        Some((angle * lens.focal.x, (slopes.map(|it| frame * it * lens.focal.x), [[0.0; 6]; 2])))
+        Some((
+            angle * lens.focal.x,
+            (slopes.map(|it| frame * it * lens.focal.x), [[0.0; LENS_TERMS]; 2]),
+        ))
     }
 
     pub fn cost(&self, cameras: &Cameras, position: DVec3, seen: &Observation) -> f64 {
@@ -72,33 +74,18 @@ impl Objective {
         let weight = weight / (1.0 + (weight / self.scale).powi(2) * error.length_squared()).sqrt();
         let jacobian_point = jacobian_local.map(|it| pose.rotation.transpose() * it * weight);
         let jacobian_rotation = jacobian_local.map(|it| local.cross(it) * weight);
+        let by_pose = Matrix2x6::from_fn(|row, it| {
+            if it < 3 { jacobian_rotation[row][it] } else { -jacobian_point[row][it - 3] }
+        });
+        let by_lens = |terms: &[usize]| {
+            Matrix2x6::from_fn(|row, it| {
+                terms.get(it).map_or(0.0, |&term| jacobian_lens[row][term] * weight)
+            })
+        };
         Some(Linearised {
             residual: Vector2::new(error.x, error.y) * weight,
-            jacobian_pose: Matrix2x6::from_fn(|row, it| {
-                if it < 3 { jacobian_rotation[row][it] } else { -jacobian_point[row][it - 3] }
-            }),
-            jacobian_lens: Matrix2x6::from_fn(|row, term| jacobian_lens[row][term] * weight),
+            jacobians: [by_pose, by_lens(&OWN_TERMS), by_lens(&SHARED_TERMS)],
             jacobian_point: Matrix2x3::from_fn(|row, axis| jacobian_point[row][axis]),
         })
-    }
-}
-
-impl Calibration {
-    /// Each term's offset from its prior, and the prior's weight in squared pixels for each
-    /// observation. That is too weak to matter unless the capture leaves the term open, as flat
-    /// ground seen from above does the focal length.
-    pub fn pull(&self) -> (Vector6<f64>, Vector6<f64>) {
-        let (lens, prior) = (self.lens, self.prior);
-        let (radial, centre) = (lens.radial() - prior.radial(), lens.centre - prior.centre);
-        let offsets = [
-            (lens.focal.x / prior.focal.x).ln(),
-            radial.x,
-            radial.y,
-            centre.x,
-            centre.y,
-            lens.stretch() - prior.stretch(),
-        ];
-        let (focal, shift) = (if self.is_trusted { 0.5 } else { 0.05 }, 1.0 / prior.focal.x);
-        (offsets.into(), Vector6::new(focal, 0.03, 0.05, shift, shift, 5.0).map(|it: f64| it * it))
     }
 }

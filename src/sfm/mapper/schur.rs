@@ -1,12 +1,15 @@
 //! One damped Gauss-Newton step, with the points eliminated by the Schur complement (Triggs et al.
 //! 2000, Bundle Adjustment: A Modern Synthesis).
-//!
-//! Poses and lenses are nodes of six unknowns each, the lenses last. A task owns a point, and
+//! Poses, calibrations and families of lenses are nodes of six unknowns each, in that order. A task owns a point, and
 //! then a node's row, so no sum depends on the threads.
 
-use nalgebra::{Matrix3, Matrix6, Matrix6x3, Vector3, Vector6};
+use std::ops::AddAssign;
+
+use nalgebra::{Matrix3, Matrix6, Matrix6x3, SMatrix, Vector3, Vector6};
 use rayon::prelude::*;
 
+use super::anchors::Anchors;
+use super::calibration::{OWN_TERMS, SHARED_TERMS, selection};
 use super::model::{Cameras, Point};
 use super::residual::Objective;
 use super::sparse::BlockSystem;
@@ -16,6 +19,18 @@ use super::sparse::BlockSystem;
 pub struct Node {
     pub index: usize,
     pub free: Vector6<f64>,
+}
+
+/// Those of a photo's pose, calibration and family.
+pub type Nodes = [Option<Node>; 3];
+
+/// What is minimised.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub cameras: &'a Cameras,
+    pub points: &'a [Point],
+    pub objective: Objective,
+    pub anchors: &'a Anchors,
 }
 
 /// With V = L·Lᵀ for the point's own block, and W for its block with a node.
@@ -29,8 +44,8 @@ struct Eliminated {
 }
 
 pub struct Schur {
-    pub pose_nodes: Vec<Option<Node>>,
-    pub lens_nodes: Vec<Option<Node>>,
+    /// By photo.
+    pub nodes: Vec<Nodes>,
     points: Vec<Eliminated>,
     /// For each node, its points and its place among their links.
     members: Vec<Vec<(u32, u32)>>,
@@ -44,29 +59,21 @@ pub struct Step {
     pub points: Vec<Vector3<f64>>,
 }
 
-/// JᵀJ and Jᵀr of one photo's observations: by its pose, by its lens, and between them.
+/// JᵀJ, from the diagonal on, and Jᵀr of one photo's observations and priors, by its three nodes.
 #[derive(Default)]
 struct Own {
-    blocks: [Matrix6<f64>; 2],
-    gradients: [Vector6<f64>; 2],
-    between: Matrix6<f64>,
+    blocks: [[Matrix6<f64>; 3]; 3],
+    gradients: [Vector6<f64>; 3],
 }
 
 impl Schur {
-    pub fn new(
-        cameras: &Cameras,
-        points: &[Point],
-        pose_nodes: Vec<Option<Node>>,
-        lens_nodes: Vec<Option<Node>>,
-    ) -> Self {
-        let count = pose_nodes.iter().chain(&lens_nodes).flatten().count();
+    pub fn new(points: &[Point], nodes: Vec<Nodes>) -> Self {
+        let count = nodes.iter().flatten().flatten().map(|it| it.index + 1).max().unwrap_or(0);
         let eliminated = |point: &Point| {
-            let nodes_of =
-                |photo: usize| [pose_nodes[photo], lens_nodes[cameras.calibration_of[photo]]];
             let mut nodes: Vec<_> = point
                 .track
                 .iter()
-                .flat_map(|it| nodes_of(it.photo()))
+                .flat_map(|it| nodes[it.photo()])
                 .flatten()
                 .map(|it| it.index)
                 .collect();
@@ -76,8 +83,7 @@ impl Schur {
             Eliminated { inverse: Matrix3::zeros(), gradient: Vector3::zeros(), links }
         };
         let eliminated: Vec<_> = points.par_iter().map(eliminated).collect();
-        let (mut members, mut sightings) =
-            (vec![Vec::new(); count], vec![Vec::new(); pose_nodes.len()]);
+        let (mut members, mut sightings) = (vec![Vec::new(); count], vec![Vec::new(); nodes.len()]);
         for (index, (point, it)) in (0..).zip(points.iter().zip(&eliminated)) {
             (0..).zip(&it.links).for_each(|(place, link)| members[link.0].push((index, place)));
             (0..)
@@ -94,19 +100,13 @@ impl Schur {
             (0..count).filter(|&node| is_linked[node]).collect()
         };
         let system = BlockSystem::new(6, members.par_iter().map(row).collect());
-        Self { pose_nodes, lens_nodes, points: eliminated, members, sightings, system }
+        Self { nodes, points: eliminated, members, sightings, system }
     }
 
     /// Nothing if the damping is too slight for the system to be solved.
-    pub fn step(
-        &mut self,
-        cameras: &Cameras,
-        points: &[Point],
-        objective: Objective,
-        damping: f64,
-    ) -> Option<Step> {
-        self.eliminate(cameras, points, objective, damping);
-        let (rows, mut sides) = self.reduce(cameras, points, objective, damping);
+    pub fn step(&mut self, problem: Problem, damping: f64) -> Option<Step> {
+        self.eliminate(problem, damping);
+        let (rows, mut sides) = self.reduce(problem, damping);
         self.system.solve(&rows, &mut sides, 0.02)?;
         let nodes: Vec<_> = sides.chunks(6).map(Vector6::from_column_slice).collect();
         let substitute = |it: &Eliminated| {
@@ -121,23 +121,20 @@ impl Schur {
 
     fn eliminate(
         &mut self,
-        cameras: &Cameras,
-        points: &[Point],
-        objective: Objective,
+        Problem { cameras, points, objective, anchors }: Problem,
         damping: f64,
     ) {
-        let (pose_nodes, lens_nodes) = (&self.pose_nodes, &self.lens_nodes);
-        self.points.par_iter_mut().zip(points).for_each(|(to, point)| {
-            let (mut block, mut gradient) = (Matrix3::zeros(), Vector3::zeros());
+        let nodes = &self.nodes;
+        self.points.par_iter_mut().zip(points).enumerate().for_each(|(index, (to, point))| {
+            let anchored =
+                anchors.points.get(index).map(|it| it.linearise(point.position, anchors.noise));
+            let (mut block, mut gradient) = anchored.unwrap_or_default();
             to.links.iter_mut().for_each(|link| link.1.fill(0.0));
             for seen in &point.track {
                 let Some(it) = objective.linearise(cameras, point.position, seen) else { continue };
                 block += it.jacobian_point.transpose() * it.jacobian_point;
                 gradient += it.jacobian_point.transpose() * it.residual;
-                let lens = lens_nodes[cameras.calibration_of[seen.photo()]];
-                for (node, slopes) in
-                    [(pose_nodes[seen.photo()], it.jacobian_pose), (lens, it.jacobian_lens)]
-                {
+                for (node, slopes) in nodes[seen.photo()].iter().zip(&it.jacobians) {
                     let Some(node) = node else { continue };
                     let place = to.links.partition_point(|link| link.0 < node.index);
                     to.links[place].1 += slopes.transpose() * it.jacobian_point;
@@ -151,58 +148,68 @@ impl Schur {
         });
     }
 
+    fn own(&self, Problem { cameras, points, objective, anchors }: Problem, photo: usize) -> Own {
+        let (mut own, sightings) = (Own::default(), &self.sightings[photo]);
+        let moving: Vec<_> = (0..3).filter(|&it| self.nodes[photo][it].is_some()).collect();
+        for &(point, place) in sightings.iter().filter(|_| !moving.is_empty()) {
+            let point = &points[point as usize];
+            let Some(it) =
+                objective.linearise(cameras, point.position, &point.track[place as usize])
+            else {
+                continue;
+            };
+            for (rank, &a) in moving.iter().enumerate() {
+                let slopes = it.jacobians[a].transpose();
+                own.gradients[a] += slopes * it.residual;
+                moving[rank..].iter().for_each(|&b| own.blocks[a][b] += slopes * it.jacobians[b]);
+            }
+        }
+        let (offsets, costs) = cameras.calibrations[cameras.calibration_of[photo]].pull();
+        let selections = [selection(&[]), selection(&OWN_TERMS), selection(&SHARED_TERMS)];
+        for a in 1..3 {
+            let weighted =
+                selections[a].transpose() * SMatrix::from_diagonal(&costs) * sightings.len() as f64;
+            own.gradients[a] += weighted * offsets;
+            (a..3).for_each(|b| own.blocks[a][b] += weighted * selections[b]);
+        }
+        if let Some((anchor, pose)) = anchors.camera(photo).zip(cameras.poses[photo]) {
+            let (block, gradient) = anchor.linearise(pose.position, anchors.noise);
+            own.blocks[0][0].fixed_view_mut::<3, 3>(3, 3).add_assign(block);
+            own.gradients[0].fixed_rows_mut::<3>(3).add_assign(gradient);
+        }
+        own
+    }
+
     /// The rows of the nodes' system, and its right-hand side.
-    fn reduce(
-        &self,
-        cameras: &Cameras,
-        points: &[Point],
-        objective: Objective,
-        damping: f64,
-    ) -> (Vec<Vec<f64>>, Vec<f64>) {
-        let own = |sightings: &Vec<(u32, u32)>| {
-            let mut own = Own::default();
-            for &(point, place) in sightings {
-                let point = &points[point as usize];
-                let Some(it) =
-                    objective.linearise(cameras, point.position, &point.track[place as usize])
-                else {
-                    continue;
-                };
-                for (side, slopes) in [it.jacobian_pose, it.jacobian_lens].iter().enumerate() {
-                    own.blocks[side] += slopes.transpose() * slopes;
-                    own.gradients[side] += slopes.transpose() * it.residual;
-                }
-                own.between += it.jacobian_pose.transpose() * it.jacobian_lens;
-            }
-            own
-        };
-        let owns: Vec<_> = self.sightings.par_iter().map(own).collect();
+    fn reduce(&self, problem: Problem, damping: f64) -> (Vec<Vec<f64>>, Vec<f64>) {
+        let owns: Vec<_> =
+            (0..self.nodes.len()).into_par_iter().map(|it| self.own(problem, it)).collect();
         let count = self.members.len();
-        let mut starts = vec![(Matrix6::zeros(), Vector6::zeros(), None); count];
-        let mut free = vec![Vector6::zeros(); count];
-        for (photo, own) in owns.iter().enumerate() {
-            let calibration = cameras.calibration_of[photo];
-            let lens = self.lens_nodes[calibration];
-            if let Some(node) = self.pose_nodes[photo] {
-                starts[node.index] =
-                    (own.blocks[0], own.gradients[0], lens.map(|it| (it.index, own.between)));
-                free[node.index] = node.free;
-            }
-            if let Some(node) = lens {
-                let (offsets, costs) = cameras.calibrations[calibration].pull();
-                let costs = costs * self.sightings[photo].len() as f64;
-                starts[node.index].0 += own.blocks[1] + Matrix6::from_diagonal(&costs);
-                starts[node.index].1 += own.gradients[1] + costs.component_mul(&offsets);
+        let (mut photos_of, mut free) = (vec![Vec::new(); count], vec![Vector6::zeros(); count]);
+        for (photo, nodes) in
+            self.nodes.iter().enumerate().filter(|it| !self.sightings[it.0].is_empty())
+        {
+            for (role, node) in
+                nodes.iter().enumerate().filter_map(|(role, it)| Some((role, (*it)?)))
+            {
+                photos_of[node.index].push((photo, role));
                 free[node.index] = node.free;
             }
         }
         let row = |slots: &mut Vec<usize>, node: usize| {
-            let (columns, (own, mut gradient, between)) =
-                (&self.system.columns[node], starts[node]);
+            let (columns, mut gradient) = (&self.system.columns[node], Vector6::zeros());
             columns.iter().enumerate().for_each(|(slot, &column)| slots[column] = slot);
             let mut blocks = vec![Matrix6::zeros(); columns.len()];
-            blocks[0] = own + Matrix6::from_diagonal(&own.diagonal()) * damping;
-            between.inspect(|(lens, block)| blocks[slots[*lens]] = *block);
+            for &(photo, role) in &photos_of[node] {
+                gradient += owns[photo].gradients[role];
+                for (other, block) in
+                    self.nodes[photo].iter().zip(&owns[photo].blocks[role]).skip(role)
+                {
+                    other.inspect(|it| blocks[slots[it.index]] += block);
+                }
+            }
+            let damped = Matrix6::from_diagonal(&blocks[0].diagonal()) * damping;
+            blocks[0] += damped;
             for &(point, place) in &self.members[node] {
                 let point = &self.points[point as usize];
                 let links = &point.links[place as usize..];

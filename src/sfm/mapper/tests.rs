@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use glam::{DVec2, DVec3, UVec2};
 
 use super::bundle::Adjustment;
+use super::calibration::{Calibration, OWN_TERMS, SHARED_TERMS, selection};
 use super::model::Observation;
 use super::residual::Objective;
 use super::sparse::BlockSystem;
@@ -52,6 +53,20 @@ impl World {
 
     fn orbit(lens: Lens) -> Self {
         Self::new(24, lens, |at| looking(around(at, 4.0, 1.5), DVec3::ZERO), |it| it * 2.2)
+    }
+
+    fn walk(count: usize) -> Self {
+        let pose = |at: f64| {
+            let centre = DVec3::new(0.15 * (40.0 * at).sin(), 14.0 * at, 0.0);
+            looking(
+                centre,
+                centre + DVec3::new(0.2 * (17.0 * at).sin(), 1.0, 0.1 * (29.0 * at).cos()),
+            )
+        };
+        let corridor = |it: DVec3| {
+            DVec3::new(1.5f64.copysign(it.x) + 0.5 * it.x, 10.0 + 11.0 * it.y, 1.5 * it.z)
+        };
+        Self::new(count, Lens::centred(750.0, Perspective), pose, corridor)
     }
 
     /// Four walls that differ in only so many points.
@@ -133,7 +148,9 @@ impl World {
     }
 
     fn assert_solved(&self, focal: Option<f64>) -> Model {
-        let Reconstructed { model, .. } = self.solve(focal);
+        let Reconstructed { mut parts, is_doubtful, .. } = self.solve(focal);
+        assert!(parts.len() == 1 && !is_doubtful);
+        let model = parts.remove(0);
         let centres: Vec<_> = model
             .cameras
             .placed()
@@ -169,13 +186,13 @@ fn an_orbit_gives_the_same_bytes_on_any_number_of_threads() {
             .install(|| world.assert_solved(None))
     };
     let model = on(1);
-    assert_eq!(model.cameras.lens(0).radial(), DVec2::ZERO);
+    assert_eq!(model.cameras.lens(0).radial(), DVec3::ZERO);
     assert!(model == on(5));
 }
 
 #[test]
 fn wide_lenses_and_fisheyes_are_calibrated_even_against_their_exif() {
-    World::orbit(Lens::centred(540.0, Perspective).with_radial(DVec2::new(-0.12, 0.02)))
+    World::orbit(Lens::centred(540.0, Perspective).with_radial(DVec3::new(-0.12, 0.02, 0.0)))
         .assert_solved(Some(1100.0));
     World::orbit(Lens::centred(370.0, Equidistant)).assert_solved(None);
 }
@@ -211,7 +228,7 @@ fn a_pan_is_known_through_any_lens_and_a_walk_along_a_wall_is_none() {
     };
     let pan = |at: f64| looking(DVec3::ZERO, around(0.1 * at, 1.0, 0.0));
     let walk = |at: f64| looking(2.0 * at * DVec3::Y, DVec3::new(4.0, 2.0 * at, 0.0));
-    let barrel = Lens::centred(650.0, Perspective).with_radial(DVec2::X * -0.07);
+    let barrel = Lens::centred(650.0, Perspective).with_radial(DVec3::X * -0.07);
     for lens in [Lens::centred(1010.0, Perspective), barrel, Lens::centred(420.0, Equidistant)] {
         assert_eq!(motion_of(lens, &pan), Motion::Turned);
         assert_ne!(motion_of(lens, &walk), Motion::Turned);
@@ -221,14 +238,16 @@ fn a_pan_is_known_through_any_lens_and_a_walk_along_a_wall_is_none() {
 }
 
 #[test]
-fn a_straight_walk_is_solved() {
-    let pose = |at: f64| {
-        let centre = DVec3::new(0.15 * (40.0 * at).sin(), 14.0 * at, 0.0);
-        looking(centre, centre + DVec3::new(0.2 * (17.0 * at).sin(), 1.0, 0.1 * (29.0 * at).cos()))
-    };
-    let corridor =
-        |it: DVec3| DVec3::new(1.5f64.copysign(it.x) + 0.5 * it.x, 10.0 + 11.0 * it.y, 1.5 * it.z);
-    World::new(28, Lens::centred(750.0, Perspective), pose, corridor).assert_solved(None);
+fn a_straight_walk_is_solved_and_its_first_guess_keeps_its_scale() {
+    let world = World::walk(28);
+    let (capture, cameras) = (world.capture(), world.assert_solved(None).cameras);
+    let edges = verify(&capture, &capture.pairs, &cameras, &Watch::silent()).unwrap();
+    let moved: Vec<_> = edges.iter().filter_map(|it| Some((it, it.support, it.depths?))).collect();
+    let rotations: Vec<_> = cameras.placed().map(|it| it.1.rotation).collect();
+    let depths = baselines::usual_depths(&capture, &cameras, &moved);
+    let centres = positions::average(&rotations, &moved, &depths).centres;
+    let ratio = centres[27].distance(centres[20]) / centres[7].distance(centres[0]);
+    assert!((ratio - 1.0).abs() < 0.1, "{ratio}");
 }
 
 #[test]
@@ -284,30 +303,92 @@ fn a_ring_that_does_not_close_is_contradicted_and_loses_to_one_that_does() {
     let (mut cut, mut cameras) = (world.capture(), closed.cameras.clone());
     cut.pairs.retain(|pair| pair.photos[1] - pair.photos[0] < 17);
     cameras.calibrations[0].lens.focal *= 0.9;
-    cameras.calibrations[0].free.fill(false);
+    cameras.calibrations[0].free = Default::default();
     let mut steps = verify(&cut, &cut.pairs, &cameras, &watch).unwrap();
     assert!(global::place(&cut, &mut steps, &mut cameras, &watch).unwrap());
     let open = refine::refine(&cut, cameras, &watch).unwrap();
     assert!(folds::is_contradicted(&capture, &edges, &open));
     assert!(!folds::is_contradicted(&capture, &edges, &closed));
-    for [first, second] in [[&open, &closed], [&closed, &open]] {
-        let kept = folds::likelier(&capture, &edges, first.clone(), second.clone());
-        assert!(kept.cameras == closed.cameras);
-    }
+    assert!(folds::is_likelier(&capture, &edges, &closed, &open));
+    assert!(!folds::is_likelier(&capture, &edges, &open, &closed));
 }
 
 #[test]
 fn a_model_that_lies_on_itself_is_cut_in_two() {
-    let mut model = World::orbit(Lens::centred(1000.0, Perspective)).solve(None).model;
-    assert!(!folds::unfold(&mut model) && model.placed_count() == 24);
+    let world = World::orbit(Lens::centred(1000.0, Perspective));
+    let (mut model, mut capture) = (world.assert_solved(None), world.capture());
     let mut other = model.clone();
     other.retain(|photo| photo < 12);
     other.points.iter_mut().flat_map(|point| &mut point.track).for_each(|seen| seen.photo += 24);
-    model.points[0].track.extend(other.points[0].track.clone());
+    // Enough points look alike to hold the two together firmly.
+    for twin in other.points.extract_if(..60, |_| true) {
+        model
+            .points
+            .iter_mut()
+            .find(|it| it.position == twin.position)
+            .unwrap()
+            .track
+            .extend(twin.track);
+    }
     model.points.extend(other.points);
     model.cameras.poses.extend(other.cameras.poses);
-    assert!(!folds::unfold(&mut model));
-    assert!(model.cameras.placed().map(|it| it.0).eq(0..24));
+    model.cameras.calibration_of.extend([0; 24]);
+    capture.photos.extend_from_within(..);
+    let parts = ties::firm_parts(&capture, model);
+    assert!(parts.len() == 2 && parts[0].cameras.placed().map(|it| it.0).eq(0..24));
+}
+
+#[test]
+fn a_part_whose_scale_nothing_fixes_is_split_off() {
+    let world = World::walk(28);
+    let (mut model, capture) = (world.assert_solved(None), world.capture());
+    // The two halves keep only points that photos 13 and 14 see, and no other does.
+    for (index, Point { track, .. }) in model.points.iter_mut().enumerate() {
+        let is_split = track[0].photo() < 14 && track[track.len() - 1].photo() >= 14;
+        let kept = [0..14, 13..15, 14..28][index % 3].clone();
+        track.retain(|seen| !is_split || kept.contains(&seen.photo()));
+    }
+    model.retain(|_| true);
+    let sizes: Vec<_> = ties::firm_parts(&capture, model).iter().map(Model::placed_count).collect();
+    assert_eq!(sizes, [14, 14]);
+}
+
+#[test]
+fn two_places_with_nothing_in_common_are_both_solved() {
+    let mut world = World::orbit(Lens::centred(1000.0, Perspective));
+    let (away, looks) = (100.0 * DVec3::X, world.points.len());
+    let cameras =
+        world.cameras[..10].iter().map(|(pose, lens)| (pose.moved(DVec3::ZERO, away), *lens));
+    world.cameras.extend(cameras.collect::<Vec<_>>());
+    world
+        .points
+        .extend(world.points.clone().into_iter().map(|(it, look)| (it + away, look + looks)));
+    assert_eq!(Vec::from_iter(world.solve(None).parts.iter().map(Model::placed_count)), [24, 10]);
+}
+
+#[test]
+fn a_slow_zoom_two_cameras_crops_and_a_decentred_lens_are_found() {
+    let with = |change: fn(f64) -> [f64; 9]| {
+        let mut world = World::orbit(Lens::centred(800.0, Perspective));
+        (0..)
+            .zip(&mut world.cameras)
+            .for_each(|(photo, it)| it.1 = it.1.moved(change(f64::from(photo))));
+        let cameras = world.assert_solved(None).cameras;
+        let corner = DVec3::new(0.45, 0.3, 1.0);
+        for (photo, (_, truth)) in world.cameras.iter().enumerate() {
+            let [found, truth] =
+                [cameras.lens(photo), truth].map(|it| it.project(corner).unwrap().pixel);
+            assert!(found.distance(truth) < 6.0, "photo {photo}: {:?}", cameras.lens(photo));
+        }
+        std::collections::BTreeSet::from_iter(cameras.calibration_of).len()
+    };
+    assert!(with(|it| [0.02 * it, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]) > 12);
+    assert_eq!(with(|it| [0.08 * (it % 2.0), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]), 2);
+    assert_eq!(
+        with(|it| [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 40.0 * (2.0 * it).sin(), 30.0 * it.cos(), 0.0]),
+        24
+    );
+    assert_eq!(with(|_| [0.0, -0.1, 0.0, 0.0, 0.015, -0.01, 0.0, 0.0, 0.0]), 1);
 }
 
 #[test]
@@ -340,7 +421,8 @@ fn a_false_match_does_not_spoil_two_tracks() {
 
 #[test]
 fn the_slopes_of_both_errors_match_finite_differences() {
-    let lens = Lens::centred(700.0, Perspective).moved([0.0, -0.05, 0.01, 9.0, -4.0, 0.01]);
+    let lens = Lens::centred(700.0, Perspective)
+        .moved([0.0, -0.05, 0.01, 0.02, 0.01, -0.02, 9.0, -4.0, 0.01]);
     let (pose, point) =
         (looking(DVec3::new(3.0, 1.0, 2.0), DVec3::ZERO), DVec3::new(0.4, -0.7, 0.3));
     let seen = Observation {
@@ -350,27 +432,32 @@ fn the_slopes_of_both_errors_match_finite_differences() {
     };
     for by_angle in [false, true] {
         let objective = Objective { by_angle, scale: 9.0 };
-        // A turn, a shift, the lens, and the point.
-        let cameras = |step: [f64; 15]| Cameras {
-            calibrations: vec![model::Calibration::new(
-                lens.moved(*step[6..].first_chunk().unwrap()),
-                false,
-            )],
-            calibration_of: vec![0],
-            poses: vec![Some(pose.moved(DVec3::from_slice(&step), DVec3::from_slice(&step[3..])))],
+        // A rotation, a translation, the lens's own terms, its family's, and the point.
+        let cameras = |step: [f64; 21]| {
+            let terms = |terms: &[usize], at: usize| {
+                selection(terms) * nalgebra::Vector6::from_row_slice(&step[at..][..6])
+            };
+            let lens = lens.moved((terms(&OWN_TERMS, 6) + terms(&SHARED_TERMS, 12)).into());
+            Cameras {
+                calibrations: vec![Calibration::new(lens, false, 0)],
+                calibration_of: vec![0],
+                poses: vec![Some(
+                    pose.moved(DVec3::from_slice(&step), DVec3::from_slice(&step[3..])),
+                )],
+            }
         };
-        let it = objective.linearise(&cameras([0.0; 15]), point, &seen).unwrap();
+        let it = objective.linearise(&cameras([0.0; 21]), point, &seen).unwrap();
         let columns = it
-            .jacobian_pose
-            .column_iter()
-            .chain(it.jacobian_lens.column_iter())
+            .jacobians
+            .iter()
+            .flat_map(|it| it.column_iter())
             .chain(it.jacobian_point.column_iter());
         for (term, column) in
-            columns.enumerate().filter(|(term, _)| !(by_angle && (6..12).contains(term)))
+            columns.enumerate().filter(|(term, _)| !(by_angle && (6..18).contains(term)))
         {
             let expected = slope(|size| {
                 let step = std::array::from_fn(|it| if it == term { size } else { 0.0 });
-                objective.cost(&cameras(step), point + DVec3::from_slice(&step[12..]), &seen)
+                objective.cost(&cameras(step), point + DVec3::from_slice(&step[18..]), &seen)
             });
             let got = 2.0 * column.dot(&it.residual);
             assert!(
@@ -384,7 +471,7 @@ fn the_slopes_of_both_errors_match_finite_differences() {
 #[test]
 fn bundle_adjustment_finds_an_exact_model_again() {
     let (mut model, mut random) =
-        (World::orbit(Lens::centred(1000.0, Perspective)).solve(None).model, Random::new(&[1]));
+        (World::orbit(Lens::centred(1000.0, Perspective)).assert_solved(None), Random::new(&[1]));
     let Model { cameras, points } = &mut model;
     for Point { position, track } in points.iter_mut() {
         for seen in track {
@@ -400,7 +487,7 @@ fn bundle_adjustment_finds_an_exact_model_again() {
         .iter_mut()
         .flatten()
         .for_each(|it| *it = it.moved(0.01 * vector(&mut random), 0.01 * vector(&mut random)));
-    let adjustment = Adjustment { lens_terms: 6, most_steps: 30, ..Adjustment::USUAL };
+    let adjustment = Adjustment { most_steps: 30, ..Adjustment::USUAL };
     let cost = adjustment.run(cameras, points, &Watch::silent()).unwrap();
     assert!(cost < 1e-3, "{cost}");
 }

@@ -7,6 +7,8 @@ use super::model::{Cameras, Capture, Observation, Point, Track};
 use crate::core::Random;
 use crate::sfm::estimators::{Ray, intersect};
 
+/// The most that an observation may be off, in pixels.
+pub const MOST_ERROR: f64 = 4.0;
 /// The least angle between the rays of a point.
 const LEAST_PARALLAX: f64 = 1f64.to_radians();
 /// Bundle adjustment costs the square of a track's length, and gains little past this.

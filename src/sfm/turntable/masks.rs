@@ -14,9 +14,9 @@ use crate::core::kd_tree::nearest;
 use crate::core::{io, quantile, sample};
 use crate::geometry::{Pose, rotation_vector};
 use crate::scene::{decoders, resize};
-use crate::sfm::extract::Shot;
 use crate::sfm::mapper::{Capture, Model};
 use crate::sfm::progress::{Stage, Watch};
+use crate::sfm::shot::Shot;
 
 /// A tripod's photos turn about one axis, to within this angle. No hand is so steady.
 const AXIS_TOLERANCE: f64 = 2.5f64.to_radians();

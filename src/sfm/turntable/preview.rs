@@ -8,7 +8,7 @@ use super::geodesic::distances;
 use crate::core::{quantile, sample};
 use crate::geometry::{Lens, Pose};
 use crate::scene::{decode_photo, resize};
-use crate::sfm::extract::Shot;
+use crate::sfm::shot::Shot;
 
 const SIDE: f64 = 512.0;
 const BLACK: f64 = 8.0;

@@ -28,6 +28,8 @@ const MOST_GUESSED: usize = 100_000;
 pub enum Initial {
     Points(Vec<Point>),
     Splats(Box<Splats>),
+    /// Splats, and the points of new photos that show more than they do.
+    Extended(Box<Splats>, Vec<Point>),
 }
 
 impl Initial {
@@ -55,7 +57,7 @@ impl Initial {
     pub fn has_far_background(&self, horizon: Horizon) -> bool {
         match self {
             Self::Points(_) => true,
-            Self::Splats(splats) => {
+            Self::Splats(splats) | Self::Extended(splats, _) => {
                 splats.sample_positions().into_iter().any(|it| horizon.is_beyond(it))
             }
         }
@@ -64,7 +66,7 @@ impl Initial {
     pub fn precision(&self) -> Precision {
         match self {
             Self::Points(_) => Precision::Compact,
-            Self::Splats(splats) => Precision::to_hold(&splats.rows),
+            Self::Splats(splats) | Self::Extended(splats, _) => Precision::to_hold(&splats.rows),
         }
     }
 
@@ -86,6 +88,22 @@ impl Initial {
                 thin(&mut splats.rows, budget, &mut random);
                 splats.limit_degree(config.sh_degree);
                 splats.rows
+            }
+            Self::Extended(splats, mut points) => {
+                thin(&mut points, budget / 4, &mut random);
+                let new = round_splats(&points, extent, config.initial.opacity as f32);
+                [
+                    Self::Splats(splats).splats(
+                        views,
+                        extent,
+                        None,
+                        None,
+                        budget - new.len(),
+                        config,
+                    ),
+                    new,
+                ]
+                .concat()
             }
             Self::Points(mut points) => {
                 let dome = sky.map_or(Vec::new(), |it| dome(it, extent.centre, budget));
