@@ -45,7 +45,9 @@ pub use gpu::Gpu;
 pub use model::{Clean, Distance, Edits, LoadOptions, Merge, Model, Placing, evaluate};
 pub use render::Renderer;
 pub use run::Run;
-pub use scene::{Dataset, DatasetOptions, HoldOut, Meaning, Point, Skipped, Split, View};
+pub use scene::{
+    Dataset, DatasetOptions, HoldOut, Meaning, Point, Skipped, Split, SurveyOptions, View,
+};
 pub use splats::{Splat, Splats};
 pub use train::eval::{EvalOptions, Scores, ViewScore};
 pub use train::loss::Render;

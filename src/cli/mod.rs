@@ -25,6 +25,7 @@ mod progress;
 mod render;
 mod scene;
 mod settings;
+mod survey;
 mod train;
 mod view;
 mod viewer;

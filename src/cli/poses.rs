@@ -8,6 +8,7 @@ use super::arguments::DeviceArg;
 use super::interrupt::reporter;
 use super::messages::{print, print_json};
 use super::scene::MaskArgs;
+use super::survey::SurveyArgs;
 use crate::sfm::{self, Options, Progress};
 
 const EXAMPLES: &str = "\
@@ -38,6 +39,8 @@ pub struct Args {
     #[command(flatten)]
     masks: MaskArgs,
     #[command(flatten)]
+    survey: SurveyArgs,
+    #[command(flatten)]
     device: DeviceArg,
 }
 
@@ -45,7 +48,7 @@ pub fn run(args: Args) -> Result<()> {
     let options = Options {
         seed: args.seed,
         overwrite: args.overwrite,
-        dataset: args.masks.options(),
+        dataset: crate::DatasetOptions { survey: args.survey.options(), ..args.masks.options() },
         photo_cache: 0,
     };
     let show = |progress: &Progress| progress.tell(reporter());

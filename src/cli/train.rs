@@ -12,6 +12,7 @@ use super::arguments::{Address, DeviceArg, parse_bytes};
 use super::interrupt::{self, reporter};
 use super::messages::{note, print};
 use super::settings::Settings;
+use super::survey::SurveyArgs;
 use super::viewer::{Setting, Viewer, ViewerCamera};
 use crate::core::Error;
 use crate::geometry::orbit::Orbit;
@@ -47,13 +48,15 @@ pub struct Args {
     #[arg(long)]
     overwrite: bool,
     /// Place these photos among those of a finished run, and train on from its splats
-    #[arg(long, value_name = "RUN", conflicts_with_all = ["init", "model"])]
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["init", "model", "gcp", "gps_accuracy"])]
     add_to: Option<PathBuf>,
     /// Watch in a browser as it trains
     #[arg(long)]
     view: bool,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    survey: SurveyArgs,
     #[command(flatten)]
     address: Address,
     #[command(flatten)]
@@ -70,7 +73,9 @@ pub fn run(args: Args) -> Result<()> {
         _ => Existing::Refuse,
     };
     let output = args.output.clone().unwrap_or_else(|| Folder::default_path(&args.scene, existing));
-    let config = args.settings.resolve(args.resume.then_some(&output.join(CONFIG)))?;
+    let mut config = args.settings.resolve(args.resume.then_some(&output.join(CONFIG)))?;
+    config.dataset = crate::DatasetOptions { survey: args.survey.options(), ..Default::default() }
+        .or(config.dataset);
     let request =
         Request::new(args.scene.clone(), output.clone(), existing, config, args.photo_cache);
     let request = Request { add_to: args.add_to.clone(), ..request };

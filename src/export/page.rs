@@ -51,10 +51,6 @@ fn seal(page: &str) -> String {
     format!("<!-- gausplat {:08x} -->\n", io::checksum(page.as_bytes()))
 }
 
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
-
 impl Page {
     pub fn fetch(reporter: &Reporter) -> Result<Self> {
         let (package, mut parts) = (VIEWER.get(reporter)?, PARTS.map(|_| String::new()));
@@ -66,7 +62,7 @@ impl Page {
             }
         }
         let [html, style, script, licence, notices] = parts;
-        let credit = escaped(&format!(
+        let credit = io::escaped(&format!(
             "Made by gausplat. The viewer is PlayCanvas's SuperSplat Viewer:\n\n{licence}\n{notices}"
         ));
         let head =
@@ -84,7 +80,7 @@ impl Page {
             Some((start, middle, end.split_once("null")?))
         };
         let (start, middle, (opening, end)) = split().context("the viewer's page has changed")?;
-        let (title, bootstrap) = (escaped(scene.title), bootstrap(scene));
+        let (title, bootstrap) = (io::escaped(scene.title), bootstrap(scene));
         let page = format!("{start}{title}</title>{middle}{opening}{bootstrap}{end}");
         io::writing(path, |out| Ok(write!(out, "{page}{}", seal(&page))?))
     }

@@ -3,16 +3,15 @@
 use anyhow::Result;
 use glam::{DQuat, DVec3};
 
-use super::crs::{Crs, coordinates};
+use super::crs::Crs;
 use super::geo_reference::GeoReference;
 use super::similarity::Similarity;
-use super::wgs84::Geodetic;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Placement {
-    /// From the splats' frame to east, north and up.
+    /// From the splats' frame to east, north and up, all three in the unit of the grid.
     pub to_map: Similarity,
-    pub epsg: Option<u16>,
+    pub crs: Option<Crs>,
     /// In a unit of the map, if that is known.
     pub metres: Option<f64>,
 }
@@ -22,37 +21,38 @@ impl Placement {
     pub fn level(up: DVec3) -> Self {
         Self {
             to_map: Similarity::from_rotation(DQuat::from_rotation_arc(up, DVec3::Z)),
-            epsg: None,
+            crs: None,
             metres: None,
         }
     }
 
     pub fn in_crs(to_map: Similarity, crs: &Crs) -> Self {
-        Self { to_map, epsg: crs.code(), metres: Some(crs.metres()) }
+        Self { to_map, crs: Some(crs.clone()), metres: Some(crs.metres()) }
     }
 
-    /// In `crs`, or else in the UTM zone of `middle`, a point among the splats. `moved` is what has been done to
-    /// them since `geo` held.
+    /// In `crs`, where it is exact at `middle`, a point among the splats. `moved` is what has been
+    /// done to them since `geo` held.
     pub fn on_earth(
         geo: &GeoReference,
         moved: &Similarity,
         middle: DVec3,
-        crs: Option<&Crs>,
+        crs: &Crs,
     ) -> Result<Self> {
         const METRES_ASIDE: f64 = 100.0;
-        let (middle, to_earth) =
-            (moved.inverse().apply(middle), geo.origin.geocentric_to_local().inverse());
-        let place =
-            |local| coordinates(Geodetic::from_geocentric(to_earth.transform_point3(local)));
-        let (from, utm) = (Crs::wgs84(), Crs::wgs84().for_a_map_at(place(middle))?);
-        let to = crs.unwrap_or(&utm);
+        let (middle, grid) =
+            (moved.inverse().apply(middle), crs.clone().with_heights_in(crs.metres()));
         let around =
             [DVec3::X, DVec3::Y, DVec3::NEG_X, DVec3::NEG_Y].map(|it| middle + METRES_ASIDE * it);
-        let pairs = around.iter().map(|&it| Ok([moved.apply(it), from.convert(place(it), to)?]));
+        let pairs = around.iter().map(|&it| Ok([moved.apply(it), grid.of(&geo.origin.moved(it))?]));
         Ok(Self::in_crs(
             Similarity::between(pairs.collect::<Result<Vec<_>>>()?.into_iter(), false),
-            to,
+            crs,
         ))
+    }
+
+    /// The heights' units in one of the grid's.
+    pub fn height_factor(&self) -> f64 {
+        self.crs.as_ref().map_or(1.0, |it| it.metres() / it.height_metres())
     }
 
     /// Rescaled about `ends[0]`, so that the ends are `metres` apart.
@@ -60,7 +60,7 @@ impl Placement {
         let (unit, [a, b]) = (self.metres.unwrap_or(1.0), ends.map(|it| self.to_map.apply(it)));
         let scale = metres / (unit * a.distance(b));
         // Off the Earth, zero is as good a fixed point as any.
-        let translation = if self.epsg.is_some() { (1.0 - scale) * a } else { DVec3::ZERO };
+        let translation = if self.crs.is_some() { (1.0 - scale) * a } else { DVec3::ZERO };
         let to_map = self.to_map.then(&Similarity { translation, ..Similarity::from_scale(scale) });
         Self { to_map, metres: Some(unit), ..self }
     }

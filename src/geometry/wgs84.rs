@@ -66,6 +66,19 @@ impl Geodetic {
         DAffine3::from_mat3(self.axes()) * DAffine3::from_translation(-self.geocentric())
     }
 
+    /// The place so many metres east, north and up from here.
+    pub(crate) fn moved(&self, offset: DVec3) -> Self {
+        Self::from_geocentric(self.geocentric() + self.axes().transpose() * offset)
+    }
+
+    /// As [`Self::seen_from`], for a place whose altitude may be no number, as its height then is.
+    pub(crate) fn offset_from(&self, origin: &Self) -> DVec3 {
+        match self.altitude.is_nan() {
+            true => Self { altitude: origin.altitude, ..*self }.seen_from(origin).with_z(f64::NAN),
+            false => self.seen_from(origin),
+        }
+    }
+
     /// Metres east, north and up from `origin`.
     pub(crate) fn seen_from(&self, origin: &Self) -> DVec3 {
         origin.axes() * (self.geocentric() - origin.geocentric())

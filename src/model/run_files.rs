@@ -16,6 +16,7 @@ pub const RESULT: &str = "splats.ply";
 pub const CONFIG: &str = "config.toml";
 pub const CAMERAS: &str = "cameras.json";
 pub const REPORT: &str = "report.json";
+pub const PAGE: &str = "report.html";
 pub const CURVE: &str = "curve.csv";
 pub const EXPOSURES: &str = "exposures.json";
 pub const RECORD: &str = "run.json";

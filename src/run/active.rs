@@ -7,12 +7,13 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::curve::{self, Row};
+use super::page::{Page, SceneFacts};
 use super::report::{Report, Seconds};
 use super::writer::Writer;
 use crate::core::{Reporter, io};
 use crate::geometry::{Camera, NamedCameras};
 use crate::model::Provenance;
-use crate::model::run_files::{CAMERAS, CURVE, EXPOSURES, RECORD, REPORT, RESULT, Record};
+use crate::model::run_files::{CAMERAS, CURVE, EXPOSURES, PAGE, RECORD, REPORT, RESULT, Record};
 use crate::render::Paint;
 use crate::scene::View;
 use crate::train::eval::Scores;
@@ -40,6 +41,8 @@ pub struct ActiveRun {
     pub trainer: Trainer,
     pub(super) writer: Writer,
     pub(super) record: Record,
+    /// For the page, until that is written.
+    pub(super) facts: Option<std::thread::JoinHandle<Result<SceneFacts>>>,
     /// Whether it had taken its last step when it was resumed, and had written its result.
     pub(super) was_finished: bool,
     pub(super) has_result: bool,
@@ -229,7 +232,12 @@ impl ActiveRun {
         let clock = Instant::now();
         for (index, view) in self.previewed.clone().into_iter().enumerate() {
             let picture = self.trainer.start_render(&view.camera, Paint::Colour)?;
-            self.writer.save_preview(self.progress().step, index, picture, view);
+            self.writer.save_preview(
+                (self.progress().step, self.progress().is_finished()),
+                index,
+                picture,
+                view,
+            );
         }
         self.seconds.previews += clock.elapsed().as_secs_f64();
         Ok(())
@@ -302,6 +310,21 @@ impl ActiveRun {
             warnings: self.record.warnings.clone(),
         };
         let folder = &self.writer.folder;
+        if let Some(facts) = self.facts.take() {
+            let name = crate::scene::real_path(&folder.path)
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
+            let previews =
+                std::mem::take(&mut *self.writer.previews.lock().unwrap()).into_values().collect();
+            let scene = facts.join().expect("drawing does not panic")?;
+            let page =
+                Page { name: &name, scene, report: &report, curve: &self.curve, previews }.html();
+            io::writing(&folder.enter(PAGE)?, |out| {
+                Ok(std::io::Write::write_all(out, page.as_bytes())?)
+            })?;
+        }
         io::write_json(&folder.enter(REPORT)?, &report)?;
         folder.commit()?;
         let result = folder.path.join(RESULT);

@@ -6,6 +6,7 @@ pub mod blocks;
 mod builder;
 mod curve;
 mod folder;
+mod page;
 mod report;
 mod request;
 pub mod selftest;

@@ -68,6 +68,12 @@ impl Request {
         };
         match self.dataset.is_none() && self.add_to.is_none() && is_posed() {
             true => {
+                anyhow::ensure!(
+                    self.config.dataset.survey.is_usual(),
+                    "{} has its poses already, and --gcp, --gps-accuracy and --no-gps act while poses are solved. \
+    Give the folder of photos to solve them anew, or give --gcp to `ortho` or `mesh`",
+                    self.scene.display()
+                );
                 Dataset::open_preferring(&self.scene, &self.config.dataset, preference).map(Some)
             }
             false => Ok(self.dataset.take()),
@@ -109,12 +115,14 @@ impl Request {
                     io::digest(path).ok(),
                 )
             };
+            let files: Vec<_> = files.par_iter().map(named).collect();
             io::hash(&(
-                files.par_iter().map(named).collect::<Vec<_>>(),
+                files,
                 seed,
                 options.mask_means,
                 options.alpha_means,
                 options.keep_background,
+                &options.survey,
             ))
         };
         let (own, mut solve) =

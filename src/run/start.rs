@@ -157,7 +157,10 @@ impl ActiveRun {
         let trained = curve.last().and_then(|row| Duration::try_from_secs_f32(row.seconds).ok());
         let reported = io::read_json::<serde_json::Value>(&folder.path.join(REPORT))
             .is_ok_and(|it| it["steps"] == plan.steps);
+        let (broken, up) = (trainer.skipped().to_vec(), trainer.up);
+        let facts = std::thread::spawn(move || super::page::SceneFacts::of(&dataset, &broken, up));
         let mut run = Self {
+            facts: Some(facts),
             curve,
             trained: trained.unwrap_or_default(),
             was_finished,

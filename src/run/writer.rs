@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use glam::Vec3;
 
 use super::folder::Folder;
+use super::page::Page;
 use crate::core::{io, picture};
 use crate::model::run_files::RESULT;
 use crate::render::PendingPicture;
@@ -23,6 +24,7 @@ pub struct Writer {
     sound_state: Arc<Mutex<Option<usize>>>,
     jobs: Vec<JoinHandle<()>>,
     failures: Arc<Mutex<Vec<anyhow::Error>>>,
+    pub previews: Arc<Mutex<std::collections::BTreeMap<usize, String>>>,
 }
 
 impl Writer {
@@ -34,6 +36,7 @@ impl Writer {
             sound_state: Arc::new(Mutex::new(resumed_from)),
             jobs: Vec::new(),
             failures: Arc::default(),
+            previews: Arc::default(),
         }
     }
 
@@ -63,8 +66,15 @@ impl Writer {
         std::mem::take(&mut self.failures.lock().unwrap())
     }
 
-    pub fn save_preview(&mut self, step: usize, index: usize, render: PendingPicture, view: View) {
-        let background = self.background;
+    /// The last ones are also kept for the page.
+    pub fn save_preview(
+        &mut self,
+        (step, is_last): (usize, bool),
+        index: usize,
+        render: PendingPicture,
+        view: View,
+    ) {
+        let (background, previews) = (self.background, Arc::clone(&self.previews));
         self.spawn(move |folder| {
             let render = render.wait()?;
             // A broken photo is reported where it is trained on or scored.
@@ -73,7 +83,13 @@ impl Writer {
                 &picture::over(&render, background),
                 &photo.to_rgb(background),
             ]);
-            io::write_image(&folder.enter(&Folder::preview_name(step, index))?, pair)
+            let save = || {
+                io::write_image(&folder.enter(&Folder::preview_name(step, index))?, pair.clone())
+            };
+            let (saved, small) =
+                rayon::join(save, || is_last.then(|| Page::preview(&pair)).transpose());
+            previews.lock().unwrap().extend(small?.map(|it| (index, it)));
+            saved
         });
     }
 

@@ -34,7 +34,7 @@ pub(crate) use free_space::octree;
 pub use location::{SceneLocation, real_path};
 pub use names::is_photo;
 pub use open::holds_a_model;
-pub use options::{DatasetOptions, HoldOut, Meaning};
+pub use options::{DatasetOptions, HoldOut, Meaning, SurveyOptions};
 pub use photos::cache::{CachedImage, ImageCache, decoders};
 pub use photos::colour::to_srgb;
 pub use photos::decode::{decode_photo, stored_size};

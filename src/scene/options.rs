@@ -49,6 +49,30 @@ pub struct DatasetOptions {
     /// Whether to train a turntable's backdrop too, in place of its subject alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep_background: bool,
+    /// What places photos that have no poses yet.
+    #[serde(default, skip_serializing_if = "SurveyOptions::is_usual")]
+    pub survey: SurveyOptions,
+}
+
+/// What gives a model its place on the Earth while its poses are solved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SurveyOptions {
+    /// Ground control points, in OpenDroneMap's `gcp_list.txt` format.
+    pub gcp: Option<PathBuf>,
+    /// The names of points that are kept out of the fit, to measure it by.
+    pub check: Vec<String>,
+    /// The GPS's standard deviation across, in metres. By default, what the photos state or show.
+    pub gps_accuracy: Option<f64>,
+    /// Whether to ignore the photos' GPS.
+    pub no_gps: bool,
+}
+
+impl SurveyOptions {
+    pub(crate) fn is_usual(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl DatasetOptions {
@@ -62,10 +86,11 @@ impl DatasetOptions {
             alpha_means: self.alpha_means.or(other.alpha_means),
             hold_out: self.hold_out.or(other.hold_out),
             keep_background: self.keep_background || other.keep_background,
+            survey: if self.survey.is_usual() { other.survey } else { self.survey },
         }
     }
 
     pub(crate) fn without_paths(&self) -> Self {
-        Self { model: None, images: None, masks: None, ..*self }
+        Self { model: None, images: None, masks: None, survey: SurveyOptions::default(), ..*self }
     }
 }

@@ -49,7 +49,7 @@ impl Decoded {
         let file = std::fs::read(&source.path)?;
         let picture = scene::decode_photo(&file)?;
         let size = UVec2::new(picture.width(), picture.height());
-        let tags = match &source.original {
+        let mut tags = match &source.original {
             // Converting has turned it upright.
             Some(original) => Tags {
                 up: glam::DVec3::NEG_Y,
@@ -57,6 +57,7 @@ impl Decoded {
             },
             None => Tags::read(&file, size.as_dvec2()),
         };
+        tags.fix = source.fix.or(tags.fix).filter(|_| !options.survey.no_gps);
         let luma = |pixel: &[u8]| {
             ((77 * u32::from(pixel[0])
                 + 150 * u32::from(pixel[1])

@@ -5,6 +5,7 @@ use glam::DVec2;
 use super::features::Features;
 use super::mapper::{Keypoint, LensGroup, Photo};
 use super::shot::Shot;
+use crate::geometry::Lens;
 
 /// Keypoints up to this scale, in pixels, are placed equally well.
 const FINE: f32 = 2.0;
@@ -72,9 +73,22 @@ pub fn lens_groups(shots: &mut [Shot]) -> Vec<LensGroup> {
         let Shot { size, reduction, tags, .. } = largest.expect("a set has a photo");
         let (focal, reduction) =
             (tags.focal.map(|it| it * size.as_dvec2().length() / reduction), *reduction);
+        // The EXIF's focal length is a share of the whole frame, which no crop has.
+        let is_cropped = photos.iter().any(|&it| {
+            !shots[it]
+                .size
+                .as_dvec2()
+                .abs_diff_eq(size.as_dvec2(), 0.03 * f64::from(size.max_element()))
+        });
+        let (focal, uncropped_focal) = if is_cropped { (None, tags.focal) } else { (focal, None) };
+        let factory = tags.factory_lens.map(|it| Lens {
+            focal: it.focal / reduction,
+            centre: it.centre / reduction,
+            ..it
+        });
         let votes = photos.iter().filter(|&&photo| shots[photo].is_panorama).count();
         photos.iter().for_each(|&photo| shots[photo].reduction = reduction);
-        LensGroup { focal, is_panorama: 2 * votes > photos.len(), photos }
+        LensGroup { focal, uncropped_focal, factory, is_panorama: 2 * votes > photos.len(), photos }
     };
     sets.into_iter().map(group).collect()
 }

@@ -14,41 +14,43 @@
 //! # Ok::<(), gausplat::Error>(())
 //! ```
 
-mod align;
 mod base;
 pub(crate) mod checks;
 mod colmap;
-mod control;
 mod decoded;
 mod diagnosis;
 mod estimators;
 mod extract;
 mod features;
+mod findings;
 mod follow;
-mod gcp_list;
 mod groups;
 mod input;
 mod mapper;
 mod matching;
 mod optical_flow;
 mod panorama;
+mod point_list;
 mod progress;
 mod relate;
 mod scene;
 mod shot;
 mod solve;
 mod summary;
+mod survey;
 mod tilt;
 mod turntable;
 
 pub(crate) use base::Base;
-pub(crate) use control::{Control, Residual, root_mean_square};
-pub(crate) use gcp_list::GcpList;
+pub(crate) use findings::Findings;
+pub use findings::WeakTie;
 pub(crate) use input::{holds_a_capture, input_files};
 pub use progress::{Progress, Stage};
 pub(crate) use scene::MODELS;
 pub use solve::{Options, Part, Report, Solved, solve};
 pub(crate) use solve::{open_solved, solve_while_opening};
 pub(crate) use summary::CaptureSummary;
+pub(crate) use survey::{Control, GcpList, Hint, Setting, residual_table};
+pub use survey::{GpsResidual, Residual};
 
-pub use crate::geometry::{GeoReference, Geodetic};
+pub use crate::geometry::{Accuracy, GeoReference, Geodetic};

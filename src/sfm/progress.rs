@@ -30,6 +30,8 @@ pub enum Stage {
     Mapping,
     /// Masking the subject of a turntable.
     Masking,
+    /// Fitting the model to GPS and control points.
+    Placing,
     /// Writing the scene.
     Writing,
 }
@@ -47,6 +49,7 @@ impl Stage {
             Self::Verification => "verification",
             Self::Mapping => "mapping",
             Self::Masking => "masking",
+            Self::Placing => "placing",
             Self::Writing => "writing",
         }
     }
@@ -70,6 +73,7 @@ impl Progress {
             Stage::Reading | Stage::Following => "picture",
             Stage::Features | Stage::Masking | Stage::Writing => "photo",
             Stage::Mapping => "round",
+            Stage::Placing => "part",
             _ => "pair",
         };
         reporter

@@ -24,8 +24,10 @@ pub fn relate(
     seed: u64,
     watch: &Watch,
 ) -> Result<(Capture, Vec<Edge>, Cameras)> {
-    let origin = shots.iter().find_map(|shot| shot.tags.place);
-    let positions = shots.iter().map(|shot| Some(shot.tags.place?.seen_from(&origin?))).collect();
+    let place =
+        |shot: &Shot| Some(crate::geometry::Geodetic { altitude: 0.0, ..shot.tags.fix?.place });
+    let origin = shots.iter().find_map(place);
+    let positions = shots.iter().map(|shot| Some(place(shot)?.seen_from(&origin?))).collect();
     let (mut pairing, pairs) =
         Pairing::new(gpu, Survey { features: &features, positions, seed }, watch)?;
     let photos =

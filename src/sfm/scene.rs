@@ -18,7 +18,8 @@ pub const MODELS: &str = "sparse";
 pub const MODEL: &str = "sparse/0";
 pub const IMAGES: &str = "images";
 /// What an earlier model may have left, which would no longer fit.
-const STALE: [&str; 4] = ["rigs.bin", "frames.bin", "points3D.ply", GeoReference::FILE];
+const STALE: [&str; 5] =
+    [super::findings::Findings::FILE, "rigs.bin", "frames.bin", "points3D.ply", GeoReference::FILE];
 
 pub struct SceneFolder {
     path: PathBuf,

@@ -10,14 +10,19 @@ use serde::Serialize;
 use super::base::Base;
 use super::diagnosis::{Diagnosis, FEWEST_PHOTOS};
 use super::extract::{Extracted, extract};
+use super::findings::{Findings, WeakTie};
 use super::progress::{Progress, Stage, Watch};
 use super::relate::relate;
 use super::scene::{self, SceneFolder};
-use super::{align, colmap, groups, input, mapper, turntable};
-use crate::core::Error;
+use super::survey::{self, GcpList, GpsResidual, Placed, Residual, Surveyor, residual_table};
+use super::{colmap, groups, input, mapper, turntable};
+use crate::core::{Error, io};
 use crate::geometry::GeoReference;
 use crate::gpu::Gpu;
-use crate::scene::{Dataset, DatasetOptions, Skipped};
+use crate::scene::{Dataset, DatasetOptions, Skipped, SurveyOptions};
+use rayon::prelude::*;
+
+const NAMED_TIES: usize = 8;
 
 /// Settings for [`solve`].
 #[derive(Clone, Debug)]
@@ -62,8 +67,14 @@ pub struct Report {
     pub omitted: Vec<Skipped>,
     /// What a user should know before trusting the model.
     pub warnings: Vec<String>,
-    /// Where the model lies, if the photos' GPS says.
+    /// Where the model is tied least firmly, the weakest first.
+    pub weak_ties: Vec<WeakTie>,
+    /// Where the model lies, if the photos' GPS or control points say.
     pub geo: Option<GeoReference>,
+    /// For each photo that has a fix, if the fixes were used.
+    pub gps: Vec<GpsResidual>,
+    /// For each control point and check point.
+    pub control: Vec<Residual>,
     /// Whether the photos are of a turntable, whose subject has been masked.
     pub turntable: bool,
     /// The time in each stage, and the `total`.
@@ -107,12 +118,15 @@ impl Report {
         let mut lines = vec![format!(
             "Placed {registered} of {photos} photos in {seconds:.1} s: {points} points, {error:.2} pixels off."
         )];
-        lines.extend(self.geo.map(|geo| {
-            format!(
-                "It is in metres east, north and up from {:.6}, {:.6}, and fits the GPS to {:.1} m.",
-                geo.origin.latitude, geo.origin.longitude, geo.gps_error_m.unwrap_or_default()
-            )
-        }));
+        if let Some((origin, accuracy)) = self.geo.and_then(|it| Some((it.origin, it.accuracy?))) {
+            lines.push(format!(
+                "It is in metres east, north and up from {:.6}, {:.6}, good to {accuracy}.",
+                origin.latitude, origin.longitude
+            ));
+        }
+        lines.extend(
+            (!self.control.is_empty()).then(|| io::columns(&residual_table(&self.control))),
+        );
         if self.turntable {
             let line = "The subject turns before a still backdrop, so it has been masked and will \
                         be trained alone (--keep-background does not).";
@@ -155,6 +169,8 @@ pub fn solve_while_opening(
 ) -> Result<Solved> {
     let watch = &Watch::new(report);
     let folder = SceneFolder::claim(scene, options.overwrite)?;
+    let SurveyOptions { gcp, check, .. } = &options.dataset.survey;
+    let list = gcp.as_deref().map(|path| GcpList::read(path, check)).transpose()?;
     let (mut sources, mut warnings) =
         input::gather(inputs, folder.scratch(), &options.dataset, watch)?;
     if let Some(base) = base {
@@ -188,21 +204,48 @@ pub fn solve_while_opening(
     let is_turntable = !options.dataset.keep_background
         && turntable::mask_subject(&capture, &parts[0], &mut shots, folder.scratch(), watch)?;
 
-    watch.begin(Stage::Writing, parts.iter().map(|it| it.placed_count()).sum())?;
-    let tags: Vec<_> = shots.iter().map(|shot| &shot.tags).collect();
-    let place = |(number, part): (usize, &mut mapper::Model)| match base {
-        Some(base) => base.geo,
-        None => align::align(part, &tags, options.seed).unwrap_or_else(|reason| {
-            warnings
-                .extend((number == 0).then(|| format!("{reason}, so the model is not in metres")));
-            None
-        }),
+    let photos = shots.iter().map(|it| survey::Photo {
+        name: &it.source.name,
+        tags: &it.tags,
+        video: it.source.frame.as_ref().map(|it| it.video.id),
+        size: it.size.as_dvec2(),
+        reduction: it.reduction,
+    });
+    let surveyor = Surveyor { photos: photos.collect(), options: &options.dataset.survey, watch };
+    watch.begin(Stage::Placing, parts.len())?;
+    let place = |(number, part): (usize, &mut mapper::Model)| {
+        let placed = match (base, number) {
+            (Some(base), _) => Placed { geo: base.geo, ..Placed::default() },
+            (_, 0) => surveyor.place(part, list.as_ref())?,
+            // A smaller part seldom has enough of the control points.
+            _ => {
+                surveyor.place(&mut *part, list.as_ref()).or_else(|_| surveyor.place(part, None))?
+            }
+        };
+        watch.advance(1).map(|()| placed)
     };
-    let geos: Vec<_> = parts.iter_mut().enumerate().map(place).collect();
+    let mut placed = parts.iter_mut().enumerate().map(place).collect::<Result<Vec<_>>>()?;
+    let (model, geos) = (&parts[0], Vec::from_iter(placed.iter().map(|it| it.geo)));
+    let Placed { geo, gps, points: control, warnings: more } = placed.swap_remove(0);
+    warnings.extend(more);
+    let errors = model.points.par_iter().map(|point| colmap::point_error(model, &shots, point));
+    let reprojection_px =
+        errors.collect::<Vec<_>>().iter().sum::<f64>() / model.points.len() as f64;
+    let weak_ties = mapper::weakest_ties(&capture, model).into_iter().take(NAMED_TIES);
+    let weak_ties = weak_ties.map(|(photos, play)| WeakTie {
+        between: photos.map(|it| shots[it].source.name.clone()),
+        play,
+    });
+    let (format, weak_ties) = (Findings::FORMAT, weak_ties.collect());
+    let findings = Findings { format, reprojection_px, omitted, weak_ties, gps, control, warnings };
+
+    watch.begin(Stage::Writing, parts.iter().map(|it| it.placed_count()).sum())?;
     let write = |part: usize, made: &Path| {
         colmap::write(&parts[part], &shots, made)?;
-        geos[part]
-            .map_or(Ok(()), |geo| crate::core::io::write_json(&made.join(GeoReference::FILE), &geo))
+        if part == 0 {
+            io::write_json(&made.join(Findings::FILE), &findings)?;
+        }
+        geos[part].map_or(Ok(()), |geo| io::write_json(&made.join(GeoReference::FILE), &geo))
     };
     let sources =
         |part: &mapper::Model| Vec::from_iter(part.cameras.placed().map(|it| &shots[it.0].source));
@@ -217,10 +260,9 @@ pub fn solve_while_opening(
         model: format!("{}/{number}", scene::MODELS),
         photos: sources(&parts[number]).iter().map(|it| it.name.clone()).collect(),
     };
-    let (model, geo, other_parts) =
-        (&parts[0], geos[0], (1..parts.len()).map(other_part).collect());
-    let errors = model.points.iter().map(|point| colmap::point_error(model, &shots, point));
-    let reprojection_px = errors.sum::<f64>() / model.points.len() as f64;
+    let other_parts = (1..parts.len()).map(other_part).collect();
+    let Findings { omitted, weak_ties, gps, control, warnings, .. } = findings;
+
     // Read back, so that training now and on resuming starts from the same bytes.
     let mut dataset = open_solved(scene, &options.dataset)?;
     for view in &mut dataset.views {
@@ -244,7 +286,10 @@ pub fn solve_while_opening(
             other_parts,
             omitted,
             warnings,
+            weak_ties,
             geo,
+            gps,
+            control,
             turntable: is_turntable,
             seconds,
         },

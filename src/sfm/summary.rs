@@ -73,7 +73,7 @@ impl CaptureSummary {
             photos: kept.len(),
             sizes: tally(|it| format!("{}x{}", it.size.x, it.size.y)),
             cameras: tally(camera),
-            gps: kept.iter().filter(|it| it.0.tags.place.is_some()).count(),
+            gps: kept.iter().filter(|it| it.0.tags.fix.is_some()).count(),
             masks: kept.iter().filter(|it| it.0.source.mask.is_some()).count(),
             blurred: kept.iter().filter(|it| it.1).map(|it| it.0.source.name.clone()).collect(),
             skipped,

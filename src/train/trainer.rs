@@ -91,7 +91,7 @@ pub struct Trainer {
     pub(crate) counters: Counters,
     pub(super) terms: Vec<Term>,
     pub(super) skipped: Vec<Skipped>,
-    pub(super) up: DVec3,
+    pub(crate) up: DVec3,
     pub(super) mark: Option<FrameMark>,
     /// The colour that the photos' top level stands for.
     pub(super) white: f32,

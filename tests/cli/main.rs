@@ -12,6 +12,7 @@ mod released;
 mod sky;
 mod stage;
 mod surfaces;
+mod survey;
 mod training;
 
 use std::path::Path;

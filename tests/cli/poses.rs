@@ -11,7 +11,7 @@ use super::*;
 const SIZE: [u32; 2] = [208, 156];
 
 /// A speckled floor with bumps, at z = 0 and above.
-static SPECKS: LazyLock<Splats> = LazyLock::new(|| {
+pub static SPECKS: LazyLock<Splats> = LazyLock::new(|| {
     let mut random = stage::random();
     let speck = |_| {
         let (x, y, grey) = (10.0 * random() - 5.0, 10.0 * random() - 5.0, random());

@@ -116,6 +116,15 @@ fn control_points_put_a_map_with_poor_gps_in_its_place() {
     assert!(all > 100 && 10 * near > 9 * all, "{near} of {all} vertices are near the ground");
     assert!((1000..=2000).contains(&mesh.lines().filter(|it| it.starts_with("f ")).count()));
 
+    desk.run("mesh run/splats.ply -o site.glb --gcp gcp_list.txt --faces 2000 --voxel 0.6");
+    let glb = desk.read("site.glb");
+    let document: serde_json::Value =
+        serde_json::Deserializer::from_slice(&glb[20..]).into_iter().next().unwrap().unwrap();
+    let rotation: DQuat = serde_json::from_value(document["nodes"][0]["rotation"].clone()).unwrap();
+    let place: DVec3 = serde_json::from_value(document["nodes"][0]["translation"].clone()).unwrap();
+    assert!(
+        (rotation * DVec3::Z).abs_diff_eq(DVec3::Y, 1e-9) && place.distance(rotation * zero) < 50.0
+    );
     for (flags, cause) in [("--pixel-size 1e-6", "too large"), ("--gcp site.obj", "site.obj")] {
         assert!(desk.fails(&format!("ortho run/splats.ply -o no.tif {flags}")).contains(cause));
     }

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
+use glam::{DQuat, DVec3};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -120,6 +121,16 @@ impl Glb {
             out.write_all(&bytes)?;
         }
         Ok(())
+    }
+}
+
+/// The quarter or half turn that takes the axis nearest to `up` to y, which is up in glTF.
+pub fn upright(up: DVec3) -> DQuat {
+    let axis = up.abs().max_position();
+    match DVec3::AXES[axis] * up[axis].signum() {
+        _ if up == DVec3::ZERO => DQuat::IDENTITY,
+        DVec3::NEG_Y => DQuat::from_xyzw(0.0, 0.0, 1.0, 0.0),
+        nearest => DQuat::from_rotation_arc(nearest, DVec3::Y),
     }
 }
 

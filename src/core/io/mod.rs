@@ -15,5 +15,5 @@ pub use files::{
     TRUNCATED, as_map, checksum, digest, encode_image, ensure_format, hash, link_or_copy,
     read_json, read_text, reading, remove, text, write_image, write_json, writing, writing_durably,
 };
-pub use names::{excerpt, extension, folder_of, number, numbers};
+pub use names::{columns, escaped, excerpt, extension, folder_of, number, numbers};
 pub use shell::{shell_line, shell_word};

@@ -50,3 +50,23 @@ fn numbers_that_are_not_finite_are_read_in_any_spelling() {
     }
     assert_eq!(["1.5e2", "1,5", "nanny"].map(number), [Some(150.0), None, None]);
 }
+
+/// Rows of text in aligned columns: the first two to the left, and the numbers after them to the right.
+pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line =
+        |row: &[String; N]| {
+            let cells = row.iter().zip(widths).enumerate();
+            let cells = cells.map(|(at, (cell, width))| {
+                if at < 2 { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+            });
+            cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Text that stays text in HTML, also within an attribute's quotes.
+pub fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

@@ -13,6 +13,7 @@ use glam::UVec2;
 use indicatif::DecimalBytes;
 use ndarray::{ArrayView3, Axis};
 
+use super::geokeys::in_system;
 use super::sheet::Sheet;
 use crate::core::io::unfinished::Unfinished;
 use crate::core::{Error, io};
@@ -84,8 +85,8 @@ impl<T: NumericSample> Raster<T> {
             .compression(Compression::Deflate)
             .deflate_level(2);
         tiff = describe(tiff).pixel_scale(pixel_size, pixel_size).origin(corner.x, corner.y);
-        if let Some(code) = sheet.placement.epsg {
-            tiff = tiff.projected_epsg(code);
+        if let Some(crs) = &sheet.placement.crs {
+            tiff = in_system(tiff, crs)?;
         }
         let levels = OVERVIEWS.into_iter().take_while(|it| 2 * size.max_element() / it > TILE);
         let cog =

@@ -1,5 +1,6 @@
 //! Orthophotos and height maps.
 
+mod geokeys;
 mod geotiff;
 mod options;
 mod ortho;

@@ -10,7 +10,6 @@ use super::geotiff::ensure_room;
 use super::ortho::Ortho;
 use super::sheet::{Sheet, Wishes};
 use crate::core::{Error, io};
-use crate::geometry::Placement;
 use crate::gpu::Gpu;
 use crate::model::{Model, Placing};
 use crate::render::Renderer;
@@ -46,10 +45,12 @@ pub struct Map {
     pub pixel_size: f64,
     /// The north-west corner.
     pub corner: [f64; 2],
-    /// The coordinate system, if the map has one.
+    /// The coordinate system's code, if the map has a system and that has a code.
     pub epsg: Option<u16>,
     /// The length of the map's unit, if that is known.
     pub metres_a_unit: Option<f64>,
+    /// The same for its heights.
+    pub metres_a_height_unit: Option<f64>,
     /// The share of the pixels that show something.
     pub covered: f64,
     pub(crate) points: Vec<Residual>,
@@ -92,18 +93,22 @@ impl Model {
         self.guard(&paths, options.overwrite).reading(&options.placing.gcp).allow(&paths)?;
 
         let ((placement, points), cameras) = (self.place(&options.placing)?, &self.cameras());
-        let Placement { epsg, metres, .. } = placement;
+        let (crs, metres) = (placement.crs.clone(), placement.metres);
+        let (epsg, height_factor) =
+            (crs.as_ref().and_then(|it| it.code()), placement.height_factor());
         let wishes = Wishes {
             pixel_size: options.pixel_size.map(|it| it / metres.unwrap_or(1.0)),
             bounds: options.bounds.map(|[west, south, east, north]| {
                 [DVec2::new(west, south), DVec2::new(east, north)]
             }),
-            top: options.top,
+            top: options.top.map(|it| it / height_factor),
         };
         let sheet = &Sheet::plan(&mut self.splats, cameras, placement, &wishes)?;
         ensure_room(&paths, sheet)?;
-        let system = match (epsg, metres) {
-            (Some(code), _) => format!("m, in EPSG:{code}"),
+        let system = match (&crs, metres) {
+            (Some(crs), _) => {
+                format!("m, in {}", epsg.map_or_else(|| crs.name(), |it| format!("EPSG:{it}")))
+            }
             (None, Some(_)) => "m, with no geo-reference".into(),
             (None, None) => {
                 "in the model's units, with no geo-reference (--gcp or --distance gives a scale)"
@@ -129,6 +134,7 @@ impl Model {
             corner: corner.into(),
             epsg,
             metres_a_unit: metres,
+            metres_a_height_unit: metres.map(|it| it / height_factor),
             covered,
             points,
         })

@@ -71,14 +71,14 @@ impl Ortho<'_> {
         let surface = self.renderer.start_drawing(&camera, Paint::Surface)?;
         let depths = surface.wait_for_surface()?.median_depth();
 
-        let cameras = self.cameras;
+        let (cameras, height_factor) = (self.cameras, sheet.placement.height_factor());
         let texel =
             |seen: &mut Coverage,
              (index, (&[red, green, blue], depth)): (usize, (&[u8; 3], f32))| {
                 let pixel = first + UVec2::new(index as u32 % size.x, index as u32 / size.x);
                 let height = eye - f64::from(depth) * to_map.scale;
                 match depth > 0.0 && seen.holds(sheet.point(pixel.as_dvec2() + 0.5, height)) {
-                    true => ([red, green, blue, 255], height as f32),
+                    true => ([red, green, blue, 255], (height * height_factor) as f32),
                     false => ([0; 4], NO_HEIGHT),
                 }
             };

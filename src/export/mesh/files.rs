@@ -55,8 +55,8 @@ impl Mesh {
             "pbrMetallicRoughness": {"metallicFactor": 0},
             "extensions": {"KHR_materials_unlit": {}},
         });
-        let document = json!({
-            "nodes": [{"mesh": 0, "translation": self.origin}],
+        let rotation = io::gltf::upright(self.up);
+        let document = json!({ "nodes": [{"mesh": 0, "rotation": rotation, "translation": rotation * self.origin, "extras": {"crs": self.crs}}],
             "meshes": [{"primitives": [{"attributes": attributes, "indices": indices, "material": 0}]}],
             "materials": [material],
             "extensionsUsed": ["KHR_materials_unlit"],

@@ -23,7 +23,8 @@ pub struct MeshOptions {
     pub faces: Option<usize>,
     /// The size of the finest detail, in the splats' units. By default, a pixel of the photos.
     pub voxel: Option<f64>,
-    /// Rotates the mesh so that y is up, as glTF viewers expect.
+    /// Rotates the mesh so that y is exactly up. A `.glb` has the axis that is nearest to up along y
+    /// in any case.
     pub upright: bool,
     /// Its scale and place. By default it stays in the splats' frame.
     pub placing: Placing,
@@ -35,9 +36,10 @@ impl Model {
     /// A coloured mesh, fused from the depths that its cameras see.
     pub fn mesh(&self, gpu: &Gpu, options: MeshOptions) -> Result<Mesh, Error> {
         let (placement, _) = self.place(&options.placing)?;
-        let Placing { gcp, distance, .. } = &options.placing;
-        let scale = if gcp.is_some() || distance.is_some() { placement.to_map.scale } else { 1.0 };
-        let to_output = match (options.upright, gcp, placement.epsg) {
+        let Placing { gcp, distance, crs, .. } = &options.placing;
+        let is_on_the_map = placement.crs.is_some() && (gcp.is_some() || crs.is_some());
+        let scale = if is_on_the_map || distance.is_some() { placement.to_map.scale } else { 1.0 };
+        let to_output = match (options.upright, is_on_the_map) {
             // As `convert --upright` rotates the splats, and then as a .glb of them is rotated.
             (true, ..) => {
                 let upright =
@@ -47,7 +49,7 @@ impl Model {
                     ..Similarity::from_rotation(DQuat::from_rotation_z(PI) * upright)
                 }
             }
-            (_, Some(_), Some(_)) => placement.to_map,
+            (_, true) => placement.to_map,
             _ => Similarity::from_scale(scale),
         };
         let fused =
@@ -62,7 +64,12 @@ impl Model {
                 .note(format_args!("simplifying {} faces", HumanCount(mesh.faces.len() as u64)));
             mesh.simplify(most, &voxels);
         }
+        mesh.up = placement.to_map.rotation.row(2);
         mesh.transform(&to_output);
+        mesh.crs = placement
+            .crs
+            .filter(|_| is_on_the_map && !options.upright)
+            .map(|it| it.clone().with_heights_in(it.metres()).name());
         mesh.guard = self.guard(&[""; 0], options.overwrite).reading(gcp);
         Ok(mesh)
     }

@@ -23,6 +23,9 @@ pub struct Mesh {
     /// sRGB, or none yet.
     pub(super) colours: Vec<Vec3>,
     pub(super) faces: Vec<[u32; 3]>,
+    pub(super) up: DVec3,
+    /// The name of its coordinate system, if it lies on a map.
+    pub(super) crs: Option<String>,
     pub(super) guard: Guard,
 }
 
@@ -101,7 +104,7 @@ impl Mesh {
     pub(super) fn transform(&mut self, by: &Similarity) {
         let linear = (by.rotation * by.scale).as_mat3();
         self.vertices.iter_mut().for_each(|it| *it = linear * *it);
-        self.origin = by.apply(self.origin);
+        (self.origin, self.up) = (by.apply(self.origin), by.rotation * self.up);
     }
 
     pub(super) fn normals(&self) -> Vec<Vec3> {

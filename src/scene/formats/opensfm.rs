@@ -129,12 +129,8 @@ fn from_grid(path: &Path, origin: &Geodetic) -> Result<Similarity> {
             .filter(|it| it.is_finite())
             .context("its second line is no offset east and north")?;
         let geo = GeoReference::new(*origin, None);
-        let placement = Placement::on_earth(
-            &geo,
-            &Similarity::IDENTITY,
-            DVec3::ZERO,
-            Some(&Crs::parse(lines[0].trim())?),
-        )?;
+        let placement =
+            Placement::on_earth(&geo, &Similarity::IDENTITY, DVec3::ZERO, &Crs::parse(&lines[0])?)?;
         Ok(Similarity::from_translation(offset.extend(0.0)).then(&placement.to_map.inverse()))
     })
 }

@@ -214,8 +214,10 @@ fn from_degrees(images: &mut [Image]) -> Option<GeoReference> {
     let is_on_earth =
         middle.x.abs() <= 180.0 && middle.y.abs() <= 90.0 && middle.truncate().length() > 0.5;
     let (across, away) = (spread.truncate().max_element(), middle.truncate().length());
-    (is_on_earth && across < (0.01 * spread.z.min(10.0)).max(1e-3 * away.min(50.0)))
-        .then_some(())?;
+    (is_on_earth
+        && across > 0.0
+        && across < (0.01 * spread.z.min(10.0)).max(1e-3 * away.min(50.0)))
+    .then_some(())?;
     let place = |it: DVec3| Geodetic { longitude: it.x, latitude: it.y, altitude: it.z };
     images
         .iter_mut()

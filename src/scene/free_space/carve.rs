@@ -14,7 +14,7 @@ use crate::scene::visibility::Visibility;
 
 /// Rays for each trusted point, and in all.
 const RAYS_A_POINT: usize = 40;
-const MOST_RAYS: usize = 1_000_000;
+const MOST_RAYS: usize = 400_000;
 /// A ray ends at this share of the way to its point.
 const END: f64 = 0.9;
 /// Cells this near a point, along each axis, hold a surface.

@@ -244,7 +244,7 @@ impl View {
 }
 
 /// A photo that cannot be used.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Skipped {
     /// The photo's name.

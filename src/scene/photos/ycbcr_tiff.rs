@@ -58,7 +58,7 @@ impl<R: Read + Seek> ImageDecoder for YCbCrTiff<R> {
     }
 
     fn read_image_boxed(self: Box<Self>, pixels: &mut [u8]) -> ImageResult<()> {
-        self.read_image(pixels)
+        (*self).read_image(pixels)
     }
 }
 

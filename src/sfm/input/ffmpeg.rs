@@ -41,6 +41,7 @@ pub struct Stream {
     pub frames: usize,
     pub hdr: Option<Hdr>,
     pub is_interlaced: bool,
+    pub has_subtitles: bool,
 }
 
 /// What ffmpeg says of a file's first video stream.
@@ -72,7 +73,19 @@ pub fn describe(path: &Path) -> Result<Stream> {
     });
     let is_interlaced =
         ["top first", "bottom first", "coded first"].iter().any(|it| video.contains(it));
-    Ok(Stream { fps, frames: (seconds * fps) as usize, hdr, is_interlaced })
+    Ok(Stream {
+        fps,
+        frames: (seconds * fps) as usize,
+        hdr,
+        is_interlaced,
+        has_subtitles: said.contains(": Subtitle: "),
+    })
+}
+
+/// Its first track of subtitles, as SubRip text. Empty if they are pictures.
+pub fn subtitles(path: &Path) -> Result<String> {
+    let output = started(command(path).args(["-map", "0:s:0", "-f", "srt", "-"]).output())?;
+    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 fn last_line(text: &str) -> String {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
+use super::fix::{Fix, GEO_TXT, read_geo_txt};
 use super::video::{self, Frame};
 use super::{ffmpeg, heic};
 use crate::core::Error;
@@ -28,13 +29,15 @@ pub struct Source {
     pub original: Option<PathBuf>,
     pub mask: Option<PathBuf>,
     pub frame: Option<Frame>,
+    /// From a list or from subtitles. It stands before that of the photo's own tags.
+    pub fix: Option<Fix>,
     /// Whether it has a pose in the run that is being added to.
     pub is_posed: bool,
 }
 
 impl Source {
     pub fn new(name: String, path: PathBuf) -> Self {
-        Self { name, path, original: None, mask: None, frame: None, is_posed: false }
+        Self { name, path, original: None, mask: None, frame: None, fix: None, is_posed: false }
     }
 }
 
@@ -66,7 +69,14 @@ pub fn holds_a_capture(path: &Path) -> bool {
     }
 }
 
-/// Every file that solving `input` could read: its photos, videos or zip, and any masks near them.
+/// OpenDroneMap keeps it among the photos, or beside their folder `images`.
+fn geo_txt(photos: &Path) -> Option<PathBuf> {
+    let beside = photos.ends_with("images").then(|| photos.with_file_name(GEO_TXT));
+    [photos.join(GEO_TXT)].into_iter().chain(beside).find(|it| it.is_file())
+}
+
+/// Every file that solving `input` could read: its photos, videos or zip, any masks near them, and
+/// the files that give places.
 pub fn input_files(input: &Path, options: &DatasetOptions) -> Vec<PathBuf> {
     let home = if input.is_dir() { input } else { io::folder_of(input) };
     let given = |path: &Option<PathBuf>| scene::given(home, path.as_ref()?).ok();
@@ -89,6 +99,10 @@ pub fn input_files(input: &Path, options: &DatasetOptions) -> Vec<PathBuf> {
             .flatten()
             .filter(|it| is_photo(it)),
     );
+    let places = files.iter().filter(|it| is_video(it)).filter_map(|it| video::subtitle_file(it));
+    let lists =
+        [home, &home.join("images")].map(geo_txt).into_iter().chain([options.survey.gcp.clone()]);
+    files.extend(places.chain(lists.flatten()).collect::<Vec<_>>());
     files.sort();
     files.dedup();
     files
@@ -161,7 +175,9 @@ impl Gathering<'_, '_> {
         let mut home = if input.is_dir() { input.into() } else { io::folder_of(input).to_owned() };
         if archive::is_zip(input) {
             home = self.new_folder();
-            archive::unpack(input, &home, is_media, |done, total| match done {
+            let is_needed =
+                |it: &Path| is_media(it) || io::extension(it) == "srt" || it.ends_with(GEO_TXT);
+            archive::unpack(input, &home, is_needed, |done, total| match done {
                 0 => self.watch.begin(Stage::Reading, total),
                 _ => self.watch.advance(1),
             })?;
@@ -174,6 +190,20 @@ impl Gathering<'_, '_> {
             }
         };
         let mut sources = self.files(&folder, &files)?;
+        if let Some(path) = geo_txt(&folder).filter(|_| !self.options.survey.no_gps) {
+            let fixes = read_geo_txt(&path)?;
+            for Source { name, fix, .. } in &mut sources {
+                let name = name.to_lowercase();
+                *fix = fixes
+                    .get(&name)
+                    .or_else(|| fixes.get(name.rsplit('/').next()?))
+                    .copied()
+                    .or(*fix);
+            }
+            let is_unused = sources.iter().all(|it| it.fix.is_none());
+            self.warnings
+                .extend(is_unused.then(|| format!("{} names none of the photos", path.display())));
+        }
         let wanted =
             sources.iter().map(|it| Wanted { name: &it.name, photo: Some(&it.path), named: None });
         let masks = scene::find_masks(&home, &folder, &wanted.collect::<Vec<_>>(), self.options)?;
@@ -231,9 +261,9 @@ impl Gathering<'_, '_> {
             let extracted = video::extract(video, self.made, &frames, self.watch)
                 .map_err(|error| naming(error, video))?;
             self.warnings.extend(extracted.warning);
-            for (path, frame) in extracted.frames {
+            for (path, frame, fix) in extracted.frames {
                 let name = format!("{prefix}{}", path.file_name().unwrap_or_default().display());
-                sources.push(Source { frame: Some(frame), ..source(name, path) });
+                sources.push(Source { frame: Some(frame), fix, ..source(name, path) });
             }
         }
         if let Some(path) = files.iter().find(|it| is_unstitched(it)).filter(|_| sources.is_empty())

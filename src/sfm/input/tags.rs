@@ -1,11 +1,13 @@
-//! What a photo's EXIF says of its camera and its place.
+//! What a photo's EXIF and XMP say of its camera and its place.
 
 use std::io::Cursor;
 
 use exif::{Exif, In, Tag, Value};
 use glam::{DVec2, DVec3};
 
-use crate::geometry::Geodetic;
+use super::fix::Fix;
+use super::xmp::Xmp;
+use crate::geometry::Lens;
 
 /// The diagonal of a 36×24 mm frame.
 const FULL_FRAME: f64 = 43.267;
@@ -20,8 +22,13 @@ pub struct Tags {
     pub focal_length: Option<f64>,
     /// The top of the upright picture, in the camera's frame.
     pub up: DVec3,
-    pub place: Option<Geodetic>,
-    pub has_altitude: bool,
+    pub fix: Option<Fix>,
+    /// Up in the camera's frame, as its gimbal had it.
+    pub gimbal: Option<DVec3>,
+    /// The maker's calibration, in the photo's pixels from its middle.
+    pub factory_lens: Option<Lens>,
+    /// When it was taken, in seconds that are good only for short differences.
+    pub time: Option<f64>,
 }
 
 impl Tags {
@@ -31,14 +38,21 @@ impl Tags {
         let exif = reader.continue_on_error(true).read_from_container(&mut Cursor::new(file));
         let exif = exif.or_else(|error| error.distill_partial_result(drop)).ok();
         let fields = Fields(exif.as_ref());
-        let altitude = fields.number(Tag::GPSAltitude, 0);
-        let below = if fields.number(Tag::GPSAltitudeRef, 0) == Some(1.0) { -1.0 } else { 1.0 };
+        let is_below = fields.number(Tag::GPSAltitudeRef, 0) == Some(1.0)
+            || ["1", "\u{1}"].contains(&fields.text(Tag::GPSAltitudeRef).as_str());
+        let altitude =
+            fields.number(Tag::GPSAltitude, 0).map(|it| if is_below { -it.abs() } else { it });
         let place = fields.degrees(Tag::GPSLatitude, Tag::GPSLatitudeRef);
         let place = place.zip(fields.degrees(Tag::GPSLongitude, Tag::GPSLongitudeRef));
-        // Receivers with no fix write zeros.
-        let place = place.filter(|&(north, east)| {
-            north.abs() <= 90.0 && east.abs() <= 180.0 && (north, east) != (0.0, 0.0)
-        });
+        let (xmp, taken) = (
+            Xmp::of(file),
+            exif::DateTime::from_ascii(fields.text(Tag::DateTimeOriginal).as_bytes()),
+        );
+        let seconds = |it: exif::DateTime| {
+            let days = (f64::from(it.year) * 12.0 + f64::from(it.month)) * 31.0 + f64::from(it.day);
+            ((days * 24.0 + f64::from(it.hour)) * 60.0 + f64::from(it.minute)) * 60.0
+                + f64::from(it.second)
+        };
         Self {
             camera: [Tag::Make, Tag::Model].map(|tag| fields.text(tag)).join(" "),
             focal: fields.focal(size).filter(|focal| (0.1..30.0).contains(focal)),
@@ -49,12 +63,10 @@ impl Tags {
                 7 | 8 => DVec3::X,
                 _ => DVec3::NEG_Y,
             },
-            place: place.map(|(latitude, longitude)| Geodetic {
-                latitude,
-                longitude,
-                altitude: below * altitude.unwrap_or(0.0),
-            }),
-            has_altitude: altitude.is_some(),
+            fix: xmp.fix(place.and_then(|(north, east)| Fix::new(north, east, altitude))),
+            gimbal: xmp.up(),
+            factory_lens: xmp.factory_lens(size, fields.taken(size)),
+            time: taken.ok().map(seconds),
         }
     }
 }
@@ -92,6 +104,13 @@ impl Fields<'_> {
         Some(sign * (self.number(tag, 0)? + minutes / 60.0 + seconds / 3600.0))
     }
 
+    /// The size of the photo as it was taken, before it was reduced to `size`.
+    fn taken(&self, size: DVec2) -> DVec2 {
+        self.positive(Tag::PixelXDimension)
+            .zip(self.positive(Tag::PixelYDimension))
+            .map_or(size, DVec2::from)
+    }
+
     fn focal(&self, size: DVec2) -> Option<f64> {
         let by_sensor = || {
             let millimetres =
@@ -101,10 +120,7 @@ impl Fields<'_> {
                     4 => 1.0,
                     _ => return None,
                 };
-            // The resolution is that of the photo as it was taken, and it may have been reduced.
-            let taken =
-                self.positive(Tag::PixelXDimension).zip(self.positive(Tag::PixelYDimension));
-            let diagonal = taken.map_or(size, DVec2::from).length();
+            let diagonal = self.taken(size).length();
             Some(
                 self.positive(Tag::FocalLength)? * self.positive(Tag::FocalPlaneXResolution)?
                     / millimetres

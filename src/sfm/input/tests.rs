@@ -103,7 +103,7 @@ fn exif_gives_the_focal_length_the_place_and_the_up() {
 
     let size = DVec2::new(4.0, 3.0);
     let tags = Tags::read(&jpeg, size);
-    let place = tags.place.unwrap();
+    let place = tags.fix.unwrap().place;
     assert_eq!((tags.camera.trim(), tags.focal, tags.up), ("Acme", Some(0.6), DVec3::NEG_X));
     assert_eq!((place.latitude, place.longitude, place.altitude), (-33.51, -70.25, -12.5));
     let mut random = Random::new(&[1]);
@@ -113,9 +113,35 @@ fn exif_gives_the_focal_length_the_place_and_the_up() {
         let tags = Tags::read(&broken, size);
         assert!(
             tags.focal.is_none_or(|it| it > 0.0)
-                && tags.place.is_none_or(|it| it.latitude.abs() <= 90.0)
+                && tags.fix.is_none_or(|it| it.place.latitude.abs() <= 90.0)
         );
     }
+}
+
+#[test]
+fn geo_txt_gives_fixes_as_editors_save_it() {
+    let folder = tempfile::tempdir().unwrap();
+    ["a b.JPG", "c.jpg", "d.jpg"]
+        .iter()
+        .for_each(|name| put(&folder.path().join("site/images").join(name), ""));
+    let (path, text) = (
+        folder.path().join("site/geo.txt"),
+        "EPSG:32632\nA B.jpg 500000 4982950.4 210 0 0 0 0.02 0.05\nc.jpg\t500010\t4982950.4\n",
+    );
+    for bytes in crate::testing::as_editors_save(text) {
+        put(&path, bytes);
+        let fixes: Vec<_> =
+            list(folder.path(), &["site/images"]).unwrap().iter().map(|it| it.fix).collect();
+        let [first, second] = [0, 1].map(|it| fixes[it].unwrap());
+        assert!(
+            (first.place.latitude - 45.0).abs() < 1e-6
+                && first.place.altitude == 210.0
+                && first.deviation.unwrap().z == 0.05
+        );
+        assert!(second.place.altitude.is_nan() && second.deviation.is_none() && fixes[2].is_none());
+    }
+    put(&path, text);
+    damage(&path, "geo.txt", || list(folder.path(), &["site"]).map(drop));
 }
 
 fn texture(width: u32, height: u32) -> GrayImage {

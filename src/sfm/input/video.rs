@@ -9,8 +9,10 @@ use image::{DynamicImage, GrayImage};
 use rayon::prelude::*;
 
 use super::ffmpeg::{self, Pixels, Stream};
+use super::fix::Fix;
 use super::keyframes::{self, Measure};
 use super::mend::{Bars, uncomb};
+use super::subtitles::Track;
 use crate::core::io;
 use crate::sfm::progress::{Stage, Watch};
 
@@ -41,7 +43,7 @@ pub struct Frame {
 }
 
 pub struct Extracted {
-    pub frames: Vec<(PathBuf, Frame)>,
+    pub frames: Vec<(PathBuf, Frame, Option<Fix>)>,
     pub warning: Option<String>,
 }
 
@@ -53,8 +55,18 @@ pub fn extract(path: &Path, id: usize, folder: &Path, watch: &Watch) -> Result<E
     let paths: Vec<_> =
         chosen.iter().map(|number| folder.join(format!("frame_{number:06}.jpg"))).collect();
     let (written, video) = (video.write(&chosen, &paths, watch)?, Arc::new(video));
-    let frames = chosen.into_iter().map(|number| Frame { video: video.clone(), number });
-    Ok(Extracted { frames: paths.into_iter().zip(frames).take(written).collect(), warning })
+    let track = video.track()?;
+    let frame = |(path, number)| {
+        (path, Frame { video: video.clone(), number }, track.at(number as f64 / video.stream.fps))
+    };
+    Ok(Extracted {
+        frames: paths.into_iter().zip(chosen).take(written).map(frame).collect(),
+        warning,
+    })
+}
+
+pub fn subtitle_file(video: &Path) -> Option<PathBuf> {
+    ["SRT", "srt"].map(|it| video.with_extension(it)).into_iter().find(|it| it.is_file())
 }
 
 fn within(side: u32) -> String {
@@ -64,6 +76,16 @@ fn within(side: u32) -> String {
 }
 
 impl Video {
+    /// From the subtitles beside it, or else from those in it.
+    fn track(&self) -> Result<Track> {
+        let text = match subtitle_file(&self.path) {
+            Some(path) => io::read_text(&path)?,
+            None if self.stream.has_subtitles => ffmpeg::subtitles(&self.path)?,
+            None => String::new(),
+        };
+        Ok(Track::parse(&text))
+    }
+
     /// The numbers of the frames to keep, and a warning if some could not be read.
     fn choose(&mut self, watch: &Watch) -> Result<(Vec<usize>, Option<String>)> {
         let Stream { fps, frames: expected, .. } = self.stream;

@@ -136,19 +136,15 @@ impl Adjustment<'_> {
         let of_point = |(index, point): (usize, &Point)| -> f64 {
             let position =
                 point.position + step.map_or(DVec3::ZERO, |it| it.points[index].data.0[0].into());
-            let errors =
-                point.track.iter().map(|seen| self.objective.cost(cameras, position, seen));
-            errors
-                .chain(
-                    self.anchors.points.get(index).map(|it| it.cost(position, self.anchors.noise)),
-                )
-                .sum()
+            let objective = self.anchors.objective(index, self.objective);
+            let errors = point.track.iter().map(|seen| objective.cost(cameras, position, seen));
+            errors.chain(self.anchors.points.get(index).map(|it| it.cost(position))).sum()
         };
         let of_prior = |(photo, sightings): (usize, &Vec<_>)| {
             let (offsets, costs) = cameras.calibrations[cameras.calibration_of[photo]].pull();
             let anchored = self.anchors.camera(photo).zip(cameras.poses[photo]);
             sightings.len() as f64 * offsets.component_mul(&offsets).dot(&costs)
-                + anchored.map_or(0.0, |(it, pose)| it.cost(pose.position, self.anchors.noise))
+                + anchored.map_or(0.0, |(it, pose)| it.cost(pose.position))
         };
         let costs: Vec<_> = points.par_iter().enumerate().map(of_point).collect();
         costs.into_iter().chain(schur.sightings.iter().enumerate().map(of_prior)).sum()

@@ -48,6 +48,10 @@ pub struct LensGroup {
     pub photos: Vec<usize>,
     /// From EXIF, in pixels.
     pub focal: Option<f64>,
+    /// For photos that were each cropped, the EXIF's focal length over the whole frame's diagonal.
+    pub uncropped_focal: Option<f64>,
+    /// The maker's calibration.
+    pub factory: Option<Lens>,
     pub is_panorama: bool,
 }
 
@@ -71,12 +75,19 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
                 Lens::centred(group.focal.unwrap_or(CANDIDATES[0].0 * side(group)), Perspective)
             }
         };
-        cameras.calibrations.push(Calibration::new(lens, group.focal.is_some(), index));
+        let guessed = Calibration::new(lens, group.focal.is_some(), index);
+        cameras
+            .calibrations
+            .push(group.factory.map_or(guessed, |it| Calibration::from_factory(it, index)));
     }
-    let mut order: Vec<_> = (0..groups.len()).filter(|&it| !groups[it].is_panorama).collect();
+    let mut order: Vec<_> = (0..groups.len())
+        .filter(|&it| !groups[it].is_panorama && groups[it].factory.is_none())
+        .collect();
     order.sort_by_key(|&group| std::cmp::Reverse(groups[group].photos.len()));
-    let mut is_known: Vec<_> =
-        groups.iter().map(|it| it.focal.is_some() || it.is_panorama).collect();
+    let mut is_known: Vec<_> = groups
+        .iter()
+        .map(|it| it.focal.is_some() || it.factory.is_some() || it.is_panorama)
+        .collect();
 
     for (rank, &probed) in order.iter().take(MOST_PROBED_GROUPS).enumerate() {
         if rank > 0 && groups[probed].photos.len() < 3 {
@@ -108,7 +119,11 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
         let models: Vec<_> =
             candidates.par_iter().enumerate().map(attempt).collect::<Result<_>>()?;
         let plainness = |model: &Model| {
-            1.0 - BEND_COST * model.cameras.calibrations[probed].lens.radial().x.abs()
+            // Over flat ground any focal length fits, and the same bend has a larger k₁ with a longer one.
+            let lens = model.cameras.calibrations[probed].lens;
+            1.0 - BEND_COST
+                * lens.radial().x.abs()
+                * (0.6 * side(&groups[probed]) / lens.focal.x).min(1.0).powi(2)
         };
         let scored = models.into_iter().flatten().map(|it| (score(&it) * plainness(&it), it));
         if let Some((_, best)) =

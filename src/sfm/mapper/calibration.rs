@@ -9,6 +9,11 @@ use crate::geometry::{LENS_TERMS, Lens, Projection};
 pub const SHARED_TERMS: [usize; 6] = [0, 1, 2, 3, 4, 5];
 pub const OWN_TERMS: [usize; 4] = [0, 6, 7, 8];
 
+/// The weight of a focal length's prior, in pixels of each observation for a factor of e.
+pub const GUESSED: f64 = 0.05;
+pub const FROM_EXIF: f64 = 0.5;
+const FROM_FACTORY: f64 = 5.0;
+
 pub type Terms = SVector<f64, LENS_TERMS>;
 
 /// The terms that may change.
@@ -30,8 +35,8 @@ pub struct Calibration {
     pub lens: Lens,
     /// What holds the lens where the photos say little.
     pub prior: Lens,
-    /// Whether the prior's focal length is from EXIF, and borne out.
-    pub is_trusted: bool,
+    /// How firmly it holds the focal length.
+    pub trust: f64,
     pub family: usize,
     pub free: Freedom,
 }
@@ -53,17 +58,28 @@ impl Calibration {
     pub fn new(lens: Lens, is_trusted: bool, family: usize) -> Self {
         let is_free = lens.projection() != Projection::Equirectangular;
         let free = Freedom { focal: is_free, radial: is_free, ..Freedom::default() };
-        Self { lens, prior: lens, is_trusted, family, free }
+        Self {
+            lens,
+            prior: lens,
+            trust: if is_trusted { FROM_EXIF } else { GUESSED },
+            family,
+            free,
+        }
+    }
+
+    pub fn from_factory(lens: Lens, family: usize) -> Self {
+        let usual = Self::new(lens, true, family);
+        let free = Freedom { fine: true, ..usual.free };
+        Self { trust: FROM_FACTORY, free, ..usual }
     }
 
     /// Each term's offset from its prior, and the prior's weight in squared pixels for each
     /// observation. That is too weak to matter unless the capture leaves the term open, as flat
     /// ground seen from above does the focal length.
     pub fn pull(&self) -> (Terms, Terms) {
-        let focal = if self.is_trusted { 0.5 } else { 0.05 };
         // A crop can put the principal point anywhere. Only then is it free while the stretch is not.
         let shift = if self.free.stretch { 1.0 } else { 0.1 } / self.prior.focal.x;
-        let weights = Terms::from([focal, 0.03, 0.05, 0.05, 5.0, 5.0, shift, shift, 5.0]);
+        let weights = Terms::from([self.trust, 0.03, 0.05, 0.05, 5.0, 5.0, shift, shift, 5.0]);
         (
             Terms::from(self.lens.terms()) - Terms::from(self.prior.terms()),
             weights.map(|it| it * it),

@@ -51,6 +51,11 @@ impl Cuts {
         cut..self.ends[cut]
     }
 
+    /// The two photos whose link it severs.
+    pub fn link(&self, cut: usize) -> Option<[usize; 2]> {
+        Some([self.order[self.parents[cut]?], self.order[cut]])
+    }
+
     /// How many photos the smaller side has.
     pub fn size(&self, cut: usize) -> usize {
         self.side(cut).len().min(self.order.len() - self.side(cut).len())

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::graph::{Edge, best_worths};
+use super::graph::{Edge, best_worths, partner_counts};
 use super::model::{Capture, Model, Owners, Point};
 use crate::core::{quantile, sample};
 
@@ -11,6 +11,8 @@ const FEWEST_CLASHES: usize = 3;
 const WIDE_GAP: f64 = 0.05;
 /// An edge is strong if it has this share of the inliers of its photos' best.
 const STRONG: f64 = 0.25;
+/// The share of an edge's features that tell how rare they get.
+const RAREST: f64 = 0.03;
 /// Photos stand side by side if they are this near, as a share of their distance from what they
 /// show.
 const BESIDE: f64 = 0.15;
@@ -21,6 +23,23 @@ pub fn is_contradicted(capture: &Capture, edges: &[Edge], model: &Model) -> bool
     let contradicted = contradicted(capture, edges, model);
     contradicted.len() >= FEWEST_CLASHES.max(model.placed_count() / 50)
         || contradicted.iter().any(|&[a, b]| a + 1 == b)
+}
+
+/// Whether the edges that the model contradicts hold rarer features than those that it follows. A
+/// look-alike matches only what repeats, so then it is the model that follows the look-alikes.
+pub fn spurns_rare_features(capture: &Capture, edges: &[Edge], model: &Model) -> bool {
+    let (spurned, partners) =
+        (contradicted(capture, edges, model), partner_counts(capture, edges.iter()));
+    let commonness = |is_wanted: &dyn Fn([usize; 2]) -> bool| {
+        let of_edge = |Edge { photos, inliers, .. }: &Edge| {
+            let count =
+                |it: &[u16; 2]| [0, 1].map(|side| partners[photos[side]][usize::from(it[side])]);
+            quantile(inliers.iter().map(count).map(|[a, b]| f64::from(a + b)), RAREST)
+        };
+        quantile(edges.iter().filter(|it| is_wanted(it.photos)).map(of_edge), 0.5)
+    };
+    spurned.len() >= FEWEST_CLASHES
+        && commonness(&|it| spurned.contains(&it)) < commonness(&|[a, b]| a + 1 == b)
 }
 
 /// Whether `second` is likelier than `first`. A folded model explains more matches than the true one, so the two are compared by

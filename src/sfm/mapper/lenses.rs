@@ -4,7 +4,8 @@ use anyhow::Result;
 use glam::{DVec2, DVec3};
 
 use super::bundle::Adjustment;
-use super::calibration::{Calibration, Freedom};
+use super::calibrate::LensGroup;
+use super::calibration::{Calibration, FROM_EXIF, Freedom, GUESSED};
 use super::model::{Cameras, Capture, Model, Point};
 use super::tracks::{self, MOST_ERROR};
 use crate::core::quantile;
@@ -21,6 +22,8 @@ const NEARLY_ALL: f64 = 0.8;
 /// Principal points must also differ by this share of the focal length. A phone's optical
 /// stabiliser moves them by less, and a slight turn of the camera explains that nearly as well.
 const LEAST_SHIFT: f64 = 0.025;
+/// Crops that suggest a focal length further than this share from the fitted one fill no frame.
+const FRAME_FILLED: f64 = 0.15;
 /// Focal lengths that differ by less than this share, from each to the next, are one lens's.
 const SAME_FOCAL: f64 = 0.015;
 /// A lens needs this many photos for more than its focal length and two radial terms.
@@ -57,6 +60,24 @@ pub fn individual(model: &Model, watch: &Watch) -> Result<Option<Cameras>> {
     Ok(trials.into_iter().find(|it| it.0 > WORTH_OWN.max(NEARLY_ALL * best)).map(|it| it.1))
 }
 
+/// With a principal point for each photo, little fixes the focal length. EXIF gives it as a share of
+/// the whole frame, which different crops nearly fill once they are laid on each other.
+pub fn frame_crops(capture: &Capture, group: &LensGroup, cameras: &mut Cameras) {
+    let Some(share) = group.uncropped_focal else { return };
+    let placed = || group.photos.iter().filter(|&&it| cameras.poses[it].is_some());
+    let reach = |sign: f64| {
+        let corner = |&it: &usize| capture.photos[it].size / 2.0 + sign * cameras.lens(it).centre;
+        placed().map(corner).fold(DVec2::ZERO, DVec2::max)
+    };
+    let focal = share * (reach(1.0) + reach(-1.0)).length();
+    for &photo in &group.photos {
+        let it = &mut cameras.calibrations[cameras.calibration_of[photo]];
+        if (it.lens.focal.x / focal).ln().abs() < FRAME_FILLED {
+            (it.prior.focal, it.trust) = (DVec2::splat(focal), FROM_EXIF);
+        }
+    }
+}
+
 /// How far the principal points lie apart, in focal lengths.
 fn shift(cameras: &Cameras) -> f64 {
     let centres = || cameras.placed().map(|it| cameras.lens(it.0)).map(|it| it.centre / it.focal);
@@ -73,7 +94,7 @@ fn with_own(cameras: &Cameras, zoom: bool, centre: bool) -> Cameras {
             [zoom || it.free.zoom, centre || it.free.centre].map(|own| own && it.free.focal);
         Calibration {
             free: Freedom { zoom, centre, ..it.free },
-            is_trusted: it.is_trusted && !zoom,
+            trust: if zoom { GUESSED } else { it.trust },
             ..it
         }
     };
@@ -109,13 +130,11 @@ pub fn settle(
     points: &mut [Point],
     watch: &Watch,
 ) -> Result<()> {
-    let (mut photos, mut members) =
-        (vec![0; cameras.calibrations.len()], vec![0; cameras.new_family()]);
+    let mut photos = vec![0; cameras.calibrations.len()];
     let mut sizes = vec![DVec2::ZERO; photos.len()];
     for (photo, _) in cameras.placed() {
         let index = cameras.calibration_of[photo];
         photos[index] += 1;
-        members[cameras.calibrations[index].family] += 1;
         sizes[index] = capture.photos[photo].size;
     }
     for (it, &photos) in cameras.calibrations.iter_mut().zip(&photos) {
@@ -125,17 +144,14 @@ pub fn settle(
     let adjustment = Adjustment::exact(cameras, points, 1e-3);
     let plain = adjustment.run(cameras, points, watch)?;
     let (mut fine, mut moved) = (cameras.clone(), points.to_vec());
-    for it in &mut fine.calibrations {
-        it.free.fine =
-            it.lens.projection() == Projection::Perspective && members[it.family] >= FEWEST_PHOTOS;
-    }
+    free_fine_terms(&mut fine);
     let saving =
         1.0 - Adjustment { most_steps: 4, ..adjustment }.run(&mut fine, &mut moved, watch)? / plain;
-    if saving > WORTH_FINE {
+    if saving > WORTH_FINE || cameras.calibrations.iter().any(|it| it.free.fine) {
         *cameras = fine;
         return Ok(());
     }
-    let mut bends = vec![0f64; members.len()];
+    let mut bends = vec![0f64; cameras.new_family()];
     for (it, &size) in cameras.calibrations.iter().zip(&sizes) {
         bends[it.family] = bends[it.family].max(straightened(&it.lens, size).1);
     }
@@ -150,6 +166,19 @@ pub fn settle(
         }
     }
     Ok(())
+}
+
+/// Frees all the distortion of each perspective lens that has enough photos.
+pub fn free_fine_terms(cameras: &mut Cameras) {
+    let mut members = vec![0; cameras.new_family()];
+    cameras.placed().for_each(|(photo, _)| {
+        members[cameras.calibrations[cameras.calibration_of[photo]].family] += 1
+    });
+    for it in &mut cameras.calibrations {
+        it.free.fine |=
+            it.lens.projection() == Projection::Perspective && members[it.family] >= FEWEST_PHOTOS;
+        it.free.radial |= it.free.fine;
+    }
 }
 
 /// The pinhole that is nearest to a lens, and the most pixels by which they differ.

@@ -31,9 +31,11 @@ mod tracks;
 #[cfg(test)]
 mod tests;
 
+pub use anchors::{Anchor, Anchors, MISMARKED};
 pub use calibrate::{LensGroup, calibrate};
 pub use graph::{Edge, parts, verify};
-pub use model::{Cameras, Capture, Keypoint, Model, Photo, Point};
+pub use model::{Cameras, Capture, Keypoint, Model, Observation, Photo, Point};
 pub use pan::{Motion, motion};
 pub use reconstruct::{Reconstructed, reconstruct};
-pub use refine::hold;
+pub use refine::{anchor, hold};
+pub use ties::weakest_ties;

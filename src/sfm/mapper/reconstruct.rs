@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::audit::{audit, is_contested};
 use super::calibrate::{LensGroup, calibrate};
-use super::folds::{is_contradicted, is_likelier};
+use super::folds::{is_contradicted, is_likelier, spurns_rare_features};
 use super::global::place;
 use super::graph::{Edge, verify};
 use super::grow::{Order, grow};
@@ -107,17 +107,22 @@ fn largest(
     if is_in_sequence && is_contradicted(capture, edges, &model) {
         let rival = in_sequence(capture, groups, edges, watch)?;
         if is_likelier(capture, edges, &rival, &model) {
-            return Ok((rival, false));
+            let is_doubtful = spurns_rare_features(capture, edges, &rival);
+            return Ok((rival, is_doubtful));
         }
     }
     let mut are_individual = false;
     for _ in 0..MOST_RECALIBRATIONS {
         let own = if are_individual { None } else { lenses::individual(&model, watch)? };
         are_individual |= own.is_some();
-        if own.is_none() && !differ(capture, &cameras, &model.cameras) {
+        if let Some(mut own) = own {
+            groups.iter().for_each(|group| lenses::frame_crops(capture, group, &mut own));
+            model = refine(capture, own, watch)?;
+        }
+        if !differ(capture, &cameras, &model.cameras) {
             break;
         }
-        cameras = own.unwrap_or_else(|| model.cameras.clone());
+        cameras = model.cameras.clone();
         // Most of the time would go on the pairs that have nothing in common.
         let linked: HashSet<_> = edges.iter().map(|it| it.photos).collect();
         let pairs = capture
@@ -132,7 +137,8 @@ fn largest(
     {
         model = better(model, attempt(capture, edges, cameras, true, watch)?);
     }
-    let is_doubtful = !is_in_sequence && is_contradicted(capture, edges, &model);
+    let is_doubtful = is_contradicted(capture, edges, &model)
+        && (!is_in_sequence || spurns_rare_features(capture, edges, &model));
     Ok((model, is_doubtful))
 }
 

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
+use super::anchors::Anchors;
 use super::bundle::Adjustment;
 use super::graph::consistent_matches;
 use super::lenses;
-use super::model::{Cameras, Capture, Model};
+use super::model::{Cameras, Capture, Model, Point};
 use super::residual::Objective;
 use super::tracks::{self, MOST_ERROR};
 use crate::geometry::Pose;
@@ -41,6 +42,39 @@ pub fn hold(model: &mut Model, held: &[Option<Pose>], watch: &Watch) -> Result<(
             watch,
         )?;
     }
+    model.points = tracks::triangulate(cameras, &all, MOST_ERROR);
+    Ok(())
+}
+
+/// Bends a model towards its anchors. `control` has a point for each of the anchors' own. If they
+/// `are_exact` they can tell a lens's finest terms from a dome, so those are freed.
+pub fn anchor(
+    model: &mut Model,
+    control: &mut [Point],
+    anchors: &Anchors,
+    are_exact: bool,
+    watch: &Watch,
+) -> Result<()> {
+    let all: Vec<_> = model.points.iter().map(|point| point.track.clone()).collect();
+    let cameras = &mut model.cameras;
+    let mut points = control.to_vec();
+    points.extend(tracks::triangulate(
+        cameras,
+        &tracks::thin(&all, cameras.poses.len(), QUOTA),
+        MOST_ERROR,
+    ));
+    if are_exact {
+        lenses::free_fine_terms(cameras);
+    }
+    // A dome costs the observations little, so its flattening gains little in each step.
+    let objective =
+        Objective { by_angle: false, scale: 2.0 * cameras.usual_error(&points, 0.5).max(0.1) };
+    Adjustment { objective, anchors, tolerance: 1e-4, ..Adjustment::USUAL }.run(
+        cameras,
+        &mut points,
+        watch,
+    )?;
+    control.clone_from_slice(&points[..control.len()]);
     model.points = tracks::triangulate(cameras, &all, MOST_ERROR);
     Ok(())
 }

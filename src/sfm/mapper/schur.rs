@@ -126,9 +126,9 @@ impl Schur {
     ) {
         let nodes = &self.nodes;
         self.points.par_iter_mut().zip(points).enumerate().for_each(|(index, (to, point))| {
-            let anchored =
-                anchors.points.get(index).map(|it| it.linearise(point.position, anchors.noise));
+            let anchored = anchors.points.get(index).map(|it| it.linearise(point.position));
             let (mut block, mut gradient) = anchored.unwrap_or_default();
+            let objective = anchors.objective(index, objective);
             to.links.iter_mut().for_each(|link| link.1.fill(0.0));
             for seen in &point.track {
                 let Some(it) = objective.linearise(cameras, point.position, seen) else { continue };
@@ -152,7 +152,8 @@ impl Schur {
         let (mut own, sightings) = (Own::default(), &self.sightings[photo]);
         let moving: Vec<_> = (0..3).filter(|&it| self.nodes[photo][it].is_some()).collect();
         for &(point, place) in sightings.iter().filter(|_| !moving.is_empty()) {
-            let point = &points[point as usize];
+            let (objective, point) =
+                (anchors.objective(point as usize, objective), &points[point as usize]);
             let Some(it) =
                 objective.linearise(cameras, point.position, &point.track[place as usize])
             else {
@@ -173,7 +174,7 @@ impl Schur {
             (a..3).for_each(|b| own.blocks[a][b] += weighted * selections[b]);
         }
         if let Some((anchor, pose)) = anchors.camera(photo).zip(cameras.poses[photo]) {
-            let (block, gradient) = anchor.linearise(pose.position, anchors.noise);
+            let (block, gradient) = anchor.linearise(pose.position);
             own.blocks[0][0].fixed_view_mut::<3, 3>(3, 3).add_assign(block);
             own.gradients[0].fixed_rows_mut::<3>(3).add_assign(gradient);
         }

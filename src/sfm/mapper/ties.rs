@@ -14,6 +14,7 @@ use crate::core::{quantile, sample};
 
 /// The most that a part may move, as a share of its photos' depth, for errors of a pixel.
 const MOST_PLAY: f64 = 0.03;
+const SLIGHT_PLAY: f64 = 0.005;
 /// Photos stand side by side if they are this near, as a share of their depth.
 const BESIDE: f64 = 0.25;
 /// A photo should find the points that one beside it sees from within this angle.
@@ -55,6 +56,17 @@ pub fn firm_parts(capture: &Capture, model: Model) -> Vec<Model> {
     parts
 }
 
+/// The links between photos at which the model has most play, and that play, the weakest first.
+pub fn weakest_ties(capture: &Capture, model: &Model) -> Vec<([usize; 2], f64)> {
+    let ties = Ties::new(capture, model);
+    let tested = (0..ties.cuts.order.len()).into_par_iter().filter(|&cut| ties.cuts.size(cut) > 1);
+    let mut weak: Vec<_> =
+        tested.filter_map(|cut| Some((ties.cuts.link(cut)?, ties.play(cut)))).collect();
+    weak.retain(|it| it.1 > SLIGHT_PLAY);
+    weak.sort_by(|a, b| b.1.total_cmp(&a.1));
+    weak
+}
+
 /// Whether each photo lies on one side of the worst cut, unless all are firm.
 fn loose_part(capture: &Capture, model: &Model) -> Option<Vec<bool>> {
     let ties = Ties::new(capture, model);
@@ -83,7 +95,7 @@ impl<'a> Ties<'a> {
 
     /// How far the smaller side's points may move: the standard deviation of the similarity between
     /// the sides, each taken as rigid, times the root of the share that the other side does not hold.
-    /// It may be overstated where it is well under [`MOST_PLAY`].
+    /// It may be overstated where it is under [`SLIGHT_PLAY`].
     fn play(&self, cut: usize) -> f64 {
         let Self { cuts, model, .. } = self;
         let (side, first) = (cuts.side(cut), cuts.order[cut]);
@@ -101,7 +113,7 @@ impl<'a> Ties<'a> {
                         tie(model, point, is_inside, (centre, depth)).unwrap_or_default();
                 }
             }
-            if deviation(information) < 0.1 * MOST_PLAY {
+            if deviation(information) < SLIGHT_PLAY {
                 return deviation(information);
             }
         }

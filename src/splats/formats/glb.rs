@@ -1,5 +1,5 @@
 //! Binary glTF with KHR_gaussian_splatting. It has y up, so a PLY's axes are rotated by 180° about
-//! z, as other converters do.
+//! z, as other converters do. If another axis is known to be up, its node stands it up from there.
 
 use std::f64::consts::PI;
 use std::io::{Read, Write};
@@ -76,14 +76,15 @@ fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
             glb.attribute(&column(&turned, |it| it.sh.map(|channel| channel[term]))),
         ));
     }
+    let stood = gltf::upright(turned.up.unwrap_or(DVec3::Y));
     let primitive = json!({
         "mode": 0,
         "attributes": Value::from_iter(attributes),
         "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
-        "extras": {"antialiased": turned.antialiased, "up": turned.up, "gausplat": splats.mark},
+        "extras": {"antialiased": turned.antialiased, "up": turned.up, "gausplat": splats.mark, "stood": stood},
     });
     let document = json!({
-        "nodes": [{"mesh": 0, "translation": half_turn().apply(splats.origin)}],
+        "nodes": [{"mesh": 0, "rotation": stood, "translation": stood * half_turn().apply(splats.origin)}],
         "meshes": [{"primitives": [primitive]}],
         "extensionsUsed": [EXTENSION],
     });
@@ -142,7 +143,11 @@ fn read(mut file: std::fs::File) -> Result<Splats> {
             room = room
                 .checked_sub(splats.len())
                 .context("it repeats its splats to more than one a byte")?;
-            splats.transform(&placement(&document.nodes, index)?.then(&half_turn()));
+            let stood =
+                DQuat::deserialize(&primitive.extras["stood"]).ok().filter(|it| it.is_normalized());
+            let laid_back = Similarity::from_rotation(stood.unwrap_or_default().inverse());
+            splats
+                .transform(&placement(&document.nodes, index)?.then(&laid_back).then(&half_turn()));
             let all = all.get_or_insert_with(|| splats.with_rows(Vec::new()));
             splats.move_origin(all.origin);
             all.sh_degree = all.sh_degree.max(splats.sh_degree);
