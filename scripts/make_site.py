@@ -10,6 +10,7 @@ pip install numpy pillow
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -110,7 +111,14 @@ def quaternion(rotation: Array) -> Array:
     return np.linalg.eigh(np.block([[trace, twist], [twist[:, None], lower]]))[1][:, -1]
 
 
-def write_scene(folder: Path, poses: list[Pose], width: int) -> None:
+def write_scene(
+    folder: Path,
+    poses: list[Pose],
+    width: int,
+    shade: Callable[[Array, Array], tuple[Array, Array]] = shade,
+    farthest: float = FARTHEST_POINT,
+    has_features: Callable[[Array], NDArray[np.bool_]] = lambda at: np.full(len(at), True),
+) -> None:
     for name in ("images", "sparse/0"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     size, focal, random = np.array([width, width * 3 // 4]), FOCAL * width, np.random.default_rng(1)
@@ -128,8 +136,9 @@ def write_scene(folder: Path, poses: list[Pose], width: int) -> None:
         numbers = " ".join(f"{it:.7f}" for it in [*quaternion(rotation), *-rotation @ eye])
         images.append(f"{view + 1} {numbers} 1 {folder.name}-{view:02}.jpg\n\n")
         some = random.choice(
-            np.flatnonzero(distance < FARTHEST_POINT), int(POINTS_A_PHOTO_WIDTH * width)
+            np.flatnonzero(distance < farthest), int(POINTS_A_PHOTO_WIDTH * width)
         )
+        some = some[has_features(eye + distance[some, None] * rays[some])]
         places.extend(eye + distance[some, None] * rays[some])
         levels.extend(pixels[some])
 
@@ -137,7 +146,7 @@ def write_scene(folder: Path, poses: list[Pose], width: int) -> None:
         offsets = np.array(places) - eye
         local, away = offsets @ rotation.T, np.linalg.norm(offsets, axis=1)
         is_framed = (focal * abs(local[:, :2]) < local[:, 2:] * size / 2).all(axis=1)
-        return is_framed & (cast(eye, unit(offsets))[0] > away - 0.01) & (away < FARTHEST_POINT)
+        return is_framed & (shade(eye, unit(offsets))[1] > away - 0.01) & (away < farthest)
 
     points = []
     for number, seen in enumerate(np.transpose([sees(*it) for it in poses])):

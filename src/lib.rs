@@ -37,6 +37,7 @@ mod testing;
 mod train;
 
 pub use burn;
+pub use export::cloud::{Cloud, CloudOptions};
 pub use export::map::{Map, MapOptions};
 pub use export::mesh::{Mesh, MeshOptions};
 pub use export::{SaveOptions, Saved};

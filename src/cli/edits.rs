@@ -1,4 +1,4 @@
-//! The edits that `convert` and `clean` share.
+//! The edits that `convert` and `clean` share, and the crops that `mesh` and `cloud` take too.
 
 use anyhow::Result;
 use glam::DVec3;
@@ -9,9 +9,8 @@ use crate::geometry::Region;
 use crate::model::Edits;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Edits, in this order")]
-pub struct EditArgs {
-    /// Keep the splats in this box, in the input's coordinates (`gausplat info` shows them)
+pub struct CropArgs {
+    /// Keep what is in this box, in the input's coordinates (`gausplat info` shows them)
     #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = parse_bounds, allow_hyphen_values = true)]
     crop: Option<Region>,
     /// The same for a box with a centre, a size, and a turn as for --rotate. The viewer gives it
@@ -22,7 +21,14 @@ pub struct EditArgs {
     crop_sphere: Option<Region>,
     /// Cut out those boxes and spheres, and keep the rest
     #[arg(long)]
-    invert: bool,
+    pub invert: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Edits, in this order")]
+pub struct EditArgs {
+    #[command(flatten)]
+    crop: CropArgs,
     /// Drop the far background: sky, and distant land
     #[arg(long)]
     drop_sky: bool,
@@ -73,11 +79,17 @@ fn parse_share(text: &str) -> Result<f32, &'static str> {
         .ok_or("expected a number from 0 to 1")
 }
 
+impl CropArgs {
+    pub fn regions(&self) -> Vec<Region> {
+        [self.crop, self.crop_box, self.crop_sphere].into_iter().flatten().collect()
+    }
+}
+
 impl EditArgs {
     pub fn edits(&self) -> Edits {
         Edits {
-            crops: [self.crop, self.crop_box, self.crop_sphere].into_iter().flatten().collect(),
-            invert: self.invert,
+            crops: self.crop.regions(),
+            invert: self.crop.invert,
             drop_sky: self.drop_sky,
             min_opacity: self.min_opacity,
             sh_degree: self.sh_degree.map(Into::into),

@@ -7,6 +7,7 @@ mod bench;
 mod block;
 mod blocks;
 mod clean;
+mod cloud;
 mod convert;
 mod devices;
 mod edits;
@@ -46,6 +47,7 @@ Examples:
   gausplat render splats.ply -o film.mp4  film an orbit
   gausplat mesh splats.ply -o mesh.glb    make a mesh
   gausplat ortho splats.ply -o map.tif    draw a map
+  gausplat cloud splats.ply -o site.laz   write a dense point cloud
   gausplat clean splats.ply -o clean.ply  remove floaters
   gausplat convert splats.ply page.html   make a page to share";
 
@@ -67,6 +69,7 @@ enum Command {
     Convert(convert::Args),
     Mesh(mesh::Args),
     Ortho(ortho::Args),
+    Cloud(cloud::Args),
     Blocks(blocks::Args),
     Block(block::Args),
     Merge(merge::Args),
@@ -99,6 +102,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Clean(args) => clean::run(args),
         Command::Mesh(args) => mesh::run(args),
         Command::Ortho(args) => ortho::run(args),
+        Command::Cloud(args) => cloud::run(args),
         Command::Blocks(args) => blocks::run(args),
         Command::Block(args) => block::run(args),
         Command::Merge(args) => merge::run(args),

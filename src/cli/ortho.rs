@@ -13,7 +13,7 @@ use crate::export::map::MapOptions;
 
 const EXAMPLES: &str = "\
 Examples:
-  gausplat train flight/ --surface
+  gausplat train flight/
   gausplat ortho output/flight/splats.ply -o map.tif --heights dsm.tif
   gausplat ortho splats.ply -o map.tif --gcp gcp_list.txt --check gate,well
   gausplat ortho room.ply -o plan.tif --top 1.2";

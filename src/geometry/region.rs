@@ -59,6 +59,11 @@ impl Region {
     }
 }
 
+/// Whether a point is in all of the regions, or with `invert` in none.
+pub fn crops_keep(crops: &[Region], invert: bool, point: DVec3) -> bool {
+    crops.iter().all(|it| it.holds(point) != invert)
+}
+
 /// About the fixed x axis, then y, then z.
 pub fn rotation_from_degrees(degrees: DVec3) -> DQuat {
     let [x, y, z] = degrees.to_array().map(f64::to_radians);

@@ -39,7 +39,11 @@ pub fn looking_down(cameras: &[Camera], depth: f64) -> Option<DVec3> {
     let flies = shares.y > shares.x + shares.z
         && depth > 0.0
         && spread(cameras, top.normalize_or_zero()) > 0.5 * depth;
-    (forward.length() > 0.85 && (are_rolled || flies)).then(|| forward.normalize())
+    // A survey that was placed by another program has z up.
+    let is_placed = forward.z < -0.98
+        && depth > 0.0
+        && spread(cameras, DVec3::X).min(spread(cameras, DVec3::Y)) > 0.5 * depth;
+    (forward.length() > 0.85 && (are_rolled || flies || is_placed)).then(|| forward.normalize())
 }
 
 /// People hold cameras level and rarely point them at the sky, so up is at right angles to the
@@ -112,10 +116,10 @@ fn flights_look_down_and_rows_along_a_wall_do_not() {
         let camera = |it: u8| {
             let from = (step * f64::from(it % 8) + between * f64::from(it / 8)).extend(50.0);
             let top = DVec3::Y.rotate_z(roll * f64::from(it).sin());
-            Camera::look_at(from, from - DVec3::Z, top, glam::UVec2::splat(8), 1.0)
+            Camera::look_at(from, from + DVec3::Z, top, glam::UVec2::splat(8), 1.0)
         };
         let down = looking_down(&Vec::from_iter((0..64).map(camera)), 50.0);
-        down.inspect(|it| assert!(it.abs_diff_eq(DVec3::NEG_Z, 1e-9))).is_some()
+        down.inspect(|it| assert!(it.abs_diff_eq(DVec3::Z, 1e-9))).is_some()
     };
     let (sideways, ahead) = (20.0 * DVec2::X, 20.0 * DVec2::Y);
     assert!(looks_down(ahead, sideways, 0.0) && looks_down(ahead, 8.0 * ahead, 0.0));

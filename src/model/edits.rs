@@ -1,12 +1,14 @@
 //! Cropping and moving a model by hand.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use glam::{DQuat, DVec3};
 
 use super::definition::Model;
 use super::provenance::Edit;
 use crate::core::{Error, median_point};
-use crate::geometry::{Region, Similarity, rotation_from_degrees};
+use crate::geometry::{Region, Similarity, crops_keep, rotation_from_degrees};
 use crate::splats::Splat;
 
 /// Settings for [`Model::edit`], in the order in which they act. The default changes nothing.
@@ -45,7 +47,7 @@ impl Model {
     pub fn edit(mut self, edits: &Edits) -> Result<Self, Error> {
         let (origin, before) = (self.splats.origin, self.splats.len());
         self.retain(Edit::Cropped, |splat| {
-            edits.crops.iter().all(|it| it.holds(splat.place(origin)) != edits.invert)
+            crops_keep(&edits.crops, edits.invert, splat.place(origin))
         });
         if edits.drop_sky {
             let mut is_far = self.splats.far_background(&self.cameras()).into_iter();
@@ -69,6 +71,16 @@ impl Model {
             self.transform(&moved);
         }
         Ok(self)
+    }
+
+    /// A model with no cameras is looked at from around its splats, so those must be cropped first.
+    pub(crate) fn framed_by(&self, crops: &[Region], invert: bool) -> Result<Cow<'_, Self>, Error> {
+        if crops.is_empty() || !self.cameras().is_empty() {
+            return Ok(Cow::Borrowed(self));
+        }
+        self.clone()
+            .edit(&Edits { crops: crops.to_vec(), invert, ..Edits::default() })
+            .map(Cow::Owned)
     }
 
     fn retain(&mut self, edit: Edit, stays: impl FnMut(&Splat) -> bool) {

@@ -51,10 +51,17 @@ impl Renderer {
         Ok(self.start_render(camera, Paint::Surface)?.wait_for_surface()?)
     }
 
-    /// A picture of one band at most, which stays on the GPU until the next is drawn.
-    pub(crate) fn draw(&mut self, camera: &Camera, paint: Paint) -> Result<&Buffer> {
-        self.pipeline.draw_whole(&self.model, &self.settings.uniforms(camera), paint)?;
-        Ok(&self.pipeline.rasterizer.image)
+    /// A picture on the GPU, which may last only until the next is drawn.
+    pub(crate) fn draw(&mut self, camera: &Camera, paint: Paint) -> Result<Buffer> {
+        if !self.streams() && camera.pixels() <= self.pipeline.pixels(paint) {
+            self.pipeline.draw_whole(&self.model, &self.settings.uniforms(camera), paint)?;
+            return Ok(self.pipeline.rasterizer.image.clone());
+        }
+        let pending = self.start_render(camera, paint)?;
+        self.pipeline.gpu.upload(&match paint {
+            Paint::Surface => pending.wait_for_surface()?.words,
+            _ => pending.wait()?.into_raw(),
+        })
     }
 
     pub(crate) fn start_render(&mut self, camera: &Camera, paint: Paint) -> Result<PendingPicture> {

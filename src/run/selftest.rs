@@ -16,13 +16,14 @@ use crate::train::{self, loss};
 type Check = fn(&Gpu) -> Result<()>;
 
 /// Between them, they launch every kernel.
-pub const CHECKS: [(&str, Check); 16] = [
+pub const CHECKS: [(&str, Check); 17] = [
     ("long loops", gpu::checks::long_loop),
     ("scan", gpu::checks::scan),
     ("sort", gpu::checks::sort),
     ("render and gradients", |gpu| check_gradients(gpu, &reference::random_splats(12, 1), false)),
     ("depths and normals", |gpu| check_surface(gpu, &reference::random_splats(12, 1), false)),
     ("surface losses", loss::checks::surface_terms),
+    ("confirmed depths", crate::export::depths::checks::confirmed_depths),
     ("fusion", crate::export::mesh::checks::fusion),
     ("influence", clean::checks::influence),
     ("loss", train::checks::loss),

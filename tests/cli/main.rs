@@ -6,6 +6,7 @@ mod errors;
 mod faults;
 mod frames;
 mod guard;
+mod maps;
 mod outputs;
 mod poses;
 mod released;

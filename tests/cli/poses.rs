@@ -164,7 +164,7 @@ fn new_photos_are_not_ignored_and_can_be_added_to_a_run() {
             .save(desk.path(format!("photos/{index:02}.png")))
             .unwrap();
     }
-    assert!(desk.says("train photos -o first --resume").contains("train photos --add-to first"));
+    assert!(desk.says("train photos -o first --resume").contains("photos --add-to first"));
 
     assert!(
         desk.says(&format!("train photos --add-to first -o second {brief}")).contains("11 of 11")

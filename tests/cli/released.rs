@@ -50,10 +50,11 @@ fn every_released_config_key_is_still_read() {
         auto.most_splats auto.longest_side loss.l1 loss.l2 loss.ssim schedule.sh_every \
         schedule.coarse schedule.cool_down schedule.final_rate rates.position rates.final_position \
         rates.scale rates.rotation rates.opacity rates.colour rates.harmonics rates.exposure \
-        rates.pose floaters.clearing floaters.clearance floaters.caution seeds.fill growth.every \
+        rates.pose floaters.clearing floaters.caution seeds.fill growth.every \
         growth.until growth.fade growth.min_opacity";
     let others = [
         "seeds.opacity = 0.5",
+        "floaters.clearance = 0.5",
         "eval = true",
         "antialias = true",
         "fit_exposure = true",

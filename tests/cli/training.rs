@@ -18,6 +18,7 @@ fn trains_the_bundled_scene_and_renders_its_checkpoint() {
             "config.toml",
             "curve.csv",
             "previews",
+            "report.html",
             "report.json",
             "run.json",
             "splats.ply"

@@ -29,17 +29,23 @@ fn kind(width: usize) -> String {
 impl Glb {
     /// Returns the accessor's number, as the others do.
     fn add<T: Pod>(&mut self, items: &[T], mut accessor: Value, target: Option<u32>) -> usize {
+        accessor["bufferView"] = self.view(bytemuck::cast_slice(items), target).into();
+        accessor["count"] = items.len().into();
+        self.accessors.push(accessor);
+        self.accessors.len() - 1
+    }
+
+    /// Returns the number of the buffer's view.
+    pub fn view(&mut self, bytes: &[u8], target: Option<u32>) -> usize {
         let mut view =
-            json!({"buffer": 0, "byteOffset": self.bytes.len(), "byteLength": size_of_val(items)});
+            json!({"buffer": 0, "byteOffset": self.bytes.len(), "byteLength": bytes.len()});
         if let Some(target) = target {
             view["target"] = target.into();
         }
-        self.bytes.extend_from_slice(bytemuck::cast_slice(items));
-        accessor["bufferView"] = self.views.len().into();
-        accessor["count"] = items.len().into();
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
         self.views.push(view);
-        self.accessors.push(accessor);
-        self.accessors.len() - 1
+        self.views.len() - 1
     }
 
     fn floats<const N: usize>(&mut self, items: &[[f32; N]], target: Option<u32>) -> usize

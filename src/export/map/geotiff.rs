@@ -13,10 +13,10 @@ use glam::UVec2;
 use indicatif::DecimalBytes;
 use ndarray::{ArrayView3, Axis};
 
-use super::geokeys::in_system;
 use super::sheet::Sheet;
 use crate::core::io::unfinished::Unfinished;
 use crate::core::{Error, io};
+use crate::export::geokeys::in_system;
 
 pub const NO_HEIGHT: f32 = -9999.0;
 const TILE: u32 = 256;

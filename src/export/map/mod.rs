@@ -1,7 +1,10 @@
 //! Orthophotos and height maps.
 
-mod geokeys;
+mod drawn;
 mod geotiff;
+mod heights;
+mod mask;
+mod measured;
 mod options;
 mod ortho;
 mod sheet;

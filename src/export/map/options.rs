@@ -2,17 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use glam::DVec2;
 use serde::Serialize;
 
+use super::drawn::Drawn;
 use super::geotiff::ensure_room;
-use super::ortho::Ortho;
+use super::measured::Measured;
+use super::ortho::{self, Surface};
 use super::sheet::{Sheet, Wishes};
 use crate::core::{Error, io};
+use crate::export::depths::{Depths, Source};
+use crate::geometry::Placement;
 use crate::gpu::Gpu;
 use crate::model::{Model, Placing};
-use crate::render::Renderer;
 use crate::scene::real_path;
 use crate::sfm::Residual;
 
@@ -67,9 +70,23 @@ impl Model {
         Ok(self.clone().into_map(|| Ok(gpu.clone()), path.as_ref(), options)?)
     }
 
+    fn into_surface(
+        self,
+        gpu: &Gpu,
+        placement: Placement,
+        wishes: &Wishes,
+    ) -> Result<(Box<dyn Surface>, Sheet)> {
+        if self.cameras().is_empty() {
+            return Drawn::new(self, gpu, placement, wishes).map(|it| (Box::new(it.0) as _, it.1));
+        }
+        let source = Source::of(&self, gpu)?;
+        drop(self);
+        Measured::new(Depths::of(source)?, placement, wishes).map(|it| (Box::new(it.0) as _, it.1))
+    }
+
     /// `gpu` is called late, so that it can open meanwhile.
     pub(crate) fn into_map(
-        mut self,
+        self,
         gpu: impl FnOnce() -> Result<Gpu>,
         path: &Path,
         options: &MapOptions,
@@ -92,7 +109,7 @@ impl Model {
         );
         self.guard(&paths, options.overwrite).reading(&options.placing.gcp).allow(&paths)?;
 
-        let ((placement, points), cameras) = (self.place(&options.placing)?, &self.cameras());
+        let (placement, points) = self.place(&options.placing)?;
         let (crs, metres) = (placement.crs.clone(), placement.metres);
         let (epsg, height_factor) =
             (crs.as_ref().and_then(|it| it.code()), placement.height_factor());
@@ -103,7 +120,10 @@ impl Model {
             }),
             top: options.top.map(|it| it / height_factor),
         };
-        let sheet = &Sheet::plan(&mut self.splats, cameras, placement, &wishes)?;
+        let (reporter, failure) = (self.reporter.clone(), format!("cannot map {}", self.name()));
+        let (mut surface, sheet) =
+            self.into_surface(&gpu()?, placement, &wishes).context(failure)?;
+        let sheet = &sheet;
         ensure_room(&paths, sheet)?;
         let system = match (&crs, metres) {
             (Some(crs), _) => {
@@ -116,18 +136,15 @@ impl Model {
             }
         };
         let Sheet { size, corner, pixel_size, .. } = *sheet;
-        self.reporter.note(format_args!(
+        reporter.note(format_args!(
             "{}×{} pixels of {} {system}",
             size.x,
             size.y,
             (pixel_size * metres.unwrap_or(1.0)) as f32
         ));
 
-        let renderer =
-            Renderer::of_any_size(&gpu()?, &self.splats, self.orbit().extent(), Ortho::PIXELS)?;
-        let ortho = Ortho { renderer, sheet, cameras, background: self.backdrop() };
-        drop(self.splats);
-        let covered = ortho.save(path, options.heights.as_deref(), &self.reporter)?;
+        let covered =
+            ortho::save(&mut *surface, sheet, path, options.heights.as_deref(), &reporter)?;
         Ok(Map {
             size: size.into(),
             pixel_size,

@@ -1,6 +1,7 @@
 use glam::DVec3;
 
-use super::sheet::{Sheet, Wishes};
+use super::drawn::plan;
+use super::sheet::Wishes;
 use crate::geometry::crs::Crs;
 use crate::geometry::{GeoReference, Geodetic, Placement, Similarity};
 use crate::splats::{Splat, Splats};
@@ -32,6 +33,6 @@ fn a_backdrop_far_below_the_ground_is_left_out_and_a_ditch_is_not() {
         (0..100).map(|it| Splat { log_scale: [-2.5; 3], ..at(it as f32 / 2.0, 9.0, -40.0) });
     let mut splats =
         Splats::from(Vec::from_iter(ground.chain([at(9.0, 9.0, -3.0)]).chain(backdrop)));
-    Sheet::plan(&mut splats, &[], Placement::level(DVec3::Z), &Wishes::default()).unwrap();
+    plan(&mut splats, Placement::level(DVec3::Z), &Wishes::default()).unwrap();
     assert_eq!((splats.len(), splats.rows[2500].position[2]), (2501, -3.0));
 }

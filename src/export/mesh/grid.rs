@@ -11,7 +11,7 @@ use crate::gpu::kernel::*;
 /// Cells along a block's side.
 pub const BLOCK: usize = 16;
 /// A block holds its neighbours' nearest samples too, so that it can be meshed alone.
-pub const SIDE: usize = BLOCK + 2;
+pub const SIDE: usize = BLOCK + 1;
 pub const SAMPLES: usize = SIDE * SIDE * SIDE;
 /// What lies this many radii away is sky or horizon.
 const FARTHEST: f32 = 20.0;

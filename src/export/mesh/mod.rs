@@ -1,21 +1,24 @@
-//! From splats to a mesh: rendered depths are fused into a truncated signed distance field (TSDF),
+//! From splats to a mesh: confirmed depths are fused into a truncated signed distance field (TSDF),
 //! whose zeros are the surface (Curless and Levoy 1996).
 
+mod atlas;
+mod charts;
 pub mod checks;
-mod coverage;
 mod extract;
+mod fans;
 mod files;
 mod grid;
+mod mend;
 mod options;
+mod quadric;
+mod simplify;
 mod stages;
+mod texture;
 mod triangles;
 mod tsdf;
-mod tsdf_sample;
-mod vertex_colours;
 
 #[cfg(test)]
 mod tests;
 
-pub use files::MeshFormat;
+pub use files::{Mesh, MeshFormat};
 pub use options::MeshOptions;
-pub use triangles::Mesh;

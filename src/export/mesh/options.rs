@@ -2,25 +2,38 @@
 
 use std::f64::consts::PI;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use glam::{DQuat, DVec3};
 use indicatif::HumanCount;
 
-use super::coverage::all_around;
-use super::stages::{Meshed, Meshing};
-use super::triangles::Mesh;
+use super::atlas::Atlas;
+use super::charts::charts;
+use super::files::Mesh;
+use super::stages::Fusion;
+use super::texture::Easel;
 use crate::core::Error;
-use crate::geometry::{Camera, Similarity};
+use crate::export::depths::{Depths, Source};
+use crate::geometry::{Region, Similarity, crops_keep};
 use crate::gpu::Gpu;
 use crate::model::{Model, Placing};
-use crate::render::Renderer;
+
+/// The most faces unless others are asked for, with a texture and with none.
+const USUAL_FACES: [usize; 2] = [500_000, 2_000_000];
 
 /// Settings for [`Model::mesh`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MeshOptions {
-    /// Simplifies to at most this many triangles.
+    /// Simplifies to at most this many triangles. By default 500,000, or four times that with no texture.
     pub faces: Option<usize>,
+    /// The texture's side in pixels, or 0 for no texture. By default, as the photos allow, up to 8,192.
+    pub texture_size: Option<u32>,
+    /// Closes every hole, and not only the small ones.
+    pub watertight: bool,
+    /// A face stays if it is in all of them, in the splats' frame.
+    pub crops: Vec<Region>,
+    /// Keeps those that are in none of them instead.
+    pub invert: bool,
     /// The size of the finest detail, in the splats' units. By default, a pixel of the photos.
     pub voxel: Option<f64>,
     /// Rotates the mesh so that y is exactly up. A `.glb` has the axis that is nearest to up along y
@@ -33,7 +46,7 @@ pub struct MeshOptions {
 }
 
 impl Model {
-    /// A coloured mesh, fused from the depths that its cameras see.
+    /// A manifold mesh of what its photos confirm, with their colours.
     pub fn mesh(&self, gpu: &Gpu, options: MeshOptions) -> Result<Mesh, Error> {
         let (placement, _) = self.place(&options.placing)?;
         let Placing { gcp, distance, crs, .. } = &options.placing;
@@ -52,18 +65,9 @@ impl Model {
             (_, true) => placement.to_map,
             _ => Similarity::from_scale(scale),
         };
-        let fused =
-            self.fuse(gpu, options.voxel).with_context(|| format!("cannot mesh {}", self.name()));
-        let Meshed { mut mesh, voxels, strays } = fused?;
-        self.reporter.note(format_args!(
-            "voxels of {:.2e} units; removed {strays} stray pieces",
-            voxels.size
-        ));
-        if let Some(most) = options.faces.filter(|&most| most < mesh.faces.len()) {
-            self.reporter
-                .note(format_args!("simplifying {} faces", HumanCount(mesh.faces.len() as u64)));
-            mesh.simplify(most, &voxels);
-        }
+        let source = Source::of(&*self.framed_by(&options.crops, options.invert)?, gpu)?;
+        let built = Depths::of(source).and_then(|it| build(it, &options));
+        let mut mesh = built.with_context(|| format!("cannot mesh {}", self.name()))?;
         mesh.up = placement.to_map.rotation.row(2);
         mesh.transform(&to_output);
         mesh.crs = placement
@@ -73,30 +77,38 @@ impl Model {
         mesh.guard = self.guard(&[""; 0], options.overwrite).reading(gcp);
         Ok(mesh)
     }
+}
 
-    fn fuse(&self, gpu: &Gpu, voxel: Option<f64>) -> Result<Meshed> {
-        let (orbit, mut cameras) = (self.orbit(), self.cameras());
-        let largest = |cameras: &[Camera]| cameras.iter().map(Camera::pixels).max();
-        let pixels = largest(&cameras).or_else(|| largest(&all_around(&orbit))).unwrap_or(0);
-        // A pixel of depths and normals takes the room of two of colour.
-        let renderer = &mut Renderer::sized(
-            gpu,
-            &self.splats,
-            orbit.extent(),
-            2 * pixels.min(Meshing::MOST_PIXELS),
-        )?;
-        if cameras.is_empty() {
-            self.reporter.note("these splats have no cameras: looking from all around them (--scene gives the photos' own)");
-            cameras = all_around(&renderer.unblocked(orbit)?);
-        }
-        Meshing {
-            gpu,
-            renderer,
-            horizon: self.splats.horizon(&cameras),
-            cameras,
-            voxel: voxel.map(|it| it as f32),
-            reporter: &self.reporter,
-        }
-        .run()
+/// In the splats' frame.
+fn build(mut depths: Depths, options: &MeshOptions) -> Result<Mesh> {
+    let (origin, reporter) = (depths.source.origin(), depths.source.reporter.clone());
+    let keeps =
+        &|it: glam::Vec3| crops_keep(&options.crops, options.invert, origin + it.as_dvec3());
+    let voxel = options.voxel.map(|it| it as f32);
+    let (mut mesh, voxels) = Fusion { depths: &mut depths, voxel, keeps }.run()?;
+    let strays = mesh.drop_strays(false);
+    mesh.close_holes(options.watertight);
+    reporter.note(format_args!(
+        "{} faces from voxels of {:.2e} units; removed {strays} stray pieces",
+        HumanCount(mesh.faces.len() as u64),
+        voxels.size
+    ));
+    let has_texture = options.texture_size != Some(0);
+    let wanted = voxels.size / depths.photo_footprint as f32;
+    let mut easel = Easel { mesh: &mut mesh, voxels, depths: &mut depths };
+    if !has_texture {
+        easel.colour_vertices()?;
     }
+    let usual = if voxel.is_some() && !has_texture {
+        usize::MAX
+    } else {
+        USUAL_FACES[usize::from(!has_texture)]
+    };
+    easel.mesh.simplify(options.faces.unwrap_or(usual), &reporter)?;
+    easel.mesh.drop_strays(options.watertight);
+    ensure!(!easel.mesh.faces.is_empty(), "so few faces leave nothing of it");
+    let atlas = has_texture.then(|| Atlas::pack(charts(easel.mesh), options.texture_size, wanted));
+    let texture = atlas.map(|atlas| easel.bake(&atlas?)).transpose()?;
+    mesh.vertices.iter_mut().for_each(|it| *it = voxels.point_at(*it));
+    Ok(Mesh { origin, triangles: mesh, texture, ..Mesh::default() })
 }

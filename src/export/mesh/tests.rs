@@ -1,14 +1,15 @@
-use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::collections::HashSet;
 
-use glam::{DVec3, Quat, UVec2, Vec3};
+use glam::{DVec3, IVec3, Quat, UVec2, Vec3};
 
-use super::grid::Voxels;
-use super::stages::{Meshed, Meshing};
-use crate::core::{Event, Reporter};
-use crate::geometry::{Camera, Extent};
+use super::extract::Extractor;
+use super::grid::{SAMPLES, SIDE, Voxels};
+use super::triangles::Triangles;
+use super::{Mesh, MeshOptions};
+use crate::core::{Random, Reporter};
+use crate::geometry::{Camera, Region};
 use crate::gpu::Gpu;
-use crate::render::Renderer;
+use crate::model::Model;
 use crate::splats::{Splat, Splats};
 
 fn spiral(count: usize) -> impl Iterator<Item = Vec3> {
@@ -18,63 +19,110 @@ fn spiral(count: usize) -> impl Iterator<Item = Vec3> {
     })
 }
 
+/// Asserts that it is manifold and oriented, and returns how many edges are open.
+fn open_edges(mesh: &Triangles) -> usize {
+    let mut edges = HashSet::new();
+    for &[a, b, c] in &mesh.faces {
+        assert!([(a, b), (b, c), (c, a)].into_iter().all(|it| it.0 != it.1 && edges.insert(it)));
+    }
+    let fans = mesh.fans();
+    for vertex in 0..mesh.vertices.len() as u32 {
+        let all: Vec<_> = fans.around(&mesh.faces, vertex).collect();
+        let first = fans.open(&mesh.faces, vertex).next().unwrap_or(all[0]);
+        let fan = fans.from(&mesh.faces, vertex, first.next).take(all.len()).map(|it| it.face);
+        assert_eq!(fan.collect::<HashSet<_>>().len(), all.len(), "a vertex has two fans");
+    }
+    edges.iter().filter(|it| !edges.contains(&(it.1, it.0))).count()
+}
+
 /// A unit ball of discs, red above and blue below, and a speck beside it.
-fn meshed_ball(budget: Option<u64>) -> Meshed {
+fn meshed_ball(budget: Option<u64>, options: MeshOptions) -> Mesh {
     let disc = |normal: Vec3| {
         let [x, y, z, w] = Quat::from_rotation_arc(Vec3::Z, normal).to_array();
         let colour = if normal.z > 0.0 { [0.9, 0.1, 0.1] } else { [0.1, 0.1, 0.9] };
         Splat::new(normal.into(), [-3.0, -3.0, -7.0], [w, x, y, z], colour, 0.95)
     };
     let speck = Splat::new([1.4, 0.0, 0.0], [-3.6; 3], [1.0, 0.0, 0.0, 0.0], [1.0; 3], 1.0);
-    let splats = Splats::from(Vec::from_iter(spiral(3000).map(disc).chain([speck])));
+    let mut model =
+        Model::from(Splats::from(Vec::from_iter(spiral(3000).map(disc).chain([speck]))));
     let camera = |at: Vec3| {
-        Camera::look_at(4.0 * at.as_dvec3(), DVec3::ZERO, DVec3::Z, UVec2::splat(96), 0.8)
+        (
+            at.to_string(),
+            Camera::look_at(4.0 * at.as_dvec3(), DVec3::ZERO, DVec3::Z, UVec2::splat(96), 0.8),
+        )
     };
+    model.provenance.cameras = spiral(24).map(camera).collect();
     let gpu = Gpu::for_tests();
-    let extent = Extent { centre: DVec3::ZERO, radius: 4.0 };
-    let renderer = &mut Renderer::sized(&gpu, &splats, extent, 2 * 96 * 96).unwrap();
-    budget.inspect(|more| gpu.set_budget(gpu.peak_bytes() + more));
-    let (cameras, (sender, fused)) = (spiral(16).map(camera).collect(), std::sync::mpsc::channel());
-    let reporter = &Reporter::new(move |event| {
-        if let Event::Progress { stage: "fusing", .. } = event {
-            sender.send(()).unwrap();
-        }
-        ControlFlow::Continue(())
-    });
-    let horizon = crate::geometry::Horizon { centre: glam::DVec3::ZERO, radius: 0.0 };
-    let meshing = Meshing { gpu: &gpu, renderer, cameras, horizon, voxel: None, reporter };
-    let meshed = meshing.run().unwrap();
-    assert_eq!(fused.try_iter().count() > 16, budget.is_some(), "batches");
-    meshed
+    budget.inspect(|&bytes| gpu.set_budget(bytes));
+    model.mesh(&gpu, options).unwrap()
+}
+
+/// Whether a colour is the ball's at a point.
+fn is_its_colour(point: Vec3, colour: Vec3) -> bool {
+    point.z.abs() < 0.25 || (colour[if point.z > 0.0 { 0 } else { 2 }] - 0.9).abs() < 0.07
 }
 
 #[test]
 fn a_ball_becomes_one_closed_coloured_surface_whatever_the_budget() {
-    let Meshed { mut mesh, voxels, .. } = meshed_ball(None);
-    let voxel = voxels.size;
-    assert!((0.02..0.04).contains(&voxel), "{voxel}");
-    let mut edges = HashMap::new();
-    for (a, b) in mesh.faces.iter().flat_map(|&[a, b, c]| [(a, b), (b, c), (c, a)]) {
-        *edges.entry((a.min(b), a.max(b))).or_insert(0) += if a < b { 1 } else { -1 };
-    }
-    assert!(edges.values().all(|&sum| sum == 0), "it has holes");
-    let small = meshed_ball(Some(2_000_000)).mesh;
+    let options = MeshOptions { texture_size: Some(0), ..MeshOptions::default() };
+    let [mesh, small] =
+        [None, Some(5_000_000)].map(|it| meshed_ball(it, options.clone()).triangles);
     assert_eq!((&small.faces, &small.vertices), (&mesh.faces, &mesh.vertices));
+    assert_eq!(open_edges(&mesh), 0);
+    let errors = mesh.vertices.iter().map(|it| (it.length() - 1.0).abs());
+    // The discs are tangent, and their rims stand about half a voxel off the ball.
+    assert!(errors.sum::<f32>() < 0.025 * mesh.vertices.len() as f32);
+    for ((&point, &colour), normal) in mesh.vertices.iter().zip(&mesh.colours).zip(mesh.normals()) {
+        assert!(normal.dot(point) > 0.5 && is_its_colour(point, colour), "{colour} at {point}");
+    }
+}
 
-    for most in [usize::MAX / 3, 500] {
-        mesh.simplify(most.min(mesh.faces.len()), &voxels);
-        assert!((400..=most).contains(&mesh.faces.len()));
-        let errors = mesh.vertices.iter().map(|it| (it.length() - 1.0).abs());
-        // The discs are tangent, and their rims stand about half a voxel off the ball.
-        assert!(errors.sum::<f32>() < 0.8 * voxel * mesh.vertices.len() as f32);
-        // Collapsing an edge may fold a face.
-        let folded =
-            mesh.normals().into_iter().zip(&mesh.vertices).filter(|it| it.0.dot(*it.1) < 0.5);
-        assert!(50 * folded.count() < mesh.vertices.len());
-        for (point, colour) in mesh.vertices.iter().zip(&mesh.colours) {
-            assert!((point.length() - 1.0).abs() < 1.5 * voxel, "{point}");
-            let expected = if point.z > 0.0 { colour.x } else { colour.z };
-            assert!(point.z.abs() < 0.25 || (expected - 0.9).abs() < 0.05, "{colour} at {point}");
+#[test]
+fn a_cropped_ball_is_closed_simplified_and_textured() {
+    let crops = vec![Region::between([-0.5, -2.0, -2.0], [2.0; 3])];
+    let options =
+        MeshOptions { faces: Some(500), watertight: true, crops, ..MeshOptions::default() };
+    let Mesh { triangles: mesh, texture, .. } = meshed_ball(None, options);
+    assert!((490..=500).contains(&mesh.faces.len()) && open_edges(&mesh) == 0);
+    let volume: f32 = mesh.faces.iter().map(|&it| mesh.cross(it).dot(mesh.at(it[0])) / 6.0).sum();
+    assert!((volume / (1.125 * std::f32::consts::PI) - 1.0).abs() < 0.1, "{volume}");
+    let texture = texture.unwrap();
+    let picture = image::load_from_memory(&texture.jpeg).unwrap().into_rgb32f();
+    for (face, corners) in mesh.faces.iter().zip(&texture.faces) {
+        let corners = corners.map(|it| texture.corners[it as usize]);
+        assert_eq!(corners.map(|it| it.0), *face);
+        let at = corners.iter().map(|it| it.1).sum::<glam::Vec2>() / 3.0;
+        let point = face.iter().map(|&it| mesh.at(it)).sum::<Vec3>() / 3.0;
+        let colour = image::imageops::sample_bilinear(&picture, at.x, at.y).unwrap().0.into();
+        assert!(point.x < -0.4 || is_its_colour(point, colour), "{colour} at {point}");
+    }
+}
+
+#[test]
+fn noise_stays_manifold_and_closed_however_far_it_is_simplified() {
+    for seed in 0..4 {
+        let mut random = Random::new(&[seed]);
+        let sample = |index: usize| {
+            let is_rim = [1, SIDE, SIDE * SIDE]
+                .iter()
+                .any(|it| (index / it % SIDE).is_multiple_of(SIDE - 1));
+            [if is_rim { 1.0 } else { random.between(-1.0, 0.7) as f32 }, 1.0]
+        };
+        let mut extractor = Extractor::default();
+        extractor.add(&[IVec3::ZERO], &Vec::from_iter((0..SAMPLES).map(sample)));
+        let mut mesh = extractor.triangles;
+        assert_eq!(open_edges(&mesh), 0);
+        mesh.retain(|_, [a, b, c]| (a * 31 + b * 17 + c) % 9 > 0);
+        assert!(open_edges(&mesh) > 1000);
+        mesh.drop_strays(false);
+        let is_closed = seed % 2 == 0;
+        if is_closed {
+            mesh.close_holes(true);
+        }
+        for most in [3000, 300, 20] {
+            mesh.simplify(most, &Reporter::default()).unwrap();
+            assert!((most / 2..=most).contains(&mesh.faces.len()));
+            assert!(open_edges(&mesh) == 0 || !is_closed);
         }
     }
 }

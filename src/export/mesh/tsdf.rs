@@ -5,13 +5,17 @@ use anyhow::Result;
 use glam::IVec3;
 
 use super::grid::{SAMPLES, SIDE, Voxels};
-use super::tsdf_sample::TsdfSample;
+use crate::export::depths::{MATCHED, Sighting};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
-use crate::render::CameraUniforms;
+use crate::train::loss::{Motion, Raster};
 
 /// In voxels. A view says nothing of what lies deeper than this behind its surface.
 pub const TRUNCATION: f32 = 4.0;
+
+/// Dark things let light through too, so an empty pixel is weak evidence.
+pub const EMPTY_WEIGHT: f32 = 0.3;
+pub const UNMATCHED_WEIGHT: f32 = 0.3;
 
 /// The weighted sum of the distances, and that of the weights.
 pub type Sample = [f32; 2];
@@ -32,7 +36,7 @@ impl Volume {
         })
     }
 
-    pub fn add(&self, gpu: &Gpu, voxels: Voxels, camera: &CameraUniforms, surface: &Buffer) {
+    pub fn add(&self, gpu: &Gpu, voxels: Voxels, (motion, raster): (Motion, Raster), map: &Buffer) {
         let count = self.samples.words() / 2;
         launch!(
             gpu,
@@ -40,10 +44,11 @@ impl Volume {
             grid_for(count),
             GROUP_DIM,
             self.firsts,
-            surface,
+            map,
             self.samples,
             voxels,
-            camera,
+            motion,
+            raster,
             count
         );
     }
@@ -53,10 +58,11 @@ impl Volume {
 #[cube(launch, create_dummy_kernel)]
 fn fuse(
     firsts: &[Vec4],
-    surface: &[Vec4],
+    map: &[Vec4],
     samples: &mut [Vec2],
     voxels: Voxels,
-    camera: CameraUniforms,
+    motion: Motion,
+    raster: Raster,
     count: usize,
 ) {
     let index = ABSOLUTE_POS;
@@ -64,9 +70,15 @@ fn fuse(
         let row = index / SIDE;
         let within = vec3((index % SIDE) as f32, (row % SIDE) as f32, (row / SIDE % SIDE) as f32);
         let point = voxels.point(firsts[index / SAMPLES].xyz() + within);
-        let sample = TsdfSample::of(point, &voxels, &camera, surface);
-        if sample.weight > 0.0 && sample.distance > -TRUNCATION {
-            samples[index] += vec2(sample.distance.min(TRUNCATION), 1.0).times(sample.weight);
+        let seen = Sighting::of(motion.apply(point), &raster, map, true);
+        let (size, is_empty) = (voxels.size_at(point), seen.texel.x() == 0.0);
+        let distance = select(is_empty, TRUNCATION, seen.ahead / size);
+        if seen.room > 0.0 && (is_empty || seen.texel.w() != 0.0) && distance > -TRUNCATION {
+            let trust = select(seen.texel.z() >= MATCHED, 1.0, UNMATCHED_WEIGHT) * seen.facing;
+            // A view counts by how many of its pixels fall on the voxel, up to one.
+            let sharpness = (size / seen.footprint).min(1.0);
+            let weight = select(is_empty, EMPTY_WEIGHT, trust) * sharpness * sharpness;
+            samples[index] += vec2(distance.min(TRUNCATION), 1.0).times(weight);
         }
     }
 }

@@ -10,8 +10,8 @@ use regex_lite::{Captures, Regex};
 
 use super::launch::Variant;
 
-/// Bytes that each launch has for its scalars. Every adapter can bind at multiples of this.
-pub const SCALAR_BYTES: usize = 256;
+/// Bytes that each launch has for its scalars. Every adapter can bind at multiples of 256.
+pub const SCALAR_BYTES: usize = 512;
 
 pub struct Shader {
     /// Whether it writes to each of its buffers. The scalars are bound after those.

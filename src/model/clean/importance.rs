@@ -194,7 +194,7 @@ impl<'a> Importance<'a> {
             let texels = self.prober.photo.part(0, camera.pixels());
             to_texels(
                 self.gpu,
-                self.renderer.draw(camera, Paint::Colour)?,
+                &self.renderer.draw(camera, Paint::Colour)?,
                 camera.pixels(),
                 self.observations.white,
                 &texels,
@@ -218,7 +218,7 @@ impl<'a> Importance<'a> {
                 Comparison::of(camera.size, background, [0.0; 3]).up_to(self.observations.white);
             let picture = self.renderer.draw(camera, Paint::Colour)?;
             let slot = totals.part(index * Buffer::ALIGNMENT, 4);
-            self.loss.measure(picture, &self.prober.photo.clone().into(), how, &slot);
+            self.loss.measure(&picture, &self.prober.photo.clone().into(), how, &slot);
         }
         let totals: Vec<[Totals; Buffer::ALIGNMENT / 4]> = self.gpu.read(&totals)?;
         let sum =

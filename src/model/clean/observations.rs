@@ -1,15 +1,15 @@
 //! The cameras and the photos by which splats' importance is measured.
 
 use anyhow::Result;
-use glam::{UVec2, Vec3};
+use glam::Vec3;
 use rayon::prelude::*;
 
 use crate::core::sample;
-use crate::geometry::{Camera, Exposure};
+use crate::geometry::Camera;
 use crate::model::definition::Model;
-use crate::scene::{Dataset, FreeSpace, Photo, View, Visibility, decoders};
+use crate::model::photos::Photos;
+use crate::scene::{Dataset, FreeSpace, Photo, Visibility, decoders};
 use crate::train::Background;
-use crate::train::refine::Grid;
 
 /// The most pixels in one view, and in all the photos that are kept.
 const MOST_PIXELS: usize = 1_500_000;
@@ -32,44 +32,25 @@ fn shrinkage(camera: &Camera) -> f64 {
     (camera.pixels() as f64 / MOST_PIXELS as f64).sqrt()
 }
 
-/// The photo with its exposure undone and its transients masked.
-fn corrected(mut photo: Photo, exposure: Exposure, transients: Option<&Grid>) -> Photo {
-    let size = photo.size;
-    if exposure != Exposure::NEUTRAL || transients.is_some() {
-        for (texel, index) in photo.texels.iter_mut().zip(0..) {
-            let pixel = UVec2::new(index % size.x, index / size.x);
-            let gain = exposure.at(pixel, size);
-            (0..3).for_each(|it| texel[it] = (f32::from(texel[it]) / gain[it]).round() as u8);
-            texel[3] *= u8::from(!transients.is_some_and(|it| it.covers(pixel, size)));
-        }
-    }
-    photo
-}
-
 impl Observations {
     /// The model's cameras, and those photos of `scene` that its run trained on, at the size at
     /// which it did.
     pub fn of(model: &Model, scene: Option<&Dataset>) -> Result<Self> {
         let config = model.provenance.config.clone().unwrap_or_default();
-        let downscale = config.downscale.unwrap_or(1.0);
-        let views = scene
-            .map(|it| it.split_at_scale(config.training_split(), downscale))
-            .unwrap_or_default();
+        let trained = Photos::of(model, scene);
+        let downscale = trained.downscale;
         // A run's cameras have that size already.
         let cameras = model
             .cameras()
             .into_iter()
             .map(|it| it.shrunk(if model.given_scene.is_some() { downscale } else { 1.0 }));
         let background = (config.background != Some(Background::Random)).then(|| config.backdrop());
-        let exposures = model.predictor(&views);
-        let exposures = exposures.as_ref();
-        let white = exposures.map_or(1.0, |it| it.least_gain().recip().clamp(1.0, BRIGHTEST));
-        let exposure = |view: &View| {
-            let own = exposures.map_or(Exposure::NEUTRAL, |it| it.exposure(view));
-            Exposure { gain: own.gain * white, ..own }
-        };
-        let views: Vec<_> =
-            views.iter().map(|it| it.clone().downscaled(shrinkage(&it.camera))).collect();
+        let white = trained
+            .exposures
+            .as_ref()
+            .map_or(1.0, |it| it.least_gain().recip().clamp(1.0, BRIGHTEST));
+        let views = trained.views.iter().map(|it| it.clone().downscaled(downscale));
+        let views: Vec<_> = views.map(|it| it.clone().downscaled(shrinkage(&it.camera))).collect();
         let free_space = scene.and_then(|scene| {
             FreeSpace::carve(
                 &Visibility::of(&scene.points, &views, |it| views[it].load().ok().map(Into::into)),
@@ -81,16 +62,7 @@ impl Observations {
         let load = || {
             views
                 .par_iter()
-                .filter_map(|it| {
-                    Some((
-                        it.camera,
-                        corrected(
-                            it.load().ok()?,
-                            exposure(it),
-                            model.provenance.transient_masks.get(&it.name),
-                        ),
-                    ))
-                })
+                .filter_map(|it| Some((it.camera, trained.load(it, white)?)))
                 .collect::<Vec<_>>()
         };
         let photos = decoders(views.iter().map(|it| it.stored_size))?.install(load);

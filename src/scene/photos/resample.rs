@@ -2,16 +2,21 @@
 
 use anyhow::Result;
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer, images};
-use glam::{DVec2, IVec2, UVec2, Vec4};
+use glam::{DVec2, UVec2, Vec4};
 
 use crate::geometry::Camera;
 
 /// A resampled pixel counts only if about all that went into it does.
 pub const WHOLLY: u8 = 250;
+/// A run of this many pixels is taken to lie along a line in the photo if its middle is this near one.
+const RUN: usize = 16;
+const STRAIGHT: f64 = 0.01;
 
 /// A channel's value, of 8 or 16 bits.
 pub trait Level: Copy + Into<f32> {
     fn nearest(value: f32) -> Self;
+
+fn floats(texel: [Self; 4]) -> Vec4 { Vec4::from(texel.map(Self::into)) }
 }
 
 impl Level for u8 {
@@ -52,27 +57,45 @@ pub fn undistort<T: Level>(
     texels: &[[T; 4]],
     counts: Option<&[u8]>,
 ) -> (Vec<[T; 4]>, Vec<u8>) {
-    let sample = |pixel: UVec2| {
-        let source = locate((pixel.as_dvec2() + 0.5 - canvas.centre) / canvas.focal)?;
-        let corner = (source - 0.5).floor();
-        let [across, down] = (source - 0.5 - corner).as_vec2().to_array().map(catmull_rom);
+    let (width, pixels) = (size.x as usize, canvas.pixels());
+    let sample = |source: DVec2| {
+        // Two pixels on, so that it is positive, and a cast rounds it down.
+        let shifted = source + 1.5;
+        let corner = shifted.as_ivec2();
+        let [across, down] = (shifted - corner.as_dvec2()).as_vec2().to_array().map(catmull_rom);
+        let first = corner - 3;
+        let is_inside = first.min_element() >= 0 && (first + 4).cmple(size.as_ivec2()).all();
         let mut sum = Vec4::ZERO;
-        for (row, column) in (0..16).map(|tap| (tap / 4, tap % 4)) {
-            let mut at = corner.as_ivec2() + IVec2::new(column as i32, row as i32) - 1;
-            if wraps {
-                at.x = at.x.rem_euclid(size.x as i32);
-            }
-            let at = at.max(IVec2::ZERO).as_uvec2().min(size - 1);
-            let (index, weight) = ((at.y * size.x + at.x) as usize, across[column] * down[row]);
-            counts.is_none_or(|counts| counts[index] >= WHOLLY).then_some(())?;
-            sum += weight * Vec4::from(texels[index].map(T::into));
+        for (y, weight) in (first.y..).zip(down) {
+            let start = y.clamp(0, size.y as i32 - 1) as usize * width;
+            let column = |x: i32| if wraps { x.rem_euclid(size.x as i32) } else { x.clamp(0, size.x as i32 - 1) };
+            let row = [0, 1, 2, 3].map(|it| start + if is_inside { first.x + it } else { column(first.x + it) } as usize);
+            counts.is_none_or(|counts| row.iter().all(|&it| counts[it] >= WHOLLY)).then_some(())?;
+            let [a, b, c, d] = row.map(|it| T::floats(texels[it]));
+            sum += weight * (across[0] * a + across[1] * b + across[2] * c + across[3] * d);
         }
         Some(sum.to_array().map(T::nearest))
     };
-    let pixels = (0..canvas.size.y).flat_map(|y| (0..canvas.size.x).map(move |x| UVec2::new(x, y)));
-    pixels
-        .map(|pixel| sample(pixel).map_or(([T::nearest(0.0); 4], 0), |texel| (texel, u8::MAX)))
-        .unzip()
+    let (mut result, mut has_source) = (vec![[T::nearest(0.0); 4]; pixels], vec![0; pixels]);
+    let rows = result.chunks_mut(canvas.size.x as usize).zip(has_source.chunks_mut(canvas.size.x as usize));
+    for (y, (row, has_source)) in rows.enumerate() {
+        let exact = |x: usize| locate((DVec2::new(x as f64, y as f64) + 0.5 - canvas.centre) / canvas.focal);
+        let mut end = exact(0);
+        for first in (0..row.len()).step_by(RUN) {
+            let start = std::mem::replace(&mut end, exact(first + RUN));
+            let is_straight = |&(start, end): &(DVec2, DVec2)| {
+                exact(first + RUN / 2).is_some_and(|it| it.abs_diff_eq(start.midpoint(end), STRAIGHT))
+            };
+            let line = start.zip(end).filter(is_straight).map(|(start, end)| (start, (end - start) / RUN as f64));
+            for x in first..row.len().min(first + RUN) {
+                let source = line.map(|(start, step)| start + step * (x - first) as f64).or_else(|| exact(x));
+                if let Some(texel) = source.and_then(sample) {
+                    (row[x], has_source[x]) = (texel, u8::MAX);
+                }
+            }
+        }
+    }
+    (result, has_source)
 }
 
 fn catmull_rom(t: f32) -> [f32; 4] {

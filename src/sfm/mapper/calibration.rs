@@ -73,6 +73,14 @@ impl Calibration {
         Self { trust: FROM_FACTORY, free, ..usual }
     }
 
+    /// Moves the prior to the lens as it is, in the terms that no tag stated.
+    pub fn forget_guesses(&mut self) {
+        if self.trust < FROM_FACTORY {
+            let focal = if self.trust > GUESSED { self.prior.focal } else { self.lens.focal };
+            self.prior = Lens { focal, ..self.lens };
+        }
+    }
+
     /// Each term's offset from its prior, and the prior's weight in squared pixels for each
     /// observation. That is too weak to matter unless the capture leaves the term open, as flat
     /// ground seen from above does the focal length.

@@ -4,7 +4,6 @@ use anyhow::Result;
 use glam::{DVec2, DVec3};
 
 use super::bundle::Adjustment;
-use super::calibrate::LensGroup;
 use super::calibration::{Calibration, FROM_EXIF, Freedom, GUESSED};
 use super::model::{Cameras, Capture, Model, Point};
 use super::tracks::{self, MOST_ERROR};
@@ -62,15 +61,14 @@ pub fn individual(model: &Model, watch: &Watch) -> Result<Option<Cameras>> {
 
 /// With a principal point for each photo, little fixes the focal length. EXIF gives it as a share of
 /// the whole frame, which different crops nearly fill once they are laid on each other.
-pub fn frame_crops(capture: &Capture, group: &LensGroup, cameras: &mut Cameras) {
-    let Some(share) = group.uncropped_focal else { return };
-    let placed = || group.photos.iter().filter(|&&it| cameras.poses[it].is_some());
+pub fn frame_crops(capture: &Capture, photos: &[usize], share: f64, cameras: &mut Cameras) {
+    let placed = || photos.iter().filter(|&&it| cameras.poses[it].is_some());
     let reach = |sign: f64| {
         let corner = |&it: &usize| capture.photos[it].size / 2.0 + sign * cameras.lens(it).centre;
         placed().map(corner).fold(DVec2::ZERO, DVec2::max)
     };
     let focal = share * (reach(1.0) + reach(-1.0)).length();
-    for &photo in &group.photos {
+    for &photo in photos {
         let it = &mut cameras.calibrations[cameras.calibration_of[photo]];
         if (it.lens.focal.x / focal).ln().abs() < FRAME_FILLED {
             (it.prior.focal, it.trust) = (DVec2::splat(focal), FROM_EXIF);

@@ -116,7 +116,11 @@ fn largest(
         let own = if are_individual { None } else { lenses::individual(&model, watch)? };
         are_individual |= own.is_some();
         if let Some(mut own) = own {
-            groups.iter().for_each(|group| lenses::frame_crops(capture, group, &mut own));
+            for (photos, share) in
+                groups.iter().filter_map(|it| Some((&it.photos, it.uncropped_focal?)))
+            {
+                lenses::frame_crops(capture, photos, share, &mut own);
+            }
             model = refine(capture, own, watch)?;
         }
         if !differ(capture, &cameras, &model.cameras) {

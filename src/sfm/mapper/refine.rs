@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::anchors::Anchors;
 use super::bundle::Adjustment;
+use super::calibration::Calibration;
 use super::graph::consistent_matches;
 use super::lenses;
 use super::model::{Cameras, Capture, Model, Point};
@@ -65,6 +66,7 @@ pub fn anchor(
     ));
     if are_exact {
         lenses::free_fine_terms(cameras);
+        cameras.calibrations.iter_mut().for_each(Calibration::forget_guesses);
     }
     // A dome costs the observations little, so its flattening gains little in each step.
     let objective =

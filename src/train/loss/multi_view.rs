@@ -5,7 +5,7 @@
 //! gradient.
 
 use super::raster::Raster;
-use crate::geometry::Camera;
+use crate::geometry::{Camera, Pose};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 use crate::render::device::SurfaceTexel;
@@ -31,6 +31,11 @@ uniforms! {
 }
 
 impl Motion {
+    /// From the world, whose points count from `origin`.
+    pub fn from_world(origin: glam::DVec3, to: &Camera) -> Self {
+        Self::between(&to.with_pose(Pose { position: origin, ..Pose::IDENTITY }), to)
+    }
+
     pub fn between(from: &Camera, to: &Camera) -> Self {
         let rotation = (to.rotation * from.rotation.transpose()).as_mat3();
         let translation = (to.rotation * (from.position - to.position)).as_vec3().into();
@@ -40,6 +45,17 @@ impl Motion {
             z: rotation.z_axis.into(),
             translation,
         }
+    }
+}
+
+#[cube]
+impl Motion {
+    pub fn rotation(&self) -> Mat3 {
+        Mat3 { x: self.x.get(), y: self.y.get(), z: self.z.get() }
+    }
+
+    pub fn apply(&self, point: Vec3) -> Vec3 {
+        self.rotation().apply(point) + self.translation.get()
     }
 }
 
@@ -130,7 +146,7 @@ fn multi_view(
         terminate!();
     }
     let (inverse_depth, tilt) = (1.0f32 / it.mean(), it.normal.times(1.0f32 / facing));
-    let rotation = Mat3 { x: motion.x.get(), y: motion.y.get(), z: motion.z.get() };
+    let rotation = motion.rotation();
     let (translation, middle) = (motion.translation.get(), sample(greys, &own, own.place(ray)).x());
 
     // With a and b the two photos' levels, and J the derivative of b with respect to those three

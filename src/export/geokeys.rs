@@ -1,4 +1,4 @@
-//! Naming a coordinate system in a GeoTIFF: by its code, or else by its parameters (OGC 19-008r4).
+//! Naming a coordinate system in a GeoTIFF or a LAS file: by its code, or else by its parameters (OGC 19-008r4).
 
 use anyhow::{Context, Result, bail, ensure};
 use geotiff_writer::{GeoKeyValue, GeoTiffBuilder, ModelType};
@@ -7,6 +7,12 @@ use crate::geometry::crs::Crs;
 
 const USER_DEFINED: u16 = 32_767;
 const DEGREE: u16 = 9102;
+
+const MODEL_TYPE: u16 = 1024;
+const PROJECTED: u16 = 1;
+/// The tags of the keys' directory and of their numbers.
+const DIRECTORY: u16 = 34_735;
+const DOUBLES: u16 = 34_736;
 
 const GEODETIC_CRS: u16 = 2048;
 const DATUM: u16 = 2050;
@@ -25,17 +31,56 @@ const NATURAL: [u16; 4] = [3080, 3081, 3082, 3083];
 const FALSE: [u16; 4] = [3084, 3085, 3086, 3087];
 const CENTRE: [u16; 4] = [3088, 3089, 3082, 3083];
 const SCALE: u16 = 3092;
+const VERTICAL_UNIT: u16 = 4099;
 
 pub fn in_system(tiff: GeoTiffBuilder, crs: &Crs) -> Result<GeoTiffBuilder> {
     if let Some(code) = crs.code() {
         return Ok(tiff.projected_epsg(code));
     }
-    let keys = keys(crs).with_context(|| {
-        format!("a GeoTIFF cannot name {}: choose another system with --crs", crs.name())
-    })?;
-    Ok(keys
+    Ok(own_keys(crs)?
         .into_iter()
         .fold(tiff.model_type(ModelType::Projected), |tiff, (key, value)| tiff.geokey(key, value)))
+}
+
+/// The same as a LAS file's records, each with its number.
+pub fn as_records(crs: &Crs) -> Result<Vec<(u16, Vec<u8>)>> {
+    let short = |(key, value): (u16, u16)| (key, GeoKeyValue::Short(value));
+    let mut keys = match crs.code() {
+        Some(code) => vec![short((PROJECTED_CRS, code))],
+        None => own_keys(crs)?,
+    };
+    let heights = unit_code(crs.height_metres()).map(|it| (VERTICAL_UNIT, it));
+    keys.extend(heights.into_iter().chain([(MODEL_TYPE, PROJECTED)]).map(short));
+    keys.sort_by_key(|it| it.0);
+    let (mut directory, mut doubles) = (vec![[1, 1, 0, keys.len() as u16]], Vec::<f64>::new());
+    for (key, value) in keys {
+        match value {
+            GeoKeyValue::Short(value) => directory.push([key, 0, 1, value]),
+            GeoKeyValue::Double(values) => {
+                directory.push([key, DOUBLES, values.len() as u16, doubles.len() as u16]);
+                doubles.extend(values);
+            }
+            _ => unreachable!("no key holds text"),
+        }
+    }
+    let records =
+        [(DIRECTORY, bytemuck::cast_slice(&directory)), (DOUBLES, bytemuck::cast_slice(&doubles))];
+    Ok(records
+        .into_iter()
+        .map(|it: (_, &[u8])| (it.0, it.1.to_vec()))
+        .filter(|it| !it.1.is_empty())
+        .collect())
+}
+
+fn unit_code(metres: f64) -> Option<u16> {
+    let units = [(1.0, 9001), (0.3048, 9002), (1200.0 / 3937.0, 9003)];
+    units.into_iter().find(|it| (it.0 - metres).abs() < 1e-10).map(|it| it.1)
+}
+
+fn own_keys(crs: &Crs) -> Result<Vec<(u16, GeoKeyValue)>> {
+    keys(crs).with_context(|| {
+        format!("the file cannot name {}: choose another system with --crs", crs.name())
+    })
 }
 
 fn keys(crs: &Crs) -> Result<Vec<(u16, GeoKeyValue)>> {
@@ -69,16 +114,14 @@ fn keys(crs: &Crs) -> Result<Vec<(u16, GeoKeyValue)>> {
     let (major, minor) = crs.ellipsoid();
     let mut numbers: Vec<_> = origin_keys.into_iter().zip(origin).chain([(SCALE, scale)]).collect();
     numbers.extend(second.iter().flat_map(|&second| PARALLELS.into_iter().zip([first, second])));
-    let unit = [(1.0, 9001), (0.3048, 9002), (1200.0 / 3937.0, 9003)]
-        .into_iter()
-        .find(|it| (it.0 - crs.metres()).abs() < 1e-10);
+    let unit = unit_code(crs.metres());
     numbers.extend(unit.is_none().then_some((LINEAR_UNIT_METRES, crs.metres())));
     let mut codes = vec![
         (PROJECTED_CRS, USER_DEFINED),
         (PROJECTION, USER_DEFINED),
         (METHOD, method),
         (ANGULAR_UNIT, DEGREE),
-        (LINEAR_UNIT, unit.map_or(USER_DEFINED, |it| it.1)),
+        (LINEAR_UNIT, unit.unwrap_or(USER_DEFINED)),
     ];
     match crs.parameter("datum").map(str::to_uppercase).as_deref() {
         Some("WGS84") => codes.push((GEODETIC_CRS, 4326)),

@@ -1,0 +1,7 @@
+//! Dense point clouds.
+
+mod files;
+mod options;
+
+pub use files::CloudFormat;
+pub use options::{Cloud, CloudOptions};
