@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Ray-trace thirteen arcaded courtyards whose bays look alike, as COLMAP scenes with true poses.
 
-They differ in their plan, in the photographer's path, and in how much the weather has marked each bay.
+They differ in their plan, in the photographer's path, and in how weathered each bay is.
 
     make_courtyards.py FOLDER
 
@@ -14,8 +14,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from make_site import Array, Pose, quaternion, unit
 from PIL import Image, ImageDraw, ImageFilter
+
+from make_site import Array, Pose, quaternion, unit
 
 SIZE, FOCAL = (800, 600), 680.0
 # In metres, with z up. An arcade's back wall is DEPTH behind its front.
@@ -69,7 +70,9 @@ def look_up(texture: Array, across: Array, down: Array) -> Array:
 
     def row(step: int) -> Array:
         rows = (y[:, 0].astype(int) + step) % texture.shape[0]
-        left, after = (texture[rows, (x[:, 0].astype(int) + it) % texture.shape[1]] for it in (0, 1))
+        left, after = (
+            texture[rows, (x[:, 0].astype(int) + it) % texture.shape[1]] for it in (0, 1)
+        )
         return np.asarray(left + right * (after - left))
 
     return np.asarray(row(0) * (1 - below) + row(1) * below)

@@ -2,8 +2,8 @@
 """Write the coordinate systems of the EPSG dataset (IOGP) as PROJ has them, one on each line.
 
 A horizontal system has its code, the error in metres of its datum's shift to WGS 84 (or ? if no
-Helmert shift is known) and its PROJ string. A vertical one has its code, V and the metres in its unit.
-A compound one has its code, C and the codes of its two parts.
+Helmert shift is known) and its PROJ string. A vertical one has its code, V and the metres in its
+unit. A compound one has its code, C and the codes of its two parts.
 
     make_crs_table.py assets/epsg.txt.gz
 
@@ -37,7 +37,9 @@ def shift(geodetic: str, bounds: tuple[float, float, float, float]) -> tuple[str
     except IndexError:  # pyproj's, where the best shift needs a time
         return "?", ""
     for transformer in group.transformers:
-        steps = [dict(re.findall(r"(\w+)=?(\S*)", it)) for it in transformer.definition.split("step")]
+        steps = [
+            dict(re.findall(r"(\w+)=?(\S*)", it)) for it in transformer.definition.split("step")
+        ]
         shifts = [it for it in steps if it["proj"] not in NO_SHIFT]
         if len(shifts) > 1 or any(it["proj"] != "helmert" or "inv" in it for it in shifts):
             continue

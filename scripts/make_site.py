@@ -135,9 +135,7 @@ def write_scene(
         )
         numbers = " ".join(f"{it:.7f}" for it in [*quaternion(rotation), *-rotation @ eye])
         images.append(f"{view + 1} {numbers} 1 {folder.name}-{view:02}.jpg\n\n")
-        some = random.choice(
-            np.flatnonzero(distance < farthest), int(POINTS_A_PHOTO_WIDTH * width)
-        )
+        some = random.choice(np.flatnonzero(distance < farthest), int(POINTS_A_PHOTO_WIDTH * width))
         some = some[has_features(eye + distance[some, None] * rays[some])]
         places.extend(eye + distance[some, None] * rays[some])
         levels.extend(pixels[some])

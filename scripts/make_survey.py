@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Ray-trace a drone's flight over rolling land with barns, trees and plain fields, as a COLMAP scene.
+"""Ray-trace a flight over rolling land with barns, trees and plain fields, as a COLMAP scene.
 
-FOLDER/truth.png has a pixel for each square metre, with zero in its middle and north at its top. Its
-red marks open ground, whose height is that of `ground`, and its green what three photos see.
+FOLDER/truth.png has a pixel for each square metre, with zero in its middle and north at its top.
+Its red marks open ground, whose height is that of `ground`, and its green what three photos see.
 
     make_survey.py FOLDER WIDTH LINES
 
@@ -13,9 +13,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from make_site import FOCAL, SUN, Array, Pose, noise, unit, write_scene
 from numpy.typing import NDArray
 from PIL import Image
+
+from make_site import FOCAL, SUN, Array, Pose, noise, unit, write_scene
 
 # In metres, with z up. Barns and fields have a middle and half their sides, and trees a radius.
 BARNS = [((-12, 14), (7, 4), 6.0), ((22, -16), (4, 6), 9.0), ((-45, -38), (9, 5), 5.0)]
@@ -33,7 +34,7 @@ def ground(at: Array) -> Array:
 
 
 def is_within(at: Array, middle: tuple[int, int], reach: tuple[float, ...]) -> NDArray[np.bool_]:
-    return (abs(at[:, :2] - middle) < reach).all(axis=1)
+    return np.asarray((abs(at[:, :2] - middle) < reach).all(axis=1))
 
 
 def is_textured(at: Array) -> NDArray[np.bool_]:

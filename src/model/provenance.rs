@@ -48,6 +48,9 @@ pub struct Provenance {
     pub held_out: Option<BTreeSet<String>>,
     pub exposures: Option<Exposures>,
     pub transient_masks: BTreeMap<String, Grid>,
+    /// Whether its run kept the photos' blur or skew out of the splats.
+    #[serde(default)]
+    pub is_steadied: bool,
     /// In the splats' frame, with their poses as refined.
     pub cameras: NamedCameras,
 }
@@ -68,7 +71,7 @@ impl Provenance {
             .map(|it| it.location.clone())
             .filter(|it| !it.scene.as_os_str().is_empty());
         let options = config.as_ref().map(|it| it.dataset.clone()).unwrap_or_default();
-        let Record { geo, frame, mut held_out, mut transient_masks, .. } =
+        let Record { geo, frame, mut held_out, mut transient_masks, is_steadied, .. } =
             record.unwrap_or_default();
         // Earlier releases kept these two only in the report and in the checkpoints.
         if frame.is_none() {
@@ -102,6 +105,7 @@ impl Provenance {
             held_out,
             exposures: file(EXPOSURES).map(|path| Exposures::read(&path)).transpose()?,
             transient_masks,
+            is_steadied,
             cameras,
             ..Self::default()
         })

@@ -48,6 +48,8 @@ pub struct Record {
     #[serde(default)]
     pub transient_masks: BTreeMap<String, Grid>,
     #[serde(default)]
+    pub is_steadied: bool,
+    #[serde(default)]
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub solve: Option<Solve>,

@@ -37,7 +37,7 @@ pub struct Footprint {
 impl Footprint {
     pub fn of(gaussian: &Gaussian, camera: &CameraUniforms) -> Footprint {
         let offset = gaussian.position - camera.position.get();
-        let local = camera.axes().apply_transposed(offset);
+        let local = camera.shutter.apply(camera.axes().apply_transposed(offset));
         let inverse_depth = 1.0f32 / local.z();
         let slope =
             vec2(camera.x.focal * local.x(), camera.y.focal * local.y()).times(inverse_depth);
@@ -160,8 +160,11 @@ impl Footprint {
             - grad_jacobian_y.dot(self.jacobian_y);
         let grad_local =
             vec3(grad_slope.x() * camera.x.focal, grad_slope.y() * camera.y.focal, grad_log_depth);
+        let grad_local = camera
+            .shutter
+            .backward(to_world.apply_transposed(self.offset), grad_local.times(1.0 / self.depth));
         Gaussian {
-            position: to_world.apply(grad_local.times(1.0 / self.depth)),
+            position: to_world.apply(grad_local),
             opacity_logit: upstream.opacity * self.opacity * (1.0 - gaussian.opacity()),
             log_scale: grad_spread_x * self.spread_x + grad_spread_y * self.spread_y,
             scale_floor: 0.0,

@@ -4,6 +4,7 @@
 mod bin;
 mod blend;
 mod blend_backward;
+mod block_depths;
 mod colours;
 mod cull;
 mod depth;
@@ -23,6 +24,7 @@ mod rasterize;
 mod regroup;
 mod renderer;
 mod retrace;
+mod shutter;
 mod sums;
 mod surface_backward;
 mod surface_texel;
@@ -37,6 +39,7 @@ mod tests;
 
 pub(crate) use bin::{Bins, Status};
 pub(crate) use blend_backward::BlendGradient;
+pub use block_depths::check_block_depths;
 pub(crate) use colours::Precision;
 pub(crate) use cull::Culler;
 pub(crate) use depth::DepthOrder;
@@ -50,6 +53,7 @@ pub use renderer::Renderer;
 pub(crate) use surface_backward::SurfaceGradient;
 pub(crate) use surface_texel::SURFACE_WORDS;
 pub(crate) use table::Table;
+pub(crate) use tiling::BLOCK_SIDE;
 pub(crate) use uniforms::{CameraUniforms, RenderSettings};
 
 /// The device functions that the training kernels share with the renderer.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use glam::{DVec3, UVec2};
 
 use super::dropout::Dropout;
+use super::shutter::ShutterUniforms;
 use crate::geometry::Camera;
 use crate::gpu::kernel::*;
 
@@ -37,6 +38,7 @@ uniforms! {
         /// Whether it is orthographic, and its focal lengths are in pixels a unit.
         is_parallel: u32,
         dropout: Dropout,
+shutter: ShutterUniforms,
     }
 }
 
@@ -73,6 +75,7 @@ impl RenderSettings {
             antialias: self.antialias.into(),
             is_parallel: 0,
             dropout: Dropout::default(),
+            shutter: ShutterUniforms::default(),
         }
     }
 }

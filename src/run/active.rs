@@ -109,15 +109,16 @@ impl ActiveRun {
     }
 
     /// Says what the capture has turned out to need, besides `known`.
-    fn tell_of_faults(&self, known: [bool; 3]) {
+    fn tell_of_faults(&self, known: [bool; 5]) {
         let corrections = &self.trainer.refiner.corrections;
         let messages = [
             "the photos' exposures differ: fitting them (--no-fit-exposure does not)".into(),
             "many poses are off: refining them (--no-refine-poses does not)".into(),
             format!(
                 "things pass through {} of the photos: leaving those regions out",
-                corrections.photos_with_transients()
-            ),
+                corrections.photos_with_transients()),
+"the photos are blurred: keeping that out of the splats (--set detect.blur=false does not)".into(),
+"the photos are skewed by a rolling shutter: correcting that (--no-refine-poses does not)".into(),
         ];
         for ((message, has), had) in messages.into_iter().zip(corrections.faults()).zip(known) {
             if has && !had {
@@ -143,6 +144,7 @@ impl ActiveRun {
 
     pub(super) fn write_record(&mut self) -> Result<()> {
         let (record, trainer) = (&mut self.record, &self.trainer);
+        record.is_steadied = trainer.refiner.corrections.is_steadied();
         record.transient_masks =
             trainer.refiner.corrections.transient_masks(trainer.views().map(View::name));
         let new: Vec<_> = self

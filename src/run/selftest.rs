@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use burn::tensor::{Tensor, TensorData};
-use glam::DVec4;
+use glam::{DVec2, DVec3, DVec4};
 
 use crate::core::Random;
+use crate::geometry::Shutter;
 use crate::gpu::{self, Gpu};
 use crate::model::clean;
+use crate::render::CameraUniforms;
 use crate::render::reference::{self, Row};
 use crate::sfm;
 use crate::splats::Splat;
@@ -16,7 +18,7 @@ use crate::train::{self, loss};
 type Check = fn(&Gpu) -> Result<()>;
 
 /// Between them, they launch every kernel.
-pub const CHECKS: [(&str, Check); 17] = [
+pub const CHECKS: [(&str, Check); 20] = [
     ("long loops", gpu::checks::long_loop),
     ("scan", gpu::checks::scan),
     ("sort", gpu::checks::sort),
@@ -29,6 +31,9 @@ pub const CHECKS: [(&str, Check); 17] = [
     ("loss", train::checks::loss),
     ("Adam", train::checks::adam),
     ("comparing cells", crate::train::refine::checks::cells),
+    ("coarse depths", crate::render::check_block_depths),
+    ("blur", crate::train::refine::checks::blur),
+    ("rolling shutter", check_shutter),
     ("densification", train::checks::densification),
     ("free space", train::checks::free_space),
     ("photos", train::checks::photos),
@@ -116,6 +121,33 @@ pub fn check_surface(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<()>
     check_slopes(&gradients, &rows, |rows| {
         render(rows).iter().zip(&weights).map(|(it, &weight)| it * f64::from(weight)).sum()
     })
+}
+
+/// Compares where splats land through a rolling shutter with the CPU, and the gradients of that with
+/// finite differences.
+fn check_shutter(gpu: &Gpu) -> Result<()> {
+    let (camera, splats) = (reference::awkward_camera(), reference::random_splats(12, 1));
+    let shutter = Shutter {
+        sweep: DVec2::Y,
+        spin: DVec3::new(0.1, -0.2, 0.15),
+        velocity: DVec3::new(0.3, 0.1, -0.2),
+    };
+    let view = CameraUniforms { shutter: shutter.into(), ..reference::SETTINGS.uniforms(&camera) };
+    let (table, tensors) = as_tensors(gpu, &splats);
+    let centres = ops::project_through(gpu, &tensors, view)?.narrow(1, 0, 2);
+    let gradients =
+        values(table.grad(&centres.clone().backward()).context("no gradient arrived")?)?;
+    let (centres, rows) = (values(centres)?, reference::rows(&splats));
+    let centre = |row: &Row| {
+        let local = shutter.apply(camera.pose().local(DVec3::from_slice(row)));
+        (local.truncate() / local.z * camera.focal + camera.centre).element_sum()
+    };
+    let shown: Vec<_> = (0..rows.len()).filter(|it| centres[2 * it] != 0.0).collect();
+    let is_right = |&it: &usize| {
+        (f64::from(centres[2 * it] + centres[2 * it + 1]) - centre(&rows[it])).abs() < 1e-3
+    };
+    ensure!(shown.len() > 6 && shown.iter().all(is_right), "the splats land at {centres:?}");
+    check_slopes(&gradients, &rows, |rows| shown.iter().map(|&it| centre(&rows[it])).sum())
 }
 
 fn check_slopes(gradients: &[f32], rows: &[Row], objective: impl Fn(&[Row]) -> f64) -> Result<()> {

@@ -119,7 +119,9 @@ impl ActiveRun {
                 let is_inherited = record.inherited_step >= resumed_from;
                 let state = checkpoint.resumed_as(&identity, is_inherited);
                 Start::Resumed(
-                    state.with_context(|| format!("cannot resume {}", folder.path.display()))?,
+                    state
+                        .with_context(|| format!("cannot resume {}", folder.path.display()))?
+                        .into(),
                 )
             }
             None => Start::Fresh(initial.map_or_else(|| Initial::of_dataset(&dataset), Ok)?),

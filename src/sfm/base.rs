@@ -79,7 +79,8 @@ impl Base {
             model.placed_count() > pairs.len(),
             "none of the new photos overlaps those of the run enough to be placed"
         );
-        // The centres of a straight walk would leave the roll open, so each camera's top counts too.
+        // The centres of a straight walk would leave the roll open, so each camera's top counts
+        // too.
         let unlike = "solved again, the run's photos do not come out where the run has them: train on all the photos anew";
         let (rough, _) =
             Similarity::fit(&pairs, AGREEMENT * self.spread, false, &mut Random::new(&[0]))

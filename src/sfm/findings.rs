@@ -15,7 +15,8 @@ use crate::scene::Skipped;
 pub struct WeakTie {
     /// The photos on either side.
     pub between: [String; 2],
-    /// How far one side may move for errors of a pixel, as a share of its distance from the cameras.
+    /// How far one side may move for errors of a pixel, as a share of its distance from the
+    /// cameras.
     pub play: f64,
 }
 

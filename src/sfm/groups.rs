@@ -23,7 +23,8 @@ pub fn photo(shot: &Shot, features: &Features) -> Photo {
     Photo { size, keypoints: keypoints.collect() }
 }
 
-/// Whether the camera, the zoom and the video are the same. With no EXIF, the folder stands for them.
+/// Whether the camera, the zoom and the video are the same. With no EXIF, the folder stands for
+/// them.
 fn share_a_camera(a: &Shot, b: &Shot) -> bool {
     let is_near = |a: Option<f64>, b: Option<f64>| {
         a.zip(b).map_or(a == b, |(a, b)| (a / b - 1.0).abs() < 0.03)

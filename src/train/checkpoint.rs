@@ -144,8 +144,8 @@ impl Checkpoint {
             [&old, now].map(|it| it.photos.iter().map(|photo| &photo.0).collect::<Vec<_>>());
         if before != after {
             let places: HashMap<_, _> = before.into_iter().zip(0..).collect();
-            state.corrections.photos =
-                state.corrections.of(after.iter().map(|name| places.get(name).copied())).photos;
+            let kept = state.corrections.of(after.iter().map(|name| places.get(name).copied()));
+            (state.corrections.photos, state.corrections.blurs) = (kept.photos, kept.blurs);
             state.updates = vec![None; after.len()];
         }
         Ok(state)

@@ -146,6 +146,7 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
         ..Update::at_step(step)
     };
     Ok(StepInput {
+        blur: None,
         camera: reference::SETTINGS.uniforms(&camera),
         photo: gpu.upload(&random_photo(camera.size))?.into(),
         how: comparison(camera.size),

@@ -86,12 +86,28 @@ pub struct Detect {
     pub poses: bool,
     #[serde(rename = "passers_by")]
     pub transients: bool,
+    #[serde(default = "on")]
+    pub blur: bool,
+    #[serde(default = "on")]
+    pub rolling_shutter: bool,
+}
+
+/// A stored run that lacks a key has today's default, as its config.toml then does.
+fn on() -> bool {
+    true
 }
 
 /// Nothing is looked for.
 impl Default for Detect {
     fn default() -> Self {
-        Self { exposure: false, exposure_tolerance: 1.0, poses: false, transients: false }
+        Self {
+            exposure: false,
+            exposure_tolerance: 1.0,
+            poses: false,
+            transients: false,
+            blur: false,
+            rolling_shutter: false,
+        }
     }
 }
 

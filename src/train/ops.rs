@@ -102,12 +102,19 @@ pub fn project(
     camera: &Camera,
     options: Options,
 ) -> Result<Tensor<2>> {
+    project_through(gpu, splats, options.uniforms(camera))
+}
+
+pub(crate) fn project_through(
+    gpu: &Gpu,
+    splats: &SplatTensors,
+    view: CameraUniforms,
+) -> Result<Tensor<2>> {
     let (geometry, [len, _, terms]) = (splats.geometry()?, splats.harmonics.dims());
     let harmonics = &splats.harmonics;
     let channel = |index| pad(harmonics.clone().narrow(1, index, 1).reshape([len, terms]), 1, 16);
     let [geometry, red, green, blue] =
         [geometry, channel(0), channel(1), channel(2)].map(|rows| as_table(gpu, rows));
-    let view = options.uniforms(camera);
     GpuSplats::project_tensors(gpu, [geometry?, red?, green?, blue?], len, view)
 }
 

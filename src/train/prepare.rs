@@ -25,7 +25,7 @@ pub const CACHE_BYTES: u64 = 4_000_000_000;
 
 pub enum Start {
     Fresh(Initial),
-    Resumed(State),
+    Resumed(Box<State>),
 }
 
 pub struct Prepared {
@@ -133,7 +133,7 @@ impl Prepared {
                     state.precision,
                     |_| vec![],
                 )?;
-                trainer.restore(state)?;
+                trainer.restore(*state)?;
                 trainer
             }
             Start::Fresh(mut initial) => {

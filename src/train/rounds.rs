@@ -82,11 +82,13 @@ impl Trainer {
         let stops = [densify, sampling_starts_or_ends];
         let end = stops.into_iter().flatten().fold(until.min(longest), usize::min);
 
+        self.refiner.prepare_blurs(self.images.cache.entries.iter().map(|it| it.view.camera));
         let mut terms = std::mem::take(&mut self.terms);
         let status = self.queue_steps(start..end, &mut terms, samples_residuals);
         self.terms = terms;
         let (status, sampled) = status?;
         self.note_losses(status.completed_steps)?;
+        self.refiner.read_blurs()?;
         let step = self.counters.step;
         self.make_room(&status)?;
         if samples_residuals {
@@ -143,7 +145,12 @@ impl Trainer {
                     }
                 }
                 if samples_residuals {
-                    self.refiner.residuals(index, &residuals, &rasterizer.image, &photo);
+                    let picture = if input.blur.is_some() {
+                        &self.stepper.blurred
+                    } else {
+                        &rasterizer.image
+                    };
+                    self.refiner.residuals(index, &residuals, picture, &photo);
                     sampled.push(residuals);
                 }
             }
@@ -177,6 +184,8 @@ impl Trainer {
         let mut uniforms = self.settings().uniforms(camera).band(rows);
         uniforms.sh_degree = self.schedule.sh_degree(step);
         uniforms.dropout = self.schedule.dropout(step);
+        uniforms.shutter =
+            self.refiner.corrections.photos[residuals.photo].shutter.unwrap_or_default().into();
         let near =
             self.near.get(residuals.photo).copied().unwrap_or(USUAL_NEAR * self.extent.radius);
         let mut update = self.schedule.update(step, near);
@@ -195,6 +204,7 @@ impl Trainer {
         StepInput {
             camera: uniforms,
             photo: self.refiner.masked(residuals, photo),
+            blur: self.refiner.blur(residuals, step, self.schedule.steps),
             how: how
                 .exposed(
                     self.refiner.corrections.exposure(residuals.photo),

@@ -8,7 +8,7 @@ use super::background::Background;
 use super::config::Config;
 use super::free_space::Decay;
 use super::optimiser::Update;
-use super::refine::RefinementSchedule;
+use super::refine::{BlurTest, RefinementSchedule};
 use crate::core::Random;
 use crate::gpu::kernel::Triple;
 use crate::render::Dropout;
@@ -27,6 +27,7 @@ const TEST_AFTER: [usize; 2] = [3, 250];
 const TEST_AFTER_SHARE: f64 = 0.04;
 /// Transient masks are updated until this share of the run, if any were found.
 const TRANSIENTS_UNTIL: f64 = 0.6;
+const SHARPENING_PASSES: usize = 3;
 
 /// Free space is applied at every this many steps, and that many times as strongly.
 const FREE_SPACE_EVERY: usize = 4;
@@ -143,6 +144,10 @@ impl Schedule {
         let earliest = TEST_AFTER[1].max((TEST_AFTER_SHARE * self.steps as f64) as usize);
         let test_pass = TEST_AFTER[0].max(earliest.div_ceil(self.frames)).min(passes / 2).max(2);
         let tests = pass == test_pass && end >= TEST_AFTER[1];
+        // Slight blur shows only once the model has the photos' full size.
+        let full_size = (config.schedule.coarse * passes as f64) as usize + SHARPENING_PASSES;
+        let is_last = pass == full_size.min(passes / 2).max(test_pass) && end >= TEST_AFTER[1];
+        let test = if is_last { Some(BlurTest::Last) } else { tests.then_some(BlurTest::First) };
         if end >= self.steps {
             return RefinementSchedule::default();
         }
@@ -159,6 +164,8 @@ impl Schedule {
             tests_exposure: config.detect.exposure && tests,
             exposure_tolerance: config.detect.exposure_tolerance,
             tests_poses: config.detect.poses && tests,
+            blur_test: test.filter(|_| config.detect.blur),
+            tests_shutter: config.detect.poses && config.detect.rolling_shutter && test.is_some(),
             transients: config.detect.transients && (tests || keeps_masking),
             left: 1.0 - self.share(end),
             strides: [config.rates.exposure, config.rates.pose],

@@ -166,6 +166,7 @@ impl Trainer {
             [state.corrections.photos.len(), state.updates.len()] == [photos; 2],
             "the checkpoint is of other photos"
         );
+        ensure!(state.corrections.has_whole_blurs(), "the checkpoint's blurs are damaged");
         for (buffer, table) in buffers.iter().zip(state.tables) {
             self.gpu.write(buffer, &table);
             self.gpu.submit_writes();

@@ -6,6 +6,7 @@ use burn::tensor::Tensor;
 use super::loss::{Comparison, PhotometricLoss, SurfaceTerms, Texels};
 use super::optimiser::Update;
 use super::parameters::Parameters;
+use super::refine::BlurFit;
 use super::surface::SurfaceStage;
 use crate::gpu::{Buffer, Gpu, Graph, Operand, Sorter};
 use crate::render::device::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
@@ -26,6 +27,7 @@ pub struct StepInput {
     /// Splats get no gradient from a block where they show through less than this.
     pub transmittance_cutoff: f32,
     pub surface: SurfaceTerms,
+    pub blur: Option<BlurFit>,
     pub update: Update,
     /// Where the loss goes.
     pub totals: Buffer,
@@ -43,6 +45,8 @@ pub struct Stepper {
     pub gradient: BlendGradient,
     /// Only if steps will have such terms.
     pub surface: Option<SurfaceStage>,
+    /// The picture as the photo would show it, in a step that has a blur.
+    pub blurred: Buffer,
     /// What densification counts.
     pub tally: Buffer,
     one: Buffer,
@@ -57,7 +61,7 @@ impl Stepper {
             + 3 * Sorter::BYTES_A_PAIR
     }
 
-    pub const BYTES_A_PIXEL: u64 = PhotometricLoss::BYTES_A_PIXEL + 16 + Sorter::BYTES_A_PAIR;
+    pub const BYTES_A_PIXEL: u64 = PhotometricLoss::BYTES_A_PIXEL + 32 + Sorter::BYTES_A_PAIR;
 
     pub fn new(gpu: &Gpu, paging: Paging, pixels: usize, precision: Precision) -> Result<Self> {
         let pages = (0..paging.count).map(|_| Parameters::new(gpu, paging.rows, precision));
@@ -71,6 +75,7 @@ impl Stepper {
             loss: PhotometricLoss::new(gpu, pixels)?,
             gradient: BlendGradient { converts: false, ..gradient },
             surface: None,
+            blurred: gpu.alloc(4 * pixels)?,
             tally: gpu.alloc(4)?,
             one: gpu.upload(&[1f32])?,
         })
@@ -100,6 +105,10 @@ impl Stepper {
             surface.sum(gpu, drawn, &bins, &input.surface, transmittance_cutoff);
         }
 
+        if let Some(fit) = &input.blur {
+            bins.inverse_depths(gpu, &pipeline.projected, &fit.blur.inverse_depths);
+        }
+        let status = bins.status.clone();
         let graph = if further.is_some() { Graph::Open } else { Graph::Closed(self.one.clone()) };
         // The projected splats are the leaf: the optimiser takes it from there.
         let projected = gpu.tensor(&pipeline.projected, [len, PROJECTED_WORDS]).require_grad();
@@ -114,6 +123,15 @@ impl Stepper {
             gradient,
         );
         let terms = further.map_or(Vec::new(), |further| further(&image));
+        let image = match &input.blur {
+            Some(fit) => fit.record(
+                (gpu, &graph),
+                image,
+                (&input.photo, &status),
+                [&self.blurred, loss.spent()],
+            )?,
+            None => image,
+        };
         let photometric = loss.record(&graph, image, &input.photo, input.how, &input.totals)?;
         let mut gradients = terms.into_iter().fold(photometric, |sum, term| sum + term).backward();
 

@@ -31,6 +31,7 @@ impl Stepper {
             how: Comparison::of(camera.size(), Vec3::ZERO, [0.0; 3]),
             transmittance_cutoff: 0.0,
             surface: Default::default(),
+            blur: None,
             update: Update::default(),
             totals: any.clone(),
         };

@@ -10,6 +10,7 @@ mod maps;
 mod outputs;
 mod poses;
 mod released;
+mod shake;
 mod sky;
 mod stage;
 mod surfaces;

@@ -18,6 +18,10 @@ fn a_survey_is_mapped_where_it_was_seen_and_nowhere_else() {
     let trained = desk.command("train -o run --steps 300 --max-splats 12000").arg(SURVEY).output();
     assert!(trained.unwrap().status.success());
     let map = desk.json("ortho run/splats.ply -o map.tif --heights dsm.tif --up z");
+    assert!(
+        desk.fails("ortho run/splats.ply -o no.tif --up z --pixel-size 50")
+            .contains("pixels across")
+    );
     let (pixel, corner) = (map["pixel_size"].as_f64().unwrap(), map["corner"].clone());
     let corner: DVec2 = serde_json::from_value(corner).unwrap();
     let size: DVec2 = serde_json::from_value(map["size"].clone()).unwrap();
@@ -84,9 +88,7 @@ fn files_that_need_no_photos_are_written_and_what_cannot_be_is_refused() {
     let stl = desk.read("floor.stl");
     assert!(stl.len() == 84 + 50 * usize::from(stl[80]) && stl[80] > 90);
 
-    assert!(
-        desk.fails(&format!("ortho {floor} -o map.tif --pixel-size 1")).contains("pixels across")
-    );
+    assert!(desk.fails(&format!("ortho {floor} -o map.tif")).contains("confirm too little"));
     assert!(desk.fails(&format!("cloud {floor} -o site.e57")).contains(".laz"));
     assert!(desk.fails(&format!("cloud {floor} -o floor.ply")).contains("--overwrite"));
     assert!(

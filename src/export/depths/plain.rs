@@ -52,8 +52,8 @@ pub fn fill(map: &mut [Texel], camera: &Camera) {
         is_known.then(|| *all.select_nth_unstable_by(middle, |a, b| a.1.total_cmp(&b.1)).1)
     };
     let known: Vec<_> = (0..count).map(median).collect();
-    let is_open = |cell: usize| {
-        known[cell].is_none() && pixels(cell).any(|it| map[it.0].depth > 0.0) };
+    let is_open =
+        |cell: usize| known[cell].is_none() && pixels(cell).any(|it| map[it.0].depth > 0.0);
     let is_open: Vec<_> = (0..count).map(is_open).collect();
     let open = || (0..count).filter(|&it| is_open[it]);
     let links = open().flat_map(|cell| around(cell).map(move |it| [cell, it]));
@@ -97,9 +97,11 @@ pub fn fill(map: &mut [Texel], camera: &Camera) {
                 let DVec2 { x, y } = pixel / f64::from(side) - place(cell).as_dvec2();
                 let inverse = (a + x * (b - a)) * (1.0 - y) + (c + x * (d - c)) * y;
                 let Texel { depth, score, .. } = map[index];
-// What has texture and stands in front, though it did not match, is mostly foliage.
-let is_behind = f64::from(depth) * inverse > 1.0 - FOLIAGE / camera.focal.x;
-if inverse > 0.0 && (score == GUESSED || score < MATCHED && is_behind && known[cell].is_none()) {
+                // What has texture and stands in front, though it did not match, is mostly foliage.
+                let is_behind = f64::from(depth) * inverse > 1.0 - FOLIAGE / camera.focal.x;
+                if inverse > 0.0
+                    && (score == GUESSED || score < MATCHED && is_behind && known[cell].is_none())
+                {
                     map[index] = Texel {
                         depth: inverse.recip() as f32,
                         normal,

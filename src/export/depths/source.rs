@@ -37,6 +37,9 @@ impl Source {
         let mut cameras: Vec<_> = photos.views.iter().map(|it| it.camera).collect();
         if cameras.is_empty() {
             cameras = model.cameras();
+            if !cameras.is_empty() {
+                reporter.warn("no photos are at hand, so the depths are the splats' own, which may be far off: give --scene");
+            }
         }
         let most = MOST_PIXELS.min(A_PICTURE * gpu.bytes_free() as f64);
         let fitted = |it: &Camera| it.shrunk((it.pixels() as f64 / most).sqrt());

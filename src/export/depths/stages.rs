@@ -37,11 +37,15 @@ impl Depths {
         let mut depths = Self { source, grids, footprint: 0.0, photo_footprint: 0.0, maps, stash };
         let neighbours = depths.render()?;
         // Splats that were fitted from all round follow thin things better than patches can.
-let look_one_way = plain::look_one_way(&depths.grids);
-if !look_one_way { depths.vote(&neighbours, true)?; }
-depths.match_photos(&neighbours)?;
-if look_one_way && !depths.source.photos.views.is_empty() { depths.fill_plain_regions()?; }
-depths.vote(&neighbours, false)?;
+        let look_one_way = plain::look_one_way(&depths.grids);
+        if !look_one_way {
+            depths.vote(&neighbours, true)?;
+        }
+        depths.match_photos(&neighbours)?;
+        if look_one_way && !depths.source.photos.views.is_empty() {
+            depths.fill_plain_regions()?;
+        }
+        depths.vote(&neighbours, false)?;
         Ok(depths)
     }
 
@@ -151,9 +155,15 @@ depths.vote(&neighbours, false)?;
         for (view, grid) in grids.iter().enumerate() {
             let map = stash.get(&maps[view])?;
             for &other in &neighbours[view].voters {
-                ballot.add(gpu, (grid, &map), (&grids[other], &stash.get(&maps[other])?), before_matching);
+                ballot.add(
+                    gpu,
+                    (grid, &map),
+                    (&grids[other], &stash.get(&maps[other])?),
+                    before_matching,
+                );
             }
-            ballot.count(gpu, (grid, &map), grids.len(), before_matching); stash.keep(&maps[view], &map)?;
+            ballot.count(gpu, (grid, &map), grids.len(), before_matching);
+            stash.keep(&maps[view], &map)?;
             reporter.progress("confirming", "view", view + 1, grids.len())?;
         }
         Ok(())

@@ -60,11 +60,12 @@ impl Heights {
     pub fn complete(&mut self, radius: u16) -> Option<[DVec2; 2]> {
         let width = self.size.x as usize;
         let cells = despiked(&self.cells, width, ONE_SURFACE * self.cell as f32);
-let cells = supported(&cells, width, radius, self.cell as f32);
+        let cells = supported(&cells, width, radius, self.cell as f32);
         let mask = tidied(&Vec::from_iter(cells.iter().map(|it| it.y > 0.0)), width, radius);
         let kept =
             cells.par_iter().zip(&mask).map(|(&it, &is_in)| if is_in { it } else { Vec2::ZERO });
-        let heights = interpolated(&kept.collect::<Vec<_>>(), self.size, STEEPEST * self.cell as f32);
+        let heights =
+            interpolated(&kept.collect::<Vec<_>>(), self.size, STEEPEST * self.cell as f32);
         self.cells = heights
             .into_iter()
             .zip(&mask)
@@ -121,23 +122,37 @@ fn despiked(cells: &[Vec2], width: usize, tolerance: f32) -> Vec<Vec2> {
 
 /// Drops the cells that too few of those within `radius` go on from. False matches come in such specks.
 fn supported(cells: &[Vec2], width: usize, radius: u16, cell: f32) -> Vec<Vec2> {
-let sample = |index: u8| {
-let step = Vec2::from_angle(2.4 * f32::from(index)) * f32::from(radius + 1) * (f32::from(index + 1) / f32::from(SUPPORTS)).sqrt();
-(step.y.round() as isize * width as isize + step.x.round() as isize, cell * (ONE_SURFACE + step.length()))
-};
-let samples: Vec<_> = (0..SUPPORTS).map(sample).collect();
-let of_cell = |(index, it): (usize, &Vec2)| {
-let goes_on = |&&(step, most): &&(isize, f32)| cells.get(index.wrapping_add_signed(step)).is_some_and(|other| other.y > 0.0 && (other.x - it.x).abs() < most);
-if it.y > 0.0 && samples.iter().filter(goes_on).nth(FEWEST_SUPPORTS - 1).is_some() { *it } else { Vec2::ZERO }
-};
-cells.par_iter().enumerate().map(of_cell).collect()
+    let sample = |index: u8| {
+        let step = Vec2::from_angle(2.4 * f32::from(index))
+            * f32::from(radius + 1)
+            * (f32::from(index + 1) / f32::from(SUPPORTS)).sqrt();
+        (
+            step.y.round() as isize * width as isize + step.x.round() as isize,
+            cell * (ONE_SURFACE + step.length()),
+        )
+    };
+    let samples: Vec<_> = (0..SUPPORTS).map(sample).collect();
+    let of_cell = |(index, it): (usize, &Vec2)| {
+        let goes_on = |&&(step, most): &&(isize, f32)| {
+            cells
+                .get(index.wrapping_add_signed(step))
+                .is_some_and(|other| other.y > 0.0 && (other.x - it.x).abs() < most)
+        };
+        if it.y > 0.0 && samples.iter().filter(goes_on).nth(FEWEST_SUPPORTS - 1).is_some() {
+            *it
+        } else {
+            Vec2::ZERO
+        }
+    };
+    cells.par_iter().enumerate().map(of_cell).collect()
 }
 
 /// The weighted mean of the heights that lie within `step` of the lowest, and 1. Zeros if there is none.
 fn low_mean(cells: &[Vec2], step: f32) -> Vec2 {
-let lowest = cells.iter().filter(|it| it.y > 0.0).map(|it| it.x).fold(f32::MAX, f32::min);
-let sums: Vec2 = cells.iter().filter(|it| it.x <= lowest + step).map(|it| Vec2::new(it.x, 1.0) * it.y).sum();
-if sums.y > 0.0 { Vec2::new(sums.x / sums.y, 1.0) } else { Vec2::ZERO }
+    let lowest = cells.iter().filter(|it| it.y > 0.0).map(|it| it.x).fold(f32::MAX, f32::min);
+    let sums: Vec2 =
+        cells.iter().filter(|it| it.x <= lowest + step).map(|it| Vec2::new(it.x, 1.0) * it.y).sum();
+    if sums.y > 0.0 { Vec2::new(sums.x / sums.y, 1.0) } else { Vec2::ZERO }
 }
 
 /// A height for every cell. Gaps get a membrane, from coarse to fine.
@@ -154,7 +169,8 @@ fn interpolated(cells: &[Vec2], size: UVec2, step: f32) -> Vec<f32> {
     let mean = |cell: usize| {
         let four = [UVec2::ZERO, UVec2::X, UVec2::Y, UVec2::ONE]
             .map(|it| cells[index(2 * place(cell, half.x) + it)]);
-        low_mean(&four, step) };
+        low_mean(&four, step)
+    };
     let coarse: Vec<_> = (0..half.x as usize * half.y as usize).into_par_iter().map(mean).collect();
     let coarse = interpolated(&coarse, half, 2.0 * step);
     let start = |(cell, it): (usize, &Vec2)| match it.y > 0.0 {

@@ -6,8 +6,9 @@ use glam::UVec2;
 use super::charts::Chart;
 
 const SIDES: [u32; 6] = [256, 512, 1024, 2048, 4096, 8192];
-/// A texture is large enough if it has this share of the photos' pixels along a line.
-const SHARP_ENOUGH: f32 = 0.9;
+/// A texture is large enough if it has this many texels to a pixel of the photos, since both are
+/// resampled.
+const SHARP_ENOUGH: f32 = 1.2;
 
 pub struct Atlas {
     /// Each with its corner.

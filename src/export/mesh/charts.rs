@@ -151,8 +151,8 @@ impl Chart {
         self.vertices[vertex as usize].1 * density + MARGIN as f32
     }
 
-    /// Gives `visit` each texel in or near a face: its index, the face's, and how many texels within
-    /// the face it lies.
+    /// Gives `visit` each texel in or near a face: its index, the face's, and how many texels
+    /// within the face it lies.
     fn rasterise(&self, density: f32, margin: f32, mut visit: impl FnMut(usize, u32, f32)) {
         let size = self.texels(density);
         for (index, (_, face)) in (0..).zip(&self.faces) {

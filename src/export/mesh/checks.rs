@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use glam::{DVec2, DVec3, IVec3, Vec3};
 
 use super::grid::{SAMPLES, SIDE, Voxels};
-use super::tsdf::{EMPTY_WEIGHT, Sample, TRUNCATION, UNMATCHED_WEIGHT, Volume};
+use super::tsdf::{EMPTY_WEIGHT, FACING_POWER, NEAR, Sample, TRUNCATION, UNMATCHED_WEIGHT, Volume};
 use crate::core::Random;
 use crate::export::depths::{LEAST_FACING, MATCHED, Texel, normal_code, normal_from};
 use crate::gpu::Gpu;
@@ -41,18 +41,21 @@ pub fn fusion(gpu: &Gpu) -> Result<()> {
         let depth = if four.contains(&0.0) { it.confirmed.abs().into() } else { between };
         let ray = camera.pose().local(point.as_dvec3());
         let facing = (-normal_from(it.normal).dot(ray.normalize().as_vec3())).max(LEAST_FACING);
-        let trust = if it.score >= MATCHED { facing } else { UNMATCHED_WEIGHT * facing };
+        let trust =
+            facing.powf(FACING_POWER) * if it.score >= MATCHED { 1.0 } else { UNMATCHED_WEIGHT };
         let (distance, trust) = match it.depth > 0.0 {
             true => (((depth - z) * ray.length() / z) as f32 * facing / size, trust),
             false => (TRUNCATION, EMPTY_WEIGHT),
         };
         let weight = 2.0 * trust * sharpness * sharpness;
         let counts = distance > -TRUNCATION && (it.depth == 0.0 || it.confirmed != 0.0);
-        counts.then_some([weight * distance.min(TRUNCATION), weight])
+        counts
+            .then_some([weight * distance.min(TRUNCATION), weight.copysign(NEAR - distance.abs())])
     };
     let (volume, uploaded) = (Volume::new(gpu, &blocks)?, gpu.upload(&map)?);
     let view = (Motion::from_world(DVec3::ZERO, &camera), Raster::of(&camera, 0));
     (0..2).for_each(|_| volume.add(gpu, voxels, view, &uploaded));
+    volume.finish(gpu);
     let is_wrong = |(index, got): &(usize, Sample)| {
         glam::Vec2::from(*got).distance(sample(*index).unwrap_or_default().into()) > 5e-3
     };

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::grid::{BLOCK, SAMPLES, SIDE};
 use super::triangles::Triangles;
-use super::tsdf::{Sample, TRUNCATION};
+use super::tsdf::Sample;
 
 /// From a sample to the next along each axis.
 const STRIDES: [usize; 3] = [1, SIDE, SIDE * SIDE];
@@ -62,14 +62,8 @@ struct Patch {
     faces: Vec<[u32; 3]>,
 }
 
-/// The sign also changes with no surface there: where what was seen ends, and where most views'
-/// band ends behind a surface that a few of them see through.
 fn is_surface(corners: [Sample; 8]) -> bool {
-    let outside = corners.iter().filter(|it| it[0] >= 0.0).map(|it| it[1]).fold(0.0, f32::max);
-    // At a true surface no corner lies deep inside, and both sides are seen about as often.
-    let ends_band =
-        |&[sum, weight]: &Sample| sum < -0.3 * TRUNCATION * weight && weight > 2.0 * outside;
-    corners.iter().all(|it| it[1] > 0.0 && !ends_band(it))
+    corners.iter().all(|it| it[1] != 0.0) && corners.iter().filter(|it| it[1] > 0.0).count() >= 4
 }
 
 fn patch(samples: &[Sample]) -> Patch {
@@ -88,8 +82,8 @@ fn patch(samples: &[Sample]) -> Patch {
                 let start = cell + offsets[corner];
                 if numbers[3 * start + axis] == u32::MAX {
                     numbers[3 * start + axis] = patch.vertices.len() as u32;
-                    let [a, b] =
-                        [start, start + STRIDES[axis]].map(|it| samples[it][0] / samples[it][1]);
+                    let [a, b] = [start, start + STRIDES[axis]]
+                        .map(|it| samples[it][0] / samples[it][1].abs());
                     let end = UVec3::from(STRIDES.map(|it| (start / it % SIDE) as u32));
                     // No two vertices share a place.
                     let share = (a / (a - b)).clamp(0.03, 0.97);

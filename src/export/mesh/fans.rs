@@ -68,8 +68,8 @@ impl Fans {
             .filter(move |it| !is_closed && all.clone().all(|other| other.previous != it.next))
     }
 
-    /// From the corner whose next vertex is `first`, anticlockwise, until an open edge. Round a closed
-    /// fan it never ends.
+    /// From the corner whose next vertex is `first`, anticlockwise, until an open edge. Round a
+    /// closed fan it never ends.
     pub fn from<'a>(
         &'a self,
         faces: &'a [[u32; 3]],

@@ -51,8 +51,8 @@ impl MeshFormat {
         matches!(self, Self::Glb | Self::Obj)
     }
 
-    /// The file, and after it the material and the picture that an OBJ keeps beside it. Their names are
-    /// written into it, where spaces would part them.
+    /// The file, and after it the material and the picture that an OBJ keeps beside it. Their names
+    /// are written into it, where spaces would part them.
     pub fn files(self, path: &Path, has_texture: bool) -> Vec<PathBuf> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let stem = stem.replace(|it: char| !it.is_alphanumeric() && it != '.', "_");
@@ -89,8 +89,8 @@ impl Mesh {
         (self.origin, self.up) = (by.apply(self.origin), by.rotation * self.up);
     }
 
-    /// Writes the `.glb`, `.obj`, `.ply` or `.stl` that the extension names. An `.obj` with a texture
-    /// has `NAME.mtl` and `NAME_texture.jpg` beside it.
+    /// Writes the `.glb`, `.obj`, `.ply` or `.stl` that the extension names. An `.obj` with a
+    /// texture has `NAME.mtl` and `NAME_texture.jpg` beside it.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let (path, format) = (path.as_ref(), MeshFormat::of(path.as_ref())?);
         let files = format.files(path, self.texture.is_some());

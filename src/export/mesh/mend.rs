@@ -12,7 +12,8 @@ use crate::core::Sets;
 
 /// A piece with less than this share of the largest one's area is a stray.
 const STRAY: f64 = 0.01;
-/// A hole is small if it has no more edges than this, and their square is under a share of the faces.
+/// A hole is small if it has no more edges than this, and their square is under a share of the
+/// faces.
 const SMALL_HOLE: usize = 1000;
 const SMALL_SHARE: f64 = 0.1;
 
@@ -85,8 +86,8 @@ impl Triangles {
         }
     }
 
-    /// Spans a rim with triangles, the shortest cut first. Each vertex has the normal of a face beside
-    /// it. Returns what is left of the rim too, if every cut would double an edge.
+    /// Spans a rim with triangles, the shortest cut first. Each vertex has the normal of a face
+    /// beside it. Returns what is left of the rim too, if every cut would double an edge.
     fn clip_ears(&self, fans: &Fans, rim: &[(u32, Vec3)]) -> (Vec<[u32; 3]>, Vec<u32>) {
         let count = rim.len();
         let mut sides: Vec<_> =

@@ -24,9 +24,11 @@ const USUAL_FACES: [usize; 2] = [500_000, 2_000_000];
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MeshOptions {
-    /// Simplifies to at most this many triangles. By default 500,000, or four times that with no texture.
+    /// Simplifies to at most this many triangles. By default 500,000, or four times that with no
+    /// texture.
     pub faces: Option<usize>,
-    /// The texture's side in pixels, or 0 for no texture. By default, as the photos allow, up to 8,192.
+    /// The texture's side in pixels, or 0 for no texture. By default, as the photos allow, up to
+    /// 8,192.
     pub texture_size: Option<u32>,
     /// Closes every hole, and not only the small ones.
     pub watertight: bool,
@@ -36,8 +38,8 @@ pub struct MeshOptions {
     pub invert: bool,
     /// The size of the finest detail, in the splats' units. By default, a pixel of the photos.
     pub voxel: Option<f64>,
-    /// Rotates the mesh so that y is exactly up. A `.glb` has the axis that is nearest to up along y
-    /// in any case.
+    /// Rotates the mesh so that y is exactly up. A `.glb` has the axis that is nearest to up along
+    /// y in any case.
     pub upright: bool,
     /// Its scale and place. By default it stays in the splats' frame.
     pub placing: Placing,

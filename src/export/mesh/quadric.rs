@@ -11,8 +11,8 @@ pub struct Quadric {
     pub area: f32,
 }
 
-/// The pull of a vertex's own place, beside that of its planes. It keeps triangles even where all is
-/// flat.
+/// The pull of a vertex's own place, beside that of its planes. It keeps triangles even where all
+/// is flat.
 const PULL: f32 = 2e-4;
 
 impl Quadric {

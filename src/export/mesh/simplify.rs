@@ -1,8 +1,9 @@
 //! Simplifying by edge collapses that keep a mesh manifold, and closed if it was.
 //!
-//! In each pass every vertex finds its cheapest step, on all cores, and the cheapest third are taken.
-//! An edge can collapse only if its ends share no neighbour but those of its faces (Dey et al. 1999).
-//! Where they do, there is a handle or a hole as small as a face, and the step removes that instead.
+//! In each pass every vertex finds its cheapest step, on all cores, and the cheapest third are
+//! taken. An edge can collapse only if its ends share no neighbour but those of its faces (Dey et
+//! al. 1999). Where they do, there is a handle or a hole as small as a face, and the step removes
+//! that instead.
 
 use anyhow::Result;
 use arrayvec::ArrayVec;

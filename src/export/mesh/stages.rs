@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use glam::{IVec3, Vec3};
 
 use super::extract::Extractor;
-use super::grid::Voxels;
+use super::grid::{SAMPLES, Voxels};
 use super::triangles::Triangles;
 use super::tsdf::Volume;
 use crate::export::depths::Depths;
@@ -84,9 +84,10 @@ impl Fusion<'_> {
                 done += 1;
                 self.depths.source.reporter.progress("fusing", "view", done, total)?;
             }
+            volume.finish(gpu);
             for (index, blocks) in blocks.chunks(BLOCKS_A_READ).enumerate() {
                 let [start, words] =
-                    [index * BLOCKS_A_READ, blocks.len()].map(|it| it * Volume::WORDS_A_BLOCK);
+                    [index * BLOCKS_A_READ, blocks.len()].map(|it| it * 2 * SAMPLES);
                 let reading = gpu.start_read(&[&volume.samples.part(start, words)], &staging);
                 reading.wait_with(|it| extractor.add(blocks, bytemuck::cast_slice(it[0])))?;
             }

@@ -32,7 +32,8 @@ pub struct Easel<'a> {
     pub depths: &'a mut Depths,
 }
 
-/// A texel: its index in its chart, that of its face, and the weights of the face's last two vertices.
+/// A texel: its index in its chart, that of its face, and the weights of the face's last two
+/// vertices.
 type Texel = (u32, u32, Vec2);
 
 fn mix<T: std::ops::Mul<f32, Output = T> + std::iter::Sum>(values: [T; 3], weights: Vec3) -> T {
@@ -53,7 +54,8 @@ fn texels_of(chart: &Chart, density: f32) -> Vec<Texel> {
         let [a, b, c] = chart.faces[face as usize].1.map(|it| chart.place(it, density));
         let weights =
             Vec2::new((at - a).perp_dot(c - a), (b - a).perp_dot(at - a)) / (b - a).perp_dot(c - a);
-        // The margin goes on in the face's plane, but not from a sliver, which has none to speak of.
+        // The margin goes on in the face's plane, but not from a sliver, which has none to speak
+        // of.
         Some((
             index,
             face,
@@ -85,7 +87,8 @@ impl Easel<'_> {
         Ok(())
     }
 
-    /// A vertex that no photo sees takes the mean of its neighbours that are nearer to one that is seen.
+    /// A vertex that no photo sees takes the mean of its neighbours that are nearer to one that is
+    /// seen.
     fn spread(&mut self, painted: &[Colours]) {
         let (fans, Triangles { colours, faces, .. }) = (self.mesh.fans(), &mut *self.mesh);
         *colours = painted.iter().map(|it| it.even() / 255.0).collect();
@@ -158,7 +161,8 @@ impl Easel<'_> {
     }
 
     /// At each vertex, by how much the even blend differs from the sharp one around it. Between
-    /// vertices that is continuous across charts, so it leaves no seams (as in Waechter et al. 2014).
+    /// vertices that is continuous across charts, so it leaves no seams (as in Waechter et al.
+    /// 2014).
     fn tones(&self, charts: &[Painted]) -> Vec<Vec3> {
         let of_chart = |&(_, chart, texels, colours): &Painted| {
             let mut sums = vec![Vec4::ZERO; chart.vertices.len()];
@@ -203,7 +207,8 @@ impl Easel<'_> {
                 }
             };
             let colours: Vec<_> = texels.iter().zip(colours).map(colour).collect();
-            // Smaller copies of the texture blend in what lies around a chart, so that has its mean.
+            // Smaller copies of the texture blend in what lies around a chart, so that has its
+            // mean.
             let mean = colours.iter().map(|it| it.as_dvec3()).sum::<glam::DVec3>()
                 / colours.len().max(1) as f64;
             let mut block = vec![

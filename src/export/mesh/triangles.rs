@@ -56,8 +56,8 @@ impl Triangles {
         copy
     }
 
-    /// Drops the faces that are gone and the vertices that no face has. Returns the old number of each
-    /// vertex.
+    /// Drops the faces that are gone and the vertices that no face has. Returns the old number of
+    /// each vertex.
     pub fn compact(&mut self) -> Vec<usize> {
         self.faces.retain(|it| *it != GONE);
         let (mut numbers, mut kept) = (vec![u32::MAX; self.vertices.len()], Vec::new());

@@ -26,7 +26,7 @@ const STEPS: [usize; 2] = [200, 2000];
 const REFIT: &str = "
     fit_exposure = false
     refine_poses = false
-    detect = { exposure = false, poses = false, passers_by = false }
+    detect = { exposure = false, poses = false, passers_by = false, blur = false }
     growth.until = 0.0
     schedule = { sh_every = 0.0, coarse = 0.0, cool_down = 0.6 }
     rates = { position = 6e-4, final_position = 1e-4, scale = 0.007, rotation = 2e-3 }
@@ -69,9 +69,9 @@ impl Model {
             influence[it].blend_weight.max(if importance.is_far[it] { mean } else { 0.0 })
         };
         merge(&mut self.splats, most, Some(kept.into_iter().map(weight).collect()));
-        // The photos would have the splats grow back over whatever was cut away.
-        let Some(scene) = self.provenance.is_whole().then(|| self.scene_if_at_hand()).flatten()
-        else {
+        // The photos would have the splats grow back over whatever was cut away, or blur them again.
+        let suits_photos = self.provenance.is_whole() && !self.provenance.is_steadied;
+        let Some(scene) = suits_photos.then(|| self.scene_if_at_hand()).flatten() else {
             return importance.distil(&mut self.splats, DISTILLING_PASSES);
         };
         drop(importance);

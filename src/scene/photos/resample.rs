@@ -16,7 +16,9 @@ const STRAIGHT: f64 = 0.01;
 pub trait Level: Copy + Into<f32> {
     fn nearest(value: f32) -> Self;
 
-fn floats(texel: [Self; 4]) -> Vec4 { Vec4::from(texel.map(Self::into)) }
+    fn floats(texel: [Self; 4]) -> Vec4 {
+        Vec4::from(texel.map(Self::into))
+    }
 }
 
 impl Level for u8 {
@@ -68,8 +70,12 @@ pub fn undistort<T: Level>(
         let mut sum = Vec4::ZERO;
         for (y, weight) in (first.y..).zip(down) {
             let start = y.clamp(0, size.y as i32 - 1) as usize * width;
-            let column = |x: i32| if wraps { x.rem_euclid(size.x as i32) } else { x.clamp(0, size.x as i32 - 1) };
-            let row = [0, 1, 2, 3].map(|it| start + if is_inside { first.x + it } else { column(first.x + it) } as usize);
+            let column = |x: i32| {
+                if wraps { x.rem_euclid(size.x as i32) } else { x.clamp(0, size.x as i32 - 1) }
+            };
+            let row = [0, 1, 2, 3].map(|it| {
+                start + if is_inside { first.x + it } else { column(first.x + it) } as usize
+            });
             counts.is_none_or(|counts| row.iter().all(|&it| counts[it] >= WHOLLY)).then_some(())?;
             let [a, b, c, d] = row.map(|it| T::floats(texels[it]));
             sum += weight * (across[0] * a + across[1] * b + across[2] * c + across[3] * d);
@@ -77,18 +83,28 @@ pub fn undistort<T: Level>(
         Some(sum.to_array().map(T::nearest))
     };
     let (mut result, mut has_source) = (vec![[T::nearest(0.0); 4]; pixels], vec![0; pixels]);
-    let rows = result.chunks_mut(canvas.size.x as usize).zip(has_source.chunks_mut(canvas.size.x as usize));
+    let rows = result
+        .chunks_mut(canvas.size.x as usize)
+        .zip(has_source.chunks_mut(canvas.size.x as usize));
     for (y, (row, has_source)) in rows.enumerate() {
-        let exact = |x: usize| locate((DVec2::new(x as f64, y as f64) + 0.5 - canvas.centre) / canvas.focal);
+        let exact = |x: usize| {
+            locate((DVec2::new(x as f64, y as f64) + 0.5 - canvas.centre) / canvas.focal)
+        };
         let mut end = exact(0);
         for first in (0..row.len()).step_by(RUN) {
             let start = std::mem::replace(&mut end, exact(first + RUN));
             let is_straight = |&(start, end): &(DVec2, DVec2)| {
-                exact(first + RUN / 2).is_some_and(|it| it.abs_diff_eq(start.midpoint(end), STRAIGHT))
+                exact(first + RUN / 2)
+                    .is_some_and(|it| it.abs_diff_eq(start.midpoint(end), STRAIGHT))
             };
-            let line = start.zip(end).filter(is_straight).map(|(start, end)| (start, (end - start) / RUN as f64));
+            let line = start
+                .zip(end)
+                .filter(is_straight)
+                .map(|(start, end)| (start, (end - start) / RUN as f64));
             for x in first..row.len().min(first + RUN) {
-                let source = line.map(|(start, step)| start + step * (x - first) as f64).or_else(|| exact(x));
+                let source = line
+                    .map(|(start, step)| start + step * (x - first) as f64)
+                    .or_else(|| exact(x));
                 if let Some(texel) = source.and_then(sample) {
                     (row[x], has_source[x]) = (texel, u8::MAX);
                 }

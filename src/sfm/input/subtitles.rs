@@ -21,7 +21,8 @@ fn number(pattern: &Regex, text: &str) -> Option<f64> {
 }
 
 fn fix(cue: &str) -> Option<Fix> {
-    // Some of DJI's models spell it "longtitude". A height over the start serves if there is no other.
+    // Some of DJI's models spell it "longtitude". A height over the start serves if there is no
+    // other.
     static NAMED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         [
             "latitude *: *#",

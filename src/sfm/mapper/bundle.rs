@@ -41,8 +41,8 @@ impl Adjustment<'_> {
         tolerance: 1e-3,
     };
 
-    /// For a model that is nearly there. A feature's position drifts a little with the viewpoint, so
-    /// only the observations with the least error count in full.
+    /// For a model that is nearly there. A feature's position drifts a little with the viewpoint,
+    /// so only the observations with the least error count in full.
     pub fn exact(cameras: &Cameras, points: &[Point], tolerance: f64) -> Self {
         let scale = cameras.usual_error(points, TRUSTED_SHARE).max(LEAST_NOISE);
         Self { objective: Objective { by_angle: false, scale }, tolerance, ..Self::USUAL }

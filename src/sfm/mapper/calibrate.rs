@@ -119,7 +119,8 @@ pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Resu
         let models: Vec<_> =
             candidates.par_iter().enumerate().map(attempt).collect::<Result<_>>()?;
         let plainness = |model: &Model| {
-            // Over flat ground any focal length fits, and the same bend has a larger k₁ with a longer one.
+            // Over flat ground any focal length fits, and the same bend has a larger k₁ with a
+            // longer one.
             let lens = model.cameras.calibrations[probed].lens;
             1.0 - BEND_COST
                 * lens.radial().x.abs()

@@ -85,7 +85,8 @@ impl Calibration {
     /// observation. That is too weak to matter unless the capture leaves the term open, as flat
     /// ground seen from above does the focal length.
     pub fn pull(&self) -> (Terms, Terms) {
-        // A crop can put the principal point anywhere. Only then is it free while the stretch is not.
+        // A crop can put the principal point anywhere. Only then is it free while the stretch is
+        // not.
         let shift = if self.free.stretch { 1.0 } else { 0.1 } / self.prior.focal.x;
         let weights = Terms::from([self.trust, 0.03, 0.05, 0.05, 5.0, 5.0, shift, shift, 5.0]);
         (

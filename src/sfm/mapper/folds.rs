@@ -42,9 +42,9 @@ pub fn spurns_rare_features(capture: &Capture, edges: &[Edge], model: &Model) ->
         && commonness(&|it| spurned.contains(&it)) < commonness(&|[a, b]| a + 1 == b)
 }
 
-/// Whether `second` is likelier than `first`. A folded model explains more matches than the true one, so the two are compared by
-/// `completeness`. That test would favour a stretched model, so it applies only where one of them
-/// parts a photo from the next.
+/// Whether `second` is likelier than `first`. A folded model explains more matches than the true
+/// one, so the two are compared by `completeness`. That test would favour a stretched model, so it
+/// applies only where one of them parts a photo from the next.
 pub fn is_likelier(capture: &Capture, edges: &[Edge], second: &Model, first: &Model) -> bool {
     let parts_neighbours =
         |model: &&Model| contradicted(capture, edges, model).iter().any(|&[a, b]| a + 1 == b);

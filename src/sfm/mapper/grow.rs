@@ -157,8 +157,9 @@ impl Growth<'_> {
         )
     }
 
-    /// A pose and the indices of its inliers. Along a row of identical windows, one pose fits for each
-    /// window. The true one may have fewer inliers than another, but is much nearer to the last photo.
+    /// A pose and the indices of its inliers. Along a row of identical windows, one pose fits for
+    /// each window. The true one may have fewer inliers than another, but is much nearer to the
+    /// last photo.
     fn resect(
         &self,
         photo: usize,

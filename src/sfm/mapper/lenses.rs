@@ -14,8 +14,8 @@ use crate::sfm::progress::Watch;
 /// Tracks for each photo in a trial.
 const QUOTA: usize = 250;
 /// Each photo gets a focal length or a principal point of its own if that saves this share of the
-/// cost, or half as much in the first few steps. One of the two is enough if it saves nearly all that
-/// both do.
+/// cost, or half as much in the first few steps. One of the two is enough if it saves nearly all
+/// that both do.
 const WORTH_OWN: f64 = 0.2;
 const NEARLY_ALL: f64 = 0.8;
 /// Principal points must also differ by this share of the focal length. A phone's optical
@@ -59,8 +59,8 @@ pub fn individual(model: &Model, watch: &Watch) -> Result<Option<Cameras>> {
     Ok(trials.into_iter().find(|it| it.0 > WORTH_OWN.max(NEARLY_ALL * best)).map(|it| it.1))
 }
 
-/// With a principal point for each photo, little fixes the focal length. EXIF gives it as a share of
-/// the whole frame, which different crops nearly fill once they are laid on each other.
+/// With a principal point for each photo, little fixes the focal length. EXIF gives it as a share
+/// of the whole frame, which different crops nearly fill once they are laid on each other.
 pub fn frame_crops(capture: &Capture, photos: &[usize], share: f64, cameras: &mut Cameras) {
     let placed = || photos.iter().filter(|&&it| cameras.poses[it].is_some());
     let reach = |sign: f64| {

@@ -24,6 +24,7 @@ mod refine;
 mod residual;
 mod rotations;
 mod schur;
+mod shutter;
 mod sparse;
 mod ties;
 mod tracks;

@@ -51,7 +51,8 @@ pub fn neighbours(capture: &Capture, edges: &[Edge], reach: usize) -> Capture {
     capture.with_pairs(kept.cloned().collect())
 }
 
-/// Of each pair's matches, those that distant photos match least, and so are least likely to repeat.
+/// Of each pair's matches, those that distant photos match least, and so are least likely to
+/// repeat.
 pub fn distinctive(mut capture: Capture, edges: &[Edge]) -> Capture {
     let distant = edges.iter().filter(|it| it.photos[1] - it.photos[0] > LONGEST_SKIP);
     let partners = partner_counts(&capture, distant);

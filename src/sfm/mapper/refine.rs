@@ -9,12 +9,14 @@ use super::graph::consistent_matches;
 use super::lenses;
 use super::model::{Cameras, Capture, Model, Point};
 use super::residual::Objective;
+use super::shutter::unroll;
 use super::tracks::{self, MOST_ERROR};
 use crate::geometry::Pose;
 use crate::sfm::progress::Watch;
 
 /// Tracks for each photo, in intermediate adjustments and in the last.
 const QUOTA: usize = 500;
+const EXACT_ROUNDS: usize = 3;
 const FINAL_QUOTA: usize = 2000;
 const MOST_FINAL_OBSERVATIONS: usize = 1_500_000;
 
@@ -66,16 +68,21 @@ pub fn anchor(
     ));
     if are_exact {
         lenses::free_fine_terms(cameras);
-        cameras.calibrations.iter_mut().for_each(Calibration::forget_guesses);
     }
     // A dome costs the observations little, so its flattening gains little in each step.
     let objective =
         Objective { by_angle: false, scale: 2.0 * cameras.usual_error(&points, 0.5).max(0.1) };
-    Adjustment { objective, anchors, tolerance: 1e-4, ..Adjustment::USUAL }.run(
-        cameras,
-        &mut points,
-        watch,
-    )?;
+    // A prior on a lens that was only guessed holds it back, so each round starts from the last.
+    for _ in 0..if are_exact { EXACT_ROUNDS } else { 1 } {
+        if are_exact {
+            cameras.calibrations.iter_mut().for_each(Calibration::forget_guesses);
+        }
+        Adjustment { objective, anchors, tolerance: 1e-4, ..Adjustment::USUAL }.run(
+            cameras,
+            &mut points,
+            watch,
+        )?;
+    }
     control.clone_from_slice(&points[..control.len()]);
     model.points = tracks::triangulate(cameras, &all, MOST_ERROR);
     Ok(())
@@ -87,7 +94,8 @@ pub fn finish(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
         return Ok(model);
     }
     let (Model { mut cameras, points }, photos) = (model, capture.photos.len());
-    let all: Vec<_> = points.into_iter().map(|point| point.track).collect();
+    let mut all: Vec<_> = points.into_iter().map(|point| point.track).collect();
+    unroll(&mut cameras, &mut all, watch)?;
     lenses::regroup(&mut cameras);
     let mut points = tracks::triangulate(&cameras, &tracks::thin(&all, photos, QUOTA), MOST_ERROR);
     lenses::settle(capture, &mut cameras, &mut points, watch)?;

@@ -1,7 +1,7 @@
 //! One damped Gauss-Newton step, with the points eliminated by the Schur complement (Triggs et al.
-//! 2000, Bundle Adjustment: A Modern Synthesis).
-//! Poses, calibrations and families of lenses are nodes of six unknowns each, in that order. A task owns a point, and
-//! then a node's row, so no sum depends on the threads.
+//! 2000, Bundle Adjustment: A Modern Synthesis). Poses, calibrations and families of lenses are
+//! nodes of six unknowns each, in that order. A task owns a point, and then a node's row, so no sum
+//! depends on the threads.
 
 use std::ops::AddAssign;
 

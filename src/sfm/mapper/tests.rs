@@ -12,7 +12,7 @@ use super::sparse::BlockSystem;
 use super::*;
 use crate::core::Random;
 use crate::geometry::Projection::{Equidistant, Equirectangular, Perspective};
-use crate::geometry::{Camera, Lens, Pose, Similarity};
+use crate::geometry::{Camera, Lens, Pose, Shutter, Similarity};
 use crate::render::reference::slope;
 use crate::sfm::matching::Pair;
 use crate::sfm::progress::Watch;
@@ -540,4 +540,32 @@ fn both_linear_solvers_agree_with_a_dense_one() {
         system.solve(&rows, solution.as_mut_slice(), 1e-10).unwrap();
         assert!((solution - &expected).norm() < 1e-7);
     }
+}
+
+#[test]
+fn a_rolling_shutter_is_taken_out_of_the_keypoints() {
+    let world = World::orbit(Lens::centred(900.0, Perspective));
+    let (mut capture, mut random, watch) = (world.capture(), Random::new(&[3]), Watch::silent());
+    for (photo, (_, lens)) in capture.photos.iter_mut().zip(&world.cameras) {
+        let shutter =
+            Shutter { sweep: DVec2::Y, spin: 0.012 * vector(&mut random), ..Shutter::default() };
+        for it in &mut photo.keypoints {
+            it.pixel =
+                lens.project(shutter.apply(lens.ray(it.pixel.as_dvec2()))).unwrap().pixel.as_vec2();
+        }
+    }
+    let groups = [LensGroup {
+        photos: (0..24).collect(),
+        focal: None,
+        uncropped_focal: None,
+        factory: None,
+        is_panorama: false,
+    }];
+    let cameras = calibrate(&capture, &groups, &watch).unwrap();
+    let mut edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
+    let model =
+        reconstruct(&capture, &groups, &mut edges, cameras, &watch).unwrap().parts.remove(0);
+    let [error, least] =
+        [&model, &world.assert_solved(None)].map(|it| it.cameras.usual_error(&it.points, 0.8));
+    assert!(model.placed_count() == 24 && error < 1.1 * least, "{error}, and {least} with no skew");
 }

@@ -1,7 +1,7 @@
 //! How firmly each part of a model is tied to the rest.
 //!
-//! A low reprojection error says nothing of that. A part may be free to swing or to grow, if too few
-//! points are seen twice on both sides. Or it may lie on a place that only looks like it.
+//! A low reprojection error says nothing of that. A part may be free to swing or to grow, if too
+//! few points are seen twice on both sides. Or it may lie on a place that only looks like it.
 
 use glam::DVec3;
 use nalgebra::{Matrix3, SMatrix, Vector3};
@@ -94,8 +94,8 @@ impl<'a> Ties<'a> {
     }
 
     /// How far the smaller side's points may move: the standard deviation of the similarity between
-    /// the sides, each taken as rigid, times the root of the share that the other side does not hold.
-    /// It may be overstated where it is under [`SLIGHT_PLAY`].
+    /// the sides, each taken as rigid, times the root of the share that the other side does not
+    /// hold. It may be overstated where it is under [`SLIGHT_PLAY`].
     fn play(&self, cut: usize) -> f64 {
         let Self { cuts, model, .. } = self;
         let (side, first) = (cuts.side(cut), cuts.order[cut]);

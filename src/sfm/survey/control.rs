@@ -19,7 +19,8 @@ use crate::sfm::estimators::Ray;
 const SURVEYED: DVec3 = DVec3::new(0.005, 0.005, 0.01);
 /// Points lie on a line if none is further from it than this share of its length.
 const LINE: f64 = 0.03;
-/// A point is set aside if the others put it this many of their deviations away, and so many pixels.
+/// A point is set aside if the others put it this many of their deviations away, and so many
+/// pixels.
 const STRAY: f64 = 8.0;
 const STRAY_PIXELS: f64 = 2.0;
 /// A list contradicts the GPS if it puts the site this many metres away.
@@ -67,7 +68,8 @@ pub struct Setting<'a> {
     pub hints: &'a [Hint],
     /// From the model to those metres, by GPS.
     pub by_gps: Option<Similarity>,
-    /// The share of the site's width by which the model may be domed, and is yet to be straightened.
+    /// The share of the site's width by which the model may be domed, and is yet to be
+    /// straightened.
     pub dome: f64,
 }
 
@@ -273,8 +275,8 @@ impl Control {
             .map(|it| *it.1)
     }
 
-    /// Settles the unit of the heights, sets wrong points aside, and fits the rest. `cameras_up` is a
-    /// direction that cannot point down.
+    /// Settles the unit of the heights, sets wrong points aside, and fits the rest. `cameras_up` is
+    /// a direction that cannot point down.
     pub fn fit(&mut self, setting: &Setting, cameras_up: DVec3) -> Result<Fit> {
         let (path, used) =
             (self.path.display().to_string(), Vec::from_iter(self.used(&self.ties(setting)?)));
@@ -296,7 +298,8 @@ impl Control {
             self.crs = crs;
             let ties = Vec::from_iter(self.used(&self.ties(setting)?));
             let strays = self.strays(&ties, setting);
-            // A unit must be clearly better to replace the grid's own, and so must explain the strays.
+            // A unit must be clearly better to replace the grid's own, and so must explain the
+            // strays.
             let fit = fit(&ties, setting.hints, f64::MAX)
                 .filter(|it| best.as_ref().is_none_or(|best| it.cost < best.2.cost - 4.0));
             best = fit.map(|fit| (self.crs.clone(), strays, fit)).or(best);

@@ -1,8 +1,8 @@
 //! The similarity from a model to measured places, with the errors of those places found from their
 //! residuals, by iteratively reweighted least squares.
 //!
-//! Heights have an error of their own, and an offset for each flight. Where they say little, as along
-//! one line or from a poor receiver, hints of which way is up decide the level.
+//! Heights have an error of their own, and an offset for each flight. Where they say little, as
+//! along one line or from a poor receiver, hints of which way is up decide the level.
 
 use glam::{DMat3, DQuat, DVec2, DVec3};
 use nalgebra::{DMatrix, DVector};

@@ -1,4 +1,5 @@
-//! Which way is up in a model, going by its gimbal, by how the cameras were held, and by the ground.
+//! Which way is up in a model, going by its gimbal, by how the cameras were held, and by the
+//! ground.
 
 use glam::{DMat3, DQuat, DVec3, UVec2};
 

@@ -9,7 +9,8 @@ use super::gcp_list::GroundPoint;
 use crate::sfm::estimators::{Ray, intersect};
 use crate::sfm::mapper::MISMARKED;
 
-/// A model's photos by name, and the ray through a pixel of one, with the focal length as its weight.
+/// A model's photos by name, and the ray through a pixel of one, with the focal length as its
+/// weight.
 pub struct Photos<'a> {
     pub names: Vec<&'a str>,
     pub ray: &'a dyn Fn(usize, DVec2) -> Option<Ray>,

@@ -260,7 +260,8 @@ impl Surveyor<'_, '_> {
         Ok(are_exact)
     }
 
-    /// A last similarity, since weak anchors hold the adjustment's level less well than the hints do.
+    /// A last similarity, since weak anchors hold the adjustment's level less well than the hints
+    /// do.
     fn conclude(&self, state: State, placed: &mut Placed) {
         let gps = state
             .has_gps
@@ -285,7 +286,8 @@ impl Surveyor<'_, '_> {
                 .zip(&ties)
                 .filter(|it| !it.0.is_set_aside)
                 .map(|it| fit.residual(it.1));
-            // Rough points often have made-up heights, which fit a flat site better than they are true.
+            // Rough points often have made-up heights, which fit a flat site better than they are
+            // true.
             let least =
                 |fit: &Fit| fit.deviation(&ties[0]).max(DVec3::splat(fit.deviation(&ties[0]).x));
             measured = by_control.map(|fit| accuracy(&fit, sound, least(&fit), true)).or(measured);

@@ -17,8 +17,8 @@ fn truth() -> Similarity {
     Similarity { scale: 37.0, translation: DVec3::new(5.0, -9.0, 30.0), ..rotation }
 }
 
-/// Six lines of eight fixes, each spoilt by `flaw`. Returns the errors of the fit's level in degrees
-/// and of its scale.
+/// Six lines of eight fixes, each spoilt by `flaw`. Returns the errors of the fit's level in
+/// degrees and of its scale.
 fn fitted(
     size: DVec2,
     hint: (f64, bool),
@@ -113,7 +113,8 @@ const SITE: [[f64; 3]; 7] = [
 /// 45° north and 9° east, in zone 32.
 const ZERO: DVec3 = DVec3::new(500_000.0, 4_982_950.4, 200.0);
 
-/// The first point is a check point. `list` spoils the place and the pixel of each mark, by point and photo.
+/// The first point is a check point. `list` spoils the place and the pixel of each mark, by point
+/// and photo.
 fn controlled(
     heading: &str,
     has_gps: bool,

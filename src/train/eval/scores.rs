@@ -19,6 +19,8 @@ use crate::splats::Splats;
 use crate::train::loss::{Comparison, PhotometricLoss, Totals};
 use crate::train::refine::Predictor;
 
+/// A photo is blurred beside its render if it has under this share of its sharpness.
+const BLURRED: f64 = 0.7;
 /// Identical pictures score 120 dB.
 const LEAST_SQUARED_ERROR: f64 = 1e-12;
 
@@ -38,6 +40,9 @@ pub struct ViewScore {
     pub colour_corrected_psnr: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) lpips: Option<f64>,
+    /// Whether the photo is clearly less sharp than the render. Only an [`Evaluation`] finds it.
+    #[serde(skip)]
+    pub(crate) is_blurred: bool,
 }
 
 /// How well splats match photos.
@@ -138,7 +143,8 @@ impl Evaluation<'_> {
                 })
                 .collect()
             });
-            for ((_, score), (error, [render, photo])) in batch.iter_mut().zip(pairs?) {
+            for ((_, score), (error, is_blurred, [render, photo])) in batch.iter_mut().zip(pairs?) {
+                score.is_blurred = is_blurred;
                 score.colour_corrected_psnr = Some(decibels(error));
                 score.lpips = lpips.map(|it| it.distance([&render, &photo])).transpose()?;
                 done += 1;
@@ -154,13 +160,13 @@ impl Evaluation<'_> {
     }
 }
 
-/// The squared error after a colour fit, and the render and the photo with nothing under the mask.
+/// The squared error after a colour fit, whether the photo is blurred, and the render and the photo with nothing under the mask.
 fn compare(
     view: &View,
     mut render: RgbImage,
     background: Vec3,
     save: Option<&PathBuf>,
-) -> Result<(f64, [RgbImage; 2])> {
+) -> Result<(f64, bool, [RgbImage; 2])> {
     let texels = view.load().with_context(|| view.name.clone())?;
     let (photo, counts) = (texels.to_rgb(background), texels.texels.iter().map(|it| it[3] > 0));
     if let Some(path) = save {
@@ -170,7 +176,9 @@ fn compare(
     let pairs = render.as_chunks().0.iter().zip(photo.as_chunks().0).zip(counts.clone());
     let error = corrected_error(pairs.filter(|it| it.1).map(|((a, b), _)| [*a, *b]));
     render.pixels_mut().zip(counts).filter(|it| !it.1).for_each(|it| it.0.0 = [0; 3]);
-    Ok((error, [render, photo]))
+    let [drawn, taken] =
+        [&render, &photo].map(|it| picture::grey_sharpness(&image::imageops::grayscale(it)));
+    Ok((error, taken < BLURRED * drawn, [render, photo]))
 }
 
 fn exposure(predictor: Option<&Predictor>, view: &View) -> Exposure {
@@ -255,6 +263,7 @@ impl Scorer<'_> {
             ssim: ssim / samples,
             colour_corrected_psnr: None,
             lpips: None,
+            is_blurred: false,
         }))
     }
 }

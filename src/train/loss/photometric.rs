@@ -58,6 +58,11 @@ impl PhotometricLoss {
         &self.grad_image
     }
 
+    /// A buffer large enough for a picture, which is free once the loss has its gradient.
+    pub fn spent(&self) -> &Buffer {
+        &self.partials
+    }
+
     /// Compares `image` with `photo`, and writes [`Totals`].
     pub fn measure(&self, image: &Buffer, photo: &Texels, how: Comparison, totals: &Buffer) {
         self.gpu.stage("loss", || {

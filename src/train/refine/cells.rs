@@ -10,7 +10,7 @@ pub const SAMPLES: u32 = 8;
 /// A fainter pixel shows more of the background than of the model. Young models reach little more.
 pub const OPAQUE: f32 = 0.7;
 pub const CELL_WORDS: usize = 4 * COLUMNS;
-const COLUMNS: usize = 5;
+const COLUMNS: usize = 7;
 
 /// Sums over the samples where both are opaque. The error is the photo's grey less the
 /// picture's, and the grey and its slope are the picture's.
@@ -27,7 +27,13 @@ pub struct Cell {
     pub error_by_slope: glam::Vec2,
     pub slope: glam::Vec2,
     pub error_by_grey: f32,
-    pub unused: glam::Vec3,
+    /// The curvatures are the picture's second derivatives xx, yy and xy.
+    pub error_by_curvature: glam::Vec3,
+    pub squared_curvatures: glam::Vec3,
+    pub unused: f32,
+    /// Each by the next, and the last by the first.
+    pub crossed_curvatures: glam::Vec3,
+    pub also_unused: f32,
 }
 
 uniforms! {
@@ -51,13 +57,33 @@ pub fn sum_cells(gpu: &Gpu, picture: &Buffer, photo: &Texels, how: Sampling, cel
 }
 
 #[cube]
-fn grey(colour: Vec3) -> f32 {
+pub fn grey(colour: Vec3) -> f32 {
     colour.dot(Vec3::new(1.0f32 / 3.0))
 }
 
 #[cube]
-fn shown(pixel: Vec4, gain: Vec3, how: &Sampling) -> Vec3 {
+pub fn shown(pixel: Vec4, gain: Vec3, how: &Sampling) -> Vec3 {
     gain * pixel.xyz() + how.background.get().times(1.0f32 - pixel.w())
+}
+
+#[cube]
+pub fn taken(photo: &[u32], pixel: usize, #[comptime] is_deep: bool) -> Vec3 {
+    vec3(
+        level(photo, pixel, 0, is_deep),
+        level(photo, pixel, 8, is_deep),
+        level(photo, pixel, 16, is_deep),
+    )
+    .times(1.0f32 / 255.0)
+}
+
+#[cube]
+impl Sampling {
+    /// The vignetting's factor at a pixel of the whole photo.
+    pub fn falloff(&self, x: u32, y: u32) -> f32 {
+        let size = vec2(self.width as f32, self.whole_height as f32);
+        let offset = vec2((2 * x + 1) as f32, (2 * y + 1) as f32) - size;
+        1.0f32 + self.vignetting * (offset.dot(offset) / size.dot(size))
+    }
 }
 
 /// A group owns a cell, and a thread one of its samples.
@@ -71,12 +97,12 @@ fn sum_cell(
 ) {
     let (cell, sample) = (CUBE_POS, UNIT_POS);
     let (column, row) = ((cell % SIDE) as u32, (cell / SIDE) as u32);
-    let size = vec2(how.width as f32, how.whole_height as f32);
     let mut pictures = Vec4::new(0.0);
     let mut photos = Vec4::new(0.0);
     let mut products = Vec4::new(0.0);
     let mut slopes = Vec4::new(0.0);
-    let mut error_by_grey = 0.0f32;
+    let mut by_error = Vec4::new(0.0);
+    let mut curvatures = Vec3::new(0.0);
     let steps = 2 * SAMPLES * SIDE as u32;
     let x = (2 * (column * SAMPLES + sample % SAMPLES) + 1) * how.width / steps;
     let whole_y = (2 * (row * SAMPLES + sample / SAMPLES) + 1) * how.whole_height / steps;
@@ -84,27 +110,32 @@ fn sum_cell(
     if is_in_rows && x >= how.reach && x + how.reach < how.width {
         let pixel = ((whole_y - how.top) * how.width + x) as usize;
         if cover(photo, pixel, is_deep) == 255 && picture[pixel].w() >= OPAQUE {
-            let offset = vec2((2 * x + 1) as f32, (2 * whole_y + 1) as f32) - size;
-            let radius = offset.dot(offset) / size.dot(size);
-            let gain = how.gain.get().times(1.0f32 + how.vignetting * radius);
+            let gain = how.gain.get().times(how.falloff(x, whole_y));
             let (across, down) = (how.reach as usize, (how.reach * how.width) as usize);
             let right = shown(picture[pixel + across], gain, &how);
             let below = shown(picture[pixel + down], gain, &how);
             let per_pixel = 0.5f32 / how.reach as f32;
-            let dx = grey(right - shown(picture[pixel - across], gain, &how)) * per_pixel;
-            let dy = grey(below - shown(picture[pixel - down], gain, &how)) * per_pixel;
-            let drawn = shown(picture[pixel], gain, &how);
-            let taken = vec3(
-                level(photo, pixel, 0, is_deep),
-                level(photo, pixel, 8, is_deep),
-                level(photo, pixel, 16, is_deep),
-            )
-            .times(1.0f32 / 255.0);
+            let left = shown(picture[pixel - across], gain, &how);
+            let above = shown(picture[pixel - down], gain, &how);
+            let (dx, dy) = (grey(right - left) * per_pixel, grey(below - above) * per_pixel);
+            let (drawn, taken) = (shown(picture[pixel], gain, &how), taken(photo, pixel, is_deep));
             let error = grey(taken - drawn);
+            let falling = shown(picture[pixel + down + across], gain, &how)
+                + shown(picture[pixel - down - across], gain, &how);
+            let rising = shown(picture[pixel + down - across], gain, &how)
+                + shown(picture[pixel + across - down], gain, &how);
+            let twice = drawn.times(2.0);
+            curvatures = vec3(
+                grey(left + right - twice),
+                grey(above + below - twice),
+                grey(falling - rising) * 0.25,
+            )
+            .times(per_pixel * per_pixel * 4.0);
             pictures = extend(drawn, 1.0);
             photos = extend(taken, error * error);
             products = vec4(dx * dx, dx * dy, dy * dy, grey(drawn) * grey(drawn));
-            error_by_grey = error * grey(drawn);
+            by_error =
+                vec4(grey(drawn), curvatures.x(), curvatures.y(), curvatures.z()).times(error);
             slopes = vec4(error * dx, error * dy, dx, dy);
         }
     }
@@ -114,7 +145,10 @@ fn sum_cell(
     shared[first + 1] = photos;
     shared[first + 2] = products;
     shared[first + 3] = slopes;
-    shared[first + 4] = vec4(error_by_grey, 0.0, 0.0, 0.0);
+    shared[first + 4] = by_error;
+    shared[first + 5] = extend(curvatures * curvatures, 0.0);
+    shared[first + 6] =
+        extend(curvatures * vec3(curvatures.y(), curvatures.z(), curvatures.x()), 0.0);
     sync_cube();
     let column = sample as usize;
     if column < COLUMNS {

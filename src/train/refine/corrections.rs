@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use glam::DVec3;
+use glam::{DVec2, DVec3};
 use serde::{Deserialize, Serialize};
 
+use super::blur::{BLUR_WORDS, first_taps};
 use super::grid::Grid;
-use crate::geometry::{Camera, Exposure, Pose, rotation_from};
+use crate::geometry::{Camera, Exposure, Pose, Shutter, rotation_from};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Correction {
@@ -19,6 +20,8 @@ pub struct Correction {
     /// The cells that are not trained on, if any.
     #[serde(rename = "veil")]
     pub transient_mask: Option<Grid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shutter: Option<Shutter>,
 }
 
 impl Correction {
@@ -47,15 +50,29 @@ pub struct Corrections {
     /// What the capture turned out to need.
     pub needs_exposure: bool,
     pub needs_poses: bool,
+    /// Blurs are fitted on suspicion before this is known.
+    #[serde(default)]
+    pub needs_blur: bool,
+    /// The direction in which the photos were read out, if their shutter rolled.
+    #[serde(default)]
+    pub sweep: Option<DVec2>,
+    /// Each photo's taps, if the capture is blurred.
+    #[serde(default)]
+    pub blurs: Vec<Vec<f32>>,
 }
 
 impl Corrections {
     /// The corrections of these photos, in this order, with refinement switched off. `None` gives
     /// no correction.
     pub fn of(&self, photos: impl Iterator<Item = Option<usize>>) -> Self {
+        let photos: Vec<_> = photos.collect();
+        let blur = |&photo: &Option<usize>| {
+            photo.and_then(|it| self.blurs.get(it)).cloned().unwrap_or_else(first_taps)
+        };
+        let blurs = photos.iter().filter(|_| !self.blurs.is_empty()).map(blur).collect();
         let find = |photo: Option<usize>| self.photos.get(photo?).copied();
-        let photos = photos.map(|it| find(it).unwrap_or_default()).collect();
-        Self { photos, vignetting: self.vignetting, ..Self::default() }
+        let photos = photos.into_iter().map(|it| find(it).unwrap_or_default()).collect();
+        Self { photos, blurs, vignetting: self.vignetting, ..Self::default() }
     }
 
     /// By the names of the photos that have one.
@@ -103,9 +120,26 @@ impl Corrections {
         Exposure::balanced(gain, self.vignetting as f32)
     }
 
-    /// Whether exposures, poses and transients were found to need correcting.
-    pub fn faults(&self) -> [bool; 3] {
-        [self.needs_exposure, self.needs_poses, self.photos_with_transients() > 0]
+    /// Whether exposures, poses, transients, blur and rolling shutter were found to need
+    /// correcting.
+    pub fn faults(&self) -> [bool; 5] {
+        [
+            self.needs_exposure,
+            self.needs_poses,
+            self.photos_with_transients() > 0,
+            self.needs_blur,
+            self.sweep.is_some(),
+        ]
+    }
+
+    /// Whether the photos show the splats blurred or skewed.
+    pub fn is_steadied(&self) -> bool {
+        !self.blurs.is_empty() || self.photos.iter().any(|it| it.shutter.is_some())
+    }
+
+    pub fn has_whole_blurs(&self) -> bool {
+        [0, self.photos.len()].contains(&self.blurs.len())
+            && self.blurs.iter().all(|it| it.len() == BLUR_WORDS)
     }
 
     pub fn photos_with_transients(&self) -> usize {
@@ -118,7 +152,7 @@ fn the_faces_of_a_photo_share_its_exposure_and_pose() {
     let all = |it: f64| {
         let [log_gain, translation, rotation] =
             [DVec3::X, DVec3::Y, DVec3::Z].map(|axis| it * axis);
-        Correction { log_gain, translation, rotation, transient_mask: None }
+        Correction { log_gain, translation, rotation, ..Correction::default() }
     };
     let photos = [1.0, 2.0, 4.0].map(all).into();
     let mut corrections = Corrections { photos, ..Corrections::default() };

@@ -7,15 +7,19 @@ use anyhow::Result;
 use glam::{DVec2, DVec3, Vec3};
 use rayon::prelude::*;
 
+use super::blur::{BLUR_WORDS, Blur, Window, first_taps};
+use super::blur_fit::{BlurFit, SCRATCH_WORDS};
 use super::cells::{CELL_WORDS, Cell, Sampling, sum_cells};
 use super::corrections::Corrections;
 use super::grid::{self, CELLS};
+use super::softness::{BlurTest, are_wide};
 use super::transient_mask::apply_transient_mask;
 use super::transients::find_transients;
 use super::view_update::ViewUpdate;
 use crate::core::{quantile, sample};
 use crate::geometry::Camera;
 use crate::gpu::{Buffer, Gpu};
+use crate::render::BLOCK_SIDE;
 use crate::scene::{Point, nearest_depths};
 use crate::train::loss::Texels;
 
@@ -35,6 +39,13 @@ const MISALIGNED: f64 = 0.4;
 const EXPLAINED: f64 = 0.005;
 /// One photo among many reaches that by chance, so alone it needs this share.
 const EXPLAINED_ALONE: f64 = 0.015;
+/// A shutter rolls if that explains this share of most photos' error, and this many times as much
+/// along one axis as along the other. A wrong lens is explained as well along both.
+const ROLLING: [f64; 2] = [0.02, 1.35];
+/// The same for photos that are known not to fit their model.
+const ROLLING_IF_SOFT: [f64; 2] = [0.01, 2.0];
+/// The last share of the run, over which the blurs come to rest.
+const BLUR_RESTS: f64 = 0.3;
 /// The step size for exposures, and the last share of the run, over which it falls to zero. It is
 /// under 1 because the model moves too.
 const EXPOSURE_PACE: [f64; 2] = [0.7, 0.5];
@@ -66,6 +77,8 @@ pub struct RefinementSchedule {
     pub tests_exposure: bool,
     pub exposure_tolerance: f64,
     pub tests_poses: bool,
+    pub blur_test: Option<BlurTest>,
+    pub tests_shutter: bool,
     pub transients: bool,
     /// The share of the run that is still to come.
     pub left: f64,
@@ -99,6 +112,11 @@ pub struct Refiner {
     /// A slot for each photo's grid, and room for a photo with that applied.
     transient_masks: Buffer,
     masked: Buffer,
+    /// Each photo's taps and, once they are needed, its usual depth; and room for fitting them.
+    blurs: Buffer,
+    usual_depths: Vec<f64>,
+    inverse_depths: Buffer,
+    scratch: Buffer,
 }
 
 impl Refiner {
@@ -121,6 +139,12 @@ impl Refiner {
             sampled: gpu.alloc((words / SAMPLE_WORDS).clamp(2, MOST_SAMPLES) * SAMPLE_WORDS)?,
             transient_masks: gpu.alloc(photos * Buffer::ALIGNMENT)?,
             masked: gpu.alloc(words)?,
+            blurs: gpu.alloc(photos * BLUR_WORDS)?,
+            usual_depths: Vec::new(),
+            // Whole blocks, and the partial ones along two edges.
+            inverse_depths: gpu
+                .alloc(words / BLOCK_SIDE.pow(2) as usize + Camera::MAX_SIDE as usize)?,
+            scratch: gpu.alloc(SCRATCH_WORDS)?,
         })
     }
 
@@ -138,7 +162,42 @@ impl Refiner {
             slot[..grid::SIDE].copy_from_slice(&photo.transient_mask.unwrap_or_default().0);
         }
         self.gpu.write(&self.transient_masks, &slots);
+        if !corrections.blurs.is_empty() {
+            self.gpu.write(&self.blurs, &corrections.blurs.concat());
+        }
         self.corrections = corrections;
+    }
+
+    /// Comes before each round, with the cameras as they were given.
+    pub fn prepare_blurs(&mut self, cameras: impl Iterator<Item = Camera>) {
+        if !self.corrections.blurs.is_empty() && self.usual_depths.is_empty() {
+            let usual = |camera: &Camera| quantile(self.depths(camera), 0.5);
+            self.usual_depths = Vec::from_iter(cameras).par_iter().map(usual).collect();
+        }
+    }
+
+    /// Comes after each round.
+    pub fn read_blurs(&mut self) -> Result<()> {
+        if !self.corrections.blurs.is_empty() {
+            self.corrections.blurs =
+                self.gpu.read::<f32>(&self.blurs)?.chunks(BLUR_WORDS).map(Vec::from).collect();
+        }
+        Ok(())
+    }
+
+    pub fn blur(&self, residuals: &ResidualSample, step: usize, steps: usize) -> Option<BlurFit> {
+        let how @ Sampling { width, whole_height, top, height, .. } = self.sampling(residuals);
+        (!self.corrections.blurs.is_empty() && width.min(height) > 1).then(|| {
+            let (scale, usual_depth) =
+                (residuals.shrink.recip() as f32, self.usual_depths[residuals.photo] as f32);
+            let blur = Blur {
+                taps: self.blurs.part(residuals.photo * BLUR_WORDS, BLUR_WORDS),
+                inverse_depths: self.inverse_depths.clone(),
+                window: Window { width, height, top, whole_height, scale, usual_depth },
+            };
+            let pace = ((1.0 - step as f64 / steps as f64) / BLUR_RESTS).min(1.0) as f32;
+            BlurFit { blur, how, scratch: self.scratch.clone(), pace, seed: step as u32 }
+        })
     }
 
     /// How many steps' residuals fit before they must be read back.
@@ -150,7 +209,10 @@ impl Refiner {
         let fits =
             refinement.exposure || refinement.tests_exposure || self.corrections.needs_exposure;
         let moves = refinement.poses || refinement.tests_poses || self.corrections.needs_poses;
-        moves || refinement.is_due && (fits || refinement.transients)
+        moves
+            || refinement.blur_test.is_some()
+            || refinement.tests_shutter
+            || refinement.is_due && (fits || refinement.transients)
     }
 
     fn sampling(&self, residuals: &ResidualSample) -> Sampling {
@@ -198,6 +260,7 @@ impl Refiner {
             let found = || ViewUpdate::of(cells, camera, &self.depths(camera), so_far);
             let at_full_size = |it: ViewUpdate| ViewUpdate {
                 misalignment: residuals.shrink * it.misalignment,
+                softness: it.softness.enlarged(residuals.shrink),
                 ..it
             };
             is_middle_band.then(|| (residuals.photo, found().map(at_full_size)))
@@ -230,6 +293,32 @@ impl Refiner {
         corrections.needs_poses |= refinement.tests_poses
             && 2 * found().filter(|it| is_off(it, EXPLAINED)).count() > found().count();
 
+        let softness = Vec::from_iter(found().map(|it| it.softness));
+        let mut is_skew_new = false;
+        if refinement.tests_shutter && !has_faces && corrections.sweep.is_none() {
+            let explained = DVec2::from(
+                [0, 1].map(|axis| quantile(found().map(|it| it.rolling[axis].explained), 0.5)),
+            );
+            let is_soft = refinement.blur_test.is_some_and(|it| it.finds_blur(&softness));
+            let rolls = |[share, times]: [f64; 2]| {
+                explained.max_element() > share.max(times * explained.min_element())
+            };
+            is_skew_new = rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT);
+            corrections.sweep = is_skew_new.then(|| DVec2::AXES[explained.max_position()]);
+            corrections.needs_poses |= is_skew_new;
+        }
+        if let Some(test) = refinement.blur_test {
+            // Skew that is not yet corrected looks like blur, and fitting that would keep it from
+            // being corrected.
+            let is_blurred = match (corrections.blurs.is_empty(), is_skew_new) {
+                (false, _) => are_wide(&corrections.blurs),
+                (true, false) => test.finds_blur(&softness),
+                (true, true) => test == BlurTest::Last && BlurTest::First.finds_blur(&softness),
+            };
+            corrections.blurs.resize(if is_blurred { cameras.len() } else { 0 }, first_taps());
+            corrections.needs_blur = is_blurred && test == BlurTest::Last;
+        }
+
         let [pace, pose_pace] =
             [EXPOSURE_PACE, POSE_PACE].map(|[pace, last]| pace * (refinement.left / last).min(1.0));
         let [log_gain, pixels] = refinement.strides;
@@ -238,6 +327,18 @@ impl Refiner {
             let Some(found) = found else { continue };
             if fits_exposure {
                 photo.log_gain += (pace * (found.log_gain - usual)).clamp_length_max(log_gain);
+            }
+            if let Some(sweep) = corrections.sweep {
+                let step = &found.rolling[sweep.max_position()];
+                let (pace, shutter) = (
+                    pose_pace.min(pixels / (step.misalignment + 1e-9)),
+                    photo.shutter.get_or_insert_default(),
+                );
+                (shutter.sweep, shutter.spin) = (sweep, shutter.spin + pace * step.shutter.spin);
+                shutter.velocity += pace * step.shutter.velocity;
+                photo.translation += pace * step.translation;
+                photo.rotation += pace * step.rotation;
+                continue;
             }
             // Moving a good pose by its noise only does harm.
             if corrections.needs_poses

@@ -2,14 +2,15 @@
 //! and the cells that neither explains.
 
 use glam::{DVec2, DVec3};
-use nalgebra::{Matrix2, Matrix2x6, Matrix6, Vector2, Vector6};
+use nalgebra::{Matrix2, Matrix2x6, Matrix6, SMatrix, SVector, Vector2, Vector6};
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cell, SAMPLES};
 use super::corrections::Correction;
 use super::grid::{self, CELLS, Grid};
+use super::softness::Softness;
 use crate::core::quantile;
-use crate::geometry::{Camera, Exposure};
+use crate::geometry::{Camera, Exposure, Shutter};
 
 /// Greys that are neither noise nor clipped.
 const WELL_EXPOSED: std::ops::Range<f64> = 0.05..0.9;
@@ -51,6 +52,23 @@ pub struct ViewUpdate {
     pub explained: f64,
     pub suspect: Grid,
     pub doubtful: Grid,
+    #[serde(default)]
+    pub softness: Softness,
+    /// For a shutter that sweeps along x, and for one along y.
+    #[serde(default)]
+    pub rolling: [RollingStep; 2],
+}
+
+/// A step for a pose and its rolling shutter together.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct RollingStep {
+    pub translation: DVec3,
+    pub rotation: DVec3,
+    pub shutter: Shutter,
+    /// How far it moves the picture, in pixels.
+    pub misalignment: f64,
+    /// The share of the error that it explains, beyond what a pose alone does.
+    pub explained: f64,
 }
 
 /// A cell's means.
@@ -95,6 +113,10 @@ impl Patch {
         })
     }
 
+    fn weight(&self) -> f64 {
+        1.0 / (self.variance + NOISE)
+    }
+
     fn is_well_exposed(&self) -> bool {
         [self.picture, self.photo].iter().all(|&it| WELL_EXPOSED.contains(&grey(it)))
     }
@@ -131,8 +153,14 @@ impl ViewUpdate {
 
         patches.retain(|it| !suspect.has(it.index) && !so_far.is_transient(it.index));
         let (log_gain, vignetting) = exposure_step(&patches, camera);
+        let alignment = Alignment::of(&patches, camera, depths);
         let (translation, rotation, [misalignment, explained]) =
-            pose_step(&patches, camera, depths, so_far).unwrap_or_default();
+            alignment.pose_step(so_far).unwrap_or_default();
+        let rolling =
+            DVec2::AXES.map(|sweep| alignment.rolling_step(sweep, so_far).unwrap_or_default());
+        let softness = Softness::of(
+            patches.iter().map(|it| (&cells[it.index], it.weight(), depths[it.index])).collect(),
+        );
         let found = Self {
             log_gain,
             vignetting,
@@ -142,9 +170,12 @@ impl ViewUpdate {
             explained,
             suspect,
             doubtful,
+            softness,
+            rolling,
         };
         ((log_gain + translation + rotation).is_finite()
-            && (vignetting + misalignment + explained).is_finite())
+            && (vignetting + softness.streak + softness.defocus + misalignment + explained)
+                .is_finite())
         .then_some(found)
     }
 }
@@ -163,50 +194,110 @@ fn exposure_step(patches: &[Patch], camera: &Camera) -> (DVec3, DVec2) {
 }
 
 /// Direct alignment (Lucas and Kanade 1981) over the six degrees of freedom of a camera.
-fn pose_step(
-    patches: &[Patch],
-    camera: &Camera,
-    depths: &[f64],
-    so_far: &Correction,
-) -> Option<(DVec3, DVec3, [f64; 2])> {
-    // Translations count in median depths, so that they move the picture about as much as rotations
-    // do.
-    let usual = quantile(patches.iter().map(|it| depths[it.index]), 0.5);
-    let flow = |it: &Patch| {
-        let DVec2 { x, y } = (it.middle(camera) - camera.centre) / camera.focal;
-        let near = (usual / depths[it.index]).min(5.0);
-        let across = [x * y, -1.0 - x * x, y, -near, 0.0, x * near];
-        let down = [1.0 + y * y, -x * y, -x, 0.0, -near, y * near];
-        Matrix2x6::from_fn(|row, it| [across, down][row][it] * camera.focal[row])
-    };
-    let (mut hessian, mut right_side) = (Matrix6::zeros(), Vector6::zeros());
-    for patch in patches {
-        let (flow, weight) = (flow(patch), 1.0 / (patch.variance + NOISE));
-        hessian += weight * flow.transpose() * patch.products * flow;
-        right_side -= weight * flow.transpose() * patch.error_by_slope;
-    }
-    let unit = (hessian[(0, 0)] + hessian[(1, 1)]) / 2.0;
-    let moved = [so_far.rotation, so_far.translation / usual].map(|it| camera.rotation * it);
-    let solve = |priors: [f64; 2], damping: f64| {
-        let (mut hessian, mut right_side) = (hessian, right_side);
-        for axis in 0..6 {
-            hessian[(axis, axis)] += unit * (priors[axis / 3] + damping);
-            right_side[axis] -= unit * priors[axis / 3] * moved[axis / 3][axis % 3];
+struct Alignment<'a> {
+    camera: &'a Camera,
+    /// Translations count in median depths, so that they move the picture about as much as
+    /// rotations do.
+    usual: f64,
+    /// Each patch with its ray's slope, and how it moves with the camera.
+    flows: Vec<(&'a Patch, DVec2, Matrix2x6<f64>)>,
+    /// For the powers 0, 1 and 2 of the slope's x and then its y, the sums of the Hessians and the
+    /// right sides times that.
+    sums: [[(Matrix6<f64>, Vector6<f64>); 3]; 2],
+}
+
+impl<'a> Alignment<'a> {
+    fn of(patches: &'a [Patch], camera: &'a Camera, depths: &[f64]) -> Self {
+        let usual = quantile(patches.iter().map(|it| depths[it.index]), 0.5);
+        let flow = |it: &'a Patch| {
+            let slope @ DVec2 { x, y } = (it.middle(camera) - camera.centre) / camera.focal;
+            let near = (usual / depths[it.index]).min(5.0);
+            let across = [x * y, -1.0 - x * x, y, -near, 0.0, x * near];
+            let down = [1.0 + y * y, -x * y, -x, 0.0, -near, y * near];
+            (it, slope, Matrix2x6::from_fn(|row, it| [across, down][row][it] * camera.focal[row]))
+        };
+        let (flows, mut sums) = (
+            Vec::from_iter(patches.iter().map(flow)),
+            [[(Matrix6::zeros(), Vector6::zeros()); 3]; 2],
+        );
+        for (patch, slope, flow) in &flows {
+            let weighted = patch.weight() * flow.transpose();
+            let (hessian, right_side) =
+                (weighted * patch.products * flow, -weighted * patch.error_by_slope);
+            for (sums, time) in sums.iter_mut().zip(slope.to_array()) {
+                for (sum, factor) in sums.iter_mut().zip([1.0, time, time * time]) {
+                    *sum = (sum.0 + factor * hessian, sum.1 + factor * right_side);
+                }
+            }
         }
-        let step = hessian.cholesky()?.solve(&right_side);
-        Some((step, step.dot(&right_side) / patches.len() as f64))
-    };
-    let (free, mut rotated) =
-        (solve(PRIORS, DAMPING)?, solve([ROTATION_PRIOR, 1e12], ROTATION_DAMPING)?);
-    rotated.0.fixed_rows_mut::<3>(3).fill(0.0);
-    let translates =
-        so_far.is_translated() || free.1 > (rotated.1 + TRANSLATED.0).max(TRANSLATED.1 * rotated.1);
-    let (step, explained) = if translates { free } else { rotated };
-    let squares: f64 = patches.iter().map(|it| (flow(it) * step).norm_squared()).sum();
-    let count = patches.len() as f64;
-    let [rotation, translation] = [0, 3]
-        .map(|first| camera.rotation.transpose() * DVec3::from_slice(&step.as_slice()[first..]));
-    Some((translation * usual, rotation, [(squares / count).sqrt(), explained]))
+        Self { camera, usual, flows, sums }
+    }
+
+    fn misalignment(&self, step: impl Fn(DVec2) -> Vector6<f64>) -> f64 {
+        let squares: f64 =
+            self.flows.iter().map(|(_, slope, flow)| (flow * step(*slope)).norm_squared()).sum();
+        (squares / self.flows.len() as f64).sqrt()
+    }
+
+    fn rolling_step(&self, sweep: DVec2, so_far: &Correction) -> Option<RollingStep> {
+        let (&Self { camera, usual, .. }, sums) = (self, &self.sums[usize::from(sweep.y != 0.0)]);
+        let unit = (sums[0].0[(0, 0)] + sums[0].0[(1, 1)]) / 2.0;
+        let (shutter, longest) =
+            (so_far.shutter.unwrap_or_default(), sums[2].0.trace() / sums[0].0.trace());
+        let moved = [
+            camera.rotation * so_far.rotation,
+            camera.rotation * so_far.translation / usual,
+            shutter.spin,
+            shutter.velocity / usual,
+        ];
+        let mut hessian =
+            SMatrix::<f64, 12, 12>::from_fn(|a, b| sums[a / 6 + b / 6].0[(a % 6, b % 6)]);
+        let mut right_side = SVector::<f64, 12>::from_fn(|it, _| sums[it / 6].1[it % 6]);
+        for axis in 0..12 {
+            let (unit, prior) = (unit * [1.0, longest][axis / 6], PRIORS[axis / 3 % 2]);
+            hessian[(axis, axis)] += unit * (prior + DAMPING);
+            right_side[axis] -= unit * prior * moved[axis / 3][axis % 3];
+        }
+        let (step, own_side) =
+            (hessian.cholesky()?.solve(&right_side), right_side.fixed_rows::<6>(0).into_owned());
+        let by_pose = hessian.fixed_view::<6, 6>(0, 0).cholesky()?.solve(&own_side).dot(&own_side);
+        let [rotation, translation, spin, velocity] =
+            [0, 3, 6, 9].map(|it| DVec3::from_slice(&step.as_slice()[it..]));
+        step.sum().is_finite().then(|| RollingStep {
+            translation: camera.rotation.transpose() * translation * usual,
+            rotation: camera.rotation.transpose() * rotation,
+            shutter: Shutter { sweep, spin, velocity: velocity * usual },
+            misalignment: self.misalignment(|slope| {
+                step.fixed_rows::<6>(0) + sweep.dot(slope) * step.fixed_rows::<6>(6)
+            }),
+            explained: (step.dot(&right_side) - by_pose) / self.flows.len() as f64,
+        })
+    }
+
+    fn pose_step(&self, so_far: &Correction) -> Option<(DVec3, DVec3, [f64; 2])> {
+        let (&Self { camera, usual, .. }, (hessian, right_side)) = (self, self.sums[0][0]);
+        let unit = (hessian[(0, 0)] + hessian[(1, 1)]) / 2.0;
+        let moved = [so_far.rotation, so_far.translation / usual].map(|it| camera.rotation * it);
+        let solve = |priors: [f64; 2], damping: f64| {
+            let (mut hessian, mut right_side) = (hessian, right_side);
+            for axis in 0..6 {
+                hessian[(axis, axis)] += unit * (priors[axis / 3] + damping);
+                right_side[axis] -= unit * priors[axis / 3] * moved[axis / 3][axis % 3];
+            }
+            let step = hessian.cholesky()?.solve(&right_side);
+            Some((step, step.dot(&right_side) / self.flows.len() as f64))
+        };
+        let (free, mut rotated) =
+            (solve(PRIORS, DAMPING)?, solve([ROTATION_PRIOR, 1e12], ROTATION_DAMPING)?);
+        rotated.0.fixed_rows_mut::<3>(3).fill(0.0);
+        let translates = so_far.is_translated()
+            || free.1 > (rotated.1 + TRANSLATED.0).max(TRANSLATED.1 * rotated.1);
+        let (step, explained) = if translates { free } else { rotated };
+        let [rotation, translation] = [0, 3].map(|first| {
+            camera.rotation.transpose() * DVec3::from_slice(&step.as_slice()[first..])
+        });
+        Some((translation * usual, rotation, [self.misalignment(|_| step), explained]))
+    }
 }
 
 #[test]
@@ -232,7 +323,7 @@ fn a_camera_is_translated_only_if_no_rotation_explains_its_photo() {
         };
         let patches = Vec::from_iter((0..CELLS).filter_map(patch));
         let (translation, rotation, _) =
-            pose_step(&patches, &camera, &depths, &Correction::default()).unwrap();
+            Alignment::of(&patches, &camera, &depths).pose_step(&Correction::default()).unwrap();
         (translation, rotation)
     };
     let off = DVec3::new(0.004, -0.003, 0.0);

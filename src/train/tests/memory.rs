@@ -74,7 +74,7 @@ fn a_run_that_sheds_splats_grows_again_and_resumes_to_the_same_bytes() {
             }
             if stops.contains(&trainer.counters.step) {
                 let prepared = Prepared::new(&tiny(), config(settings), 0).unwrap();
-                let state = Start::Resumed(trainer.state().wait().unwrap());
+                let state = Start::Resumed(trainer.state().wait().unwrap().into());
                 trainer = prepared.start(&Gpu::for_tests(), state).unwrap();
                 squeeze(&trainer);
             }

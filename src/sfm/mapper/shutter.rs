@@ -1,0 +1,104 @@
+//! Taking a rolling shutter's skew out of the keypoints.
+//!
+//! Each photo's pose is taken to change steadily from its first row to its last. Those rates and
+//! the bundle are adjusted in turn, and the keypoints move to where a global shutter would have put
+//! them.
+
+use anyhow::Result;
+use glam::Vec2;
+use nalgebra::{SMatrix, SVector, Vector6};
+use rayon::prelude::*;
+
+use super::bundle::Adjustment;
+use super::model::{Cameras, Observation, Point, Track};
+use super::residual::Objective;
+use super::tracks::{self, MOST_ERROR};
+use crate::core::quantile;
+use crate::sfm::progress::Watch;
+
+/// A shutter rolls if that explains this share of most photos' squared error.
+const WORTH: f64 = 0.22;
+const ROUNDS: usize = 6;
+const QUOTA: usize = 400;
+const FEWEST_OBSERVATIONS: usize = 60;
+const DAMPING: f64 = 3e-3;
+/// The points absorb part of each photo's skew, so a step goes further than it seems to need.
+const PACE: f64 = 1.3;
+const ROBUST: Objective = Objective { by_angle: false, scale: 1.5 };
+
+/// Changes the cameras and the tracks' keypoints if the photos show a rolling shutter.
+pub fn unroll(cameras: &mut Cameras, all: &mut [Track], watch: &Watch) -> Result<()> {
+    let mut sweep = None;
+    for _ in 0..ROUNDS {
+        let some = tracks::thin(all, cameras.poses.len(), QUOTA);
+        let mut points = tracks::triangulate(cameras, &some, MOST_ERROR);
+        if sweep.is_some() {
+            Adjustment { most_steps: 3, ..Adjustment::USUAL }.run(cameras, &mut points, watch)?;
+        }
+        let saving = |rates: &[Rate]| quantile(rates.iter().flatten().map(|it| it.1), 0.5);
+        let axes = Vec2::AXES.into_iter().filter(|&it| sweep.is_none_or(|sweep| sweep == it));
+        let fits = axes.map(|it| (it, rates(cameras, &points, it)));
+        let (axis, rates) =
+            fits.max_by(|a, b| saving(&a.1).total_cmp(&saving(&b.1))).expect("one is left");
+        if sweep.is_none() && saving(&rates) < WORTH {
+            break;
+        }
+        sweep = Some(axis);
+        all.par_iter_mut().for_each(|track| correct(cameras, track, &rates, axis));
+    }
+    Ok(())
+}
+
+/// The change of a photo's pose in a unit of time, and the share of the error that it saves.
+type Rate = Option<(Vector6<f64>, f64)>;
+
+/// From −½ to ½ across a picture of one focal length.
+fn time(cameras: &Cameras, seen: &Observation, sweep: Vec2) -> f64 {
+    f64::from(seen.keypoint.pixel.dot(sweep)) / cameras.lens(seen.photo()).focal.x
+}
+
+/// By Gauss-Newton, for each photo's pose and rate together, with the points held.
+fn rates(cameras: &Cameras, points: &[Point], sweep: Vec2) -> Vec<Rate> {
+    let mut sightings = vec![Vec::new(); cameras.poses.len()];
+    for point in points {
+        point.track.iter().for_each(|seen| sightings[seen.photo()].push((point.position, seen)));
+    }
+    let of_photo = |sightings: &Vec<(_, &Observation)>| {
+        let (mut hessian, mut side, mut error) =
+            (SMatrix::<f64, 12, 12>::zeros(), SVector::<f64, 12>::zeros(), 0.0);
+        for &(position, seen) in sightings {
+            let Some(it) = ROBUST.linearise(cameras, position, seen) else { continue };
+            let factors = [1.0, time(cameras, seen, sweep)];
+            let jacobian = SMatrix::<f64, 2, 12>::from_fn(|row, column| {
+                it.jacobians[0][(row, column % 6)] * factors[column / 6]
+            });
+            hessian += jacobian.transpose() * jacobian;
+            side -= jacobian.transpose() * it.residual;
+            error += it.residual.norm_squared();
+        }
+        (6..12).for_each(|it| hessian[(it, it)] *= 1.0 + DAMPING);
+        let (step, own) = (hessian.cholesky()?.solve(&side), side.fixed_rows::<6>(0).into_owned());
+        let by_pose = hessian.fixed_view::<6, 6>(0, 0).cholesky()?.solve(&own).dot(&own);
+        // Six more unknowns save this much of any noise.
+        let chance = 3.0 / sightings.len() as f64;
+        (sightings.len() >= FEWEST_OBSERVATIONS)
+            .then(|| (step.fixed_rows::<6>(6) * PACE, (step.dot(&side) - by_pose) / error - chance))
+    };
+    sightings.par_iter().map(of_photo).collect()
+}
+
+fn correct(cameras: &Cameras, track: &mut Track, rates: &[Rate], sweep: Vec2) {
+    const PLAIN: Objective = Objective { by_angle: false, scale: f64::INFINITY };
+    let Some(Point { position, .. }) = tracks::point_of(cameras, track, 4.0 * MOST_ERROR) else {
+        return;
+    };
+    for seen in track {
+        if let Some((it, (rate, _))) =
+            PLAIN.linearise(cameras, position, seen).zip(rates[seen.photo()])
+        {
+            let skew = it.jacobians[0] * rate * time(cameras, seen, sweep)
+                / f64::from(seen.keypoint.weight);
+            seen.keypoint.pixel -= Vec2::new(skew.x as f32, skew.y as f32);
+        }
+    }
+}
