@@ -1,48 +1,42 @@
 #!/usr/bin/env python3
-"""Drive the viewer's page in headless Chromium, on a finished model and on a live run, and
-open the pages that `convert` writes.
+"""Drive the viewer's page in headless Chromium, on finished models and on live runs.
 
-scripts/check_viewer.py BINARY [SCREENSHOT.png]
+scripts/check_viewer.py BINARY
 
-Needs `chromium` on the PATH, and `pip install playwright`.
+Needs `chromium` on the PATH, and `pip install numpy pillow playwright`.
 """
 
-import base64
+import json
 import re
-import shutil
+import shlex
 import signal
+import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+import numpy as np
+from playwright.sync_api import Browser, Page, expect
+
+from browser import ROOM, browsing, call, write_room
 
 TINY = Path(__file__).resolve().parent.parent / "assets" / "tiny"
-PATIENCE_MS = 180_000
 # A coarse fingerprint of the picture.
 PICTURE = """() => {
   const small = new OffscreenCanvas(16, 12).getContext("2d");
   small.drawImage(document.getElementById("picture"), 0, 0, 16, 12);
   return [...small.getImageData(0, 0, 16, 12).data].filter((_, i) => i % 4 < 3);
 }"""
-# The share of a screenshot's pixels that have a colour, which the viewer's own parts do not.
-COLOURFUL = """async (url) => {
-  const small = new OffscreenCanvas(32, 24).getContext("2d");
-  small.drawImage(await createImageBitmap(await (await fetch(url)).blob()), 0, 0, 32, 24);
-  const data = small.getImageData(0, 0, 32, 24).data;
-  const spread = (i) => Math.max(...data.slice(i, i + 3)) - Math.min(...data.slice(i, i + 3));
-  return Array.from({ length: 768 }, (_, i) => spread(4 * i)).filter((it) => it > 25).length / 768;
-}"""
 
 
 @contextmanager
-def serving(*command: str | Path, port: str = "0") -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
+def serving(
+    *command: str | Path, port: str = "0", folder: Path | None = None
+) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
     """Runs gausplat and gives the address that it prints."""
     with subprocess.Popen(
         [*command, "--port", port],
@@ -50,6 +44,7 @@ def serving(*command: str | Path, port: str = "0") -> Iterator[tuple[str, "subpr
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        cwd=folder,
     ) as run:
         try:
             found = (re.search(r"http://\S+", line) for line in run.stdout or [])
@@ -58,8 +53,31 @@ def serving(*command: str | Path, port: str = "0") -> Iterator[tuple[str, "subpr
             run.kill()
 
 
-def call(*command: str | Path) -> None:
-    subprocess.run(command, check=True, capture_output=True)
+@contextmanager
+def forwarded(address: str) -> Iterator[str]:
+    """Gives an address with another port, as `ssh -L` does."""
+
+    def pump(source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    class Tunnel(BaseRequestHandler):
+        def handle(self) -> None:
+            with socket.create_connection(("127.0.0.1", int(port_of(address)))) as far:
+                threading.Thread(target=pump, args=(self.request, far), daemon=True).start()
+                pump(far, self.request)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://localhost:{server.server_address[1]}/"
+        server.shutdown()
+
+
+def port_of(address: str) -> str:
+    return address.rstrip("/").rsplit(":", 1)[1]
 
 
 def settled(page: Page) -> list[int]:
@@ -94,6 +112,16 @@ def check_controls(page: Page) -> None:
     expect(page.locator("#camera")).to_have_text("00.jpg, held out (1 of 40)")
     page.select_option("#compare", "beside")
     expect(page.locator("#photo")).to_have_js_property("naturalWidth", 320)
+    panel, stage = (page.locator(it).bounding_box() for it in ["aside", "#stage"])
+    assert panel and stage and panel["x"] + panel["width"] <= stage["x"], (
+        "the panel hides the render"
+    )
+    page.click("#crop summary")
+    expect(page.locator("#command")).to_have_value(re.compile("--crop-box="))
+    command = page.input_value("#command")
+    page.get_by_label("Left").fill("-0.1")
+    expect(page.locator("#command")).not_to_have_value(command)
+    page.click("#crop summary")
     page.select_option("#compare", "")
     page.mouse.move(400, 250)
     drag(page, right_button=False)
@@ -107,22 +135,76 @@ def check_controls(page: Page) -> None:
     page.select_option("#show", "colour")
 
 
-def check_tools(page: Page, binary: str, splats: Path) -> None:
-    """The crop box's command and the saved path both work."""
+def check_keys_after_controls(page: Page) -> None:
     page.click("#crop summary")
-    expect(page.locator("#command")).to_have_value(re.compile("--crop-box="))
-    box = page.input_value("#command").split()[-1]
-    call(binary, "convert", splats, splats.with_name("cropped.ply"), box)
-    assert splats.with_name("cropped.ply").stat().st_size < splats.stat().st_size
+    for control, key in [(page.locator("#show"), "d"), (page.get_by_label("Turn"), "ArrowLeft")]:
+        control.focus()
+        value, before = control.input_value(), settled(page)
+        page.keyboard.press(key, delay=400)
+        assert settled(page) != before and control.input_value() == value, (
+            f"{key} went to a control"
+        )
     page.click("#crop summary")
-    page.click("#path summary")
-    for button in ["#add", "#home", "#add"]:
-        page.click(button)
-    with page.expect_download() as download:
-        page.click("#save")
-    frames = splats.with_name("frames")
-    call(binary, "render", splats, "--path", download.value.path(), "--size", "16x9", "-o", frames)
-    assert len(list(frames.iterdir())) == 61
+
+
+def check_tools(browser: Browser, binary: str, room: Path) -> None:
+    """The page's commands keep the viewer's flags, work, and replace nothing."""
+    page, folder = browser.new_page(viewport={"width": 340, "height": 700}), room.parent
+
+    def run(command: str, *flags: str) -> list[str]:
+        expect(page.locator(command)).to_have_value(re.compile("--up -y --background white"))
+        page.click(f"{command} + button")
+        expect(page.locator(f"{command} + button")).to_have_text("Copied")
+        words = shlex.split(page.input_value(command))
+        call(binary, *words[1:], *flags, folder=folder)
+        return words
+
+    view = [binary, "view", room.name, "--up", "-y", "--background", "white"]
+    with serving(*view, folder=folder) as (address, _), forwarded(address) as tunnel:
+        page.goto(tunnel)
+        expect(page.locator("#notice")).to_be_hidden()
+        check_keys_after_controls(page)
+        page.click("#crop summary")
+        sides = np.array(run("#command")[-1].split(",")[3:6], float)
+        assert np.allclose(np.sort(sides), np.sort(2.2 * ROOM), rtol=0.1), f"the box is {sides}"
+        expect(page.locator("#command")).to_have_value(re.compile("-o cropped-2.ply"))
+        page.click("#crop summary")
+
+        page.click("#page summary")
+        page.click("#mark")
+        expect(page.locator("#page-command")).to_have_value(re.compile("--viewpoint="))
+        run("#page-command")
+        page.click("#page summary")
+
+        page.click("#path summary")
+        page.click("#add")
+        page.mouse.move(5, 680)
+        page.mouse.down()
+        page.mouse.move(5 + 620, 680)
+        page.mouse.up()
+        page.click("#add")
+        page.click("#preview")
+        expect(page.locator("#preview")).to_have_text("Preview")
+        with page.expect_download() as download:
+            page.click("#save")
+        download.value.save_as(folder / "camera-path.json")
+        run("#film-command", "--size", "16x16")
+        page.close()
+    frames = json.loads((folder / "camera-path.json").read_text())["camera_path"]
+    first, middle, last = (np.array(frames[it]["camera_to_world"][3:12:4]) for it in [0, 30, 60])
+    assert np.linalg.norm(middle - (first + last) / 2) > 0.3 * np.linalg.norm(last - first), (
+        "the film cuts through what it should go round"
+    )
+    assert frames[0]["fov"] > 80, "the film shows less than the tall window did"
+
+
+def check_waiting(browser: Browser, binary: str, folder: Path) -> None:
+    """The page is there while poses are still being found."""
+    with serving(binary, "train", TINY / "images", "-o", folder / "bare", "--view") as (address, _):
+        page = browser.new_page()
+        page.goto(address)
+        expect(page.locator("#notice")).to_have_text(re.compile(r"Before training: .*, \d+ of \d+"))
+        page.close()
 
 
 def check_phone(browser: Browser, address: str) -> None:
@@ -143,7 +225,7 @@ def check_phone(browser: Browser, address: str) -> None:
     phone.close()
 
 
-def check_viewer(browser: Browser, binary: str, run: Path, screenshots: list[str]) -> None:
+def check_viewer(browser: Browser, binary: str, run: Path) -> None:
     page = browser.new_page(viewport={"width": 520, "height": 340})
     errors: list[str] = []
     requests: list[str] = []
@@ -162,61 +244,25 @@ def check_viewer(browser: Browser, binary: str, run: Path, screenshots: list[str
         )
     expect(page.locator("#notice")).to_have_text("gausplat has stopped.")
 
-    port = address.rstrip("/").rsplit(":", 1)[1]
-    with serving(binary, "view", run / "splats.ply", port=port):
+    with serving(binary, "view", run / "splats.ply", port=port_of(address)):
         expect(page.locator("#title")).to_have_text(str(run / "splats.ply"))
         expect(page.locator("#done")).to_be_empty()
         expect(page.locator("#notice")).to_be_hidden()
         page.click("#home")
-        for path in screenshots:
-            settled(page)
-            page.screenshot(path=path)
         check_controls(page)
-        check_tools(page, binary, run / "splats.ply")
         check_phone(browser, address)
     assert not errors, errors
     assert all(url.startswith(("http://127.0.0.1:", "blob:")) for url in requests), requests
     page.close()
 
 
-def check_page(browser: Browser, address: str, title: str) -> None:
-    context = browser.new_context(
-        viewport={"width": 320, "height": 240}, offline=address.startswith("file:")
-    )
-    page, judge = context.new_page(), browser.new_page()
-    page.goto(address)
-    expect(page).to_have_title(title)
-    for _ in range(60):
-        shot = base64.b64encode(page.screenshot(timeout=PATIENCE_MS)).decode()
-        if judge.evaluate(COLOURFUL, f"data:image/png;base64,{shot}") > 0.1:
-            return context.close()
-        page.wait_for_timeout(1000)
-    raise AssertionError(f"{address} shows no splats")
-
-
-def check_pages(browser: Browser, binary: str, run: Path) -> None:
-    title, web = "</title><script>&amp;", run / "web"
-    call(binary, "convert", run / "splats.ply", run / "page.html", "--title", title)
-    check_page(browser, (run / "page.html").as_uri(), title)
-    call(binary, "convert", run / "splats.ply", web / "lod-meta.json", "--page")
-    files = partial(SimpleHTTPRequestHandler, directory=web)
-    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        check_page(browser, f"http://127.0.0.1:{server.server_port}/", "web")
-        server.shutdown()
-
-
 def main() -> None:
-    binary, *screenshots = sys.argv[1:]
-    expect.set_options(timeout=PATIENCE_MS)
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--enable-unsafe-swiftshader"]
-        )
-        run = Path(folder, "<b>run")
-        check_viewer(browser, binary, run, screenshots)
-        check_pages(browser, binary, run)
-    print("the viewer and the pages work")
+    binary = str(Path(sys.argv[1]).resolve())
+    with browsing() as (browser, folder):
+        check_viewer(browser, binary, folder / "<b>run")
+        check_tools(browser, binary, write_room(folder / "room"))
+        check_waiting(browser, binary, folder)
+    print("the viewer works")
 
 
 if __name__ == "__main__":

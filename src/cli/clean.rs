@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<()> {
     let (options, mut opened) = (&args.writing.options(), None);
     let saver = Saver::new(&args.output, options)?;
     let model = args.writing.device.open_during(|gpu| {
-        let model = args.model.load_with(options.spz_y_up)?;
+        let model = args.model.load_with(args.writing.spz_y_up)?;
         saver.check(&model)?;
         model.clean_while_opening(
             || Ok(opened.insert(gpu()?).clone()),

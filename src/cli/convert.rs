@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let options = &args.writing.options();
     let (saver, model) =
-        (Saver::new(&args.output, options)?, args.model.load_with(options.spz_y_up)?);
+        (Saver::new(&args.output, options)?, args.model.load_with(args.writing.spz_y_up)?);
     saver.check(&model)?;
     args.writing.save(&saver, model, None)
 }

@@ -20,8 +20,8 @@ use crate::splats::SplatsSummary;
 use crate::train::{DatasetSummary, Plan};
 use crate::{Dataset, Splats};
 
-/// Describe photos or a video, a scene and how it would be trained, a folder of a run or of blocks, or a file of
-/// splats. Needs no GPU
+/// Describe photos or a video, a scene and how it would be trained, a folder of a run or of blocks,
+/// or a file of splats. Needs no GPU
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  gausplat info scene/ --preset quality\n  gausplat info output/scene/\n  gausplat info splats.ply --json"

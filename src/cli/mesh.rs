@@ -32,7 +32,8 @@ pub struct Args {
     /// Close every hole, for printing or collision
     #[arg(long)]
     watertight: bool,
-    /// The texture's side in pixels, or 0 for a colour at each vertex [default: as the photos allow, up to 8192]
+    /// The texture's side in pixels, or 0 for a colour at each vertex [default: as the photos
+    /// allow, up to 8192]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=16_384))]
     texture_size: Option<u32>,
     /// The size of the finest detail, in the splats' units [default: chosen from the photos]

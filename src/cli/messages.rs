@@ -10,6 +10,7 @@ use super::progress::Meter;
 use crate::core::Event;
 
 /// The one stage that is on show.
+static LATEST: Mutex<(String, usize, usize)> = Mutex::new((String::new(), 0, 0));
 static METER: Mutex<Option<Meter>> = Mutex::new(None);
 
 /// Names from files may hold control characters, which a terminal would act on.
@@ -46,11 +47,17 @@ pub fn end_progress() {
     METER.lock().unwrap().take();
 }
 
+/// The stage that was last heard of, how much of it is done, and its total.
+pub fn latest_progress() -> (String, usize, usize) {
+    LATEST.lock().unwrap().clone()
+}
+
 pub fn show(event: Event) {
     match event {
         Event::Note(message) => note(message),
         Event::Warning(message) => note(format_args!("warning: {message}")),
         Event::Progress { stage, unit, done, total, detail } => {
+            *LATEST.lock().unwrap() = (stage.into(), done, total);
             let mut meter = METER.lock().unwrap();
             meter.take_if(|it| !it.is_for(stage, total));
             // A stage whose total is not yet known shows nothing.

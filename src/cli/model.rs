@@ -8,6 +8,7 @@ use glam::DVec3;
 use super::arguments::parse_direction;
 use super::interrupt::reporter;
 use super::scene::SceneArgs;
+use crate::DatasetOptions;
 use crate::model::{LoadOptions, Model};
 
 #[derive(clap::Args)]
@@ -24,6 +25,32 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
+    /// Those that another command needs to take the model in the same way.
+    pub fn flags(&self) -> Vec<String> {
+        let up = self.up.map(|up| match up.abs().max_element() {
+            1.0 => format!(
+                "{}{}",
+                if up.element_sum() < 0.0 { "-" } else { "" },
+                ["x", "y", "z"][up.abs().max_position()]
+            ),
+            _ => format!("{},{},{}", up.x, up.y, up.z),
+        });
+        let DatasetOptions { model, images, masks, .. } = self.options.options();
+        let paths = [
+            ("--scene", self.scene.clone()),
+            ("--model", model),
+            ("--images", images),
+            ("--masks", masks),
+        ];
+        let paths = paths.map(|(flag, path)| (flag, path.map(|it| it.display().to_string())));
+        [("--up", up)]
+            .into_iter()
+            .chain(paths)
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .collect()
+    }
+
     pub fn load(&self) -> Result<Model> {
         self.load_with(false)
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount};
 
-use super::arguments::{DeviceArg, OverwriteArg, parse_bytes};
+use super::arguments::{DeviceArg, OverwriteArg, parse_bytes, parse_colour};
 use super::edits::EditArgs;
 use super::interrupt::reporter;
 use super::messages::print;
@@ -31,12 +31,20 @@ pub struct OutputArgs {
     /// A page's title [default: its file's name]
     #[arg(long, help_heading = "Output")]
     title: Option<String>,
+    /// A page's first view, from X,Y,Z towards X,Y,Z. More of them can be stepped through. The
+    /// viewer gives these
+    #[arg(long, value_name = "X,Y,Z,X,Y,Z", value_parser = parse_viewpoint, allow_hyphen_values = true, help_heading = "Output")]
+    viewpoint: Vec<[[f64; 3]; 2]>,
+    /// What lies behind the model in pages and the viewer: black, white or #rrggbb [default: what
+    /// it was trained on]
+    #[arg(long, value_name = "COLOUR", value_parser = parse_colour, help_heading = "Output")]
+    background: Option<glam::Vec3>,
     /// The SPZ version to write; older viewers need 3
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(3..=4), help_heading = "Output")]
     spz_version: u32,
-    /// Write SPZ with y up and z backward, not the axes of a PLY; and read it so, if it names none
+    /// Read an SPZ that names no axes with y up and z backward, and not with those of a PLY
     #[arg(long, help_heading = "Output")]
-    spz_y_up: bool,
+    pub spz_y_up: bool,
     #[command(flatten, next_help_heading = "Output")]
     guard: OverwriteArg,
     #[command(flatten)]
@@ -52,7 +60,8 @@ impl OutputArgs {
             page: self.page,
             title: self.title.clone(),
             spz_version: Some(self.spz_version),
-            spz_y_up: self.spz_y_up,
+            viewpoints: self.viewpoint.clone(),
+            background: self.background.map(Into::into),
             gpu: None,
         }
     }
@@ -70,6 +79,12 @@ impl OutputArgs {
             saver.path,
         )
     }
+}
+
+fn parse_viewpoint(text: &str) -> Result<[[f64; 3]; 2], &'static str> {
+    let [x, y, z, target @ ..] =
+        crate::core::io::numbers::<6>(text).ok_or("expected six numbers with commas between")?;
+    Ok([[x, y, z], target])
 }
 
 pub fn tell_of(Saved { splats, bytes }: Saved, path: &Path) -> Result<()> {

@@ -26,7 +26,8 @@ pub struct PlacingArgs {
     /// Set the scale alone: two points of --gcp by name, or two of the model as X,Y,Z each
     #[arg(long, value_name = "A,B,METRES", value_parser = parse_distance, allow_hyphen_values = true)]
     distance: Option<Distance>,
-    /// The result's coordinate system, such as EPSG:25832 [default: that of the control points, or UTM]
+    /// The result's coordinate system, such as EPSG:25832 [default: that of the control points, or
+    /// UTM]
     #[arg(long, value_name = "SYSTEM")]
     crs: Option<String>,
 }

@@ -14,7 +14,8 @@ pub struct SurveyArgs {
     /// Keep these points out of the fit, to measure it by. So are those named CHK-…
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', requires = "gcp")]
     check: Vec<String>,
-    /// The GPS's standard deviation across; heights get twice that [default: as the photos state or show]
+    /// The GPS's standard deviation across; heights get twice that [default: as the photos state or
+    /// show]
     #[arg(long, value_name = "METRES", value_parser = parse_positive)]
     gps_accuracy: Option<f64>,
     /// Ignore the photos' GPS

@@ -13,7 +13,7 @@ use super::interrupt::{self, reporter};
 use super::messages::{note, print};
 use super::settings::Settings;
 use super::survey::SurveyArgs;
-use super::viewer::{Setting, Viewer, ViewerCamera};
+use super::viewer::{Setting, Subject, Viewer, ViewerCamera};
 use crate::core::Error;
 use crate::geometry::orbit::Orbit;
 use crate::model::run_files::{CONFIG, RESULT};
@@ -79,14 +79,15 @@ pub fn run(args: Args) -> Result<()> {
     let request =
         Request::new(args.scene.clone(), output.clone(), existing, config, args.photo_cache);
     let request = Request { add_to: args.add_to.clone(), ..request };
-    let listener = args.view.then(|| args.address.listen()).transpose()?;
+    let viewer = args.view.then(|| Viewer::start(args.address.listen()?)).transpose()?;
+    viewer.iter().for_each(|viewer| note(format_args!("watch at {}", viewer.url)));
     let background = request.config.backdrop();
 
     let mut run = args.device.open_during(|gpu| ActiveRun::start(request, gpu, reporter()))?;
     suggest_blocks(&args, &run, &output);
     // Until now there was nothing to save.
     interrupt::defer("saving and stopping");
-    let viewer = listener.map(|listener| {
+    if let Some(viewer) = &viewer {
         let viewer_camera = |(view, camera, held_out): (&crate::View, _, _)| {
             ViewerCamera::new(view.name(), camera, held_out, Some(view))
         };
@@ -94,12 +95,16 @@ pub fn run(args: Args) -> Result<()> {
             Orbit::among(&run.trainer.cameras()),
             run.posed_views().into_iter().map(viewer_camera),
         );
-        let setting =
-            Setting::new(&args.scene, &output.join(RESULT), &orbit, viewer_cameras.collect());
-        Viewer::start(listener, setting, run.progress().splats, background)
-    });
-    let viewer =
-        viewer.transpose()?.inspect(|viewer| note(format_args!("watch at {}", viewer.url)));
+        let subject = Subject {
+            title: &args.scene,
+            splats: &output.join(RESULT),
+            flags: Vec::new(),
+            background,
+            is_background_given: false,
+            points: run.trainer.splats()?.sample_positions(),
+        };
+        viewer.show(Setting::new(subject, &orbit, viewer_cameras.collect()), run.progress().splats);
+    }
     let mut watched: Option<Instant> = None;
     let trained = run.train(|run| {
         if let Some(viewer) = &viewer {

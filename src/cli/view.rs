@@ -9,7 +9,7 @@ use glam::Vec3;
 use super::arguments::{Address, DeviceArg, parse_colour};
 use super::messages::{note, print};
 use super::model::ModelArgs;
-use super::viewer::{MAX_PIXELS, Setting, Viewer, ViewerCamera};
+use super::viewer::{MAX_PIXELS, Setting, Subject, Viewer, ViewerCamera};
 use crate::Renderer;
 use crate::model::Model;
 
@@ -22,9 +22,9 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("SceneArgs", |flags| flags.requires("scene")))]
 pub struct Args {
-    /// What lies behind the splats: black, white or #rrggbb
-    #[arg(long, value_name = "COLOUR", value_parser = parse_colour, default_value = "black")]
-    background: Vec3,
+    /// What lies behind the splats: black, white or #rrggbb [default: what they were trained on]
+    #[arg(long, value_name = "COLOUR", value_parser = parse_colour)]
+    background: Option<Vec3>,
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
@@ -39,20 +39,32 @@ pub fn run(args: Args) -> Result<()> {
         let model = args.model.load()?;
         Ok((viewer_cameras(&model), model))
     })?;
-    let orbit = model.orbit();
+    let cameras = model.cameras();
+    let (orbit, horizon) = (model.splats.showing(&cameras), model.splats.horizon(&cameras));
+    let subject = Subject {
+        title: &args.model.splats,
+        splats: &args.model.splats,
+        flags: args.model.flags(),
+        background: args.background.unwrap_or(model.backdrop()),
+        is_background_given: args.background.is_some(),
+        points: model
+            .splats
+            .sample_positions()
+            .into_iter()
+            .filter(|&it| !horizon.is_beyond(it))
+            .collect(),
+    };
     let mut renderer = Renderer::of_any_size(&gpu, &model.splats, orbit.extent(), MAX_PIXELS / 2)?;
     let splats = model.splats.len();
     drop(model);
     if renderer.streams() {
         note("the splats do not fit on the GPU: views of much of them will be slow");
     }
-    let setting = Setting::new(
-        &args.model.splats,
-        &args.model.splats,
-        &renderer.unblocked(orbit)?,
-        viewer_cameras,
+    let (setting, viewer) = (
+        Setting::new(subject, &renderer.unblocked(orbit)?, viewer_cameras),
+        Viewer::start(listener)?,
     );
-    let viewer = Viewer::start(listener, setting, splats, args.background)?;
+    viewer.show(setting, splats);
     print(format_args!("Open {} (Ctrl-C stops)", viewer.url))?;
     loop {
         viewer.serve(Duration::from_secs(3600), |camera, paint| {

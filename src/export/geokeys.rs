@@ -1,4 +1,5 @@
-//! Naming a coordinate system in a GeoTIFF or a LAS file: by its code, or else by its parameters (OGC 19-008r4).
+//! Naming a coordinate system in a GeoTIFF or a LAS file: by its code, or else by its parameters
+//! (OGC 19-008r4).
 
 use anyhow::{Context, Result, bail, ensure};
 use geotiff_writer::{GeoKeyValue, GeoTiffBuilder, ModelType};

@@ -1,15 +1,14 @@
 //! Saving a model as splats or as a page: the edits, the limits, and the files.
 
 use std::borrow::Cow;
-use std::f64::consts::PI;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use glam::DQuat;
+use glam::DVec3;
 use indicatif::DecimalBytes;
 
-use super::page::{Content, Page, Scene};
+use super::page::{Content, Page, Scene, Viewpoint, Walk};
 use crate::core::io::unfinished::{Unfinished, replace};
 use crate::core::{Error, Reporter, io};
 use crate::geometry::Similarity;
@@ -37,10 +36,13 @@ pub struct SaveOptions {
     pub page: bool,
     /// A page's title. By default, its file's name.
     pub title: Option<String>,
+    /// For a page: where the eye is, and a point that it looks at. The page opens at the first.
+    pub viewpoints: Vec<[[f64; 3]; 2]>,
+    /// What lies behind the model in its pages and in the viewer. By default, what it was trained
+    /// on.
+    pub background: Option<[f32; 3]>,
     /// 3, or by default 4.
     pub spz_version: Option<u32>,
-    /// Writes SPZ with y up and z backward, not the axes of a PLY.
-    pub spz_y_up: bool,
     /// Refits a thinned model, and frames the page of one with no cameras.
     pub gpu: Option<Gpu>,
 }
@@ -84,6 +86,13 @@ struct Draft {
     warnings: Vec<String>,
 }
 
+/// What a page needs besides the splats.
+struct Visit {
+    page: Page,
+    viewpoints: Vec<Viewpoint>,
+    walk: Option<Walk>,
+}
+
 /// Opens an adapter only if it is needed. Without one, the result is a little worse.
 type LazyGpu<'a> = &'a dyn Fn() -> Option<Gpu>;
 
@@ -103,6 +112,15 @@ impl<'a> Saver<'a> {
         ensure!(
             options.spz_version.is_none_or(|it| (3..=4).contains(&it)),
             "only SPZ versions 3 and 4 can be written"
+        );
+        let is_view = |[eye, target]: Viewpoint| (target - eye).try_normalize().is_some();
+        ensure!(
+            options.viewpoints.iter().all(|it| is_view(it.map(DVec3::from))),
+            "a viewpoint must look at another place than its own"
+        );
+        ensure!(
+            options.viewpoints.is_empty() || is_page || options.page,
+            "--viewpoint is for a page"
         );
         if let (Err(error), false) = (Format::of(path), is_page || is_streamed) {
             bail!(Error::Write {
@@ -128,18 +146,17 @@ impl<'a> Saver<'a> {
     }
 
     pub fn save(&self, mut model: Cow<Model>, edits: Option<Edits>, gpu: LazyGpu) -> Result<Saved> {
+        let mut moved = Similarity::IDENTITY;
         if let Some(mut edits) = edits.or(self.has_page.then(Edits::default)) {
             (edits.recentre, edits.upright) =
                 (edits.recentre || self.has_page, edits.upright || self.has_page);
-            model = Cow::Owned(model.into_owned().edit(&edits)?);
+            moved = model.to_mut().apply(&edits)?;
         }
-        let is_y_up = self.options.spz_y_up && io::extension(self.path) == "spz";
-        let flip = Similarity::from_rotation(DQuat::from_rotation_x(PI));
-        if is_y_up {
-            model.to_mut().transform(&flip);
+        if let Some(colour) = self.options.background {
+            model.to_mut().provenance.backdrop = Some(colour.into());
         }
-        let page = self.has_page.then(|| Page::fetch(&model.reporter)).transpose()?;
-        let draft = |model: &Model, splats: &Splats| self.draft(model, splats, page.as_ref(), gpu);
+        let visit = self.has_page.then(|| self.visit(model.to_mut(), &moved)).transpose()?;
+        let draft = |model: &Model, splats: &Splats| self.draft(model, splats, visit.as_ref(), gpu);
         let most = self
             .options
             .max_splats
@@ -153,13 +170,22 @@ impl<'a> Saver<'a> {
         self.publish(folder.path(), &model.reporter).with_context(|| Error::writing(self.path))?;
         warnings.iter().for_each(|it| model.reporter.warn(it));
         // A page is for sharing, and holds all that it needs.
-        let mut provenance =
-            if self.has_page { Provenance::default() } else { model.provenance.clone() };
-        // Version 4 names its axes, and so is read back as it was.
-        if is_y_up && self.options.spz_version != Some(3) {
-            provenance.transform(&flip.inverse());
-        }
+        let provenance = if self.has_page { &Provenance::default() } else { &model.provenance };
         provenance.attach(self.path).map(|()| saved)
+    }
+
+    /// Brings a place that can be walked in to the viewer's scale. The model has been `moved` since
+    /// its viewpoints were chosen.
+    fn visit(&self, model: &mut Model, moved: &Similarity) -> Result<Visit> {
+        let viewpoints = Vec::from_iter(
+            self.options.viewpoints.iter().map(|it| it.map(|it| moved.apply(it.into()))),
+        );
+        let walk = Walk::of(&model.splats, &model.cameras(), &viewpoints);
+        if let Some(walk) = &walk {
+            model.reporter.note("the page opens as a walk, near where the photos were taken");
+            model.transform(&Similarity::from_scale(walk.scale));
+        }
+        Ok(Visit { page: Page::fetch(&model.reporter)?, viewpoints, walk })
     }
 
     fn publish(&self, folder: &Path, reporter: &Reporter) -> Result<()> {
@@ -230,30 +256,28 @@ impl<'a> Saver<'a> {
         &self,
         model: &Model,
         splats: &Splats,
-        page: Option<&Page>,
+        visit: Option<&Visit>,
         gpu: LazyGpu,
     ) -> Result<Draft> {
         let folder = Unfinished::folder_in(io::folder_of(self.path))
             .with_context(|| Error::writing(self.path))?;
         let path = self.name_in(folder.path());
-        let own = if page.is_some() && !self.is_streamed {
+        let own = if visit.is_some() && !self.is_streamed {
             folder.path().join("scene.sog")
         } else {
             path.clone()
         };
-        let SaveOptions { spz_version, spz_y_up, .. } = *self.options;
+        let spz_version = self.options.spz_version.unwrap_or(4);
         let written = match self.is_streamed {
             true => streamed::write(splats, folder.path(), &model.reporter)
                 .map(|()| Vec::new())
                 .with_context(|| Error::writing(&own)),
-            false => {
-                splats.write(&own, WriteOptions { spz_version: spz_version.unwrap_or(4), spz_y_up })
-            }
+            false => splats.write(&own, WriteOptions { spz_version }),
         };
         let warnings = written.map_err(|error| Error::from(error).renamed(&own, self.path))?;
-        if let Some(page) = page {
+        if let Some(Visit { page, viewpoints, walk }) = visit {
             let sog = (!self.is_streamed).then(|| fs::read(own)).transpose()?;
-            let mut orbit = splats.orbit(&model.cameras());
+            let mut orbit = splats.showing(&model.cameras());
             if let Some(gpu) = (!orbit.follows_cameras).then(gpu).flatten() {
                 orbit = Renderer::of_any_size(&gpu, splats, orbit.extent(), 0)?.unblocked(orbit)?;
             }
@@ -263,6 +287,8 @@ impl<'a> Saver<'a> {
                 title: self.options.title.as_deref().unwrap_or(&name),
                 content: sog.as_deref().map_or(Content::Streamed, Content::Inside),
                 orbit,
+                viewpoints,
+                walk: walk.as_ref(),
                 background: model.backdrop(),
                 antialiased: splats.antialiased,
             };

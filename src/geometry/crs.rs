@@ -182,7 +182,8 @@ impl Crs {
         Self { height_metres: Some(metres), ..self }
     }
 
-    /// Itself, and beside a grid in feet that names no unit for heights, itself with those in metres.
+    /// Itself, and beside a grid in feet that names no unit for heights, itself with those in
+    /// metres.
     pub fn height_readings(&self) -> Vec<Self> {
         let is_open = self.height_metres.is_none() && self.metres() != 1.0;
         [self.clone()]

@@ -18,8 +18,8 @@ const FORMAT: u32 = 2;
 pub struct Accuracy {
     /// Whether control points placed it, and not GPS.
     pub by_control: bool,
-    /// In metres. These are at least the RMS of the residuals, and for GPS at least what its kind of
-    /// receiver may be off by as a whole.
+    /// In metres. These are at least the RMS of the residuals, and for GPS at least what its kind
+    /// of receiver may be off by as a whole.
     pub east_m: f64,
     /// As `east_m`.
     pub north_m: f64,

@@ -17,6 +17,12 @@ const STEP: f64 = 0.25;
 /// from its middle.
 const AHEAD: f64 = 0.7;
 const MIDDLE: f64 = 0.15;
+/// A thing is framed if it takes this share of the picture's shorter side.
+const FILLED: f64 = 0.65;
+/// Splats reach beyond their centres.
+const MARGIN: f64 = 1.2;
+/// A thing is whole from at most this many times the distance that frames its bulk.
+const THING: f64 = 1.6;
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
 const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;
 
@@ -61,12 +67,8 @@ impl Orbit {
         let (up, extent) = (up::from_cameras(cameras, 0.0), Extent::of_cameras(cameras));
         let median = |of: &dyn Fn(&Camera) -> f64| quantile(cameras.iter().map(of), 0.5);
         let level = |direction: DVec3| direction.reject_from(up).normalize_or_zero();
-        let heading = cameras.iter().map(|camera| level(camera.forward())).sum::<DVec3>();
-        let heading = level(heading).normalize_or(up.any_orthonormal_vector());
-        let yaw = |camera: &Camera| level(camera.forward()).dot(heading).clamp(-1.0, 1.0).acos();
-        let widest = quantile(cameras.iter().map(yaw), 0.95);
+        let (heading, swing) = heading_and_swing(cameras.iter().map(Camera::forward), up);
         let fov = median(&|it| 2.0 * (0.5 * (it.size.as_dvec2() / it.focal).min_element()).atan());
-        let swing = (widest < 0.7 * PI).then_some(0.8 * widest.max(0.15));
         let attention = point_of_attention(cameras);
         if is_walk(cameras, extent, attention.is_some()) {
             let (forward, distance) = (cameras[0].forward(), 0.2 * extent.radius);
@@ -135,6 +137,48 @@ impl Orbit {
         }
     }
 
+    /// Frames `positions` if they are one thing that `cameras` saw from outside, and this orbit
+    /// would show it small or off to the side. It keeps to the side that was photographed.
+    pub fn closer_to(self, positions: &[DVec3], cameras: &[Camera]) -> Self {
+        let end = |share| {
+            DVec3::from([0, 1, 2].map(|axis| quantile(positions.iter().map(|it| it[axis]), share)))
+        };
+        let target = end(0.01).midpoint(end(0.99));
+        let radius = quantile(positions.iter().map(|it| it.distance(target)), 0.99).max(1e-3);
+        let distance = MARGIN * radius / (0.5 * DEFAULT_FOV).sin();
+        let fills = radius > FILLED * self.distance * (0.5 * self.fov).sin();
+        let is_framed = fills && target.distance(self.target) < 0.5 * radius;
+        let inside = cameras.iter().filter(|it| it.position.distance(target) < radius).count();
+        let rays = cameras
+            .iter()
+            .filter(|it| it.sees(target).is_some())
+            .map(|it| (target - it.position).normalize());
+        if !self.follows_cameras {
+            // A scene's backdrop reaches much further than its bulk, and a thing does not.
+            return if distance < THING * self.distance {
+                Self { target, distance, ..self }
+            } else {
+                self
+            };
+        }
+        if is_framed || 4 * inside > cameras.len() || rays.clone().count() == 0 {
+            return self;
+        }
+        let (heading, swing) = heading_and_swing(rays.clone(), self.up);
+        let pitch = quantile(rays.map(|it| -it.dot(self.up).asin()), 0.5).clamp(-1.3, 1.3);
+        Self {
+            target,
+            distance,
+            fov: DEFAULT_FOV,
+            heading,
+            swing,
+            pitch,
+            radii: [1.0; HEADINGS],
+            is_walk: false,
+            ..self
+        }
+    }
+
     pub fn directed(self, wish: &Direction, size: UVec2) -> Self {
         let radius = wish.distance.unwrap_or(self.distance * self.pitch.cos());
         let height = wish.height.unwrap_or(radius * self.pitch.tan());
@@ -180,6 +224,18 @@ impl Orbit {
         let fov = 2.0 * ((0.5 * self.fov).tan() * tallness).atan();
         Camera::look_at(self.target - self.distance * forward, self.target, self.up, size, fov)
     }
+}
+
+/// The mean level direction of some looks, and how far to swing from it if they do not go all
+/// round.
+fn heading_and_swing(
+    looks: impl Iterator<Item = DVec3> + Clone,
+    up: DVec3,
+) -> (DVec3, Option<f64>) {
+    let level = |direction: DVec3| direction.reject_from(up).normalize_or_zero();
+    let heading = level(looks.clone().map(level).sum()).normalize_or(up.any_orthonormal_vector());
+    let widest = quantile(looks.map(|it| level(it).dot(heading).clamp(-1.0, 1.0).acos()), 0.95);
+    (heading, (widest < 0.7 * PI).then_some(0.8 * widest.max(0.15)))
 }
 
 fn is_walk(cameras: &[Camera], extent: Extent, circles: bool) -> bool {
@@ -312,6 +368,25 @@ mod tests {
         let walk = Orbit::among(&Vec::from_iter((0..40).map(ahead)));
         assert!(walk.is_walk && !orbit.is_walk);
         assert!(walk.camera(0.0, SIZE).position.length() < 1e-6);
+    }
+
+    #[test]
+    fn a_thing_that_was_cut_out_is_framed_and_a_whole_scene_is_not() {
+        let cameras = cameras(DVec3::Z, TAU);
+        let ball = |centre: DVec3, radius: f64| {
+            Vec::from_iter((0..600).map(|it| {
+                centre + radius * DVec3::AXES[it % 3] * if it % 2 == 0 { 1.0 } else { -1.0 }
+            }))
+        };
+        let (orbit, aside) = (Orbit::among(&cameras), DVec3::new(0.6, 0.3, 0.0));
+        let close = orbit.closer_to(&ball(aside, 0.1), &cameras);
+        assert!(close.target.distance(aside) < 1e-6 && (0.2..0.3).contains(&close.distance));
+        for radius in [1.1, 20.0] {
+            assert_eq!(
+                orbit.closer_to(&ball(DVec3::ZERO, radius), &cameras).distance,
+                orbit.distance
+            );
+        }
     }
 
     #[test]

@@ -3,8 +3,8 @@
 use glam::{DVec2, DVec3};
 use serde::{Deserialize, Serialize};
 
-/// Time counts from the principal point, by the slope of a ray along the `sweep`. So the rates include
-/// the readout time, and do not depend on the picture's size.
+/// Time counts from the principal point, by the slope of a ray along the `sweep`. So the rates
+/// include the readout time, and do not depend on the picture's size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shutter {
     /// The axis of the picture along which it is read: y, or x if it has been turned upright since.

@@ -25,9 +25,9 @@ pub fn from_cameras(cameras: &[Camera], depth: f64) -> DVec3 {
 }
 
 /// The cameras' common direction, if it is down. People and drones that face a wall hold the camera
-/// level, and move sideways. So they face the ground if they are rolled far more than they are aimed
-/// apart, or if they travel a long way towards the tops of their photos. The cameras are in the
-/// order in which they were used.
+/// level, and move sideways. So they face the ground if they are rolled far more than they are
+/// aimed apart, or if they travel a long way towards the tops of their photos. The cameras are in
+/// the order in which they were used.
 pub fn looking_down(cameras: &[Camera], depth: f64) -> Option<DVec3> {
     let mean =
         |of: fn(&Camera) -> DVec3| cameras.iter().map(of).sum::<DVec3>() / cameras.len() as f64;
@@ -53,6 +53,15 @@ fn held_level(cameras: &[Camera]) -> DVec3 {
     for camera in cameras {
         sideways += outer(camera.rotation.row(0), camera.rotation.row(0));
         hint += camera.up() - 0.1 * camera.forward();
+    }
+    // On a straight walk those axes leave the pitch open, and the floor is more level than the aim.
+    let travel = cameras
+        .windows(2)
+        .map(|it| (it[1].position - it[0].position).normalize_or_zero())
+        .sum::<DVec3>()
+        / cameras.len() as f64;
+    if quantile(cameras.iter().map(|it| it.forward().dot(travel).abs()), 0.5) > 0.8 {
+        sideways += outer(travel, travel) * 0.2 * cameras.len() as f64;
     }
     (sideways.inverse() * hint).normalize_or(USUAL)
 }
@@ -111,7 +120,8 @@ fn a_tilted_floor_gives_the_up_but_a_ball_or_a_wall_does_not() {
 
 #[test]
 fn flights_look_down_and_rows_along_a_wall_do_not() {
-    // Eight rows of eight, with this step within a row and between rows, and rolled by up to `roll`.
+    // Eight rows of eight, with this step within a row and between rows, and rolled by up to
+    // `roll`.
     let looks_down = |step: DVec2, between: DVec2, roll: f64| {
         let camera = |it: u8| {
             let from = (step * f64::from(it % 8) + between * f64::from(it / 8)).extend(50.0);
@@ -126,4 +136,19 @@ fn flights_look_down_and_rows_along_a_wall_do_not() {
     assert!(looks_down(sideways, ahead, 0.5), "a kite swings");
     assert!(!looks_down(sideways, ahead, 0.05) && !looks_down(sideways, 8.0 * sideways, 0.05));
     assert!(!looks_down(0.1 * ahead, 0.1 * sideways, 0.0), "an arm reaches this far");
+}
+
+#[test]
+fn a_straight_walk_is_level_however_the_camera_was_aimed() {
+    let camera = |x: i32| {
+        Camera::looking_at(
+            [x.into(), 0.0, 0.0],
+            [f64::from(x) + 1.0, 0.0, 0.2],
+            [0.0, 0.0, 1.0],
+            [40, 30],
+            1.0,
+        )
+    };
+    let up = from_cameras(&Vec::from_iter((0..30).map(camera)), 0.0);
+    assert!(up.angle_between(DVec3::Z) < 0.04, "{up}");
 }

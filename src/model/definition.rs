@@ -77,9 +77,12 @@ impl Model {
         self.splats.orbit(&self.cameras())
     }
 
-    /// What it was trained over.
+    /// What was chosen for it, or else what it was trained over.
     pub(crate) fn backdrop(&self) -> Vec3 {
-        self.provenance.config.as_ref().map(Config::backdrop).unwrap_or_default()
+        self.provenance
+            .backdrop
+            .or(self.provenance.config.as_ref().map(Config::backdrop))
+            .unwrap_or_default()
     }
 
     /// For messages.

@@ -45,6 +45,11 @@ impl Model {
 
     /// Crops and moves the splats. Their cameras follow them.
     pub fn edit(mut self, edits: &Edits) -> Result<Self, Error> {
+        self.apply(edits).map(|_| self)
+    }
+
+    /// Returns how the splats have moved.
+    pub(crate) fn apply(&mut self, edits: &Edits) -> Result<Similarity, Error> {
         let (origin, before) = (self.splats.origin, self.splats.len());
         self.retain(Edit::Cropped, |splat| {
             crops_keep(&edits.crops, edits.invert, splat.place(origin))
@@ -70,7 +75,7 @@ impl Model {
         if moved != Similarity::IDENTITY {
             self.transform(&moved);
         }
-        Ok(self)
+        Ok(moved)
     }
 
     /// A model with no cameras is looked at from around its splats, so those must be cropped first.

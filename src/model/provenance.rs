@@ -51,6 +51,9 @@ pub struct Provenance {
     /// Whether its run kept the photos' blur or skew out of the splats.
     #[serde(default)]
     pub is_steadied: bool,
+    /// What to show behind it, in place of what it was trained on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backdrop: Option<glam::Vec3>,
     /// In the splats' frame, with their poses as refined.
     pub cameras: NamedCameras,
 }

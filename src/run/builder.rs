@@ -63,8 +63,8 @@ impl Run {
         self
     }
 
-    /// Places the capture's photos among those of the finished run in `folder`, and trains on from its
-    /// splats. That run stays as it is.
+    /// Places the capture's photos among those of the finished run in `folder`, and trains on from
+    /// its splats. That run stays as it is.
     pub fn adding_to(mut self, folder: impl AsRef<Path>) -> Self {
         self.request.add_to = Some(folder.as_ref().into());
         self

@@ -123,8 +123,8 @@ pub fn check_surface(gpu: &Gpu, splats: &[Splat], antialias: bool) -> Result<()>
     })
 }
 
-/// Compares where splats land through a rolling shutter with the CPU, and the gradients of that with
-/// finite differences.
+/// Compares where splats land through a rolling shutter with the CPU, and the gradients of that
+/// with finite differences.
 fn check_shutter(gpu: &Gpu) -> Result<()> {
     let (camera, splats) = (reference::awkward_camera(), reference::random_splats(12, 1));
     let shutter = Shutter {

@@ -34,13 +34,11 @@ pub struct Format {
 #[derive(Clone, Copy)]
 pub struct WriteOptions {
     pub spz_version: u32,
-    /// Whether the splats have been rotated to have y up and z backward, for an SPZ to say so.
-    pub spz_y_up: bool,
 }
 
 impl Default for WriteOptions {
     fn default() -> Self {
-        Self { spz_version: 4, spz_y_up: false }
+        Self { spz_version: 4 }
     }
 }
 

@@ -44,8 +44,8 @@ uniforms! {
         /// up to 1.
         visibility_power: f32,
         largest_log_scale: f32,
-        /// Added to a splat's scale floor, this gives the log of its distance from the nearest camera,
-        /// in usual depths. Under one of those, its largest size is smaller in proportion.
+        /// Added to a splat's scale floor, this gives the log of its distance from the nearest
+        /// camera, in usual depths. Under one of those, its largest size is smaller in proportion.
         floor_to_depths: f32,
         /// Added to a splat's scale floor, this gives the log of its surroundings' size, in scene
         /// sizes.

@@ -3,7 +3,7 @@
 
 use std::io::{Cursor, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -12,7 +12,6 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use glam::Vec3;
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -20,19 +19,22 @@ use tokio::sync::oneshot;
 use super::frame;
 use super::guard::guard;
 use super::setting::{MAX_SIDE, Setting};
+use crate::cli::messages::latest_progress;
 use crate::core::io;
 use crate::geometry::Camera;
 use crate::render::{Paint, PendingPicture};
 use crate::train::Progress;
 
-const SCRIPTS: [(&str, &str); 7] = [
+const SCRIPTS: [(&str, &str); 9] = [
     ("/basics.js", include_str!("page/basics.js")),
+    ("/commands.js", include_str!("page/commands.js")),
     ("/controls.js", include_str!("page/controls.js")),
     ("/crop.js", include_str!("page/crop.js")),
     ("/frames.js", include_str!("page/frames.js")),
     ("/main.js", include_str!("page/main.js")),
     ("/path.js", include_str!("page/path.js")),
     ("/view.js", include_str!("page/view.js")),
+    ("/viewpoints.js", include_str!("page/viewpoints.js")),
 ];
 /// A page in a hidden tab asks for the status only once a second.
 const WATCHING: Duration = Duration::from_millis(1500);
@@ -57,7 +59,12 @@ struct Status {
     step: usize,
     steps: usize,
     losses: Vec<(usize, f32)>,
+    /// Empty until there is something to draw.
     server: String,
+    /// What is being done until then.
+    preparing: (String, usize, usize),
+    /// Names that no file has, for a crop, a page and a film.
+    outputs: [String; 3],
     /// How the run ended.
     done: Option<String>,
     #[serde(skip)]
@@ -67,10 +74,15 @@ struct Status {
 type Order = (Camera, Vec<Paint>, oneshot::Sender<Vec<PendingPicture>>);
 
 struct Shared {
-    setting: Setting,
+    setting: OnceLock<Setting>,
     status: Mutex<Status>,
-    background: Vec3,
     orders: mpsc::SyncSender<Order>,
+}
+
+impl Shared {
+    fn setting(&self) -> Result<&Setting, StatusCode> {
+        self.setting.get().ok_or(StatusCode::SERVICE_UNAVAILABLE)
+    }
 }
 
 pub struct Viewer {
@@ -80,16 +92,11 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    pub fn start(
-        listener: TcpListener,
-        setting: Setting,
-        splats: usize,
-        background: Vec3,
-    ) -> Result<Self> {
+    /// Its page tells of the command's progress until there is something to [`Self::show`].
+    pub fn start(listener: TcpListener) -> Result<Self> {
         let (sender, orders) = mpsc::sync_channel(MOST_WAITING);
-        let status =
-            Mutex::new(Status { splats, server: setting.server.clone(), ..Status::default() });
-        let shared = Arc::new(Shared { setting, status, background, orders: sender });
+        let shared =
+            Arc::new(Shared { setting: OnceLock::new(), status: Mutex::default(), orders: sender });
         let script = [(header::CONTENT_TYPE, "text/javascript; charset=utf-8")];
         let routes = (SCRIPTS.into_iter())
             .fold(Router::new(), |routes, (path, text)| {
@@ -98,7 +105,7 @@ impl Viewer {
             .route("/", get(Html(include_str!("page/index.html"))))
             .route(
                 "/setting",
-                get(async |State(it): State<Arc<Shared>>| Json(&it.setting).into_response()),
+                get(async |State(it): State<Arc<Shared>>| it.setting().map(Json).into_response()),
             )
             .route("/status", get(status_now))
             .route("/frame", get(frame))
@@ -116,6 +123,11 @@ impl Viewer {
             })
         });
         Ok(Self { url, shared, orders })
+    }
+
+    pub fn show(&self, setting: Setting, splats: usize) {
+        let server = self.shared.setting.get_or_init(|| setting).server.clone();
+        *self.shared.status.lock().unwrap() = Status { splats, server, ..Status::default() };
     }
 
     /// With the steps and losses of the whole curve so far.
@@ -160,7 +172,15 @@ impl Viewer {
 async fn status_now(State(shared): State<Arc<Shared>>) -> Json<Status> {
     let mut status = shared.status.lock().unwrap();
     status.asked = Some(Instant::now());
-    Json(status.clone())
+    let outputs = [("cropped", "ply"), ("page", "html"), ("film", "mp4")].map(unused_name);
+    Json(Status { preparing: latest_progress(), outputs, ..status.clone() })
+}
+
+/// In the current folder.
+fn unused_name((stem, extension): (&str, &str)) -> String {
+    let numbered = (2..).map(|number| format!("{stem}-{number}.{extension}"));
+    let mut names = [format!("{stem}.{extension}")].into_iter().chain(numbered);
+    names.find(|it| std::fs::symlink_metadata(it).is_err()).unwrap_or_default()
 }
 
 async fn draw(
@@ -168,7 +188,7 @@ async fn draw(
     query: &frame::Query,
 ) -> Result<(Camera, Vec<PendingPicture>), StatusCode> {
     let (reply, drawn) = oneshot::channel();
-    let camera = query.camera(&shared.setting).ok_or(StatusCode::BAD_REQUEST)?;
+    let camera = query.camera(shared.setting()?).ok_or(StatusCode::BAD_REQUEST)?;
     shared
         .orders
         .try_send((camera, query.paints(), reply))
@@ -197,10 +217,8 @@ async fn frame(
     Query(query): Query<frame::Query>,
 ) -> Result<Response, StatusCode> {
     let (camera, drawn) = draw(&shared, &query).await?;
-    aside(move || {
-        jpeg(query.picture(drawn, &camera, shared.setting.distance as f32, shared.background)?)
-    })
-    .await
+    let &Setting { distance, background, .. } = shared.setting()?;
+    aside(move || jpeg(query.picture(drawn, &camera, distance as f32, background)?)).await
 }
 
 async fn depth(
@@ -223,12 +241,9 @@ async fn photo(
     State(shared): State<Arc<Shared>>,
     Query(query): Query<PhotoQuery>,
 ) -> Result<Response, StatusCode> {
-    let view = shared
-        .setting
-        .cameras
-        .get(query.camera)
-        .and_then(|it| it.photo.clone())
-        .ok_or(StatusCode::NOT_FOUND)?;
+    let &Setting { ref cameras, background, .. } = shared.setting()?;
+    let view =
+        cameras.get(query.camera).and_then(|it| it.photo.clone()).ok_or(StatusCode::NOT_FOUND)?;
     let excess = f64::from(view.camera.size.max_element()) / f64::from(MAX_SIDE);
-    aside(move || jpeg(view.downscaled(excess).load()?.to_rgb(shared.background))).await
+    aside(move || jpeg(view.downscaled(excess).load()?.to_rgb(background))).await
 }

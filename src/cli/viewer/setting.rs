@@ -3,16 +3,17 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use glam::{DVec2, DVec3, UVec2};
+use glam::{DVec2, DVec3, UVec2, Vec3};
 use serde::Serialize;
 
-use crate::core::io;
+use crate::core::{io, sample};
 use crate::geometry::Camera;
 use crate::geometry::orbit::Orbit;
 use crate::scene::View;
 
 pub const MAX_PIXELS: usize = 3840 * 2160;
 pub const MAX_SIDE: u32 = 4096;
+const OUTLINE_POINTS: usize = 3000;
 
 #[derive(Serialize)]
 struct Pose {
@@ -51,6 +52,19 @@ impl ViewerCamera {
     }
 }
 
+/// A model, as the page's commands must name it.
+pub struct Subject<'a> {
+    pub title: &'a Path,
+    pub splats: &'a Path,
+    /// The flags that say how to take it.
+    pub flags: Vec<String>,
+    pub background: Vec3,
+    /// Whether the commands would choose another background.
+    pub is_background_given: bool,
+    /// Some of its points, with none of the far background.
+    pub points: Vec<DVec3>,
+}
+
 /// What the page is told once.
 #[derive(Serialize)]
 pub struct Setting {
@@ -59,8 +73,12 @@ pub struct Setting {
     /// Stays the same for as long as a view that was kept makes sense.
     model: String,
     title: String,
-    /// The file's name, as a shell takes it.
+    /// The file's name and its flags, as a shell takes them.
     splats: String,
+    pub(super) background: Vec3,
+    is_background_given: bool,
+    /// For the crop box to start from.
+    points: Vec<DVec3>,
     home: Pose,
     up: DVec3,
     pub(super) distance: f64,
@@ -70,7 +88,9 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub fn new(title: &Path, splats: &Path, orbit: &Orbit, cameras: Vec<ViewerCamera>) -> Self {
+    pub fn new(subject: Subject, orbit: &Orbit, cameras: Vec<ViewerCamera>) -> Self {
+        let Subject { title, splats, mut flags, background, is_background_given, points } = subject;
+        flags.insert(0, splats.to_string_lossy().into());
         let Orbit { up, distance, .. } = *orbit;
         Self {
             server: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().to_string(),
@@ -81,7 +101,10 @@ impl Setting {
                 (4.0 * up).round().as_ivec3()
             ),
             title: title.display().to_string(),
-            splats: io::shell_word(&splats.to_string_lossy()).to_string(),
+            splats: io::shell_line(&flags),
+            background,
+            is_background_given,
+            points: sample(&points, OUTLINE_POINTS).copied().collect(),
             home: (&orbit.camera(0.0, UVec2::ONE)).into(),
             up,
             distance,

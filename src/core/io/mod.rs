@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod cache;
 mod child;
+pub mod download;
 mod files;
 pub mod gltf;
 mod names;

@@ -51,7 +51,8 @@ fn numbers_that_are_not_finite_are_read_in_any_spelling() {
     assert_eq!(["1.5e2", "1,5", "nanny"].map(number), [Some(150.0), None, None]);
 }
 
-/// Rows of text in aligned columns: the first two to the left, and the numbers after them to the right.
+/// Rows of text in aligned columns: the first two to the left, and the numbers after them to the
+/// right.
 pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));

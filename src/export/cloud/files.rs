@@ -101,7 +101,8 @@ fn las_header(
 }
 
 impl CloudFile {
-    /// Points count from `origin`, lie within the horizon, and are about `spacing` apart on the map.
+    /// Points count from `origin`, lie within the horizon, and are about `spacing` apart on the
+    /// map.
     pub fn create(
         path: &Path,
         format: CloudFormat,

@@ -29,7 +29,8 @@ const NOISE: f32 = 1.5;
 const UNLIKE: f32 = 40.0;
 /// A pixel that scores this well takes only steps of up to a pixel.
 const SETTLED: f32 = 0.9;
-/// A step must gain this much for each pixel of parallax, since what repeats matches in many places.
+/// A step must gain this much for each pixel of parallax, since what repeats matches in many
+/// places.
 const GAIN_A_PIXEL: f32 = 0.02;
 /// What one partner's correlation loses where no second sees the patch.
 const ALONE: f32 = 0.1;
@@ -240,8 +241,8 @@ fn point_at(map: &[Vec4], raster: &Raster, place: Vec2) -> Vec3 {
     raster.ray(index as u32 % raster.width, index as u32 / raster.width).times(map[index].x())
 }
 
-/// The normal and the depth along `ray` that a pixel tries: the plane that it has, then those of four
-/// neighbours, two other normals, and three other depths.
+/// The normal and the depth along `ray` that a pixel tries: the plane that it has, then those of
+/// four neighbours, two other normals, and three other depths.
 #[cube]
 fn candidate(
     number: u32,

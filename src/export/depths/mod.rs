@@ -1,7 +1,7 @@
 //! Confirmed depths: those that the photos bear out. Maps, clouds and meshes are all made of them.
 //!
-//! Each view's depths start as the splats render them, are refined by matching patches between photos,
-//! and count only where other views agree.
+//! Each view's depths start as the splats render them, are refined by matching patches between
+//! photos, and count only where other views agree.
 
 pub mod checks;
 mod matching;

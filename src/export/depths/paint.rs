@@ -1,8 +1,8 @@
 //! The colours of places on a surface, from the photos that see them.
 //!
-//! Each place gets two blends: nearly the best photo alone, which is sharp, and an even one, which has
-//! no seams. A picture takes its detail from the first and its tone from the second (Baumberg 2002,
-//! Blending Images for Texturing 3D Models).
+//! Each place gets two blends: nearly the best photo alone, which is sharp, and an even one, which
+//! has no seams. A picture takes its detail from the first and its tone from the second (Baumberg
+//! 2002, Blending Images for Texturing 3D Models).
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
@@ -19,8 +19,8 @@ use crate::train::loss::{Motion, Raster};
 /// The powers of a photo's pixels on a unit of surface that give its weight in each blend.
 const SHARP_POWER: f32 = 20.0;
 const EVEN_POWER: f32 = 1.5;
-/// A photo's log weight falls by the square of a place's distance from its depths, in this many widths
-/// of their pixels, but by no more than `HIDDEN`.
+/// A photo's log weight falls by the square of a place's distance from its depths, in this many
+/// widths of their pixels, but by no more than `HIDDEN`.
 const TOLERANCE: f32 = 3.0;
 const HIDDEN: f32 = 30.0;
 /// A photo fades out over this share of its width.

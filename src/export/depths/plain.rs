@@ -1,7 +1,8 @@
 //! Depths for plain regions, from the matched pixels around them.
 //!
-//! Splats of one colour fit the photos at any depth. Round a subject, silhouettes keep them in place,
-//! but nothing does where all the photos look one way. There a region that found no match is taken to span its rim.
+//! Splats of one colour fit the photos at any depth. Round a subject, silhouettes keep them in
+//! place, but nothing does where all the photos look one way. There a region that found no match is
+//! taken to span its rim.
 
 use glam::{DMat3, DVec2, DVec3, IVec2, UVec2};
 
@@ -114,7 +115,8 @@ pub fn fill(map: &mut [Texel], camera: &Camera) {
     }
 }
 
-/// By RANSAC, the plane on which most of a rim lies within a share of its depth, and that part of it.
+/// By RANSAC, the plane on which most of a rim lies within a share of its depth, and that part of
+/// it.
 fn plane_of(rim: &[Sample], tolerance: f64, random: &mut Random) -> Option<(DVec3, Vec<Sample>)> {
     if rim.len() < FEWEST_ON_PLANE {
         return None;

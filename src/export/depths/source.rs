@@ -72,8 +72,8 @@ impl Source {
         self.photos.views.get(view).map_or(self.cameras[view], |it| it.camera)
     }
 
-    /// Decodes photos on all cores, each reduced by its factor, and hands them to `take` in order. A
-    /// photo that is missing or broken is none.
+    /// Decodes photos on all cores, each reduced by its factor, and hands them to `take` in order.
+    /// A photo that is missing or broken is none.
     pub fn each_photo<T: Send>(
         &mut self,
         wanted: &[(usize, f64)],

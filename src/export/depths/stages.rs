@@ -54,8 +54,8 @@ impl Depths {
         self.stash.get(&self.maps[view])
     }
 
-    /// Reads the maps back a few at a time, and works on those on all cores. `take` gets the results
-    /// in order.
+    /// Reads the maps back a few at a time, and works on those on all cores. `take` gets the
+    /// results in order.
     pub(super) fn each_map<T: Send>(
         &mut self,
         stage: &'static str,

@@ -33,8 +33,8 @@ pub struct Texel {
     /// In the camera's frame, by [`normal_code`].
     pub normal: f32,
     pub score: f32,
-    /// The mean of the depths that agree, or zero. It is negative if a nearer view has the same point.
-    /// Until the views have voted, it is the rendered depth.
+    /// The mean of the depths that agree, or zero. It is negative if a nearer view has the same
+    /// point. Until the views have voted, it is the rendered depth.
     pub confirmed: f32,
 }
 

@@ -1,5 +1,5 @@
-//! Confirming a view's depths by those of other views (as in Schönberger et al. 2016, Pixelwise View
-//! Selection for Unstructured Multi-View Stereo).
+//! Confirming a view's depths by those of other views (as in Schönberger et al. 2016, Pixelwise
+//! View Selection for Unstructured Multi-View Stereo).
 
 use anyhow::Result;
 
@@ -23,8 +23,8 @@ const UNMATCHED_WEIGHT: f32 = 0.1;
 const VOTE_POWER: f32 = 3.0;
 /// A match has a whole vote if it scores this well.
 const SURE: f32 = 0.85;
-/// Rendered depths need no matching if this many views agree, within so many widths of a pixel and at
-/// over this sine.
+/// Rendered depths need no matching if this many views agree, within so many widths of a pixel and
+/// at over this sine.
 const ALL_ROUND: f32 = 3.0;
 const CLOSE: f32 = 1.5;
 const WIDE_ANGLE: f32 = 0.25;
@@ -67,8 +67,8 @@ impl Ballot {
         );
     }
 
-    /// Writes the confirmed depths, or `before_matching` marks the [`AGREED`] ones, and empties the ballot.
-    /// With few `views`, fewer must agree.
+    /// Writes the confirmed depths, or `before_matching` marks the [`AGREED`] ones, and empties the
+    /// ballot. With few `views`, fewer must agree.
     pub fn count(
         &self,
         gpu: &Gpu,
@@ -163,7 +163,8 @@ fn confirm(
     if pixel < pixels {
         let (it, tally) = (map[pixel], tallies[pixel]);
         let weight = tally.y() + select(it.z() >= MATCHED, 1.0, UNMATCHED_WEIGHT);
-        // The mean takes the noise out of matches. Rendered depths have none, and it would only round their edges.
+        // The mean takes the noise out of matches. Rendered depths have none, and it would only
+        // round their edges.
         let depth = it.x() * (select(it.z() < AGREED, tally.x() / weight, 0.0) + 1.0);
         let holds = it.x() > 0.0 && tally.z() >= needed && tally.z() >= tally.w();
         let signed = select(is_repeated[pixel] == 0, depth, -depth);

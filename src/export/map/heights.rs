@@ -7,11 +7,11 @@ use super::mask::tidied;
 
 /// Heights are of one surface if they differ by at most this many cells.
 const ONE_SURFACE: f32 = 3.0;
-/// A point counts this many times more against a surface that it lies above, since the map shows the
-/// top of what overhangs.
+/// A point counts this many times more against a surface that it lies above, since the map shows
+/// the top of what overhangs.
 const ABOVE: f32 = 2.0;
-/// A gap is filled from the cells around it that lie within this slope of the lowest. The others are
-/// walls and trees, behind which the ground was hidden.
+/// A gap is filled from the cells around it that lie within this slope of the lowest. The others
+/// are walls and trees, behind which the ground was hidden.
 const STEEPEST: f32 = 1.5;
 /// Of this many cells around one, so many must be on its surface.
 const SUPPORTS: u8 = 24;
@@ -43,8 +43,8 @@ impl Heights {
         }
     }
 
-    /// Each cell keeps the mean of the surface that most of its points lie on, by a running majority
-    /// vote (Boyer and Moore 1991).
+    /// Each cell keeps the mean of the surface that most of its points lie on, by a running
+    /// majority vote (Boyer and Moore 1991).
     pub fn add(&mut self, (index, height): (u32, f32), weight: f32) {
         let Vec2 { x: mean, y: held } = self.cells[index as usize];
         let against = if height > mean { ABOVE * weight } else { weight };
@@ -55,8 +55,8 @@ impl Heights {
         };
     }
 
-    /// Removes spikes, closes gaps of up to twice `radius` cells, and tidies the outline. Returns the
-    /// corners of what is left.
+    /// Removes spikes, closes gaps of up to twice `radius` cells, and tidies the outline. Returns
+    /// the corners of what is left.
     pub fn complete(&mut self, radius: u16) -> Option<[DVec2; 2]> {
         let width = self.size.x as usize;
         let cells = despiked(&self.cells, width, ONE_SURFACE * self.cell as f32);
@@ -120,7 +120,8 @@ fn despiked(cells: &[Vec2], width: usize, tolerance: f32) -> Vec<Vec2> {
         .collect()
 }
 
-/// Drops the cells that too few of those within `radius` go on from. False matches come in such specks.
+/// Drops the cells that too few of those within `radius` go on from. False matches come in such
+/// specks.
 fn supported(cells: &[Vec2], width: usize, radius: u16, cell: f32) -> Vec<Vec2> {
     let sample = |index: u8| {
         let step = Vec2::from_angle(2.4 * f32::from(index))
@@ -147,7 +148,8 @@ fn supported(cells: &[Vec2], width: usize, radius: u16, cell: f32) -> Vec<Vec2> 
     cells.par_iter().enumerate().map(of_cell).collect()
 }
 
-/// The weighted mean of the heights that lie within `step` of the lowest, and 1. Zeros if there is none.
+/// The weighted mean of the heights that lie within `step` of the lowest, and 1. Zeros if there is
+/// none.
 fn low_mean(cells: &[Vec2], step: f32) -> Vec2 {
     let lowest = cells.iter().filter(|it| it.y > 0.0).map(|it| it.x).fold(f32::MAX, f32::min);
     let sums: Vec2 =

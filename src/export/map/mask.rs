@@ -4,12 +4,13 @@ use rayon::prelude::*;
 
 use crate::core::Sets;
 
-/// A hole is filled, and a piece is a scrap, if it has under this share of the largest piece's cells.
+/// A hole is filled, and a piece is a scrap, if it has under this share of the largest piece's
+/// cells.
 const HOLE: f64 = 0.02;
 const SCRAP: f64 = 0.1;
 
-/// Closes gaps of up to twice `radius`, fills small holes, and drops scraps and all that is narrower
-/// than those gaps. The grid's rim must be empty for `radius` cells and more.
+/// Closes gaps of up to twice `radius`, fills small holes, and drops scraps and all that is
+/// narrower than those gaps. The grid's rim must be empty for `radius` cells and more.
 pub fn tidied(is_measured: &[bool], width: usize, radius: u16) -> Vec<bool> {
     let near = |mask: &[bool], value: bool, radius: u16| -> Vec<bool> {
         distances(mask, width, value)

@@ -103,7 +103,8 @@ impl Surface for Measured {
     }
 }
 
-/// By how much the even blend differs from the sharp one, summed over squares, and the pixels of each.
+/// By how much the even blend differs from the sharp one, summed over squares, and the pixels of
+/// each.
 struct Tones(Vec<glam::Vec4>, UVec2);
 
 impl Tones {

@@ -1,18 +1,19 @@
 //! One web page that holds a model and PlayCanvas's SuperSplat Viewer, and needs nothing else.
 
+mod floor_plan;
+mod settings;
+mod walk;
+
 use std::fs;
 use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use glam::{DVec3, UVec2, Vec3};
-use serde_json::{Value, json};
 
-use crate::core::io::cache::Pinned;
-use crate::core::io::gltf::data_uri;
+use crate::core::io::download::Pinned;
 use crate::core::{Reporter, io};
-use crate::geometry::orbit::Orbit;
-use crate::splats::streamed;
+pub use settings::{Content, Scene, Viewpoint};
+pub use walk::Walk;
 
 /// MIT. The page carries its notices.
 const VIEWER: Pinned = Pinned {
@@ -21,6 +22,7 @@ const VIEWER: Pinned = Pinned {
     bytes: 4_400_528,
     sha256: "635634709cbf466fce51cae354f35bc0e5c76009cb39c6ab24247ed043ad1ff9",
 };
+const START: &str = "createViewer({ container: document.body, settings, ...options });";
 const PARTS: [&str; 5] = [
     "public/index.html",
     "public/index.css",
@@ -31,21 +33,6 @@ const PARTS: [&str; 5] = [
 
 /// The viewer's page, with its script and its style inside it.
 pub struct Page(String);
-
-pub enum Content<'a> {
-    /// A SOG's bytes.
-    Inside(&'a [u8]),
-    /// The lod-meta.json in the page's folder.
-    Streamed,
-}
-
-pub struct Scene<'a> {
-    pub title: &'a str,
-    pub content: Content<'a>,
-    pub orbit: Orbit,
-    pub background: Vec3,
-    pub antialiased: bool,
-}
 
 fn seal(page: &str) -> String {
     format!("<!-- gausplat {:08x} -->\n", io::checksum(page.as_bytes()))
@@ -68,6 +55,9 @@ impl Page {
         let head =
             format!("<!--\n{credit}--><link rel=\"icon\" href=\"data:,\" /><style>{style}</style>");
         let html = html.replacen(r#"<link rel="stylesheet" href="./index.css" />"#, &head, 1);
+        let html = html.replacen(START, include_str!("start.js"), 1);
+        // It tells a mesh by its extension, which a data URI lacks.
+        let script = script.replacen("if (ext === 'glb')", "if (ext !== 'json')", 1);
         let script = script.replace("//# sourceMappingURL=index.js.map", "");
         Ok(Self(html.replacen("import { createViewer } from './index.js';", &script, 1)))
     }
@@ -80,7 +70,7 @@ impl Page {
             Some((start, middle, end.split_once("null")?))
         };
         let (start, middle, (opening, end)) = split().context("the viewer's page has changed")?;
-        let (title, bootstrap) = (io::escaped(scene.title), bootstrap(scene));
+        let (title, bootstrap) = (io::escaped(scene.title), scene.bootstrap()?);
         let page = format!("{start}{title}</title>{middle}{opening}{bootstrap}{end}");
         io::writing(path, |out| Ok(write!(out, "{page}{}", seal(&page))?))
     }
@@ -90,38 +80,4 @@ impl Page {
         let text = fs::read_to_string(path).unwrap_or_default();
         text.rfind("<!--").is_some_and(|last| text[last..] == seal(&text[..last]))
     }
-}
-
-/// It holds no text but ours and base64.
-fn bootstrap(scene: &Scene) -> Value {
-    // The viewer rotates a SOG by 180° about z, and its field of view is across the longer side.
-    let turned = |point: DVec3| point * DVec3::new(-1.0, -1.0, 1.0);
-    let fov = (2.0 * (1.5 * (scene.orbit.fov / 2.0).tan()).atan()).to_degrees().clamp(30.0, 100.0);
-    let position = turned(scene.orbit.camera(0.0, UVec2::ONE).position);
-    let off = |settings: &[(&str, Value)]| {
-        Value::from_iter(settings.iter().cloned().chain([("enabled", false.into())]))
-    };
-    let effects = json!({
-        "sharpness": off(&[("amount", 0.into())]),
-        "bloom": off(&[("intensity", 0.into()), ("blurLevel", 2.into())]),
-        "grading": off(&[("brightness", 1.into()), ("contrast", 1.into()), ("saturation", 1.into()), ("tint", json!([1, 1, 1]))]),
-        "vignette": off(&[("intensity", 0.into()), ("inner", 0.into()), ("outer", 1.into()), ("curvature", 1.into())]),
-        "fringing": off(&[("intensity", 0.into())]),
-    });
-    let (url, name) = match scene.content {
-        Content::Inside(sog) => (data_uri(sog), "scene.sog"),
-        Content::Streamed => (format!("./{}", streamed::NAME), streamed::NAME),
-    };
-    json!({
-        "contentUrl": url,
-        "contentFilename": name,
-        "flags": {"aa": scene.antialiased, "noanim": true},
-        "settings": {
-            "version": 2, "tonemapping": "none", "highPrecisionRendering": false,
-            "background": {"color": scene.background},
-            "postEffectSettings": effects,
-            "cameras": [{"initial": {"position": position, "target": turned(scene.orbit.target), "fov": fov}}],
-            "animTracks": [], "annotations": [], "startMode": "default",
-        },
-    })
 }

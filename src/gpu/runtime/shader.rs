@@ -80,7 +80,9 @@ impl Shader {
             module: &module,
             entry_point: None,
             compilation_options: wgpu::PipelineCompilationOptions {
-                zero_initialize_workgroup_memory: false,
+                // No kernel needs it, but without it Metal's compiler drops barriers (wgpu issue
+                // 4500).
+                zero_initialize_workgroup_memory: cfg!(target_vendor = "apple"),
                 ..Default::default()
             },
             cache: None,

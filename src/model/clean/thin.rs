@@ -69,7 +69,8 @@ impl Model {
             influence[it].blend_weight.max(if importance.is_far[it] { mean } else { 0.0 })
         };
         merge(&mut self.splats, most, Some(kept.into_iter().map(weight).collect()));
-        // The photos would have the splats grow back over whatever was cut away, or blur them again.
+        // The photos would have the splats grow back over whatever was cut away, or blur them
+        // again.
         let suits_photos = self.provenance.is_whole() && !self.provenance.is_steadied;
         let Some(scene) = suits_photos.then(|| self.scene_if_at_hand()).flatten() else {
             return importance.distil(&mut self.splats, DISTILLING_PASSES);

@@ -128,7 +128,8 @@ impl<'a> Plan<'a> {
         self.svg(picture, "The cameras and the points from above", &marks)
     }
 
-    /// Each cell counts the photos that saw any of its points: by their tracks, or else by the frusta.
+    /// Each cell counts the photos that saw any of its points: by their tracks, or else by the
+    /// frusta.
     pub fn overlap(&self) -> Result<String> {
         let (cells, has_tracks) =
             (SIDE / CELL, self.scene.points.iter().any(|it| !it.track.photos().is_empty()));

@@ -68,8 +68,9 @@ fn read(path: &Path) -> Result<Reconstruction> {
     })
 }
 
-/// The system whose datum the chunk's Earth-centred frame is on, if that is known. Its WKT ends with
-/// its code, unless it is compound or the user's own; that of its datum's own system comes earlier.
+/// The system whose datum the chunk's Earth-centred frame is on, if that is known. Its WKT ends
+/// with its code, unless it is compound or the user's own; that of its datum's own system comes
+/// earlier.
 fn datum(chunk: Node) -> Option<Crs> {
     let wkt = value(chunk, "reference").unwrap_or("WGS 84");
     let codes = regex_lite::Regex::new(r#""EPSG" *, *"?(\d+)"?\]\]"#).expect("it is valid");

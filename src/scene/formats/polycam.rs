@@ -69,7 +69,8 @@ fn read(folder: &Path) -> Result<Reconstruction> {
     };
     let (files, keyframes) = (entries(folder), io::folder_of(folder));
     let (mut clouds, info) = (clouds_beside(keyframes), keyframes.with_file_name("mesh_info.json"));
-    // Polycam turns its meshes and clouds to line up with the walls, and leaves the cameras as they were.
+    // Polycam turns its meshes and clouds to line up with the walls, and leaves the cameras as they
+    // were.
     if info.is_file()
         && let Some(to_mesh) = json::read::<MeshInfo>(&info)?.alignment_transform
     {

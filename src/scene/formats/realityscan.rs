@@ -1,4 +1,5 @@
-//! RealityScan's (RealityCapture's) cameras: one of two kinds of CSV, or an XMP file beside each photo.
+//! RealityScan's (RealityCapture's) cameras: one of two kinds of CSV, or an XMP file beside each
+//! photo.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

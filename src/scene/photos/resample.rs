@@ -8,7 +8,8 @@ use crate::geometry::Camera;
 
 /// A resampled pixel counts only if about all that went into it does.
 pub const WHOLLY: u8 = 250;
-/// A run of this many pixels is taken to lie along a line in the photo if its middle is this near one.
+/// A run of this many pixels is taken to lie along a line in the photo if its middle is this near
+/// one.
 const RUN: usize = 16;
 const STRAIGHT: f64 = 0.01;
 

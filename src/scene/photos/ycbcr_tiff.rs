@@ -1,5 +1,5 @@
-//! TIFFs in YCbCr, as GDAL and scanners write those with JPEG compression. The `image` crate refuses
-//! them, though the `tiff` crate beneath it reads their samples.
+//! TIFFs in YCbCr, as GDAL and scanners write those with JPEG compression. The `image` crate
+//! refuses them, though the `tiff` crate beneath it reads their samples.
 
 use std::io::{Read, Seek};
 

@@ -182,8 +182,8 @@ fn opendronemap_gives_its_largest_part_its_points_and_its_origin() {
     let geo = scene.geo.unwrap();
     assert!(geo.origin.latitude == 41.5 && (geo.gps_error_m.unwrap() - 2.0).abs() < 1e-9);
 
-    // Alone, reconstruction.json is in the grid. The origin is at 312,202.79 east and 4,596,708.23 north
-    // in zone 17, where grid north is 1.491° west of true north.
+    // Alone, reconstruction.json is in the grid. The origin is at 312,202.79 east and 4,596,708.23
+    // north in zone 17, where grid north is 1.491° west of true north.
     std::fs::remove_file(project.path("opensfm/reconstruction.topocentric.json")).unwrap();
     put(&project.path("opensfm/reconstruction.json"), parts.to_string());
     put(&project.path("opensfm/reports/reconstruction.json"), "{}");

@@ -3,9 +3,8 @@
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result, ensure};
-use flate2::Compression;
 use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
+use flate2::{Compression, GzBuilder};
 use rayon::prelude::*;
 
 use super::spz_axes;
@@ -22,6 +21,8 @@ const ZSTD_HEADER: usize = 32;
 const FRACTION_BITS: u8 = 12;
 const ANTIALIASED: u8 = 1;
 const EXTENDED: u8 = 2;
+/// Version 3 is for readers that know no extensions, so gzip's comment names its axes.
+const DEFAULT_AXES: &[u8] = b"axes: RUB";
 const MAX_TRAILING_BYTES: u64 = 64 << 20;
 const COLOUR_SCALE: f32 = 0.15;
 /// Harmonics are rounded to every this many byte values, so that they compress.
@@ -84,6 +85,11 @@ impl Header {
             fraction_bits,
             flags,
         })
+    }
+
+    /// The `bytes` that stand in their place, if it says that there are any.
+    fn extensions(&self, bytes: Vec<u8>) -> Vec<u8> {
+        if self.flags & EXTENDED == 0 { Vec::new() } else { bytes }
     }
 
     /// Bytes a splat of positions, alphas, colours, scales, rotations and harmonics.
@@ -151,7 +157,7 @@ fn read(mut file: impl Read) -> Result<Splats> {
         splat
     };
     splats.rows = (0..header.count).into_par_iter().map(splat).collect();
-    match spz_axes::to_ply_axes(if header.flags & EXTENDED == 0 { &[] } else { &extensions })? {
+    match spz_axes::to_ply_axes(&extensions)? {
         Some(axes) if axes == glam::DMat3::IDENTITY => {}
         Some(axes) => splats.reorient(axes),
         None => splats.has_assumed_axes = true,
@@ -167,7 +173,13 @@ fn unpack_gzip(bytes: &[u8]) -> Result<Unpacked> {
         .iter()
         .map(|width| inflate(&mut gzip, width * header.count))
         .collect::<Result<_>>()?;
-    Ok(Unpacked { header, streams, extensions: trailer(gzip)? })
+    let is_named = gzip.header().and_then(|it| it.comment()) == Some(DEFAULT_AXES);
+    let trailer = header.extensions(trailer(gzip)?);
+    Ok(Unpacked {
+        header,
+        streams,
+        extensions: if is_named { spz_axes::record() } else { trailer },
+    })
 }
 
 fn unpack_zstd(bytes: &[u8]) -> Result<Unpacked> {
@@ -190,7 +202,7 @@ fn unpack_zstd(bytes: &[u8]) -> Result<Unpacked> {
         }
     };
     let streams = header.widths().iter().map(stream).collect::<Result<_>>()?;
-    let extensions = bytes.get(ZSTD_HEADER..table).unwrap_or_default().into();
+    let extensions = header.extensions(bytes.get(ZSTD_HEADER..table).unwrap_or_default().into());
     Ok(Unpacked { header, streams, extensions })
 }
 
@@ -218,8 +230,10 @@ fn pack_rotation([w, x, y, z]: [f32; 4]) -> [u8; 4] {
 }
 
 fn write(splats: &Splats, options: WriteOptions, out: &mut impl Write) -> Result<()> {
-    let WriteOptions { spz_version: version, spz_y_up } = options;
-    let (rows, terms) = (in_morton_order(&splats.rows), splats.higher_terms());
+    let (version, terms) = (options.spz_version, splats.higher_terms());
+    let mut turned = splats.with_rows(in_morton_order(&splats.rows).into_iter().copied().collect());
+    turned.rotate(glam::DQuat::from_xyzw(1.0, 0.0, 0.0, 0.0));
+    let rows = turned.rows;
     let stream = |attribute: usize| {
         let mut bytes = Vec::new();
         for splat in &rows {
@@ -249,7 +263,6 @@ fn write(splats: &Splats, options: WriteOptions, out: &mut impl Write) -> Result
     let streams: Vec<_> =
         (0..6).into_par_iter().map(stream).filter(|bytes| !bytes.is_empty()).collect();
 
-    // Version 3 is for readers that know no extensions.
     let flags =
         if splats.antialiased { ANTIALIASED } else { 0 } | if version < 4 { 0 } else { EXTENDED };
     let details = [
@@ -261,12 +274,12 @@ fn write(splats: &Splats, options: WriteOptions, out: &mut impl Write) -> Result
     let mut header =
         [*MAGIC, version.to_le_bytes(), u32::try_from(rows.len())?.to_le_bytes(), details].concat();
     if version < 4 {
-        let mut gzip = GzEncoder::new(out, Compression::new(3));
+        let mut gzip = GzBuilder::new().comment(DEFAULT_AXES).write(out, Compression::new(3));
         [header].iter().chain(&streams).try_for_each(|bytes| gzip.write_all(bytes))?;
         return Ok(gzip.try_finish()?);
     }
     let packed: Vec<_> = streams.par_iter().map(|bytes| compress(bytes)).collect::<Result<_>>()?;
-    let extension = spz_axes::record(spz_y_up);
+    let extension = spz_axes::record();
     header.extend(((ZSTD_HEADER + extension.len()) as u32).to_le_bytes());
     header.resize(ZSTD_HEADER, 0);
     header.extend(extension);

@@ -12,10 +12,9 @@ const SYSTEMS: [&str; 16] = [
     "RBD", "LFD", "RFD",
 ];
 
-/// The record that names a PLY's axes, or those with y up and z backward.
-pub fn record(is_y_up: bool) -> Vec<u8> {
-    let name = if is_y_up { "RUB" } else { "RDF" };
-    let code = SYSTEMS.iter().take_while(|&&it| it != name).count() as u32 + 1;
+/// The record that names the format's default axes, with y up and z backward.
+pub fn record() -> Vec<u8> {
+    let code = SYSTEMS.iter().take_while(|&&it| it != "RUB").count() as u32 + 1;
     [COORDINATE_SYSTEM, 4, code].map(u32::to_le_bytes).concat()
 }
 

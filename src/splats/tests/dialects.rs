@@ -104,15 +104,16 @@ fn an_spz_names_its_axes_and_no_zeroed_block_passes_unseen() {
     let (folder, splats) = (tempfile::tempdir().unwrap(), model(300, 1));
     let mut turned = splats.clone();
     turned.rotate(glam::DQuat::from_rotation_x(std::f64::consts::PI));
-    assert_alike(
-        &through(&turned, "a.spz", WriteOptions { spz_y_up: true, ..USUAL }).unwrap(),
-        &splats,
-        "y up",
-    );
+    let path = folder.path().join("a.spz");
+    splats.write(&path, USUAL).unwrap();
+    let mut unnamed = std::fs::read(&path).unwrap();
+    // The flag that says that there are extensions.
+    unnamed[14] = 0;
+    put(&path, unnamed);
+    assert_alike(&Splats::read(&path).unwrap().0, &turned, "y is up for a reader that skips them");
     for spz_version in [3, 4] {
-        let path = folder.path().join("a.spz");
-        splats.write(&path, WriteOptions { spz_version, ..USUAL }).unwrap();
-        assert_eq!(Splats::read(&path).unwrap().0.has_assumed_axes, spz_version == 3);
+        splats.write(&path, WriteOptions { spz_version }).unwrap();
+        assert!(!Splats::read(&path).unwrap().0.has_assumed_axes);
         let whole = std::fs::read(&path).unwrap();
         for start in (0..whole.len() - 64).step_by(64) {
             let mut bytes = whole.clone();

@@ -9,7 +9,7 @@ use super::{Format, Splat, Splats, WriteOptions};
 use crate::render::reference::random_splats;
 use crate::testing::{damage, in_repository, message, put, runner};
 
-const USUAL: WriteOptions = WriteOptions { spz_version: 4, spz_y_up: false };
+const USUAL: WriteOptions = WriteOptions { spz_version: 4 };
 
 fn model(count: usize, degree: usize) -> Splats {
     let mut splats = Splats { rows: random_splats(count, 1), sh_degree: 3, ..Splats::default() };
@@ -26,7 +26,7 @@ fn through(splats: &Splats, name: &str, options: WriteOptions) -> anyhow::Result
 const FORMATS: [(&str, WriteOptions); 7] = [
     ("a.ply", USUAL),
     ("a.compressed.ply", USUAL),
-    ("a.spz", WriteOptions { spz_version: 3, ..USUAL }),
+    ("a.spz", WriteOptions { spz_version: 3 }),
     ("a.spz", USUAL),
     ("a.sog", USUAL),
     ("a.splat", USUAL),

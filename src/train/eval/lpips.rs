@@ -1,7 +1,6 @@
 //! LPIPS on VGG-16 (Zhang, Isola, Efros, Shechtman and Wang 2018, The Unreasonable Effectiveness
 //! of Deep Features as a Perceptual Metric), version 0.1.
 
-use std::io::{Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
@@ -13,7 +12,7 @@ use image::RgbImage;
 use safetensors::SafeTensors;
 
 use crate::core::Reporter;
-use crate::core::io::cache::Pinned;
+use crate::core::io::download::Pinned;
 use crate::gpu::Gpu;
 
 /// torchvision's ImageNet weights, BSD-3-Clause.
@@ -23,21 +22,15 @@ const VGG: Pinned = Pinned {
     bytes: 553_432_986,
     sha256: "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
 };
-/// The authors' package, BSD-2-Clause, for its linear heads.
-const PACKAGE: Pinned = Pinned {
-    name: "lpips-0.1.4-py3-none-any.whl",
-    url: "https://files.pythonhosted.org/packages/9b/13/1df50c7925d9d2746702719f40e864f51ed66f307b20ad32392f1ad2bb87/lpips-0.1.4-py3-none-any.whl",
-    bytes: 53_763,
-    sha256: "fd537af5828b69d2e6ffc0a397bd506dbc28ca183543617690844c08e102ec5e",
-};
-/// For each stage: its convolutions' numbers, its channels, and where its head's floats lie in the
-/// package's vgg.pth.
-const STAGES: [(&[usize], usize, usize); 5] = [
-    (&[0, 2], 64, 6001),
-    (&[5, 7], 128, 5481),
-    (&[10, 12, 14], 256, 6265),
-    (&[17, 19, 21], 512, 3425),
-    (&[24, 26, 28], 512, 1369),
+/// The authors' linear heads, BSD-2-Clause: a float for each channel of each stage.
+const HEADS: &[u8] = include_bytes!("../../../assets/lpips/heads.f32");
+/// For each stage: its convolutions' numbers, and its channels.
+const STAGES: [(&[usize], usize); 5] = [
+    (&[0, 2], 64),
+    (&[5, 7], 128),
+    (&[10, 12, 14], 256),
+    (&[17, 19, 21], 512),
+    (&[24, 26, 28], 512),
 ];
 const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
@@ -58,16 +51,9 @@ pub struct Lpips {
 }
 
 impl Lpips {
-    /// `local` is a copy of VGG's weights, which may have the package beside it.
+    /// `local` is a copy of VGG's weights.
     pub fn load(gpu: &Gpu, local: Option<&Path>, reporter: &Reporter) -> Result<Self> {
         let vgg = local.map_or_else(|| VGG.get(reporter), |path| VGG.read(path))?;
-        let beside = local.map(|it| it.with_file_name(PACKAGE.name)).filter(|it| it.is_file());
-        let package =
-            beside.map_or_else(|| PACKAGE.get(&Reporter::default()), |path| PACKAGE.read(&path))?;
-        let mut heads = Vec::new();
-        zip::ZipArchive::new(Cursor::new(package))?
-            .by_name("lpips/weights/v0.1/vgg.pth")?
-            .read_to_end(&mut heads)?;
 
         let (vgg, device) = (SafeTensors::deserialize(&vgg)?, gpu.device().inner());
         let data = |bytes: &[u8], shape: &[usize]| {
@@ -79,9 +65,13 @@ impl Lpips {
                 ["weight", "bias"].map(|part| named(format!("features.{number}.{part}")));
             Ok((Tensor::from_data(weight?, &device), Tensor::from_data(bias?, &device)))
         };
-        let stage = |(numbers, channels, start): (&[usize], usize, usize)| {
+        let mut heads = HEADS;
+        let stage = |(numbers, channels): (&[usize], usize)| {
             let head = Tensor::from_data(
-                data(&heads[start..start + 4 * channels], &[1, channels, 1, 1]),
+                data(
+                    heads.split_off(..4 * channels).expect("each stage has one"),
+                    &[1, channels, 1, 1],
+                ),
                 &device,
             );
             Ok(Stage {

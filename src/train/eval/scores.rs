@@ -160,7 +160,8 @@ impl Evaluation<'_> {
     }
 }
 
-/// The squared error after a colour fit, whether the photo is blurred, and the render and the photo with nothing under the mask.
+/// The squared error after a colour fit, whether the photo is blurred, and the render and the photo
+/// with nothing under the mask.
 fn compare(
     view: &View,
     mut render: RgbImage,

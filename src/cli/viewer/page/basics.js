@@ -10,3 +10,9 @@ export function rotated(vector, axis, angle) {
   const across = cross(axis, vector);
   return plus(plus(vector, across, Math.sin(angle)), cross(axis, across), 1 - Math.cos(angle));
 }
+
+// The level direction of a vector, or some level direction if it points straight up or down.
+export function level(vector, up) {
+  const flat = [vector, [1, 0, 0], [0, 1, 0]].map((it) => plus(it, up, -dot(it, up)));
+  return unit(flat.find((it) => Math.hypot(...it) > 1e-6));
+}

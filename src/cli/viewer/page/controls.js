@@ -11,6 +11,8 @@ const canvas = element("picture");
 const held = new Set();
 const pointers = new Map();
 let lastCamera = null;
+// Someone who reached a control by the keyboard works it with the arrow keys.
+let isTabbing = false;
 
 function stepCameras(by) {
   const from = view.camera ?? lastCamera;
@@ -58,12 +60,19 @@ export function listen() {
   }, { passive: false });
 
   onkeydown = (event) => {
-    if (event.ctrlKey || event.metaKey || event.target.matches("input, select, textarea")) return;
+    isTabbing ||= event.key === "Tab";
+    const isForControl = isTabbing && event.code in LOOK && event.target.matches("input, select, textarea");
+    if (event.ctrlKey || event.metaKey || event.altKey || isForControl) return;
+    if (event.code in FLY || event.code in LOOK || event.code === "KeyR") {
+      event.preventDefault();
+      if (event.target.matches("select")) event.target.blur();
+    }
     held.add(event.code);
     if (event.key === "]") stepCameras(1);
     if (event.key === "[") stepCameras(-1);
     if (event.code === "KeyR") reset();
   };
+  addEventListener("pointerdown", () => (isTabbing = false));
   onkeyup = (event) => held.delete(event.code);
   onblur = () => held.clear();
   element("next").onclick = () => stepCameras(1);

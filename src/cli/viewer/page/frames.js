@@ -50,6 +50,9 @@ function showCamera() {
   element("comparing").hidden = !camera?.has_photo;
   element("blending").hidden = mode !== "over";
   element("stage").className = mode;
+  document.body.classList.toggle("beside", mode === "beside");
+  const { clientWidth, clientHeight } = element("stage");
+  element("stage").style.gridAutoFlow = camera && clientWidth / clientHeight < camera.size[0] / camera.size[1] ? "row" : "column";
   const [photo, source] = [element("photo"), `photo?camera=${view.camera}&server=${view.setting.server}`];
   photo.hidden = !mode;
   photo.style.opacity = mode === "over" ? element("blend").value : 1;

@@ -1,11 +1,13 @@
 // Follows the server: which model it shows, how training goes, and whether it is there at all.
 
 import { element } from "./basics.js";
+import { backgroundCode, outputs } from "./commands.js";
 import { fly, listen } from "./controls.js";
 import { restoreBox } from "./crop.js";
 import { frames, refresh } from "./frames.js";
-import { restorePath } from "./path.js";
+import { followPath, restorePath } from "./path.js";
 import { goTo, recall, view } from "./view.js";
+import { restoreViewpoints, showPageCommand } from "./viewpoints.js";
 
 const STATUS_EVERY_MS = 250;
 const PATIENCE_MS = 3000;
@@ -16,6 +18,8 @@ const getJson = async (path, patience) => (await fetch(path, { signal: AbortSign
 
 function tick(before, now) {
   fly(Math.min(0.1, (now - before) / 1000));
+  followPath(now);
+  showPageCommand();
   refresh(now, version);
   requestAnimationFrame((next) => tick(now, next));
 }
@@ -30,6 +34,8 @@ function adopt(setting) {
   Object.assign(view, recall("view"));
   restoreBox();
   restorePath();
+  restoreViewpoints();
+  document.body.style.background = backgroundCode();
   frames.isBlank = true;
   element("picture").width = 0;
   element("point").textContent = "";
@@ -63,9 +69,16 @@ async function follow() {
   let notice;
   try {
     const status = await getJson("status", PATIENCE_MS);
-    if (status.server !== view.setting?.server) adopt(await getJson("setting", 10 * PATIENCE_MS));
-    showStatus(status);
-    notice = frames.isBlank ? "Compiling the GPU's kernels for the first picture…" : "";
+    [outputs.crop, outputs.page, outputs.film] = status.outputs;
+    element("panel").parentElement.hidden = !status.server;
+    if (status.server) {
+      if (status.server !== view.setting?.server) adopt(await getJson("setting", 10 * PATIENCE_MS));
+      showStatus(status);
+      notice = frames.isBlank ? "Compiling the GPU's kernels for the first picture…" : "";
+    } else {
+      const [stage, done, total] = status.preparing;
+      notice = `Before training: ${stage || "reading the capture"}${total ? `, ${done} of ${total}` : ""}…`;
+    }
   } catch (error) {
     notice = error.name === "TimeoutError" ? "gausplat is not answering. Is it suspended?" : "gausplat has stopped.";
   }
