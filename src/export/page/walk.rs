@@ -12,9 +12,9 @@ use crate::splats::{Splat, Splats};
 
 const SAMPLED_SPLATS: usize = 200_000;
 const SAMPLED_CAMERAS: usize = 96;
-/// A look takes in what is within this cosine, and finds something if it has this many patches.
+/// A look takes in what is within this cosine, and finds something if that covers this share of it.
 const CONE: f64 = 0.87;
-const FEWEST_PATCHES: usize = 20;
+const COVERED: f64 = 0.15;
 /// A room's ceiling is at most this many eye heights above the eye.
 const HIGHEST_CEILING: f64 = 4.0;
 /// The viewer allows no walk in a scene that is less than 5 wide.
@@ -107,11 +107,11 @@ fn patches(splats: &Splats, cameras: &[Camera]) -> Vec<(DVec3, f64)> {
 /// How far off things are in a direction. It is more than the median, since furniture hides a
 /// floor.
 fn depth(patches: &[(DVec3, f64)], from: DVec3, along: DVec3) -> Option<f64> {
-    let offsets = patches.iter().map(|it| it.0 - from);
-    let depths = Vec::from_iter(
-        offsets.filter(|it| it.dot(along) > CONE * it.length()).map(|it| it.dot(along)),
-    );
-    (depths.len() >= FEWEST_PATCHES).then(|| quantile(depths, 0.6))
+    let offsets = patches.iter().map(|&(place, area)| (place - from, area));
+    let seen = Vec::from_iter(offsets.filter(|it| it.0.dot(along) > CONE * it.0.length()));
+    let solid_angle: f64 = seen.iter().map(|(offset, area)| area / offset.length_squared()).sum();
+    (solid_angle > COVERED * TAU * (1.0 - CONE))
+        .then(|| quantile(seen.iter().map(|it| it.0.dot(along)), 0.6))
 }
 
 /// From each stretch of the path, the level view that reaches furthest. A room's begin with the
