@@ -21,7 +21,8 @@ const MIDDLE: f64 = 0.15;
 const FILLED: f64 = 0.65;
 /// Splats reach beyond their centres.
 const MARGIN: f64 = 1.2;
-/// A thing is whole from at most this many times the distance that frames its bulk.
+/// A thing is whole from at most this many times the distance, or the field of view, that frames
+/// its bulk.
 const THING: f64 = 1.6;
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
 const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;
@@ -161,8 +162,16 @@ impl Orbit {
                 self
             };
         }
-        if is_framed || 4 * inside > cameras.len() || rays.clone().count() == 0 {
+        if 4 * inside > cameras.len() || rays.clone().count() == 0 {
             return self;
+        }
+        if is_framed {
+            // Photos hold a thing along their longer side, which a window may lack.
+            let whole = 2.0 * (MARGIN * radius / self.distance).asin();
+            return Self {
+                fov: if whole < THING * self.fov { whole.max(self.fov) } else { self.fov },
+                ..self
+            };
         }
         let (heading, swing) = heading_and_swing(rays.clone(), self.up);
         let pitch = quantile(rays.map(|it| -it.dot(self.up).asin()), 0.5).clamp(-1.3, 1.3);
@@ -381,11 +390,9 @@ mod tests {
         let (orbit, aside) = (Orbit::among(&cameras), DVec3::new(0.6, 0.3, 0.0));
         let close = orbit.closer_to(&ball(aside, 0.1), &cameras);
         assert!(close.target.distance(aside) < 1e-6 && (0.2..0.3).contains(&close.distance));
-        for radius in [1.1, 20.0] {
-            assert_eq!(
-                orbit.closer_to(&ball(DVec3::ZERO, radius), &cameras).distance,
-                orbit.distance
-            );
+        for (radius, is_widened) in [(1.0, false), (1.5, true), (20.0, false)] {
+            let found = orbit.closer_to(&ball(DVec3::ZERO, radius), &cameras);
+            assert_eq!((found.distance, found.fov > orbit.fov), (orbit.distance, is_widened));
         }
     }
 
