@@ -9,8 +9,8 @@ use anyhow::Result;
 use super::progress::Meter;
 use crate::core::Event;
 
-/// The one stage that is on show.
 static LATEST: Mutex<(String, usize, usize)> = Mutex::new((String::new(), 0, 0));
+/// The one stage that is on show.
 static METER: Mutex<Option<Meter>> = Mutex::new(None);
 
 /// Names from files may hold control characters, which a terminal would act on.

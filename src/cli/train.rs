@@ -13,7 +13,7 @@ use super::interrupt::{self, reporter};
 use super::messages::{note, print};
 use super::settings::Settings;
 use super::survey::SurveyArgs;
-use super::viewer::{Setting, Subject, Viewer, ViewerCamera};
+use super::viewer::{Setting, Shown, Viewer, ViewerCamera};
 use crate::core::Error;
 use crate::geometry::orbit::Orbit;
 use crate::model::run_files::{CONFIG, RESULT};
@@ -95,7 +95,7 @@ pub fn run(args: Args) -> Result<()> {
             Orbit::among(&run.trainer.cameras()),
             run.posed_views().into_iter().map(viewer_camera),
         );
-        let subject = Subject {
+        let shown = Shown {
             title: &args.scene,
             splats: &output.join(RESULT),
             flags: Vec::new(),
@@ -103,7 +103,7 @@ pub fn run(args: Args) -> Result<()> {
             is_background_given: false,
             points: run.trainer.splats()?.sample_positions(),
         };
-        viewer.show(Setting::new(subject, &orbit, viewer_cameras.collect()), run.progress().splats);
+        viewer.show(Setting::new(shown, &orbit, viewer_cameras.collect()), run.progress().splats);
     }
     let mut watched: Option<Instant> = None;
     let trained = run.train(|run| {

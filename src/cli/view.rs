@@ -9,7 +9,7 @@ use glam::Vec3;
 use super::arguments::{Address, DeviceArg, parse_colour};
 use super::messages::{note, print};
 use super::model::ModelArgs;
-use super::viewer::{MAX_PIXELS, Setting, Subject, Viewer, ViewerCamera};
+use super::viewer::{MAX_PIXELS, Setting, Shown, Viewer, ViewerCamera};
 use crate::Renderer;
 use crate::model::Model;
 
@@ -40,8 +40,8 @@ pub fn run(args: Args) -> Result<()> {
         Ok((viewer_cameras(&model), model))
     })?;
     let cameras = model.cameras();
-    let (orbit, horizon) = (model.splats.showing(&cameras), model.splats.horizon(&cameras));
-    let subject = Subject {
+    let (orbit, horizon) = (model.splats.framed_orbit(&cameras), model.splats.horizon(&cameras));
+    let shown = Shown {
         title: &args.model.splats,
         splats: &args.model.splats,
         flags: args.model.flags(),
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result<()> {
         note("the splats do not fit on the GPU: views of much of them will be slow");
     }
     let (setting, viewer) = (
-        Setting::new(subject, &renderer.unblocked(orbit)?, viewer_cameras),
+        Setting::new(shown, &renderer.unblocked(orbit)?, viewer_cameras),
         Viewer::start(listener)?,
     );
     viewer.show(setting, splats);

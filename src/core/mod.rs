@@ -14,5 +14,5 @@ pub(crate) use error::{is_cancelled, is_out_of_memory};
 pub use picture::{Picture, SurfacePicture};
 pub use progress::{Event, Reporter};
 pub use random::Random;
-pub use statistics::{bounds, median_point, quantile, sample};
+pub use statistics::{bounds, median_point, quantile, quantile_point, sample};
 pub use union_find::Sets;

@@ -17,8 +17,13 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     *values.select_nth_unstable_by(index, f64::total_cmp).1
 }
 
+/// The [`quantile`] along each axis.
+pub fn quantile_point(points: &[DVec3], share: f64) -> DVec3 {
+    DVec3::from([0, 1, 2].map(|axis| quantile(points.iter().map(|point| point[axis]), share)))
+}
+
 pub fn median_point(points: &[DVec3]) -> DVec3 {
-    DVec3::from([0, 1, 2].map(|axis| quantile(points.iter().map(|point| point[axis]), 0.5)))
+    quantile_point(points, 0.5)
 }
 
 /// The lowest and the highest corner of the box around them.

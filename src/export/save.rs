@@ -277,7 +277,7 @@ impl<'a> Saver<'a> {
         let warnings = written.map_err(|error| Error::from(error).renamed(&own, self.path))?;
         if let Some(Visit { page, viewpoints, walk }) = visit {
             let sog = (!self.is_streamed).then(|| fs::read(own)).transpose()?;
-            let mut orbit = splats.showing(&model.cameras());
+            let mut orbit = splats.framed_orbit(&model.cameras());
             if let Some(gpu) = (!orbit.follows_cameras).then(gpu).flatten() {
                 orbit = Renderer::of_any_size(&gpu, splats, orbit.extent(), 0)?.unblocked(orbit)?;
             }

@@ -8,7 +8,7 @@ use super::camera::Camera;
 use super::layout::{Extent, point_of_attention};
 use super::pose::Pose;
 use super::up;
-use crate::core::{median_point, quantile};
+use crate::core::{median_point, quantile, quantile_point};
 
 const HEADINGS: usize = 24;
 /// Photos are in the order of a path if a usual step is under this share of their spread.
@@ -21,9 +21,9 @@ const MIDDLE: f64 = 0.15;
 const FILLED: f64 = 0.65;
 /// Splats reach beyond their centres.
 const MARGIN: f64 = 1.2;
-/// A thing is whole from at most this many times the distance, or the field of view, that frames
-/// its bulk.
-const THING: f64 = 1.6;
+/// To show a model whole, the distance or the field of view grows by at most this factor. A model
+/// that needs more is a scene with a backdrop, and not an object.
+const MOST_WIDENING: f64 = 1.6;
 const DEFAULT_FOV: f64 = 50.0 * PI / 180.0;
 const DEFAULT_PITCH: f64 = 22.0 * PI / 180.0;
 
@@ -138,38 +138,34 @@ impl Orbit {
         }
     }
 
-    /// Frames `positions` if they are one thing that `cameras` saw from outside, and this orbit
-    /// would show it small or off to the side. It keeps to the side that was photographed.
-    pub fn closer_to(self, positions: &[DVec3], cameras: &[Camera]) -> Self {
-        let end = |share| {
-            DVec3::from([0, 1, 2].map(|axis| quantile(positions.iter().map(|it| it[axis]), share)))
-        };
-        let target = end(0.01).midpoint(end(0.99));
+    /// Centres `positions` and shows them whole, if they are one object that any `cameras` saw from
+    /// outside. It keeps to the side that was photographed.
+    pub fn framing(self, positions: &[DVec3], cameras: &[Camera]) -> Self {
+        let target = quantile_point(positions, 0.01).midpoint(quantile_point(positions, 0.99));
         let radius = quantile(positions.iter().map(|it| it.distance(target)), 0.99).max(1e-3);
         let distance = MARGIN * radius / (0.5 * DEFAULT_FOV).sin();
-        let fills = radius > FILLED * self.distance * (0.5 * self.fov).sin();
-        let is_framed = fills && target.distance(self.target) < 0.5 * radius;
-        let inside = cameras.iter().filter(|it| it.position.distance(target) < radius).count();
-        let rays = cameras
-            .iter()
-            .filter(|it| it.sees(target).is_some())
-            .map(|it| (target - it.position).normalize());
         if !self.follows_cameras {
             // A scene's backdrop reaches much further than its bulk, and a thing does not.
-            return if distance < THING * self.distance {
+            return if distance < MOST_WIDENING * self.distance {
                 Self { target, distance, ..self }
             } else {
                 self
             };
         }
+        let inside = cameras.iter().filter(|it| it.position.distance(target) < radius).count();
+        let rays = cameras
+            .iter()
+            .filter(|it| it.sees(target).is_some())
+            .map(|it| (target - it.position).normalize());
         if 4 * inside > cameras.len() || rays.clone().count() == 0 {
             return self;
         }
-        if is_framed {
+        let fills = radius > FILLED * self.distance * (0.5 * self.fov).sin();
+        if fills && target.distance(self.target) < 0.5 * radius {
             // Photos hold a thing along their longer side, which a window may lack.
             let whole = 2.0 * (MARGIN * radius / self.distance).asin();
             return Self {
-                fov: if whole < THING * self.fov { whole.max(self.fov) } else { self.fov },
+                fov: if whole < MOST_WIDENING * self.fov { whole.max(self.fov) } else { self.fov },
                 ..self
             };
         }
@@ -388,10 +384,10 @@ mod tests {
             }))
         };
         let (orbit, aside) = (Orbit::among(&cameras), DVec3::new(0.6, 0.3, 0.0));
-        let close = orbit.closer_to(&ball(aside, 0.1), &cameras);
+        let close = orbit.framing(&ball(aside, 0.1), &cameras);
         assert!(close.target.distance(aside) < 1e-6 && (0.2..0.3).contains(&close.distance));
         for (radius, is_widened) in [(1.0, false), (1.5, true), (20.0, false)] {
-            let found = orbit.closer_to(&ball(DVec3::ZERO, radius), &cameras);
+            let found = orbit.framing(&ball(DVec3::ZERO, radius), &cameras);
             assert_eq!((found.distance, found.fov > orbit.fov), (orbit.distance, is_widened));
         }
     }

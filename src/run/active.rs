@@ -116,9 +116,10 @@ impl ActiveRun {
             "many poses are off: refining them (--no-refine-poses does not)".into(),
             format!(
                 "things pass through {} of the photos: leaving those regions out",
-                corrections.photos_with_transients()),
-"the photos are blurred: keeping that out of the splats (--set detect.blur=false does not)".into(),
-"the photos are skewed by a rolling shutter: correcting that (--no-refine-poses does not)".into(),
+                corrections.photos_with_transients()
+            ),
+            "the photos are blurred: keeping that out of the splats (--set detect.blur=false does not)".into(),
+            "the photos are skewed by a rolling shutter: correcting that (--no-refine-poses does not)".into(),
         ];
         for ((message, has), had) in messages.into_iter().zip(corrections.faults()).zip(known) {
             if has && !had {

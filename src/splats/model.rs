@@ -160,9 +160,9 @@ impl Splats {
         orbit.filter(agrees).unwrap_or_else(|| Orbit::around(&self.sample_positions(), self.up))
     }
 
-    /// The same, but around what is left if the rest of what the cameras saw was cut away.
-    pub(crate) fn showing(&self, cameras: &[Camera]) -> Orbit {
-        self.orbit(cameras).closer_to(&self.sample_positions(), cameras)
+    /// As [`Self::orbit`], adjusted to show an object whole, such as one that was cropped out.
+    pub(crate) fn framed_orbit(&self, cameras: &[Camera]) -> Orbit {
+        self.orbit(cameras).framing(&self.sample_positions(), cameras)
     }
 
     /// Beyond which splats are far background. `cameras` may be none.

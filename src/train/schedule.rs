@@ -27,7 +27,8 @@ const TEST_AFTER: [usize; 2] = [3, 250];
 const TEST_AFTER_SHARE: f64 = 0.04;
 /// Transient masks are updated until this share of the run, if any were found.
 const TRANSIENTS_UNTIL: f64 = 0.6;
-const SHARPENING_PASSES: usize = 3;
+/// The last test for blur comes this many passes after the photos reach their full size.
+const PASSES_AT_FULL_SIZE: usize = 3;
 
 /// Free space is applied at every this many steps, and that many times as strongly.
 const FREE_SPACE_EVERY: usize = 4;
@@ -145,7 +146,7 @@ impl Schedule {
         let test_pass = TEST_AFTER[0].max(earliest.div_ceil(self.frames)).min(passes / 2).max(2);
         let tests = pass == test_pass && end >= TEST_AFTER[1];
         // Slight blur shows only once the model has the photos' full size.
-        let full_size = (config.schedule.coarse * passes as f64) as usize + SHARPENING_PASSES;
+        let full_size = (config.schedule.coarse * passes as f64) as usize + PASSES_AT_FULL_SIZE;
         let is_last = pass == full_size.min(passes / 2).max(test_pass) && end >= TEST_AFTER[1];
         let test = if is_last { Some(BlurTest::Last) } else { tests.then_some(BlurTest::First) };
         if end >= self.steps {

@@ -6,4 +6,4 @@ mod server;
 mod setting;
 
 pub use server::{Viewer, listen};
-pub use setting::{MAX_PIXELS, Setting, Subject, ViewerCamera};
+pub use setting::{MAX_PIXELS, Setting, Shown, ViewerCamera};

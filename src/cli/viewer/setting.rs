@@ -53,7 +53,7 @@ impl ViewerCamera {
 }
 
 /// A model, as the page's commands must name it.
-pub struct Subject<'a> {
+pub struct Shown<'a> {
     pub title: &'a Path,
     pub splats: &'a Path,
     /// The flags that say how to take it.
@@ -88,8 +88,8 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub fn new(subject: Subject, orbit: &Orbit, cameras: Vec<ViewerCamera>) -> Self {
-        let Subject { title, splats, mut flags, background, is_background_given, points } = subject;
+    pub fn new(shown: Shown, orbit: &Orbit, cameras: Vec<ViewerCamera>) -> Self {
+        let Shown { title, splats, mut flags, background, is_background_given, points } = shown;
         flags.insert(0, splats.to_string_lossy().into());
         let Orbit { up, distance, .. } = *orbit;
         Self {

@@ -34,7 +34,8 @@ const SETTLED: f32 = 0.9;
 const GAIN_A_PIXEL: f32 = 0.02;
 /// What one partner's correlation loses where no second sees the patch.
 const ALONE: f32 = 0.1;
-const LEAST_FACING: f32 = 0.15;
+/// No plane is tried whose cosine with the ray is smaller.
+const GRAZING: f32 = 0.15;
 /// Words of [`greys`] for a pixel that is masked, and for one that is not wholly opaque.
 const IGNORED: u32 = 0;
 const SEE_THROUGH: u32 = 1;
@@ -134,12 +135,7 @@ fn grey(greys: &[u32], raster: &Raster, x: f32, y: f32) -> f32 {
     if raster.holds(vec2(x, y), 0.5) {
         let place = vec2(x - 0.5, y - 0.5);
         let word = greys[(place.y() as u32 * raster.width + place.x() as u32) as usize];
-        let square = vec4(
-            (word & 255) as f32,
-            ((word >> 8) & 255) as f32,
-            ((word >> 16) & 255) as f32,
-            (word >> 24) as f32,
-        );
+        let square = unpack_bytes(word);
         level = select(word > SEE_THROUGH, square.dot(bilinear(place - place.floor())), 0.0);
     }
     level
@@ -330,7 +326,7 @@ fn patch_match(
         let (normal, offset) = (plane.xyz(), plane.xyz().dot(ray) * plane.w());
         let pixels = ((plane.w() / best.w() - 1.0) / round.a_pixel).abs();
         let needed = select(number == 0, -9.0f32, score + pixels.min(10.0) * GAIN_A_PIXEL);
-        let faces = -normal.dot(ray) * inverse_length(ray) > LEAST_FACING;
+        let faces = -normal.dot(ray) * inverse_length(ray) > GRAZING;
         let is_idle = number > 0 && score > SETTLED && round.step > 1.0;
         if plane.w() > 0.0 && faces && needed < 1.0 && !is_idle {
             let warps = Warps::of(

@@ -190,13 +190,7 @@ fn colour_at(texels: &[u32], photo: &Raster, place: Vec2) -> Vec4 {
     #[unroll]
     for index in 0..16usize {
         let step = vec2((index % 4) as f32, (index / 4) as f32) - Vec2::new(1.0);
-        let word = texels[photo.index(corner + step)];
-        let texel = vec4(
-            (word & 255) as f32,
-            ((word >> 8) & 255) as f32,
-            ((word >> 16) & 255) as f32,
-            (word >> 24) as f32,
-        );
+        let texel = unpack_bytes(texels[photo.index(corner + step)]);
         sum += texel.times(across.extract(index % 4) * down.extract(index / 4));
     }
     sum

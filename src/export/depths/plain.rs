@@ -136,8 +136,8 @@ fn plane_of(rim: &[Sample], tolerance: f64, random: &mut Random) -> Option<(DVec
 fn least_squares<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> DVec3 {
     let (mut matrix, mut side) = (DMat3::ZERO, DVec3::ZERO);
     for &(ray, inverse) in samples {
-        matrix += DMat3::from_cols(ray * ray.x, ray * ray.y, ray)
-            + DMat3::from_diagonal(DVec3::new(3e-5, 3e-5, 0.0));
+        matrix +=
+            crate::geometry::outer(ray, ray) + DMat3::from_diagonal(DVec3::new(3e-5, 3e-5, 0.0));
         side += ray * inverse;
     }
     matrix.try_inverse().map_or(DVec3::ZERO, |it| it * side)

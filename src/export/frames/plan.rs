@@ -91,7 +91,7 @@ impl FramePlan {
         } else {
             model.cameras()
         };
-        let orbit = splats.showing(&guides);
+        let orbit = splats.framed_orbit(&guides);
         let size = size.or(is_panorama.then_some(PANORAMA_SIZE));
         let is_ours = matches!(path, CameraPath::Orbit { .. } | CameraPath::Tour { .. });
         let mut plan = Self {

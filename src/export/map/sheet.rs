@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 use glam::{DVec2, DVec3, UVec2};
 
-use crate::core::quantile;
 use crate::geometry::Placement;
 
 const MOST_SIDE: f64 = 1e6;
@@ -29,9 +28,7 @@ pub struct Sheet {
 
 /// The box around all but the strays among some places.
 pub fn box_around(places: &[DVec3]) -> [DVec3; 2] {
-    [0.002, 0.998].map(|share| {
-        DVec3::from([0, 1, 2].map(|axis| quantile(places.iter().map(|it| it[axis]), share)))
-    })
+    [0.002, 0.998].map(|share| crate::core::quantile_point(places, share))
 }
 
 impl Sheet {

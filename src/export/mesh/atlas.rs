@@ -39,8 +39,8 @@ impl Atlas {
     }
 }
 
-/// The charts' corners, if they fit. They come tallest first, and those that are less than half as
-/// tall as their shelf stand on each other.
+/// The charts' corners, if they fit. They come tallest first, and are stacked in columns for as
+/// long as their shelf has room.
 fn shelve(charts: &[Chart], side: u32, density: f32) -> Option<Vec<UVec2>> {
     let (mut top, mut bottom, mut at, mut right) = (0, 0, UVec2::ZERO, 0);
     let place = |chart: &Chart| {

@@ -10,7 +10,7 @@ use super::atlas::Atlas;
 use super::charts::charts;
 use super::files::Mesh;
 use super::stages::Fusion;
-use super::texture::Easel;
+use super::texture::Painter;
 use crate::core::Error;
 use crate::export::depths::{Depths, Source};
 use crate::geometry::{Region, Similarity, crops_keep};
@@ -97,20 +97,21 @@ fn build(mut depths: Depths, options: &MeshOptions) -> Result<Mesh> {
     ));
     let has_texture = options.texture_size != Some(0);
     let wanted = voxels.size / depths.photo_footprint as f32;
-    let mut easel = Easel { mesh: &mut mesh, voxels, depths: &mut depths };
+    let mut painter = Painter { mesh: &mut mesh, voxels, depths: &mut depths };
     if !has_texture {
-        easel.colour_vertices()?;
+        painter.colour_vertices()?;
     }
     let usual = if voxel.is_some() && !has_texture {
         usize::MAX
     } else {
         USUAL_FACES[usize::from(!has_texture)]
     };
-    easel.mesh.simplify(options.faces.unwrap_or(usual), &reporter)?;
-    easel.mesh.drop_strays(options.watertight);
-    ensure!(!easel.mesh.faces.is_empty(), "so few faces leave nothing of it");
-    let atlas = has_texture.then(|| Atlas::pack(charts(easel.mesh), options.texture_size, wanted));
-    let texture = atlas.map(|atlas| easel.bake(&atlas?)).transpose()?;
+    painter.mesh.simplify(options.faces.unwrap_or(usual), &reporter)?;
+    painter.mesh.drop_strays(options.watertight);
+    ensure!(!painter.mesh.faces.is_empty(), "so few faces leave nothing of it");
+    let atlas =
+        has_texture.then(|| Atlas::pack(charts(painter.mesh), options.texture_size, wanted));
+    let texture = atlas.map(|atlas| painter.bake(&atlas?)).transpose()?;
     mesh.vertices.iter_mut().for_each(|it| *it = voxels.point_at(*it));
     Ok(Mesh { origin, triangles: mesh, texture, ..Mesh::default() })
 }

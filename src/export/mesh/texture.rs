@@ -26,7 +26,7 @@ pub struct Texture {
 }
 
 /// A mesh in voxels, and what it is coloured from.
-pub struct Easel<'a> {
+pub struct Painter<'a> {
     pub mesh: &'a mut Triangles,
     pub voxels: Voxels,
     pub depths: &'a mut Depths,
@@ -69,7 +69,7 @@ fn texels_of(chart: &Chart, density: f32) -> Vec<Texel> {
     (0..).zip(chart.owners(density)).filter_map(texel).collect()
 }
 
-impl Easel<'_> {
+impl Painter<'_> {
     fn vertex_spots(&self, normals: &[Vec3]) -> Vec<Spot> {
         let voxels = self.voxels;
         self.mesh

@@ -12,7 +12,7 @@ use crate::splats::{Splat, Splats};
 
 const SAMPLED_SPLATS: usize = 200_000;
 const SAMPLED_CAMERAS: usize = 96;
-/// A look takes in what is within this cosine, and finds something if that covers this share of it.
+/// A depth is measured within a cone of this cosine, if splats cover this share of the cone.
 const CONE: f64 = 0.87;
 const COVERED: f64 = 0.15;
 /// A room's ceiling is at most this many eye heights above the eye.
@@ -38,7 +38,7 @@ impl Walk {
     /// For upright splats, if their photos were taken along a path or in a room. The `chosen`
     /// viewpoints are in the splats' frame.
     pub fn of(splats: &Splats, cameras: &[Camera], chosen: &[[DVec3; 2]]) -> Option<Self> {
-        let orbit = splats.showing(cameras);
+        let orbit = splats.framed_orbit(cameras);
         if !orbit.follows_cameras || orbit.up.y > -0.99 || up::looking_down(cameras, 0.0).is_some()
         {
             return None;

@@ -210,3 +210,14 @@ pub fn hash(value: u32) -> u32 {
 pub fn chance(key: u32) -> f32 {
     (hash(key) >> 8) as f32 / 16_777_216.0
 }
+
+/// A word's four bytes as numbers from 0 to 255, the lowest first.
+#[cube]
+pub fn unpack_bytes(word: u32) -> Vec4 {
+    vec4(
+        (word & 255) as f32,
+        ((word >> 8) & 255) as f32,
+        ((word >> 16) & 255) as f32,
+        (word >> 24) as f32,
+    )
+}

@@ -131,11 +131,7 @@ fn fill_probe(
     } else {
         let behind = backdrop.colour.get();
         let grad_shown = if is_loss_gradient {
-            let levels = vec3(
-                (texel & 255) as f32,
-                ((texel >> 8) & 255) as f32,
-                ((texel >> 16) & 255) as f32,
-            );
+            let levels = unpack_bytes(texel).xyz();
             let gap = image[pixel] - extend(levels.times(backdrop.white / 255.0), alpha);
             extend(gap.xyz() - behind.times(gap.w()), gap.w()).times(2.0 * counts)
         } else {

@@ -87,7 +87,7 @@ impl Header {
         })
     }
 
-    /// The `bytes` that stand in their place, if it says that there are any.
+    /// The extension records in `bytes`, which count only if the header's flag announces them.
     fn extensions(&self, bytes: Vec<u8>) -> Vec<u8> {
         if self.flags & EXTENDED == 0 { Vec::new() } else { bytes }
     }
