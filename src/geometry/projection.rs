@@ -11,11 +11,13 @@ use crate::geometry::sphere::{angles_of, ray_at};
 /// The log focal length, k₁, k₂, k₃, the two tangential terms, the principal point and fy / fx − 1.
 pub const LENS_TERMS: usize = 9;
 
-/// A pixel, and the Jacobians of its x and of its y.
+/// A pixel and its Jacobians.
 pub struct ImagePoint {
     pub pixel: DVec2,
+    /// Of its x and of its y.
     pub jacobian_point: [DVec3; 2],
-    pub jacobian_lens: [[f64; LENS_TERMS]; 2],
+    /// With respect to each term.
+    pub jacobian_lens: [DVec2; LENS_TERMS],
 }
 
 impl Lens {
@@ -67,8 +69,9 @@ impl Lens {
         terms * plain.length_squared() + 2.0 * plain * plain.dot(terms)
     }
 
-    /// Nothing for a point behind a perspective lens.
-    #[inline]
+    /// Nothing for a point behind a perspective lens. It is inlined so that a caller pays only for
+    /// the Jacobians that it uses.
+    #[inline(always)]
     pub fn project(&self, point: DVec3) -> Option<ImagePoint> {
         let (plain, [jacobian_x, jacobian_y]) = match self.projection() {
             Projection::Equidistant => equidistant(point),
@@ -91,30 +94,24 @@ impl Lens {
         let jacobian_rr = 2.0 * (plain.x * jacobian_x + plain.y * jacobian_y);
         let jacobian_dot = 2.0 * (terms.x * jacobian_x + terms.y * jacobian_y);
         let bent = plain * gain + self.decentring(plain);
-        let jacobian_point = [(0, jacobian_x), (1, jacobian_y)].map(|(axis, jacobian_plain)| {
-            self.focal[axis]
-                * ((gain + 2.0 * plain.dot(terms)) * jacobian_plain
-                    + (plain[axis] * gain_slope + terms[axis]) * jacobian_rr
-                    + plain[axis] * jacobian_dot)
-        });
-        let jacobian_lens = [0, 1].map(|axis| {
-            let (unit, focal) = (DVec2::AXES[axis], self.focal[axis]);
-            let (k1, decentred) =
-                (focal * plain[axis] * rr, focal * (unit * rr + 2.0 * plain[axis] * plain));
-            let stretch = unit.y * self.focal.x * bent.y;
-            [
-                focal * bent[axis],
-                k1,
-                k1 * rr,
-                k1 * rr * rr,
-                decentred.x,
-                decentred.y,
-                unit.x,
-                unit.y,
-                stretch,
-            ]
-        });
-        Some(ImagePoint { pixel: self.focal * bent + self.centre, jacobian_point, jacobian_lens })
+        let (spread, slopes) = (gain + 2.0 * plain.dot(terms), plain * gain_slope + terms);
+        let jacobian_point = [
+            self.focal.x * (spread * jacobian_x + slopes.x * jacobian_rr + plain.x * jacobian_dot),
+            self.focal.y * (spread * jacobian_y + slopes.y * jacobian_rr + plain.y * jacobian_dot),
+        ];
+        let (offset, by_k1) = (self.focal * bent, self.focal * plain * rr);
+        let jacobian_lens = [
+            offset,
+            by_k1,
+            by_k1 * rr,
+            by_k1 * rr * rr,
+            self.focal * (DVec2::X * rr + 2.0 * plain.x * plain),
+            self.focal * (DVec2::Y * rr + 2.0 * plain.y * plain),
+            DVec2::X,
+            DVec2::Y,
+            DVec2::Y * self.focal.x * bent.y,
+        ];
+        Some(ImagePoint { pixel: offset + self.centre, jacobian_point, jacobian_lens })
     }
 
     /// The unit ray through a pixel.
@@ -136,6 +133,9 @@ impl Lens {
 
     /// Undoes the radial distortion, by Newton's method.
     fn without_radial(&self, bent: DVec2) -> DVec2 {
+        if self.radial() == DVec3::ZERO {
+            return bent;
+        }
         let (target, DVec3 { x: k1, y: k2, z: k3 }) = (bent.length(), self.radial());
         let mut radius = target;
         for _ in 0..12 {
@@ -148,7 +148,7 @@ impl Lens {
             radius -= excess / (1.0 + rr * (3.0 * k1 + rr * (5.0 * k2 + 7.0 * rr * k3))).max(0.2);
             radius = radius.clamp(0.0, 2.0 * target);
         }
-        bent.normalize_or_zero() * radius
+        bent * (radius / target.max(f64::MIN_POSITIVE))
     }
 }
 

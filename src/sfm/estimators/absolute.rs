@@ -3,7 +3,7 @@
 use glam::DVec3;
 
 use super::p3p::p3p;
-use super::ransac::{Problem, gauss_newton};
+use super::ransac::{Problem, Samples, gauss_newton};
 use crate::core::Random;
 use crate::geometry::Pose;
 
@@ -22,8 +22,10 @@ impl Problem<3> for Sightings<'_> {
         self.rays.len()
     }
 
-    fn solve(&self, sample: [usize; 3]) -> Vec<Pose> {
-        p3p(sample.map(|item| self.rays[item]), sample.map(|item| self.points[item]))
+    fn solve(&self, samples: &Samples<3>, models: &mut Vec<Pose>) {
+        let [rays, points] =
+            [self.rays, self.points].map(|all| samples.map(|it| it.map(|it| all[it])));
+        p3p(&rays, &points, |_, pose| models.push(pose));
     }
 
     fn error(&self, pose: &Pose, item: usize) -> f64 {

@@ -1,8 +1,9 @@
 //! Fitting a model in spite of outliers: RANSAC with a truncated cost, refining each new best
 //! (Chum et al. 2003, Locally Optimized RANSAC).
 
-use nalgebra::{SMatrix, SVector};
+use nalgebra::{Matrix6, Vector6};
 
+use super::polynomial::LANES;
 use crate::core::Random;
 
 const CONFIDENCE: f64 = 0.999;
@@ -11,13 +12,17 @@ const FEWEST_TRIALS: usize = 16;
 /// Models are drawn from and scored on this many of the items, evenly spread.
 const MOST_SEARCHED: usize = 500;
 
+/// The items of the trials that are solved together.
+pub type Samples<const SAMPLE: usize> = [[usize; SAMPLE]; LANES];
+
 /// Data from which `SAMPLE` items give a model. The likeliest inliers should come first.
 pub trait Problem<const SAMPLE: usize> {
     type Model: Copy;
 
     fn len(&self) -> usize;
-    fn solve(&self, sample: [usize; SAMPLE]) -> Vec<Self::Model>;
-    /// The squared error, which is under 1 for an inlier.
+    /// Adds the models that each sample gives.
+    fn solve(&self, samples: &Samples<SAMPLE>, models: &mut Vec<Self::Model>);
+    /// The squared error, which is under 1 for an inlier and only for one.
     fn error(&self, model: &Self::Model, item: usize) -> f64;
     fn refine(&self, model: Self::Model, inliers: &[usize]) -> Self::Model;
 
@@ -48,11 +53,13 @@ pub trait Problem<const SAMPLE: usize> {
             })
         };
         let (mut best, mut best_cost, mut best_unrefined) = (None, f64::MAX, len as f64);
-        let (mut trial, mut trials) = (0, trials_for(enough));
+        let (mut trial, mut trials, mut models) = (0, trials_for(enough), Vec::new());
+        let pools = [(len / 3).max(3 * SAMPLE).min(len), len];
         while trial < trials {
-            let pool = if trial % 2 == 0 { (len / 3).max(3 * SAMPLE).min(len) } else { len };
-            trial += 1;
-            for model in self.solve(draw(pool, random).map(|item| stride * item)) {
+            trial += LANES;
+            let samples = std::array::from_fn(|it| draw(pools[it % 2], stride, random));
+            self.solve(&samples, &mut models);
+            for model in models.drain(..) {
                 let Some(cost) = cost_under(&model, best_unrefined) else { continue };
                 best_unrefined = cost;
                 let (mut model, mut cost, mut inliers) =
@@ -77,10 +84,10 @@ pub trait Problem<const SAMPLE: usize> {
     }
 }
 
-fn draw<const N: usize>(pool: usize, random: &mut Random) -> [usize; N] {
+fn draw<const N: usize>(pool: usize, stride: usize, random: &mut Random) -> [usize; N] {
     let mut sample = [usize::MAX; N];
     for slot in 0..N {
-        let mut draws = std::iter::repeat_with(|| random.below(pool));
+        let mut draws = std::iter::repeat_with(|| stride * random.below(pool));
         sample[slot] = draws.find(|item| !sample.contains(item)).expect("the draws never end");
     }
     sample
@@ -88,13 +95,15 @@ fn draw<const N: usize>(pool: usize, random: &mut Random) -> [usize; N] {
 
 /// One Gauss-Newton step on residuals and their Jacobians, with Cauchy's weights at this `scale`.
 pub fn gauss_newton(rows: impl Iterator<Item = (f64, [f64; 6])>, scale: f64) -> [f64; 6] {
-    let (mut normal, mut gradient) = (SMatrix::<f64, 6, 6>::zeros(), SVector::<f64, 6>::zeros());
-    for (residual, slopes) in rows {
-        let slopes = SVector::from(slopes);
-        let weighted = slopes / (1.0 + (residual / scale).powi(2));
-        normal += weighted * slopes.transpose();
-        gradient += weighted * residual;
-    }
+    let (mut normal, mut gradient, squared) = ([[0.0; 6]; 6], [0.0; 6], scale * scale);
+    rows.for_each(|(residual, slopes)| {
+        let weight = squared / (squared + residual * residual);
+        for ((column, sum), slope) in normal.iter_mut().zip(&mut gradient).zip(&slopes) {
+            column.iter_mut().zip(&slopes).for_each(|(it, other)| *it += weight * slope * other);
+            *sum += weight * slope * residual;
+        }
+    });
+    let (mut normal, gradient) = (Matrix6::from(normal), Vector6::from(gradient));
     normal.set_diagonal(&normal.diagonal().map(|it| it * (1.0 + 1e-7) + 1e-14));
     normal.cholesky().map_or([0.0; 6], |factor| (-factor.solve(&gradient)).into())
 }

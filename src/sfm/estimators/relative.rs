@@ -3,7 +3,7 @@
 use glam::{DMat3, DVec3};
 
 use super::five_point::five_point;
-use super::ransac::{Problem, gauss_newton};
+use super::ransac::{Problem, Samples, gauss_newton};
 use crate::core::{Random, sample};
 use crate::geometry::{Pose, best_rotation, rigid, rotation_from};
 
@@ -26,8 +26,15 @@ impl RelativePose {
         }
     }
 
-    /// The four that an essential matrix [t]ₓ·R allows (Horn 1990).
-    fn from_essential(essential: DMat3) -> [Self; 4] {
+    /// Those of the four that an essential matrix [t]ₓ·R allows (Horn 1990) in which all `rays`, which
+    /// fit it, meet ahead of both cameras or are parallel to within `tolerance`.
+    #[inline]
+    fn from_essential(
+        essential: DMat3,
+        rays: &[[DVec3; 2]; 5],
+        tolerance: f64,
+        poses: &mut Vec<Self>,
+    ) {
         let norm = essential.to_cols_array().iter().map(|it| it * it).sum::<f64>();
         let DMat3 { x_axis: x, y_axis: y, z_axis: z } = essential * (2.0 / norm).sqrt();
         let cofactors = [y.cross(z), z.cross(x), x.cross(y)];
@@ -36,8 +43,23 @@ impl RelativePose {
         let t = cofactors.into_iter().fold(DVec3::ZERO, longest).normalize();
         let cofactors = DMat3::from_cols(cofactors[0], cofactors[1], cofactors[2]);
         let twist = DMat3::from_cols(t.cross(x), t.cross(y), t.cross(z));
-        [(-1.0, t), (-1.0, -t), (1.0, t), (1.0, -t)]
-            .map(|(sign, translation)| Self { rotation: cofactors + twist * sign, translation })
+        for rotation in [cofactors - twist, cofactors + twist] {
+            // These tests are a toss-up, so they are made with no branches.
+            let (mut are_ahead, mut are_behind) = (true, true);
+            for &[first, second] in rays {
+                let first = rotation * first;
+                let (a, b, cosine) = (first.dot(t), second.dot(t), first.dot(second));
+                let (near, far) = (cosine * b > a, b > cosine * a);
+                let are_parallel = 1.0 - cosine < tolerance * tolerance;
+                are_ahead &= are_parallel | near & far;
+                are_behind &= are_parallel | !near & !far;
+            }
+            for (fits, translation) in [(are_ahead, t), (are_behind, -t)] {
+                if fits && (rotation.determinant() - 1.0).abs() < 1e-4 {
+                    poses.push(Self { rotation, translation });
+                }
+            }
+        }
     }
 
     /// How far along each ray they come closest, in baselines.
@@ -49,16 +71,21 @@ impl RelativePose {
     }
 
     /// Sampson's distance squared, in units of the angle `tolerance`. Rays that would meet behind a
-    /// camera are scored as if they met at infinity.
+    /// camera are scored as if they met at infinity. An outlier's error may be understated.
     #[inline]
     pub fn error(&self, [first, second]: [DVec3; 2], tolerance: f64) -> f64 {
         let (first, t) = (self.rotation * first, self.translation);
+        let (misfit, unit) = (second.dot(t.cross(first)).powi(2), tolerance * tolerance);
+        // Neither error is under half the misfit, which settles most outliers.
+        if misfit > 2.0 * unit {
+            return 1.0;
+        }
         let (a, b, cosine) = (first.dot(t), second.dot(t), first.dot(second));
         let squared = match cosine * b > a && b > cosine * a {
-            true => second.dot(t.cross(first)).powi(2) / (2.0 - a * a - b * b).max(1e-18),
+            true => misfit / (2.0 - a * a - b * b).max(1e-18),
             false => 1.0 - cosine,
         };
-        squared / (tolerance * tolerance)
+        squared / unit
     }
 }
 
@@ -74,29 +101,31 @@ impl Problem<5> for TwoViews<'_> {
         self.rays.len()
     }
 
-    fn solve(&self, sample: [usize; 5]) -> Vec<RelativePose> {
-        let essentials = five_point(&sample.map(|item| self.rays[item]));
-        let poses = essentials.into_iter().flat_map(RelativePose::from_essential);
-        let is_rigid = |pose: &RelativePose| (pose.rotation.determinant() - 1.0).abs() < 1e-4;
-        let fits = |pose: &RelativePose| sample.iter().all(|&item| self.error(pose, item) < 1.0);
-        let exact = |pose: RelativePose| RelativePose { rotation: rigid(pose.rotation), ..pose };
-        poses.filter(|pose| is_rigid(pose) && fits(pose)).map(exact).collect()
+    fn solve(&self, samples: &Samples<5>, models: &mut Vec<RelativePose>) {
+        let problems = samples.map(|it| it.map(|item| self.rays[item]));
+        five_point(&problems, |lane, essential| {
+            RelativePose::from_essential(essential, &problems[lane], self.tolerance, models);
+        });
     }
 
+    #[inline]
     fn error(&self, pose: &RelativePose, item: usize) -> f64 {
         pose.error(self.rays[item], self.tolerance)
     }
 
     fn refine(&self, mut pose: RelativePose, inliers: &[usize]) -> RelativePose {
+        pose.rotation = rigid(pose.rotation);
         for _ in 0..3 {
             let (t, (across, down)) = (pose.translation, pose.translation.any_orthonormal_pair());
             let row = |&item: &usize| {
                 let (a, b) = (pose.rotation * self.rays[item][0], self.rays[item][1]);
                 let (along_a, along_b) = (a.dot(t), b.dot(t));
-                let norm = (2.0 - along_a * along_a - along_b * along_b).max(1e-18).sqrt();
-                let residual = b.dot(t.cross(a)) / norm;
-                let by_turn = (a.cross(b.cross(t)) + residual * along_a * a.cross(t) / norm) / norm;
-                let by_shift = (a.cross(b) + residual * (along_a * a + along_b * b) / norm) / norm;
+                let scale = (2.0 - along_a * along_a - along_b * along_b).max(1e-18).sqrt().recip();
+                let residual = b.dot(t.cross(a)) * scale;
+                let by_turn =
+                    (a.cross(b.cross(t)) + residual * along_a * scale * a.cross(t)) * scale;
+                let by_shift =
+                    (a.cross(b) + residual * scale * (along_a * a + along_b * b)) * scale;
                 (
                     residual,
                     [
@@ -124,7 +153,8 @@ pub fn relative_pose(
     fewest: usize,
     random: &mut Random,
 ) -> Option<(RelativePose, Vec<usize>)> {
-    TwoViews { rays, tolerance }.ransac(fewest, MOST_TRIALS, random)
+    let (pose, inliers) = TwoViews { rays, tolerance }.ransac(fewest, MOST_TRIALS, random)?;
+    Some((RelativePose { rotation: rigid(pose.rotation), ..pose }, inliers))
 }
 
 /// The rotation that best fits the rays, as if the camera had not moved, and the share of them

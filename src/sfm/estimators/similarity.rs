@@ -2,7 +2,7 @@
 
 use glam::DVec3;
 
-use super::ransac::Problem;
+use super::ransac::{Problem, Samples};
 use crate::core::Random;
 use crate::geometry::Similarity;
 
@@ -43,8 +43,8 @@ impl Problem<3> for Alignment<'_> {
         self.pairs.len()
     }
 
-    fn solve(&self, sample: [usize; 3]) -> Vec<Similarity> {
-        Vec::from_iter(Some(self.least_squares(&sample)).filter(|it| it.scale > 0.0))
+    fn solve(&self, samples: &Samples<3>, models: &mut Vec<Similarity>) {
+        models.extend(samples.iter().map(|it| self.least_squares(it)).filter(|it| it.scale > 0.0));
     }
 
     fn error(&self, model: &Similarity, item: usize) -> f64 {

@@ -4,7 +4,7 @@ use glam::{DVec2, DVec3};
 
 use super::five_point::five_point;
 use super::p3p::p3p;
-use super::polynomial::{product, real_roots};
+use super::polynomial::{LANES, Lanes, add_product, real_roots};
 use super::*;
 use crate::core::Random;
 use crate::geometry::{Lens, Pose, Similarity, angle_of, rotation_from, rotation_vector};
@@ -39,33 +39,55 @@ fn sight(
 fn finds_the_real_roots_and_no_others() {
     for seed in 0..300 {
         let mut random = Random::new(&[seed]);
-        let mut roots: Vec<_> = (0..seed % 7).map(|_| random.between(-2.0, 2.0).powi(5)).collect();
-        roots.sort_by(f64::total_cmp);
-        let polynomial =
-            roots.iter().fold(vec![3.0, 1.0, 2.0, 0.0], |it, root| product(&it, &[-root, 1.0]));
-        let found = real_roots(&polynomial);
-        assert_eq!(found.len(), roots.len());
-        assert!(
-            found.iter().zip(&roots).all(|(a, b)| (a - b).abs() < 1e-6),
-            "{found:?}, {roots:?}"
-        );
+        // Lanes have 0, 2, 4 and up to 10 real roots, of very different sizes.
+        let mut roots = [(); LANES].map(|()| Vec::new());
+        let mut polynomial = vec![Lanes::splat(3.0)];
+        for factor in 0..5 {
+            let mut quadratic = [Lanes::ONE; 3];
+            for (lane, roots) in roots.iter_mut().enumerate() {
+                let [a, b] = [(); 2].map(|()| random.between(-2.0, 2.0).powi(3));
+                let is_real = factor < lane % 6;
+                roots.extend(is_real.then_some([a, b]).into_iter().flatten());
+                let terms = if is_real { [a * b, -a - b] } else { [a * a + b * b + 0.1, -2.0 * a] };
+                (0..2).for_each(|power| quadratic[power].as_mut_array()[lane] = terms[power]);
+            }
+            let mut product = vec![Lanes::ZERO; polynomial.len() + 2];
+            add_product(&mut product, 1.0, &polynomial, &quadratic);
+            polynomial = product;
+        }
+        let all = real_roots::<11>(polynomial.first_chunk().unwrap());
+        for (lane, roots) in roots.iter_mut().enumerate() {
+            roots.sort_by(f64::total_cmp);
+            let found = all.iter().map(|it| it.as_array()[lane]).filter(|it| it.is_finite());
+            let found: Vec<_> = found.collect();
+            let is_right = found.iter().zip(&*roots).all(|(a, b)| (a - b).abs() < 1e-6);
+            assert!(found.len() == roots.len() && is_right, "{found:?}, {roots:?}");
+        }
     }
-    assert!(real_roots(&[f64::NAN; 5]).iter().all(|root| !root.is_finite()));
+    assert!([f64::NAN, 0.0].iter().all(|&it| real_roots(&[Lanes::splat(it); 5]).is_empty()));
 }
 
 #[test]
 fn minimal_solvers_find_exact_poses() {
     let (mut essentials, mut poses) = (0, 0);
-    for seed in 0..1000 {
-        let mut random = Random::new(&[seed]);
-        let [first, second] = [(); 2].map(|()| pose(&mut random));
-        let points = [(); 6].map(|()| vector(&mut random));
-        let rays = points.map(|point| [first, second].map(|it| it.local(point).normalize()));
-        let [a, b] = rays[5];
-        let fits_a_sixth = |e: &glam::DMat3| b.dot((*e * a).normalize()).abs() < 1e-6;
-        essentials += usize::from(five_point(rays.first_chunk().unwrap()).iter().any(fits_a_sixth));
-        let found = p3p([0, 1, 2].map(|it| rays[it][0]), *points.first_chunk().unwrap());
-        poses += usize::from(found.iter().any(|it| it.position.distance(first.position) < 1e-5));
+    for first_seed in (0..1000).step_by(LANES) {
+        let problems: [_; LANES] = std::array::from_fn(|lane| {
+            let mut random = Random::new(&[first_seed + lane as u64]);
+            let [first, second] = [(); 2].map(|()| pose(&mut random));
+            let points = [(); 6].map(|()| vector(&mut random));
+            (first, points, points.map(|it| [first, second].map(|pose| pose.local(it).normalize())))
+        });
+        let mut is_solved = [[false; LANES]; 2];
+        five_point(&problems.map(|it| *it.2.first_chunk().unwrap()), |lane, essential| {
+            let [a, b] = problems[lane].2[5];
+            is_solved[0][lane] |= b.dot((essential * a).normalize()).abs() < 1e-6;
+        });
+        let rays = problems.map(|it| [0, 1, 2].map(|point| it.2[point][0]));
+        p3p(&rays, &problems.map(|it| *it.1.first_chunk().unwrap()), |lane, pose| {
+            is_solved[1][lane] |= pose.position.distance(problems[lane].0.position) < 1e-5;
+        });
+        essentials += is_solved[0].iter().filter(|&&it| it).count();
+        poses += is_solved[1].iter().filter(|&&it| it).count();
     }
     // A few random problems are all but degenerate.
     assert!(essentials >= 985 && poses >= 985, "{essentials}, {poses}");
@@ -191,7 +213,7 @@ fn a_lens_inverts_and_its_slopes_match_finite_differences() {
                     lens.moved(std::array::from_fn(|it| if it == term { step } else { 0.0 }))
                 };
                 assert!(is_close(
-                    projection.jacobian_lens[side][term],
+                    projection.jacobian_lens[term][side],
                     slope(|step| pixel(moved(step), point)[side])
                 ));
             }

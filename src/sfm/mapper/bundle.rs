@@ -16,6 +16,8 @@ use crate::sfm::progress::Watch;
 /// An exact adjustment trusts this share of the observations, and any within so many pixels.
 const TRUSTED_SHARE: f64 = 0.3;
 const LEAST_NOISE: f64 = 0.1;
+/// A point may have overshot if a step multiplies its cost by this.
+const OVERSHOT: f64 = 1.2;
 
 #[derive(Clone, Copy)]
 pub struct Adjustment<'a> {
@@ -55,27 +57,27 @@ impl Adjustment<'_> {
             return Ok(0.0);
         }
         let mut schur = Schur::new(points, nodes);
-        let (mut cost, mut damping) = (self.cost(cameras, points, &schur, None), 1e-4);
+        let of_point = |(index, point): (usize, &Point)| {
+            self.point_cost(cameras, index, point, point.position)
+        };
+        let mut costs: Vec<_> = points.par_iter().enumerate().map(of_point).collect();
+        let (mut cost, mut damping) = (self.cost(cameras, &schur, &costs), 1e-4);
         for _ in 0..self.most_steps {
             watch.check()?;
             let problem =
                 Problem { cameras, points, objective: self.objective, anchors: self.anchors };
-            let trial = schur.step(problem, damping).map(|mut step| {
+            let trial = schur.step(problem, damping).map(|step| {
                 let moved = moved(cameras, &schur, &step);
-                if self.objective.by_angle {
-                    self.curb(&moved, points, &mut step);
-                }
-                (self.cost(&moved, points, &schur, Some(&step)), moved, step)
+                let (positions, costs) = self.moved_points(&moved, points, &step, &costs);
+                (self.cost(&moved, &schur, &costs), moved, positions, costs)
             });
-            let Some((lower, moved, step)) = trial.filter(|trial| trial.0 < cost) else {
+            let Some((lower, moved, positions, lower_costs)) = trial.filter(|it| it.0 < cost)
+            else {
                 damping *= 30.0;
                 continue;
             };
-            *cameras = moved;
-            points
-                .par_iter_mut()
-                .zip(step.points)
-                .for_each(|(it, step)| it.position += DVec3::from(step.data.0[0]));
+            (*cameras, costs) = (moved, lower_costs);
+            points.iter_mut().zip(positions).for_each(|(it, position)| it.position = position);
             let has_settled = cost - lower < self.tolerance * cost;
             (cost, damping) = (lower, (damping / 10.0).max(1e-9));
             if has_settled {
@@ -118,36 +120,52 @@ impl Adjustment<'_> {
         poses.into_iter().zip(&cameras.calibration_of).map(of_photo).collect()
     }
 
-    /// From a rough start, a point with little parallax can overshoot by far. That must not hold
-    /// back all the others.
-    fn curb(&self, cameras: &Cameras, points: &[Point], step: &mut Step) {
-        points.par_iter().zip(&mut step.points).for_each(|(point, step)| {
-            let cost = |share: f64| -> f64 {
-                let position = point.position + share * DVec3::from(step.data.0[0]);
-                point.track.iter().map(|seen| self.objective.cost(cameras, position, seen)).sum()
-            };
-            let shares = [1.0, 0.3, 0.0].map(|share| (share, cost(share)));
-            *step *= shares.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0.0, |it| it.0);
-        });
+    /// Each point's next position and its cost there. A long step, such as a change of focal length
+    /// along a corridor, leaves the points off their best places by more than it gains, so each
+    /// then takes a step of its own (Jeong et al. 2012, Pushing the Envelope of Modern Methods for
+    /// Bundle Adjustment). One with little parallax can overshoot by far, and may go less far.
+    fn moved_points(
+        &self,
+        cameras: &Cameras,
+        points: &[Point],
+        step: &Step,
+        costs: &[f64],
+    ) -> (Vec<DVec3>, Vec<f64>) {
+        let problem = Problem { cameras, points, objective: self.objective, anchors: self.anchors };
+        let moved = |(index, point): (usize, &Point)| {
+            let at = |position: DVec3| (position, self.point_cost(cameras, index, point, position));
+            let cheaper = |a: (DVec3, f64), b: (DVec3, f64)| if b.1 < a.1 { b } else { a };
+            let step = DVec3::from(step.points[index].data.0[0]);
+            let mut best = at(point.position + step);
+            if best.1 > OVERSHOT * costs[index] || self.objective.by_angle {
+                best = [0.3, 0.0]
+                    .map(|it| at(point.position + it * step))
+                    .into_iter()
+                    .fold(best, cheaper);
+            }
+            if best.1 > costs[index] {
+                best = cheaper(best, at(best.0 + problem.point_step(index, best.0)));
+            }
+            best
+        };
+        points.par_iter().enumerate().map(moved).unzip()
     }
 
-    /// With the points where `step` would put them.
-    fn cost(&self, cameras: &Cameras, points: &[Point], schur: &Schur, step: Option<&Step>) -> f64 {
-        let of_point = |(index, point): (usize, &Point)| -> f64 {
-            let position =
-                point.position + step.map_or(DVec3::ZERO, |it| it.points[index].data.0[0].into());
-            let objective = self.anchors.objective(index, self.objective);
-            let errors = point.track.iter().map(|seen| objective.cost(cameras, position, seen));
-            errors.chain(self.anchors.points.get(index).map(|it| it.cost(position))).sum()
-        };
+    fn point_cost(&self, cameras: &Cameras, index: usize, point: &Point, position: DVec3) -> f64 {
+        let objective = self.anchors.objective(index, self.objective);
+        let errors = point.track.iter().map(|seen| objective.cost(cameras, position, seen));
+        errors.chain(self.anchors.points.get(index).map(|it| it.cost(position))).sum()
+    }
+
+    /// The points' `costs`, and those of the priors on the cameras.
+    fn cost(&self, cameras: &Cameras, schur: &Schur, costs: &[f64]) -> f64 {
         let of_prior = |(photo, sightings): (usize, &Vec<_>)| {
             let (offsets, costs) = cameras.calibrations[cameras.calibration_of[photo]].pull();
             let anchored = self.anchors.camera(photo).zip(cameras.poses[photo]);
             sightings.len() as f64 * offsets.component_mul(&offsets).dot(&costs)
                 + anchored.map_or(0.0, |(it, pose)| it.cost(pose.position))
         };
-        let costs: Vec<_> = points.par_iter().enumerate().map(of_point).collect();
-        costs.into_iter().chain(schur.sightings.iter().enumerate().map(of_prior)).sum()
+        costs.iter().copied().chain(schur.sightings.iter().enumerate().map(of_prior)).sum()
     }
 }
 

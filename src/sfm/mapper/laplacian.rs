@@ -5,7 +5,7 @@ use glam::DVec3;
 use super::sparse::BlockSystem;
 
 pub struct Laplacian {
-    system: BlockSystem,
+    system: BlockSystem<1>,
     edges: Vec<[usize; 2]>,
 }
 
@@ -15,7 +15,7 @@ impl Laplacian {
         let mut columns: Vec<_> = (0..nodes).map(|node| vec![node]).collect();
         edges.iter().for_each(|&[a, b]| columns[a].push(b));
         columns.iter_mut().for_each(|row| row.sort_unstable());
-        Self { system: BlockSystem::new(1, columns), edges }
+        Self { system: BlockSystem::new(columns, |_| true), edges }
     }
 
     /// The values whose differences, second less first, best fit each edge's weight and difference.

@@ -121,6 +121,33 @@ pub fn regroup(cameras: &mut Cameras) {
     }
 }
 
+/// A fisheye may fit best while a zoom is yet unknown, and then bend until it is a pinhole. This
+/// makes it a perspective lens if that fits as well.
+pub fn unbend(cameras: &mut Cameras, points: &mut [Point], watch: &Watch) -> Result<()> {
+    let mut plain = cameras.clone();
+    for it in
+        plain.calibrations.iter_mut().filter(|it| it.lens.projection() == Projection::Equidistant)
+    {
+        // tan θ = θ·(1 + θ²/3 + …), and real fisheyes have a k₁ under 0.1.
+        let k1 = it.lens.radial().x - 1.0 / 3.0;
+        if k1 > -1.0 / 6.0 {
+            it.lens = it.lens.with_radial(DVec3::X * k1);
+            it.lens.distortion.projection = Projection::Perspective;
+            it.prior =
+                Lens { focal: it.prior.focal, ..Lens::centred(1.0, Projection::Perspective) };
+        }
+    }
+    if plain != *cameras {
+        let bent = Adjustment::USUAL.run(cameras, points, watch)?;
+        let mut moved = points.to_vec();
+        if Adjustment::USUAL.run(&mut plain, &mut moved, watch)? * (1.0 - WORTH_FINE) < bent {
+            *cameras = plain;
+            points.swap_with_slice(&mut moved);
+        }
+    }
+    Ok(())
+}
+
 /// Frees the further terms of each lens that has enough photos, and keeps those that matter.
 pub fn settle(
     capture: &Capture,

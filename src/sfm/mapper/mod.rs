@@ -25,6 +25,7 @@ mod residual;
 mod rotations;
 mod schur;
 mod shutter;
+mod skyline;
 mod sparse;
 mod ties;
 mod tracks;

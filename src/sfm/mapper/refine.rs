@@ -98,6 +98,7 @@ pub fn finish(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
     unroll(&mut cameras, &mut all, watch)?;
     lenses::regroup(&mut cameras);
     let mut points = tracks::triangulate(&cameras, &tracks::thin(&all, photos, QUOTA), MOST_ERROR);
+    lenses::unbend(&mut cameras, &mut points, watch)?;
     lenses::settle(capture, &mut cameras, &mut points, watch)?;
 
     let quota = FINAL_QUOTA.min(MOST_FINAL_OBSERVATIONS / photos).max(QUOTA);

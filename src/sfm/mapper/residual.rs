@@ -1,7 +1,6 @@
 //! An observation's error, as bundle adjustment minimises it.
 
 use glam::{DVec2, DVec3};
-use nalgebra::{Matrix2x3, Matrix2x6, Vector2};
 
 use super::calibration::{OWN_TERMS, SHARED_TERMS};
 use super::model::{Cameras, Observation};
@@ -19,19 +18,19 @@ pub struct Objective {
     pub scale: f64,
 }
 
-/// A residual and its Jacobians, all times the root of the loss's weight.
+/// A residual and its Jacobians, row by row, all times the root of the loss's weight.
 pub struct Linearised {
-    pub residual: Vector2<f64>,
+    pub residual: [f64; 2],
     /// With respect to the pose, as [`crate::geometry::Pose::moved`] takes it, to the lens's own
     /// terms, and to its family's.
-    pub jacobians: [Matrix2x6<f64>; 3],
-    pub jacobian_point: Matrix2x3<f64>,
+    pub jacobians: [[[f64; 6]; 2]; 3],
+    pub jacobian_point: [[f64; 3]; 2],
 }
 
-type Slopes = ([DVec3; 2], [[f64; LENS_TERMS]; 2]);
+type Slopes = ([DVec3; 2], [DVec2; LENS_TERMS]);
 
 impl Objective {
-    #[inline]
+    #[inline(always)]
     fn error(
         &self,
         cameras: &Cameras,
@@ -40,28 +39,26 @@ impl Objective {
     ) -> Option<(DVec2, Slopes)> {
         let (lens, pixel) = (cameras.lens(seen.photo()), seen.keypoint.pixel.as_dvec2());
         if !self.by_angle {
-            return lens
-                .project(local)
-                .map(|it| (it.pixel - pixel, (it.jacobian_point, it.jacobian_lens)));
+            let it = lens.project(local)?;
+            return Some((it.pixel - pixel, (it.jacobian_point, it.jacobian_lens)));
         }
         let ray = lens.ray(pixel);
         let (across, down) = ray.any_orthonormal_pair();
         let frame = glam::DMat3::from_cols(across, down, ray);
-        let (angle, slopes) = equidistant(frame.transpose() * local);
-        Some((
-            angle * lens.focal.x,
-            (slopes.map(|it| frame * it * lens.focal.x), [[0.0; LENS_TERMS]; 2]),
-        ))
+        let (angle, [x, y]) = equidistant(frame.transpose() * local);
+        let slopes = [frame * x * lens.focal.x, frame * y * lens.focal.x];
+        Some((angle * lens.focal.x, (slopes, [DVec2::ZERO; LENS_TERMS])))
     }
 
     pub fn cost(&self, cameras: &Cameras, position: DVec3, seen: &Observation) -> f64 {
         let local = cameras.poses[seen.photo()].map(|pose| pose.local(position));
         let error = local.and_then(|local| self.error(cameras, local, seen));
-        let length = error.map_or(LOST, |it| it.0.length()) * f64::from(seen.keypoint.weight);
-        self.scale.powi(2) * (length / self.scale).powi(2).ln_1p()
+        let squared = error.map_or(LOST * LOST, |it| it.0.length_squared());
+        let in_scales = squared * (f64::from(seen.keypoint.weight) / self.scale).powi(2);
+        self.scale.powi(2) * (1.0 + in_scales).ln()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn linearise(
         &self,
         cameras: &Cameras,
@@ -72,20 +69,22 @@ impl Objective {
         let (local, weight) = (pose.local(position), f64::from(seen.keypoint.weight));
         let (error, (jacobian_local, jacobian_lens)) = self.error(cameras, local, seen)?;
         let weight = weight / (1.0 + (weight / self.scale).powi(2) * error.length_squared()).sqrt();
-        let jacobian_point = jacobian_local.map(|it| pose.rotation.transpose() * it * weight);
-        let jacobian_rotation = jacobian_local.map(|it| local.cross(it) * weight);
-        let by_pose = Matrix2x6::from_fn(|row, it| {
-            if it < 3 { jacobian_rotation[row][it] } else { -jacobian_point[row][it - 3] }
-        });
-        let by_lens = |terms: &[usize]| {
-            Matrix2x6::from_fn(|row, it| {
-                terms.get(it).map_or(0.0, |&term| jacobian_lens[row][term] * weight)
-            })
+        let mut it = Linearised {
+            residual: (error * weight).to_array(),
+            jacobians: [[[0.0; 6]; 2]; 3],
+            jacobian_point: [[0.0; 3]; 2],
         };
-        Some(Linearised {
-            residual: Vector2::new(error.x, error.y) * weight,
-            jacobians: [by_pose, by_lens(&OWN_TERMS), by_lens(&SHARED_TERMS)],
-            jacobian_point: Matrix2x3::from_fn(|row, axis| jacobian_point[row][axis]),
-        })
+        for row in 0..2 {
+            let by_local = jacobian_local[row] * weight;
+            let by_point = pose.rotation.transpose() * by_local;
+            it.jacobian_point[row] = by_point.into();
+            it.jacobians[0][row] = bytemuck::cast([local.cross(by_local), -by_point]);
+            for (node, terms) in [(1, &OWN_TERMS[..]), (2, &SHARED_TERMS[..])] {
+                for (slope, &term) in it.jacobians[node][row].iter_mut().zip(terms) {
+                    *slope = jacobian_lens[term][row] * weight;
+                }
+            }
+        }
+        Some(it)
     }
 }

@@ -5,13 +5,15 @@
 
 use std::ops::AddAssign;
 
+use glam::DVec3;
+use multiversion::multiversion;
 use nalgebra::{Matrix3, Matrix6, Matrix6x3, SMatrix, Vector3, Vector6};
 use rayon::prelude::*;
 
 use super::anchors::Anchors;
 use super::calibration::{OWN_TERMS, SHARED_TERMS, selection};
 use super::model::{Cameras, Point};
-use super::residual::Objective;
+use super::residual::{Linearised, Objective};
 use super::sparse::BlockSystem;
 
 /// A pose or a lens, and 1 for each of its terms that may change.
@@ -33,6 +35,37 @@ pub struct Problem<'a> {
     pub anchors: &'a Anchors,
 }
 
+impl Problem<'_> {
+    /// The damped block and the gradient of a point at `position`. `visit` gets each observation's
+    /// photo and its linearisation.
+    #[inline(always)]
+    fn point_terms(
+        &self,
+        (index, position): (usize, DVec3),
+        damping: f64,
+        mut visit: impl FnMut(usize, &Linearised),
+    ) -> (Matrix3<f64>, Vector3<f64>) {
+        let anchored = self.anchors.points.get(index).map(|it| it.linearise(position));
+        let (mut block, mut gradient) = anchored.unwrap_or_default();
+        let objective = self.anchors.objective(index, self.objective);
+        for seen in &self.points[index].track {
+            let Some(it) = objective.linearise(self.cameras, position, seen) else { continue };
+            let (slopes, [x, y]) = (&it.jacobian_point, it.residual);
+            add_product(&mut block.data.0, slopes, slopes);
+            add_product(&mut gradient.data.0, slopes, &[[x], [y]]);
+            visit(seen.photo(), &it);
+        }
+        // Alike along every axis, so that the world's axes do not matter.
+        (block + Matrix3::identity() * (block.trace() * (damping / 30.0 + 1e-9) + 1e-30), gradient)
+    }
+
+    /// The step of a point from `position`, with the cameras held.
+    pub fn point_step(&self, index: usize, position: DVec3) -> DVec3 {
+        let (block, gradient) = self.point_terms((index, position), 1e-4, |_, _| ());
+        block.try_inverse().map_or(DVec3::ZERO, |it| -DVec3::from((it * gradient).data.0[0]))
+    }
+}
+
 /// With V = L·Lᵀ for the point's own block, and W for its block with a node.
 struct Eliminated {
     /// L⁻¹.
@@ -51,7 +84,9 @@ pub struct Schur {
     members: Vec<Vec<(u32, u32)>>,
     /// For each photo, its points and its place in their tracks.
     pub sightings: Vec<Vec<(u32, u32)>>,
-    system: BlockSystem,
+    /// By node.
+    free: Vec<Vector6<f64>>,
+    system: BlockSystem<6>,
 }
 
 pub struct Step {
@@ -99,8 +134,11 @@ impl Schur {
             }
             (0..count).filter(|&node| is_linked[node]).collect()
         };
-        let system = BlockSystem::new(6, members.par_iter().map(row).collect());
-        Self { nodes, points: eliminated, members, sightings, system }
+        let mut free = vec![Vector6::zeros(); count];
+        nodes.iter().flatten().flatten().for_each(|it| free[it.index] = it.free);
+        let is_free = |unknown: usize| free[unknown / 6][unknown % 6] > 0.0;
+        let system = BlockSystem::new(members.par_iter().map(row).collect(), is_free);
+        Self { nodes, points: eliminated, members, sightings, free, system }
     }
 
     /// Nothing if the damping is too slight for the system to be solved.
@@ -119,33 +157,29 @@ impl Schur {
         Some(Step { points: self.points.par_iter().map(substitute).collect(), nodes })
     }
 
-    fn eliminate(
-        &mut self,
-        Problem { cameras, points, objective, anchors }: Problem,
-        damping: f64,
-    ) {
+    fn eliminate(&mut self, problem: Problem, damping: f64) {
         let nodes = &self.nodes;
-        self.points.par_iter_mut().zip(points).enumerate().for_each(|(index, (to, point))| {
-            let anchored = anchors.points.get(index).map(|it| it.linearise(point.position));
-            let (mut block, mut gradient) = anchored.unwrap_or_default();
-            let objective = anchors.objective(index, objective);
-            to.links.iter_mut().for_each(|link| link.1.fill(0.0));
-            for seen in &point.track {
-                let Some(it) = objective.linearise(cameras, point.position, seen) else { continue };
-                block += it.jacobian_point.transpose() * it.jacobian_point;
-                gradient += it.jacobian_point.transpose() * it.residual;
-                for (node, slopes) in nodes[seen.photo()].iter().zip(&it.jacobians) {
-                    let Some(node) = node else { continue };
-                    let place = to.links.partition_point(|link| link.0 < node.index);
-                    to.links[place].1 += slopes.transpose() * it.jacobian_point;
+        self.points.par_iter_mut().zip(problem.points).enumerate().for_each(
+            |(index, (to, point))| {
+                to.links.iter_mut().for_each(|link| link.1.fill(0.0));
+                let (block, gradient) =
+                    problem.point_terms((index, point.position), damping, |photo, it| {
+                        for (node, slopes) in nodes[photo].iter().zip(&it.jacobians) {
+                            let Some(node) = node else { continue };
+                            let place = to.links.partition_point(|link| link.0 < node.index);
+                            add_product(&mut to.links[place].1.data.0, slopes, &it.jacobian_point);
+                        }
+                    });
+                to.inverse =
+                    block.cholesky().and_then(|it| it.l().try_inverse()).unwrap_or_default();
+                to.gradient = to.inverse * gradient;
+                let transposed = to.inverse.data.0;
+                for (_, link) in &mut to.links {
+                    let before = std::mem::take(link);
+                    add_product(&mut link.data.0, &before.data.0, &transposed);
                 }
-            }
-            // Alike along every axis, so that the world's axes do not matter.
-            block += Matrix3::identity() * (block.trace() * (damping / 30.0 + 1e-9) + 1e-30);
-            to.inverse = block.cholesky().and_then(|it| it.l().try_inverse()).unwrap_or_default();
-            to.gradient = to.inverse * gradient;
-            to.links.iter_mut().for_each(|link| link.1 *= to.inverse.transpose());
-        });
+            },
+        );
     }
 
     fn own(&self, Problem { cameras, points, objective, anchors }: Problem, photo: usize) -> Own {
@@ -160,9 +194,11 @@ impl Schur {
                 continue;
             };
             for (rank, &a) in moving.iter().enumerate() {
-                let slopes = it.jacobians[a].transpose();
-                own.gradients[a] += slopes * it.residual;
-                moving[rank..].iter().for_each(|&b| own.blocks[a][b] += slopes * it.jacobians[b]);
+                let (slopes, [x, y]) = (&it.jacobians[a], it.residual);
+                add_product(&mut own.gradients[a].data.0, slopes, &[[x], [y]]);
+                for &b in &moving[rank..] {
+                    add_product(&mut own.blocks[a][b].data.0, slopes, &it.jacobians[b]);
+                }
             }
         }
         let (offsets, costs) = cameras.calibrations[cameras.calibration_of[photo]].pull();
@@ -186,7 +222,7 @@ impl Schur {
         let owns: Vec<_> =
             (0..self.nodes.len()).into_par_iter().map(|it| self.own(problem, it)).collect();
         let count = self.members.len();
-        let (mut photos_of, mut free) = (vec![Vec::new(); count], vec![Vector6::zeros(); count]);
+        let (mut photos_of, free) = (vec![Vec::new(); count], &self.free);
         for (photo, nodes) in
             self.nodes.iter().enumerate().filter(|it| !self.sightings[it.0].is_empty())
         {
@@ -194,7 +230,6 @@ impl Schur {
                 nodes.iter().enumerate().filter_map(|(role, it)| Some((role, (*it)?)))
             {
                 photos_of[node.index].push((photo, role));
-                free[node.index] = node.free;
             }
         }
         let row = |slots: &mut Vec<usize>, node: usize| {
@@ -211,14 +246,14 @@ impl Schur {
             }
             let damped = Matrix6::from_diagonal(&blocks[0].diagonal()) * damping;
             blocks[0] += damped;
-            for &(point, place) in &self.members[node] {
-                let point = &self.points[point as usize];
-                let links = &point.links[place as usize..];
-                gradient -= links[0].1 * point.gradient;
-                links.iter().for_each(|(other, link)| {
-                    subtract_product(&mut blocks[slots[*other]], &links[0].1, link)
-                });
-            }
+            let point =
+                |&(point, place): &(u32, u32)| (&self.points[point as usize], place as usize);
+            subtract_points(
+                &mut blocks,
+                &mut gradient,
+                slots,
+                self.members[node].iter().map(point),
+            );
             for (block, &column) in blocks.iter_mut().zip(columns) {
                 block.component_mul_assign(&(free[node] * free[column].transpose()));
             }
@@ -233,13 +268,38 @@ impl Schur {
     }
 }
 
-/// `to` −= a·bᵀ. Most of the time is spent here, and plain arrays vectorise best.
-#[inline]
-fn subtract_product(to: &mut Matrix6<f64>, a: &Matrix6x3<f64>, b: &Matrix6x3<f64>) {
-    let ([x, y, z], b) = (&a.data.0, &b.data.0);
-    for (column, to) in to.data.0.iter_mut().enumerate() {
-        for row in 0..6 {
-            to[row] -= x[row] * b[0][column] + y[row] * b[1][column] + z[row] * b[2][column];
+/// Takes the eliminated points off a node's row. Each comes with the node's place among its links,
+/// and `slots` gives each node's block. Most of the time is spent here.
+#[multiversion(targets("x86_64+avx2"))]
+fn subtract_points<'a>(
+    blocks: &mut [Matrix6<f64>],
+    gradient: &mut Vector6<f64>,
+    slots: &[usize],
+    points: impl Iterator<Item = (&'a Eliminated, usize)>,
+) {
+    for (point, place) in points {
+        let negated = -point.links[place].1;
+        *gradient += negated * point.gradient;
+        for (other, link) in &point.links[place..] {
+            add_product(&mut blocks[slots[*other]].data.0, &negated.data.0, &link.data.0);
         }
+    }
+}
+
+/// `to` += A·Bᵀ, each given by its columns. Plain arrays vectorise better than nalgebra's products.
+#[inline(always)]
+fn add_product<const ROWS: usize, const COLUMNS: usize, const INNER: usize>(
+    to: &mut [[f64; ROWS]; COLUMNS],
+    a: &[[f64; ROWS]; INNER],
+    b: &[[f64; COLUMNS]; INNER],
+) {
+    for (column, to) in to.iter_mut().enumerate() {
+        let mut sums = *to;
+        for (a, b) in a.iter().zip(b) {
+            for (sum, a) in sums.iter_mut().zip(a) {
+                *sum += a * b[column];
+            }
+        }
+        *to = sums;
     }
 }

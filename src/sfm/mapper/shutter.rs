@@ -6,7 +6,7 @@
 
 use anyhow::Result;
 use glam::Vec2;
-use nalgebra::{SMatrix, SVector, Vector6};
+use nalgebra::{Matrix6x2, SMatrix, SVector, Vector2, Vector6};
 use rayon::prelude::*;
 
 use super::bundle::Adjustment;
@@ -69,12 +69,13 @@ fn rates(cameras: &Cameras, points: &[Point], sweep: Vec2) -> Vec<Rate> {
         for &(position, seen) in sightings {
             let Some(it) = ROBUST.linearise(cameras, position, seen) else { continue };
             let factors = [1.0, time(cameras, seen, sweep)];
-            let jacobian = SMatrix::<f64, 2, 12>::from_fn(|row, column| {
-                it.jacobians[0][(row, column % 6)] * factors[column / 6]
+            let transposed = SMatrix::<f64, 12, 2>::from_fn(|term, row| {
+                it.jacobians[0][row][term % 6] * factors[term / 6]
             });
-            hessian += jacobian.transpose() * jacobian;
-            side -= jacobian.transpose() * it.residual;
-            error += it.residual.norm_squared();
+            let residual = Vector2::from(it.residual);
+            hessian += transposed * transposed.transpose();
+            side -= transposed * residual;
+            error += residual.norm_squared();
         }
         (6..12).for_each(|it| hessian[(it, it)] *= 1.0 + DAMPING);
         let (step, own) = (hessian.cholesky()?.solve(&side), side.fixed_rows::<6>(0).into_owned());
@@ -96,7 +97,7 @@ fn correct(cameras: &Cameras, track: &mut Track, rates: &[Rate], sweep: Vec2) {
         if let Some((it, (rate, _))) =
             PLAIN.linearise(cameras, position, seen).zip(rates[seen.photo()])
         {
-            let skew = it.jacobians[0] * rate * time(cameras, seen, sweep)
+            let skew = Matrix6x2::from(it.jacobians[0]).tr_mul(&rate) * time(cameras, seen, sweep)
                 / f64::from(seen.keypoint.weight);
             seen.keypoint.pixel -= Vec2::new(skew.x as f32, skew.y as f32);
         }

@@ -469,11 +469,8 @@ fn the_slopes_of_both_errors_match_finite_differences() {
             }
         };
         let it = objective.linearise(&cameras([0.0; 21]), point, &seen).unwrap();
-        let columns = it
-            .jacobians
-            .iter()
-            .flat_map(|it| it.column_iter())
-            .chain(it.jacobian_point.column_iter());
+        let columns = it.jacobians.iter().flat_map(|[x, y]| x.iter().zip(y));
+        let columns = columns.chain(it.jacobian_point[0].iter().zip(&it.jacobian_point[1]));
         for (term, column) in
             columns.enumerate().filter(|(term, _)| !(by_angle && (6..18).contains(term)))
         {
@@ -481,7 +478,7 @@ fn the_slopes_of_both_errors_match_finite_differences() {
                 let step = std::array::from_fn(|it| if it == term { size } else { 0.0 });
                 objective.cost(&cameras(step), point + DVec3::from_slice(&step[18..]), &seen)
             });
-            let got = 2.0 * column.dot(&it.residual);
+            let got = 2.0 * (column.0 * it.residual[0] + column.1 * it.residual[1]);
             assert!(
                 (got - expected).abs() < 1e-4 * (1.0 + expected.abs()),
                 "{term}: {got}, not {expected}"
@@ -516,28 +513,32 @@ fn bundle_adjustment_finds_an_exact_model_again() {
 
 #[test]
 fn both_linear_solvers_agree_with_a_dense_one() {
-    let (size, nodes, mut random) = (6, 12, Random::new(&[2]));
+    const SIZE: usize = 6;
+    let (nodes, mut random) = (70, Random::new(&[2]));
+    // A loop, and a last node that all are linked to.
+    let are_linked =
+        |a: usize, b: usize| !(3..67).contains(&a.abs_diff(b)) || a.max(b) == nodes - 1;
     let columns: Vec<Vec<_>> =
-        (0..nodes).map(|row| (row..nodes).filter(|it| (it - row) % 5 < 2).collect()).collect();
-    let linked = |a: usize, b: usize| f64::from((a / size).abs_diff(b / size) % 5 < 2);
-    let half = nalgebra::DMatrix::from_fn(72, 72, |a, b| {
-        linked(a, b) * random.between(-1.0, 1.0) + f64::from(a == b) * 9.0
+        (0..nodes).map(|row| (row..nodes).filter(|&it| are_linked(row, it)).collect()).collect();
+    let is_free = |unknown: usize| unknown % 7 != 3;
+    let half = nalgebra::DMatrix::from_fn(SIZE * nodes, SIZE * nodes, |a, b| {
+        let is_set = are_linked(a / SIZE, b / SIZE) && is_free(a) && is_free(b);
+        f64::from(is_set) * random.between(-1.0, 1.0) + f64::from(a == b) * 20.0
     });
-    let (matrix, side) =
-        (&half + half.transpose(), nalgebra::DVector::from_fn(72, |it, _| it as f64));
+    let side = nalgebra::DVector::from_fn(SIZE * nodes, |it, _| f64::from(is_free(it)) * it as f64);
+    let matrix = &half + half.transpose();
     let block = |row: usize, column: usize| {
-        matrix.view((size * row, size * column), (size, size)).iter().copied().collect::<Vec<_>>()
+        matrix.view((SIZE * row, SIZE * column), (SIZE, SIZE)).iter().copied().collect::<Vec<_>>()
     };
     let rows: Vec<Vec<_>> = (0..nodes)
         .map(|row| columns[row].iter().flat_map(|&it| block(row, it)).collect())
         .collect();
     let expected = matrix.clone().cholesky().unwrap().solve(&side);
-    for system in [
-        BlockSystem::new(size, columns.clone()),
-        BlockSystem::new(size, columns.clone()).iterative(),
-    ] {
+    let system = || BlockSystem::<SIZE>::new(columns.clone(), is_free);
+    // Only the direct method is exact with so wide a tolerance.
+    for (system, tolerance) in [(system(), 1.0), (system().iterative(), 1e-11)] {
         let mut solution = side.clone();
-        system.solve(&rows, solution.as_mut_slice(), 1e-10).unwrap();
+        system.solve(&rows, solution.as_mut_slice(), tolerance).unwrap();
         assert!((solution - &expected).norm() < 1e-7);
     }
 }

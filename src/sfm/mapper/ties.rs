@@ -4,7 +4,7 @@
 //! few points are seen twice on both sides. Or it may lie on a place that only looks like it.
 
 use glam::DVec3;
-use nalgebra::{Matrix3, SMatrix, Vector3};
+use nalgebra::{Matrix3, Matrix3x2, SMatrix, Vector3};
 use rayon::prelude::*;
 
 use super::cuts::Cuts;
@@ -177,7 +177,8 @@ fn tie(
     let (mut sides, objective) = ([Matrix3::zeros(); 2], Objective { by_angle: false, scale: 1.0 });
     for seen in &point.track {
         let jacobian = objective.linearise(&model.cameras, point.position, seen)?.jacobian_point;
-        sides[usize::from(is_inside(seen.photo()))] += jacobian.transpose() * jacobian;
+        let transposed = Matrix3x2::from(jacobian);
+        sides[usize::from(is_inside(seen.photo()))] += transposed * transposed.transpose();
     }
     let difference = sides[0] * (sides[0] + sides[1]).try_inverse()? * sides[1];
     let arm = Vector3::from((point.position - centre).to_array());
