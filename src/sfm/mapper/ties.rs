@@ -24,6 +24,8 @@ const FEWEST_EXPECTED: usize = 30;
 const FEWEST_PAIRS: usize = 3;
 /// Two sides show one place if some photos across the cut have this share of the usual recall.
 const LEAST_RECALL: f64 = 0.3;
+/// By how much that share varies among the pairs across a fold.
+const RECALL_DEVIATION: f64 = 0.06;
 
 /// The covariance's inverse, for a side's rotation, translation and log scale.
 type Information = SMatrix<f64, 7, 7>;
@@ -145,7 +147,8 @@ impl<'a> Ties<'a> {
             }
         }
         let usual = quantile(across.iter().filter(|it| it.0 > 0).map(|it| it.1), 0.5).max(1e-9);
-        let share = |(pairs, best)| if pairs < FEWEST_PAIRS { 1.0 } else { best / usual };
+        let share =
+            |(pairs, best)| if pairs < FEWEST_PAIRS { 1.0 } else { less_luck(best / usual, pairs) };
         across.into_iter().map(share).collect()
     }
 
@@ -164,6 +167,13 @@ impl<'a> Ties<'a> {
         let [all, hits] = found.fold([0; 2], |[all, hits], it| [all + 1, hits + usize::from(it)]);
         (all >= FEWEST_EXPECTED).then(|| hits as f64 / all as f64)
     }
+}
+
+/// The best of n noisy values lies about √(2·ln n) deviations high. A long fold has a thousand
+/// pairs, of which one would pass by that alone.
+fn less_luck(best: f64, pairs: usize) -> f64 {
+    let luck = |count: usize| RECALL_DEVIATION * (2.0 * (count as f64).ln()).sqrt();
+    (best - luck(pairs) + luck(FEWEST_PAIRS)).max(best / 2.0)
 }
 
 /// What one point says of the similarity between two sides. With A and B the sides' information on
@@ -187,4 +197,12 @@ fn tie(
     motion.fixed_columns_mut::<3>(3).fill_diagonal(depth);
     motion.set_column(6, &arm);
     Some(motion.transpose() * difference * motion)
+}
+
+#[test]
+fn the_best_of_a_thousand_pairs_must_be_better_than_the_best_of_three() {
+    // As measured across a fold of two corridors, and across the weakest sound ties of walks.
+    assert!(less_luck(0.34, 1257) < 0.7 * LEAST_RECALL);
+    assert!(less_luck(0.52, 4).min(less_luck(0.75, 1257)) > 1.5 * LEAST_RECALL);
+    assert_eq!(less_luck(0.34, FEWEST_PAIRS) as f32, 0.34);
 }
