@@ -87,7 +87,8 @@ fn capture(args: &Args) -> Result<()> {
 
 fn scene(args: &Args) -> Result<()> {
     let config = args.settings.resolve(None)?;
-    let info = DatasetSummary::of(&Dataset::open_with(&args.path, &config.dataset)?, &config)?;
+    let info =
+        DatasetSummary::of(&Dataset::open_with(&args.path, &config.dataset)?, &config, reporter())?;
     if args.json {
         return print_json(&info);
     }

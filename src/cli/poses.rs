@@ -50,6 +50,7 @@ pub fn run(args: Args) -> Result<()> {
         overwrite: args.overwrite,
         dataset: crate::DatasetOptions { survey: args.survey.options(), ..args.masks.options() },
         photo_cache: 0,
+        ..Options::default()
     };
     let show = |progress: &Progress| progress.tell(reporter());
     let solved = args.device.open_during(|gpu| {

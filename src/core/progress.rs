@@ -83,6 +83,21 @@ impl Reporter {
         self.progress_with([stage, unit, ""], done, total)
     }
 
+    /// For work on many threads. Each call of the result counts one more of `total` as done.
+    pub(crate) fn counter(
+        &self,
+        stage: &'static str,
+        unit: &'static str,
+        total: usize,
+    ) -> impl Fn() -> Result<()> + Sync {
+        let done = Mutex::new(0);
+        move || {
+            let mut done = done.lock().unwrap();
+            *done += 1;
+            self.progress(stage, unit, *done, total)
+        }
+    }
+
     pub(crate) fn progress_with(
         &self,
         [stage, unit, detail]: [&str; 3],

@@ -153,6 +153,7 @@ impl Request {
                 overwrite: self.existing == Existing::Overwrite,
                 dataset: options.clone(),
                 photo_cache: self.photo_cache,
+                downscale: self.config.downscaling(),
             };
             let (inputs, into) = (std::slice::from_ref(&self.scene), &into()?);
             let (solved, inputs) = std::thread::scope(|scope| {

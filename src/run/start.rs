@@ -104,7 +104,8 @@ impl ActiveRun {
             .as_mut()
             .map(|it| Initial::Splats(std::mem::take(&mut it.splats).into()))
             .or(initial);
-        let prepared = Prepared::new(&dataset, request.config.clone(), request.photo_cache)?;
+        let prepared =
+            Prepared::new(&dataset, request.config.clone(), request.photo_cache, reporter)?;
         dataset.describe(&prepared.broken, reporter);
         prepared.depths.iter().for_each(|it| reporter.note(&it.summary));
         if dataset.source.has_own_split && !request.config.eval && part.is_none() {

@@ -40,6 +40,7 @@ pub use photos::colour::to_srgb;
 pub use photos::decode::{decode_photo, stored_size};
 pub use photos::depth_fit::{DepthKind, fit_depths};
 pub use photos::depths::{DepthMap, find_depths};
+pub use photos::downscale::{Downscale, downscaled, reduced};
 pub use photos::fingerprint::Fingerprint;
 pub use photos::mask_pixels::decode_mask;
 pub use photos::photo::Photo;

@@ -15,7 +15,7 @@ use super::progress::{Stage, Watch};
 use super::shot::{Shot, originals};
 use crate::core::is_out_of_memory;
 use crate::gpu::Gpu;
-use crate::scene::{self, DatasetOptions};
+use crate::scene::{self, DatasetOptions, Downscale};
 
 /// While one waits for the GPU, others can queue their work.
 const EXTRACTORS: usize = 3;
@@ -31,7 +31,7 @@ pub fn extract(
     gpu: &Gpu,
     sources: Vec<Source>,
     options: &DatasetOptions,
-    cache_bytes: u64,
+    (cache_bytes, downscale): (u64, Downscale),
     watch: &Watch,
 ) -> Result<Extracted> {
     watch.begin(Stage::Features, sources.len())?;
@@ -57,6 +57,7 @@ pub fn extract(
             extractor => extractors.push(Mutex::new(extractor?)),
         }
     }
+    let factor = downscale.factor(sizes.iter().map(|it| it.max_element().into()));
     let room = AtomicU64::new(cache_bytes);
     let one = |(index, source): (usize, Source)| {
         watch.check()?;
@@ -72,7 +73,7 @@ pub fn extract(
         let features = extractor.extract(&decoded.grey, |position| decoded.allows(position))?;
         drop(extractor);
         let colours = features.keypoints.iter().map(|it| decoded.colour(it.position)).collect();
-        let mut shot = Shot::new(source, decoded)?;
+        let mut shot = Shot::new(source, decoded, factor)?;
         let is_too_large = |it: &mut DynamicImage| {
             room.try_update(Relaxed, Relaxed, |room| room.checked_sub(it.as_bytes().len() as u64))
                 .is_err()

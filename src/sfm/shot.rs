@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fast_image_resize::PixelType;
 use glam::UVec2;
-use image::{DynamicImage, GenericImageView};
+use image::{DynamicImage, GenericImageView, RgbImage};
 use rayon::prelude::*;
 
 use super::decoded::Decoded;
@@ -38,15 +38,19 @@ pub struct Shot {
     pub colours: Vec<[u8; 3]>,
     /// Kept for training, while there is room.
     pub picture: Option<DynamicImage>,
+    /// The size that training wants.
+    kept_size: UVec2,
 }
 
 impl Shot {
-    pub fn new(source: Source, decoded: Decoded) -> Result<Self> {
+    /// Training will want it `downscale` times smaller.
+    pub fn new(source: Source, decoded: Decoded, downscale: f64) -> Result<Self> {
         let is_masked = decoded.is_masked();
         let Decoded { picture, grey, sharpness, tags, .. } = decoded;
         let [size, working_size] = [picture.dimensions(), grey.dimensions()].map(UVec2::from);
         let reduction = (f64::from(size.max_element()) / LONGEST_SIDE)
             .max(Extractor::enlargement(size).recip());
+        let kept_size = scene::downscaled(size, downscale);
         Ok(Self {
             source,
             size,
@@ -63,8 +67,18 @@ impl Shot {
                 UVec2::splat(THUMBNAIL),
             )?,
             colours: Vec::new(),
-            picture: Some(picture),
+            picture: Some(scene::reduced(picture, kept_size)?),
+            kept_size,
         })
+    }
+
+    /// The same whether or not there was room to keep it.
+    pub fn rgb(&self) -> Result<RgbImage> {
+        if let Some(picture) = &self.picture {
+            return Ok(picture.to_rgb8());
+        }
+        let picture = scene::decode_photo(&std::fs::read(&self.source.path)?)?;
+        Ok(scene::reduced(picture, self.kept_size)?.into_rgb8())
     }
 }
 

@@ -19,7 +19,7 @@ use super::{colmap, groups, input, mapper, turntable};
 use crate::core::{Error, io};
 use crate::geometry::GeoReference;
 use crate::gpu::Gpu;
-use crate::scene::{Dataset, DatasetOptions, Skipped, SurveyOptions};
+use crate::scene::{Dataset, DatasetOptions, Downscale, Skipped, SurveyOptions};
 use rayon::prelude::*;
 
 const NAMED_TIES: usize = 8;
@@ -36,6 +36,8 @@ pub struct Options {
     pub dataset: DatasetOptions,
     /// RAM in which decoded photos wait for a [`Trainer`](crate::Trainer), in bytes.
     pub photo_cache: u64,
+    /// How much smaller that trainer will want them.
+    pub(crate) downscale: Downscale,
 }
 
 impl Default for Options {
@@ -45,6 +47,7 @@ impl Default for Options {
             overwrite: false,
             dataset: DatasetOptions::default(),
             photo_cache: 4_000_000_000,
+            downscale: Downscale::By(1.0),
         }
     }
 }
@@ -181,7 +184,7 @@ pub fn solve_while_opening(
     let gpu = gpu()?;
     gpu.ensure_memory_limit();
     let Extracted { mut shots, features, broken, warnings: more } =
-        extract(&gpu, sources, &options.dataset, options.photo_cache, watch)?;
+        extract(&gpu, sources, &options.dataset, (options.photo_cache, options.downscale), watch)?;
     ensure_enough(shots.len(), false, &broken)?;
     warnings.extend(more);
     let lenses = groups::lens_groups(&mut shots);

@@ -40,8 +40,8 @@ impl CaptureSummary {
         let sizes = sources.iter().filter_map(|it| scene::stored_size(&it.path).ok());
         let read = |source: Source| {
             let name = source.name.clone();
-            let shot =
-                Decoded::new(&source, options, usize::MAX).and_then(|it| Shot::new(source, it));
+            let shot = Decoded::new(&source, options, usize::MAX)
+                .and_then(|it| Shot::new(source, it, 1.0));
             let shot = shot.map(|mut it| {
                 it.picture = None;
                 it

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::config::{AutoRule, Config};
 use super::regularisation::Risk;
-use crate::core::quantile;
 use crate::scene::{Dataset, Skipped, View};
 
 const USUAL_PHOTOS: f64 = 160.0;
@@ -63,9 +62,7 @@ impl Plan {
             .clamp(0.0, 1.0);
         let held = |[thin, dense]: [f64; 2]| thin + (dense - thin) * support;
         let rule = supported(config.auto, held);
-        let longest = quantile(views.iter().map(|view| view.camera.size.max_element().into()), 0.5);
-        let downscale =
-            config.downscale.unwrap_or((longest / f64::from(rule.longest_side)).max(1.0));
+        let downscale = config.downscaling().factor(views.iter().map(View::longer_side));
         views = views.into_iter().map(|view| view.downscaled(downscale)).collect();
 
         let photos = views.len().max(1) as f64;

@@ -41,7 +41,7 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     ensure!(!splats.rows.is_empty(), "there are no splats to time");
     let views = dataset.split(Split::Train);
     let extent = dataset.profile(&views).extent;
-    let (cache, broken) = ImageCache::decode(views, CACHE_BYTES)?;
+    let (cache, broken) = ImageCache::decode(views, CACHE_BYTES, &Default::default())?;
     dataset.ensure_usable(cache.entries.len(), &broken)?;
     let mut config =
         Config { antialias: splats.antialiased, detect: Default::default(), ..Config::default() };

@@ -12,7 +12,7 @@ use super::background::Background;
 use super::or_auto;
 use super::regularisation::Regularisation;
 use crate::core::{Error, io};
-use crate::scene::{DatasetOptions, Split};
+use crate::scene::{DatasetOptions, Downscale, Split};
 
 /// Training settings. `None` is chosen from the dataset.
 ///
@@ -186,6 +186,10 @@ impl Default for Config {
 }
 
 impl Config {
+    pub(crate) fn downscaling(&self) -> Downscale {
+        self.downscale.map_or(Downscale::ToSide(self.auto.longest_side), Downscale::By)
+    }
+
     /// The defaults with a preset laid over them.
     pub fn preset(preset: Preset) -> Self {
         let text = match preset {

@@ -128,15 +128,21 @@ impl GpuImages {
     }
 
     fn upload_residents(&mut self) -> Result<()> {
+        // Those that the RAM cache could not hold are decoded again, which takes a while.
+        let is_slow = |frame: usize| self.cache.entries[self.frames[frame].entry].cached.is_none();
+        let slow = (0..self.frames.len()).filter(|&it| self.resident[it].is_some() && is_slow(it));
+        let count = self.cache.reporter.counter("uploading", "photo", slow.count());
         self.cache.decoders.install(|| {
             self.resident.par_iter().enumerate().try_for_each(|(frame, place)| {
                 if let Some(place) = place {
                     self.write(frame, place)?;
                     self.gpu.submit_writes();
+                    is_slow(frame).then(&count).transpose()?;
                 }
                 anyhow::Ok(())
             })
         })?;
+        drop(count);
         let mut is_streamed = vec![false; self.cache.entries.len()];
         for (frame, place) in self.frames.iter().zip(&self.resident) {
             is_streamed[frame.entry] |= place.is_none();

@@ -13,7 +13,7 @@ use super::memory::Room;
 use super::refine::Refiner;
 use super::state::State;
 use super::trainer::Trainer;
-use crate::core::Error;
+use crate::core::{Error, Reporter};
 use crate::geometry::{FrameMark, SceneFrame};
 use crate::gpu::Gpu;
 use crate::scene::{
@@ -46,12 +46,17 @@ pub struct Prepared {
 
 impl Prepared {
     /// Chooses the settings and decodes the training photos.
-    pub fn new(dataset: &Dataset, mut config: Config, cache_bytes: u64) -> Result<Self> {
+    pub fn new(
+        dataset: &Dataset,
+        mut config: Config,
+        cache_bytes: u64,
+        reporter: &Reporter,
+    ) -> Result<Self> {
         config.validate()?;
         let downscale = Plan::choose(&config, dataset).downscale;
         config.downscale = Some(downscale);
         let views = dataset.split_at_scale(config.training_split(), downscale);
-        let (cache, broken) = ImageCache::decode(views, cache_bytes)?;
+        let (cache, broken) = ImageCache::decode(views, cache_bytes, reporter)?;
         dataset.ensure_usable(cache.entries.len(), &broken)?;
         let plan = Plan::choose_for(&config, dataset, &broken, cache.detail(|_| true));
         plan.fix(&mut config);
@@ -187,6 +192,7 @@ impl Trainer {
             Some(path) => Initial::read(path)?,
             None => Initial::of_dataset(dataset)?,
         };
-        Ok(Prepared::new(dataset, config, CACHE_BYTES)?.start(gpu, Start::Fresh(initial))?)
+        Ok(Prepared::new(dataset, config, CACHE_BYTES, &Reporter::default())?
+            .start(gpu, Start::Fresh(initial))?)
     }
 }

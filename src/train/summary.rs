@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::auto::Plan;
 use super::config::Config;
+use crate::core::Reporter;
 use crate::geometry::GeoReference;
 use crate::scene::{Dataset, ImageCache, Skipped, Split, View};
 
@@ -37,9 +38,10 @@ pub struct DatasetSummary {
 
 impl DatasetSummary {
     /// Decodes every photo, so that broken ones are found.
-    pub fn of(dataset: &Dataset, config: &Config) -> Result<Self> {
+    pub fn of(dataset: &Dataset, config: &Config, reporter: &Reporter) -> Result<Self> {
         let downscale = Plan::choose(config, dataset).downscale;
-        let (cache, broken) = ImageCache::decode(dataset.split_at_scale(Split::All, downscale), 0)?;
+        let (cache, broken) =
+            ImageCache::decode(dataset.split_at_scale(Split::All, downscale), 0, reporter)?;
         let config = Config { downscale: Some(downscale), ..config.clone() };
         let detail = cache.detail(|view| !(config.eval && view.held_out));
         let (training, source) =

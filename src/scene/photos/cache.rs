@@ -13,7 +13,7 @@ use super::fingerprint::Fingerprint;
 use super::photo::Photo;
 use super::thumbnail::Thumbnail;
 use super::view::{Skipped, View};
-use crate::core::Error;
+use crate::core::{Error, Reporter};
 use crate::geometry::Camera;
 
 /// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
@@ -44,6 +44,7 @@ impl CachedImage {
 pub struct ImageCache {
     pub entries: Vec<CachedImage>,
     pub decoders: rayon::ThreadPool,
+    pub reporter: Reporter,
 }
 
 impl ImageCache {
@@ -58,7 +59,8 @@ impl ImageCache {
             cached: Some(Arc::new(photo)),
             can_reload: false,
         };
-        Ok(Self { entries: renders.into_iter().map(entry).collect(), decoders: decoders([])? })
+        let entries = renders.into_iter().map(entry).collect();
+        Ok(Self { entries, decoders: decoders([])?, reporter: Reporter::default() })
     }
 
     /// The mean share of pixels that have detail, in the photos that `counts`.
@@ -70,7 +72,11 @@ impl ImageCache {
     }
 
     /// Also returns the photos that turned out to be broken.
-    pub fn decode(views: Vec<View>, cache_bytes: u64) -> Result<(Self, Vec<Skipped>)> {
+    pub fn decode(
+        views: Vec<View>,
+        cache_bytes: u64,
+        reporter: &Reporter,
+    ) -> Result<(Self, Vec<Skipped>)> {
         let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         let room = AtomicU64::new(cache_bytes);
         let entry = |(view, (photo, fingerprint)): (&View, (Photo, _))| {
@@ -90,10 +96,17 @@ impl ImageCache {
             Ok(loaded) => Either::Left(views.iter().zip(loaded).map(entry).collect::<Vec<_>>()),
             Err(error) => Either::Right(Skipped::new(views[0].photo_name(), &error)),
         };
-        let (entries, broken): (Vec<_>, _) =
-            decoders.install(|| views.par_chunk_by(View::shares_photo).partition_map(load));
+        let photos: Vec<_> = views.chunk_by(View::shares_photo).collect();
+        let count = reporter.counter("loading", "photo", photos.len());
+        let load = |views| {
+            let loaded = load(views);
+            count().map(|()| loaded)
+        };
+        let loaded: Vec<_> = decoders
+            .install(|| photos.into_par_iter().with_max_len(1).map(load).collect::<Result<_>>())?;
+        let (entries, broken): (Vec<_>, _) = loaded.into_par_iter().partition_map(|it| it);
         let entries = entries.into_iter().flatten().collect();
-        Ok((Self { entries, decoders }, broken))
+        Ok((Self { entries, decoders, reporter: reporter.clone() }, broken))
     }
 }
 

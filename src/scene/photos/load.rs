@@ -5,9 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use fast_image_resize::PixelType;
 use glam::{DVec2, UVec2};
-use image::DynamicImage;
+use image::metadata::Orientation::NoTransforms;
+use image::{DynamicImage, GenericImageView};
 
 use super::decode::decode_photo;
+use super::downscale::reduced;
 use super::mask_pixels::{decode_mask, decode_undistorted_mask};
 use super::photo::Photo;
 use super::resample::{WHOLLY, resize, undistort};
@@ -50,18 +52,36 @@ impl View {
         &self,
         mut read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
     ) -> Result<Distorted> {
-        let mut picture = match &self.pixels {
-            Pixels::File(path, decoded) => match (read(path)?, decoded.lock().unwrap().take()) {
-                (_, Some(picture)) => picture,
-                (file, None) => decode_photo(&file)?,
-            },
-            Pixels::Memory(picture) => DynamicImage::clone(picture),
+        let target = self.source.size;
+        // A cut-out's colours are multiplied by its mask before they are resized.
+        let reduces_first = self.mask.is_none() || self.mask_means != Meaning::Transparent;
+        let is_reduced = |it: &DynamicImage| UVec2::from(it.dimensions()) != self.stored_size;
+        let serves = |it: &DynamicImage| {
+            !is_reduced(it) || reduces_first && UVec2::from(it.dimensions()) == target
+        };
+        let (mut picture, whole) = match &self.pixels {
+            Pixels::File(path, offered) => {
+                let (file, offered) = (read(path)?, offered.lock().unwrap().take());
+                match offered.filter(|it| serves(it) && self.orientation == NoTransforms) {
+                    Some(picture) => (picture, Some(self.stored_size)),
+                    None => (decode_photo(&file)?, None),
+                }
+            }
+            Pixels::Memory(picture) => (DynamicImage::clone(picture), None),
         };
         picture.apply_orientation(self.orientation);
-        let size = UVec2::new(picture.width(), picture.height());
-        let has_alpha = picture.color().has_alpha();
+        let size = whole.unwrap_or(picture.dimensions().into());
+        if reduces_first {
+            picture = reduced(picture, target)?;
+        }
+        let (own_size, has_alpha) = (picture.dimensions().into(), picture.color().has_alpha());
         let mut deep = deep_colours(&picture);
-        let mut texels: Vec<[u8; 4]> = bytemuck::pod_collect_to_vec(picture.into_rgba8().as_raw());
+        let mut texels: Vec<[u8; 4]> = match picture {
+            DynamicImage::ImageRgb8(rgb) => {
+                rgb.as_chunks().0.iter().map(|&[r, g, b]| [r, g, b, u8::MAX]).collect()
+            }
+            other => bytemuck::pod_collect_to_vec(other.into_rgba8().as_raw()),
+        };
 
         let mut counts = self.within_rim(size);
         if has_alpha && self.alpha_means != Meaning::Transparent {
@@ -85,7 +105,7 @@ impl View {
                 counts = both(counts, mask);
             }
         }
-        if has_alpha || self.mask.is_some() {
+        if has_alpha || !reduces_first {
             for (colour, texel) in deep.iter_mut().flatten().zip(&texels) {
                 *colour =
                     colour.map(|it| ((u32::from(it) * u32::from(texel[3]) + 127) / 255) as u16);
@@ -96,8 +116,7 @@ impl View {
             }
         }
 
-        let target = self.source.size;
-        let texels = resize(texels, PixelType::U8x4, size, target)?;
+        let texels = resize(texels, PixelType::U8x4, own_size, target)?;
         let deep = deep.map(|it| resize(it, PixelType::U16x4, size, target)).transpose()?;
         let mut counts =
             counts.map(|counts| resize(counts, PixelType::U8, size, target)).transpose()?;

@@ -5,6 +5,7 @@ pub mod colour;
 pub mod decode;
 pub mod depth_fit;
 pub mod depths;
+pub mod downscale;
 pub mod fingerprint;
 pub mod load;
 pub mod mask_pixels;

@@ -10,6 +10,7 @@ use image::{DynamicImage, ImageBuffer};
 use serde::Serialize;
 
 use super::decode::header;
+use super::downscale::downscaled;
 use super::resample::same_shape;
 use super::wide::WideLens;
 use crate::core::io::unfinished::Unfinished;
@@ -224,7 +225,16 @@ impl View {
         self.camera = self.camera.with_pose(pose);
     }
 
-    /// Spares the next load the decoding of the photo's file.
+    /// The longer side that decides how much it is downscaled. That is its photo's, which is known
+    /// before the lens is, unless undistorting makes it much larger or cuts it into faces.
+    pub(crate) fn longer_side(&self) -> f64 {
+        const SLIGHT_GROWTH: f64 = 1.1;
+        let [photo, own] = [self.source, self.camera].map(|it| f64::from(it.size.max_element()));
+        if self.face.is_some() { own } else { photo.max(own / SLIGHT_GROWTH) }
+    }
+
+    /// Spares the next load the decoding of the photo's file, if the picture is whole or has been
+    /// `reduced` as that load would.
     pub(crate) fn offer(&mut self, picture: DynamicImage) {
         if let Pixels::File(_, decoded) = &self.pixels {
             *decoded.lock().unwrap() = Some(picture);
@@ -235,8 +245,7 @@ impl View {
     pub(crate) fn downscaled(mut self, factor: f64) -> Self {
         if factor > 1.0 {
             for camera in [&mut self.camera, &mut self.source] {
-                let size = (camera.size.as_dvec2() / factor).round().as_uvec2();
-                *camera = camera.resized(size.max(UVec2::ONE));
+                *camera = camera.resized(downscaled(camera.size, factor));
             }
         }
         self

@@ -53,7 +53,7 @@ fn without_tracks_the_air_is_still_free_and_the_houses_are_not() {
 #[test]
 fn a_site_has_a_sky_above_its_ground_and_a_still_life_has_none() {
     let sky = |scene: &Dataset| {
-        let (cache, _) = ImageCache::decode(scene.views.clone(), 0).unwrap();
+        let (cache, _) = ImageCache::decode(scene.views.clone(), 0, &Default::default()).unwrap();
         Sky::find(&cache.entries, &scene.points, DVec3::Z)
     };
     assert!(sky(&Dataset::open(in_repository("assets/tiny")).unwrap()).is_none());

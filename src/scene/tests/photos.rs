@@ -134,3 +134,31 @@ fn undistortion_samples_along_the_ray_and_masks_what_has_no_source() {
         assert_eq!((cover, photo.texels[0][3]), (255, 0));
     }
 }
+
+#[test]
+fn a_picture_that_is_offered_gives_what_its_file_would_or_is_passed_over() {
+    let project = Project::new();
+    project.model("sparse", PINHOLE, &["a.png"]).save("images/a.png", picture(320, 240));
+    project
+        .save("masks/a.png", GrayImage::from_fn(320, 240, |x, _| [255 * u8::from(x > 99)].into()));
+    for (mask_means, size, is_taken) in [
+        (Meaning::Ignore, [320, 240], true),
+        (Meaning::Ignore, [128, 96], true),
+        (Meaning::Ignore, [160, 120], false),
+        (Meaning::Transparent, [320, 240], true),
+        (Meaning::Transparent, [128, 96], false),
+    ] {
+        let options = DatasetOptions { mask_means: Some(mask_means), ..DatasetOptions::default() };
+        let mut view = project.open_at("", &options).unwrap().views.remove(0).downscaled(2.5);
+        let from_file = view.load().unwrap().texels;
+        for (offered, is_same) in [(picture(320, 240), true), (RgbImage::new(320, 240), !is_taken)]
+        {
+            view.offer(crate::scene::reduced(offered.into(), size.into()).unwrap());
+            assert_eq!(
+                view.load().unwrap().texels == from_file,
+                is_same,
+                "{mask_means:?}, {size:?}"
+            );
+        }
+    }
+}

@@ -21,7 +21,11 @@ fn rays(camera: &str, size: UVec2, ray: impl Fn(DVec2) -> Option<DVec3>) -> (Dat
         .save("images/a.png", photo.clone())
         .save("images/b.png", photo);
     let (scene, mut rays) = (project.open().unwrap(), Vec::new());
-    for entry in ImageCache::decode(scene.split(Split::Test), u64::MAX).unwrap().0.entries {
+    for entry in ImageCache::decode(scene.split(Split::Test), u64::MAX, &Default::default())
+        .unwrap()
+        .0
+        .entries
+    {
         let (camera, photo) = (entry.view.camera, entry.photo().unwrap());
         assert_eq!(
             (entry.view.photo_name(), &photo.texels),

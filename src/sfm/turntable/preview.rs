@@ -7,7 +7,7 @@ use glam::{DVec2, DVec3, U8Vec3, UVec2, Vec3};
 use super::geodesic::distances;
 use crate::core::{quantile, sample};
 use crate::geometry::{Lens, Pose};
-use crate::scene::{decode_photo, resize};
+use crate::scene::resize;
 use crate::sfm::shot::Shot;
 
 const SIDE: f64 = 512.0;
@@ -31,13 +31,15 @@ pub struct Preview {
 impl Preview {
     /// `size` is the photo's in the pixels of `lens`.
     pub fn new(shot: &Shot, pose: Pose, lens: Lens, size: DVec2) -> Result<Self> {
-        let picture = match &shot.picture {
-            Some(picture) => picture.to_rgb8(),
-            None => decode_photo(&std::fs::read(&shot.source.path)?)?.into_rgb8(),
-        };
+        let picture = shot.rgb()?;
         let scale = (SIDE / size.max_element()).min(f64::from(shot.size.x) / size.x);
         let size = (size * scale).round().as_uvec2().max(UVec2::ONE);
-        let pixels = resize(picture.as_chunks::<3>().0.to_vec(), PixelType::U8x3, shot.size, size)?;
+        let pixels = resize(
+            picture.as_chunks::<3>().0.to_vec(),
+            PixelType::U8x3,
+            picture.dimensions().into(),
+            size,
+        )?;
         Ok(Self { size, pose, lens, scale, pixels })
     }
 

@@ -20,7 +20,8 @@ fn config(text: &str) -> Config {
 #[test]
 fn photos_are_not_evicted_unless_there_is_room_to_stream_them() {
     let images = |gpu: &Gpu, count: usize| {
-        let (cache, _) = ImageCache::decode(tiny().views[..count].to_vec(), 0).unwrap();
+        let (cache, _) =
+            ImageCache::decode(tiny().views[..count].to_vec(), 0, &Default::default()).unwrap();
         let frames = Frame::of_cache(&cache, usize::MAX);
         GpuImages::new(gpu, cache, frames, u64::MAX).unwrap()
     };
@@ -73,7 +74,8 @@ fn a_run_that_sheds_splats_grows_again_and_resumes_to_the_same_bytes() {
                 squeeze(&trainer);
             }
             if stops.contains(&trainer.counters.step) {
-                let prepared = Prepared::new(&tiny(), config(settings), 0).unwrap();
+                let prepared =
+                    Prepared::new(&tiny(), config(settings), 0, &Default::default()).unwrap();
                 let state = Start::Resumed(trainer.state().wait().unwrap().into());
                 trainer = prepared.start(&Gpu::for_tests(), state).unwrap();
                 squeeze(&trainer);

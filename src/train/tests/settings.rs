@@ -45,11 +45,24 @@ fn a_wrong_setting_is_named() {
 }
 
 #[test]
+fn the_downscale_is_known_before_the_lens_unless_undistorting_adds_much() {
+    let (photo, mut scene) = (UVec2::new(6000, 4000), tiny());
+    let before_poses = Config::default().downscaling().factor([6000.0]);
+    for (undistorted, downscale) in [(6200, before_poses), (8800, 8000.0 / 1920.0)] {
+        for view in &mut scene.views {
+            view.source = view.source.resized(photo);
+            view.camera = view.camera.resized(photo.with_x(undistorted));
+        }
+        assert!((Plan::choose(&Config::default(), &scene).downscale - downscale).abs() < 1e-9);
+    }
+}
+
+#[test]
 fn one_rule_serves_16_photos_and_3000() {
     let plan = |photos: usize, size: UVec2, preset| {
         let mut scene = tiny();
         let mut view = scene.views[1].clone();
-        view.camera = view.camera.resized(size);
+        [view.camera, view.source] = [view.camera.resized(size); 2];
         scene.views = vec![view; photos];
         Plan::choose(&Config::preset(preset), &scene)
     };
@@ -131,7 +144,12 @@ fn a_background_that_is_given_or_photographed_gets_no_noise() {
         let view = View::from_rgb("a", camera, &[[level; 3]; 256]).unwrap();
         let scene = Dataset::from_views(vec![view], Vec::new()).unwrap();
         let config = Config::default().with_toml(text).unwrap();
-        Prepared::new(&scene, config, 0).unwrap().config.regularisation.background.unwrap()
+        Prepared::new(&scene, config, 0, &Default::default())
+            .unwrap()
+            .config
+            .regularisation
+            .background
+            .unwrap()
     };
     assert_eq!([noise(90, ""), noise(90, "background = 'white'"), noise(0, "")], [0.5, 0.0, 0.0]);
 }
@@ -180,7 +198,7 @@ fn initial_splats_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
 #[test]
 fn with_no_points_the_photos_supply_initial_splats() {
     let scene = tiny();
-    let (cache, _) = ImageCache::decode(scene.views.clone(), 0).unwrap();
+    let (cache, _) = ImageCache::decode(scene.views.clone(), 0, &Default::default()).unwrap();
     let views: Vec<_> =
         cache.entries.iter().map(|it| (it.view.camera, &it.thumbnail.photo)).collect();
     let extent = scene.profile(&scene.views).extent;
