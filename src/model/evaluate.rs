@@ -88,7 +88,12 @@ impl Model {
         scene.skip_warning(&scores.skipped).inspect(|it| reporter.warn(it));
         let blurred = scores.views.iter().filter(|it| it.is_blurred && self.provenance.is_steadied);
         if let Some(first) = blurred.clone().next() {
-            reporter.warn(format_args!("{} of these photos, such as {}, are more blurred than the splats, so sharper splats score lower on them", blurred.count(), first.name));
+            reporter.warn(format_args!(
+                "{} of these photos, such as {}, are more blurred than the splats, so sharper \
+                 splats score lower on them",
+                blurred.count(),
+                first.name
+            ));
         }
         if let Some(held_out) =
             self.provenance.held_out.as_ref().filter(|_| options.split == Split::Test)

@@ -273,6 +273,11 @@ impl ActiveRun {
         let clock = Instant::now();
         let writing = self.writer.save_result(self.identity.clone(), self.trainer.state());
         let held_out = self.score();
+        if !self.held_out.is_empty() && self.trainer.refiner.corrections.is_steadied() {
+            self.reporter.note(
+                "sharper splats score lower on held-out photos that are blurred: `gausplat eval` counts those",
+            );
+        }
         let (splats, dropped) = writing.join().expect("the writer does not panic")?;
         self.write_cameras()?;
         if let Some(exposures) = self.trainer.exposures() {
