@@ -7,19 +7,26 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use glam::DVec3;
 use indicatif::DecimalBytes;
+use rayon::prelude::*;
 
 use super::page::{Content, Page, Scene, Viewpoint, Walk};
 use crate::core::io::unfinished::{Unfinished, replace};
 use crate::core::{Error, Reporter, io};
 use crate::geometry::Similarity;
+use crate::geometry::orbit::Orbit;
 use crate::gpu::Gpu;
 use crate::model::{Edits, Model, Provenance, sidecar};
 use crate::render::Renderer;
-use crate::splats::{Format, Splats, WriteOptions, merge, streamed};
+use crate::splats::{Format, SPZ_VERSION, Splats, WriteOptions, merge, streamed};
 
 /// Of a size limit, what is aimed at, since a file's size is known only once it is written.
 const AIM: f64 = 0.97;
+/// The bytes that a splat is taken to need until a draft tells. It is about what a SOG takes.
+const FIRST_GUESS: f64 = 16.5;
 const TRIES: usize = 8;
+/// The search for a first view draws a hundred pictures, so with no GPU it draws only this many
+/// splats.
+const SKETCHED: usize = 30_000;
 const INDEX: &str = "index.html";
 
 /// Settings for [`Model::save_with`].
@@ -91,6 +98,7 @@ struct Visit {
     page: Page,
     viewpoints: Vec<Viewpoint>,
     walk: Option<Walk>,
+    orbit: Orbit,
 }
 
 /// Opens an adapter only if it is needed. Without one, the result is a little worse.
@@ -155,8 +163,8 @@ impl<'a> Saver<'a> {
         if let Some(colour) = self.options.background {
             model.to_mut().provenance.backdrop = Some(colour.into());
         }
-        let visit = self.has_page.then(|| self.visit(model.to_mut(), &moved)).transpose()?;
-        let draft = |model: &Model, splats: &Splats| self.draft(model, splats, visit.as_ref(), gpu);
+        let visit = self.has_page.then(|| self.visit(model.to_mut(), &moved, gpu)).transpose()?;
+        let draft = |model: &Model, splats: &Splats| self.draft(model, splats, visit.as_ref());
         let most = self
             .options
             .max_splats
@@ -176,7 +184,7 @@ impl<'a> Saver<'a> {
 
     /// Brings a place that can be walked in to the viewer's scale. The model has been `moved` since
     /// its viewpoints were chosen.
-    fn visit(&self, model: &mut Model, moved: &Similarity) -> Result<Visit> {
+    fn visit(&self, model: &mut Model, moved: &Similarity, gpu: LazyGpu) -> Result<Visit> {
         let viewpoints = Vec::from_iter(
             self.options.viewpoints.iter().map(|it| it.map(|it| moved.apply(it.into()))),
         );
@@ -185,7 +193,14 @@ impl<'a> Saver<'a> {
             model.reporter.note("the page opens as a walk, near where the photos were taken");
             model.transform(&Similarity::from_scale(walk.scale));
         }
-        Ok(Visit { page: Page::fetch(&model.reporter)?, viewpoints, walk })
+        let mut orbit = model.splats.framed_orbit(&model.cameras());
+        if let Some(gpu) = (!orbit.follows_cameras).then(gpu).flatten() {
+            let is_slow = gpu.adapter().is_software() && model.splats.len() > SKETCHED;
+            let sketch = is_slow.then(|| model.splats.sketch(SKETCHED));
+            let splats = sketch.as_ref().unwrap_or(&model.splats);
+            orbit = Renderer::of_any_size(&gpu, splats, orbit.extent(), 0)?.unblocked(orbit)?;
+        }
+        Ok(Visit { page: Page::fetch(&model.reporter)?, viewpoints, walk, orbit })
     }
 
     fn publish(&self, folder: &Path, reporter: &Reporter) -> Result<()> {
@@ -212,9 +227,10 @@ impl<'a> Saver<'a> {
     ) -> Result<usize> {
         let Some(limit) = self.options.max_size.map(|it| it as f64) else { return Ok(usize::MAX) };
         let (all, mut last) = (model.splats.len(), (0.0, 0.0));
-        let mut count = all;
+        let mut count = all.min((limit / FIRST_GUESS) as usize + 1);
         for _ in 0..3 {
-            let rows = (0..count).map(|it| model.splats.rows[it * all / count]).collect();
+            let rows =
+                (0..count).into_par_iter().map(|it| model.splats.rows[it * all / count]).collect();
             let bytes = draft(model, &model.splats.with_rows(rows))?.saved.bytes as f64;
             if bytes <= limit && (count == all || bytes > 0.95 * limit) {
                 break;
@@ -241,7 +257,10 @@ impl<'a> Saver<'a> {
             {
                 _ if draft.saved.bytes <= limit => return Ok(draft),
                 0 => break,
-                most => merge(&mut model.to_mut().splats, most, None),
+                most => {
+                    let Model { splats, reporter, .. } = model.to_mut();
+                    merge(splats, most, None, reporter)?;
+                }
             }
             share *= share;
         }
@@ -252,13 +271,7 @@ impl<'a> Saver<'a> {
         folder.join(self.path.file_name().unwrap_or_default())
     }
 
-    fn draft(
-        &self,
-        model: &Model,
-        splats: &Splats,
-        visit: Option<&Visit>,
-        gpu: LazyGpu,
-    ) -> Result<Draft> {
+    fn draft(&self, model: &Model, splats: &Splats, visit: Option<&Visit>) -> Result<Draft> {
         let folder = Unfinished::folder_in(io::folder_of(self.path))
             .with_context(|| Error::writing(self.path))?;
         let path = self.name_in(folder.path());
@@ -267,26 +280,22 @@ impl<'a> Saver<'a> {
         } else {
             path.clone()
         };
-        let spz_version = self.options.spz_version.unwrap_or(4);
+        let spz_version = self.options.spz_version.unwrap_or(SPZ_VERSION);
         let written = match self.is_streamed {
             true => streamed::write(splats, folder.path(), &model.reporter)
                 .map(|()| Vec::new())
                 .with_context(|| Error::writing(&own)),
-            false => splats.write(&own, WriteOptions { spz_version }),
+            false => splats.write(&own, WriteOptions { spz_version, reporter: &model.reporter }),
         };
         let warnings = written.map_err(|error| Error::from(error).renamed(&own, self.path))?;
-        if let Some(Visit { page, viewpoints, walk }) = visit {
+        if let Some(Visit { page, viewpoints, walk, orbit }) = visit {
             let sog = (!self.is_streamed).then(|| fs::read(own)).transpose()?;
-            let mut orbit = splats.framed_orbit(&model.cameras());
-            if let Some(gpu) = (!orbit.follows_cameras).then(gpu).flatten() {
-                orbit = Renderer::of_any_size(&gpu, splats, orbit.extent(), 0)?.unblocked(orbit)?;
-            }
             let named = if self.is_streamed { io::folder_of(self.path) } else { self.path };
             let name = named.file_stem().unwrap_or("Splats".as_ref()).to_string_lossy();
             let scene = Scene {
                 title: self.options.title.as_deref().unwrap_or(&name),
                 content: sog.as_deref().map_or(Content::Streamed, Content::Inside),
-                orbit,
+                orbit: *orbit,
                 viewpoints,
                 walk: walk.as_ref(),
                 background: model.backdrop(),

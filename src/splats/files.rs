@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use glam::DVec3;
 use rayon::prelude::*;
 
-use super::format::{Format, WriteOptions};
+use super::format::{Format, SPZ_VERSION, WriteOptions};
 use super::formats::{sog, streamed};
 use super::model::{Splat, Splats};
 use super::quantise::{draw_in_background, narrow_scales};
@@ -25,7 +25,8 @@ impl Splats {
     /// Writes the format that the extension names. The file is replaced whole or not at all.
     /// Returns warnings of what the format leaves out.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
-        Ok(self.write(path.as_ref(), WriteOptions::default())?)
+        let options = WriteOptions { spz_version: SPZ_VERSION, reporter: &Reporter::default() };
+        Ok(self.write(path.as_ref(), options)?)
     }
 
     /// Also returns how many splats it dropped for not being finite.
@@ -65,7 +66,7 @@ impl Splats {
                     bail!("{} is in the way", other.display());
                 }
                 let draft = Unfinished::folder_in(io::folder_of(path))?;
-                streamed::write(self, draft.path(), &Reporter::default())?;
+                streamed::write(self, draft.path(), options.reporter)?;
                 streamed::install(draft.path(), path)
             };
             write().with_context(|| Error::writing(path))?;

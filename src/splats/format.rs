@@ -10,8 +10,9 @@ use linkme::distributed_slice;
 use rayon::prelude::*;
 
 use super::model::{Splat, Splats};
-use crate::core::{quantile, sample};
+use crate::core::{Reporter, quantile, sample};
 
+pub const SPZ_VERSION: u32 = 4;
 /// Training leaves a few colours far out of range, and saturating those does not show.
 const MOST_SATURATED: f64 = 0.05;
 
@@ -32,14 +33,9 @@ pub struct Format {
 }
 
 #[derive(Clone, Copy)]
-pub struct WriteOptions {
+pub struct WriteOptions<'a> {
     pub spz_version: u32,
-}
-
-impl Default for WriteOptions {
-    fn default() -> Self {
-        Self { spz_version: 4 }
-    }
+    pub reporter: &'a Reporter,
 }
 
 /// The range of a model's values.
@@ -91,7 +87,11 @@ impl Format {
         };
         let reach = Reach {
             bounds: splats.bounds().context("it has no splats")?,
-            largest_log_scale: splats.rows.iter().map(longest_axis).fold(f32::MIN, f32::max),
+            largest_log_scale: splats
+                .rows
+                .par_iter()
+                .map(longest_axis)
+                .reduce(|| f32::MIN, f32::max),
             usual_distance: median(&|it| Vec3::from(it.position).abs().max_element()) as f32,
         };
         let mut fit = fit(splats, &reach)?;

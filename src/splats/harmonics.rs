@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use glam::{DMat3, DQuat, DVec3, Quat, Vec3};
 use rayon::prelude::*;
 
-use super::model::Splats;
+use super::model::{Splat, Splats};
 use super::quantise::unit;
 use crate::geometry::{Extent, Similarity};
 
@@ -57,21 +57,49 @@ fn sh_rotation(rotation: DQuat) -> [[f32; 16]; 16] {
     matrix.map(|row| row.map(|entry| entry as f32))
 }
 
+/// A rotation about the origin. It gives each part of a splat alone, so that a writer needs no
+/// rotated copy of the model.
+pub struct Rotation {
+    quaternion: Quat,
+    harmonics: [[f32; 16]; 16],
+}
+
+impl Rotation {
+    pub fn new(rotation: DQuat) -> Self {
+        Self { quaternion: rotation.as_quat(), harmonics: sh_rotation(rotation) }
+    }
+
+    pub fn position(&self, splat: &Splat) -> [f32; 3] {
+        (self.quaternion * Vec3::from(splat.position)).into()
+    }
+
+    /// Of length 1, with w first.
+    pub fn orientation(&self, splat: &Splat) -> [f32; 4] {
+        let [w, x, y, z] = unit(splat.rotation);
+        let [x, y, z, w] = (self.quaternion * Quat::from_xyzw(x, y, z, w)).to_array();
+        [w, x, y, z]
+    }
+
+    /// One term's red, green and blue. A rotation mixes only the terms of one degree.
+    #[inline]
+    pub fn harmonic(&self, splat: &Splat, term: usize) -> [f32; 3] {
+        const DEGREES: [usize; 16] = [0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3];
+        let ([red, green, blue], degree) = (&splat.sh, DEGREES[term]);
+        let share = |it: usize| self.harmonics[term][it] * Vec3::new(red[it], green[it], blue[it]);
+        (degree.pow(2)..(degree + 1).pow(2)).map(share).sum::<Vec3>().into()
+    }
+}
+
 impl Splats {
     /// Rotates the model about its origin, view-dependent colour and all.
     pub(crate) fn rotate(&mut self, rotation: DQuat) {
-        let (matrix, terms, turn) =
-            (sh_rotation(rotation), self.higher_terms(), rotation.as_quat());
+        let (by, terms) = (Rotation::new(rotation), self.higher_terms());
         self.rows.par_iter_mut().for_each(|splat| {
-            let [w, x, y, z] = unit(splat.rotation);
-            let [x, y, z, w] = (turn * Quat::from_xyzw(x, y, z, w)).to_array();
-            splat.rotation = [w, x, y, z];
-            splat.position = (turn * Vec3::from(splat.position)).into();
-            for channel in &mut splat.sh {
-                let before = *channel;
-                (1..=terms).for_each(|term| {
-                    channel[term] = matrix[term].iter().zip(before).map(|(a, b)| a * b).sum()
-                });
+            let before = *splat;
+            (splat.position, splat.rotation) = (by.position(&before), by.orientation(&before));
+            for term in 1..=terms {
+                let colour = by.harmonic(&before, term);
+                splat.sh.iter_mut().zip(colour).for_each(|(channel, it)| channel[term] = it);
             }
         });
         self.up = self.up.map(|up| rotation * up);

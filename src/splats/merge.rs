@@ -1,11 +1,13 @@
 //! Merging neighbours that look alike, keeping their mass, mean and spread (Kerbl et al. 2024, A
 //! Hierarchical 3D Gaussian Representation).
 
+use anyhow::Result;
 use glam::{Mat3, Quat, Vec3};
 use nalgebra::Matrix3;
 use rayon::prelude::*;
 
 use super::model::{Splat, Splats};
+use crate::core::Reporter;
 use crate::core::kd_tree::nearest;
 
 /// Each round merges at most this share of the splats, so that only good pairs are taken.
@@ -58,60 +60,95 @@ fn merged(a: &Splat, b: &Splat) -> Splat {
     splat
 }
 
-/// How unlike two splats look, for each pixel that they cover.
-fn unlikeness(a: &Splat, b: &Splat) -> f32 {
-    let (gap, sum) =
-        (Vec3::from(b.position) - Vec3::from(a.position), covariance(a) + covariance(b));
-    let size = sum.x_axis.x + sum.y_axis.y + sum.z_axis.z;
-    let apart = gap.dot((sum * (1.0 / size) + Mat3::IDENTITY * 0.02).inverse() * gap) / size;
-    let reshaped = ((covariance(a) - covariance(b)) * (1.0 / size))
-        .to_cols_array()
-        .iter()
-        .map(|it| it * it)
-        .sum::<f32>();
-    Vec3::from(a.base_colour()).distance_squared(b.base_colour().into())
-        + APART * (apart + reshaped)
+/// What decides whether a splat is merged. It is a quarter of the splat's size, and is read often.
+struct Look {
+    row: usize,
+    position: Vec3,
+    covariance: Mat3,
+    colour: Vec3,
+    /// How much it is seen.
+    weight: f32,
+}
+
+impl Look {
+    fn of(splat: &Splat, row: usize, weight: f32) -> Self {
+        let (position, colour) = (splat.position.into(), splat.base_colour().into());
+        Self { row, position, covariance: covariance(splat), colour, weight }
+    }
+
+    /// How unlike the two look for each pixel that they cover, times about the pixels that change.
+    fn merging_cost(&self, other: &Self) -> f32 {
+        let (gap, sum) = (other.position - self.position, self.covariance + other.covariance);
+        let size = sum.x_axis.x + sum.y_axis.y + sum.z_axis.z;
+        let apart = gap.dot((sum * (1.0 / size) + Mat3::IDENTITY * 0.02).inverse() * gap) / size;
+        let change = ((self.covariance - other.covariance) * (1.0 / size)).to_cols_array();
+        let reshaped = change.iter().map(|it| it * it).sum::<f32>();
+        (self.colour.distance_squared(other.colour) + APART * (apart + reshaped))
+            / (self.weight.recip() + other.weight.recip())
+    }
+}
+
+/// Up to `most` pairs of neighbours with no member in common, the cheapest first.
+fn cheapest_pairs(looks: &[Look], most: usize) -> Vec<[usize; 2]> {
+    let best_pair = |(a, near): (usize, [(f32, u32); 6])| {
+        let others = near.into_iter().map(|it| it.1).filter(|&b| b != a as u32 && b != u32::MAX);
+        let offers = others.map(|b| (looks[a].merging_cost(&looks[b as usize]), [a as u32, b]));
+        offers.min_by(|x, y| x.0.total_cmp(&y.0))
+    };
+    let positions: Vec<_> = looks.par_iter().map(|it| it.position).collect();
+    let mut offers: Vec<_> =
+        nearest(&positions).into_par_iter().enumerate().filter_map(best_pair).collect();
+    offers.par_sort_by(|x, y| x.0.total_cmp(&y.0));
+    offers.truncate(looks.len().div_ceil(2));
+    let mut is_taken = vec![false; looks.len()];
+    let is_free = |pair: &[usize; 2]| {
+        let is_free = pair.iter().all(|&it| !is_taken[it]);
+        pair.iter().for_each(|&it| is_taken[it] |= is_free);
+        is_free
+    };
+    offers.into_iter().map(|it| it.1.map(|it| it as usize)).filter(is_free).take(most).collect()
 }
 
 /// Down to `most` splats. `weights` say how much each is seen; by default, its size does.
-pub fn merge(splats: &mut Splats, most: usize, weights: Option<Vec<f32>>) {
-    let mut weights = weights.unwrap_or_else(|| splats.rows.iter().map(mass).collect());
-    while splats.len() > most.max(1) {
-        let rows = &splats.rows;
-        let best_pair = |(a, near): (usize, [(f32, u32); 6])| {
-            let cost = |b: usize| {
-                unlikeness(&rows[a], &rows[b]) / (weights[a].recip() + weights[b].recip())
-            };
-            let others =
-                near.into_iter().map(|it| it.1 as usize).filter(|&b| b != a && b < rows.len());
-            others.map(|b| (cost(b), a, b)).min_by(|x, y| x.0.total_cmp(&y.0))
-        };
-        let positions: Vec<_> = rows.iter().map(|it| it.position.into()).collect();
-        let mut pairs: Vec<_> =
-            nearest(&positions).into_par_iter().enumerate().filter_map(best_pair).collect();
-        pairs.par_sort_by(|x, y| x.0.total_cmp(&y.0));
-        pairs.truncate(rows.len().div_ceil(2));
-        let mut is_taken = vec![false; rows.len()];
-        let is_free = |&(_, a, b): &(f32, usize, usize)| {
-            let is_free = !is_taken[a] && !is_taken[b];
-            (is_taken[a], is_taken[b]) = (is_taken[a] || is_free, is_taken[b] || is_free);
-            is_free
-        };
-        let pairs: Vec<_> = pairs
-            .into_iter()
-            .filter(is_free)
-            .take((rows.len() - most).min(rows.len().div_ceil(SHARE)))
-            .collect();
-        let made: Vec<_> = pairs.par_iter().map(|&(_, a, b)| merged(&rows[a], &rows[b])).collect();
-        if made.is_empty() {
-            return splats.rows.truncate(most);
-        }
-        for (&(_, a, b), splat) in pairs.iter().zip(made) {
-            (splats.rows[a], weights[a], weights[b]) = (splat, weights[a] + weights[b], -1.0);
-        }
-        splats.remove(pairs.iter().map(|it| it.2));
-        weights.retain(|&it| it != -1.0);
+pub fn merge(
+    splats: &mut Splats,
+    most: usize,
+    weights: Option<Vec<f32>>,
+    reporter: &Reporter,
+) -> Result<()> {
+    if splats.len() <= most.max(1) {
+        return Ok(());
     }
+    let look = |(row, splat)| {
+        Look::of(splat, row, weights.as_ref().map_or_else(|| mass(splat), |it| it[row]))
+    };
+    let mut looks: Vec<_> = splats.rows.par_iter().enumerate().map(look).collect();
+    let (rows, mut gone) = (&mut splats.rows, vec![false; looks.len()]);
+    while looks.len() > most.max(1) {
+        let pairs = cheapest_pairs(&looks, (looks.len() - most).min(looks.len().div_ceil(SHARE)));
+        if pairs.is_empty() {
+            looks.drain(most..).for_each(|it| gone[it.row] = true);
+        }
+        let join = |pair: &[usize; 2]| {
+            let [a, b] = pair.map(|it| &looks[it]);
+            let splat = merged(&rows[a.row], &rows[b.row]);
+            (Look::of(&splat, a.row, a.weight + b.weight), splat)
+        };
+        let made: Vec<_> = pairs.par_iter().map(join).collect();
+        for ([a, b], (look, splat)) in pairs.into_iter().zip(made) {
+            (rows[look.row], gone[looks[b].row]) = (splat, true);
+            looks[a] = look;
+        }
+        looks.retain(|it| !gone[it.row]);
+        reporter.progress(
+            "merging",
+            "splat",
+            gone.len() - looks.len(),
+            gone.len() - most.max(1),
+        )?;
+    }
+    splats.remove((0..gone.len()).filter(|&it| gone[it]));
+    Ok(())
 }
 
 #[test]
@@ -120,7 +157,7 @@ fn two_splats_side_by_side_become_one_longer_one() {
         Splat::new([x, x, 0.0], [0.0, 0.0, -3.0], [1.0, 0.0, 0.0, 0.0], [red, 0.5, 0.5], 0.3)
     };
     let mut splats = Splats::from(vec![at(-1.0, 0.2), at(1.0, 0.4), at(90.0, 0.9)]);
-    merge(&mut splats, 2, None);
+    merge(&mut splats, 2, None, &Reporter::default()).unwrap();
     let (both, expected) = (
         splats.rows[0],
         Mat3::from_cols_array(&[2.0, 1.0, 0.0, 1.0, 2.0, 0.0, 0.0, 0.0, (-6f32).exp()]),

@@ -179,8 +179,9 @@ impl Splats {
     pub(crate) fn remove(&mut self, indices: impl IntoIterator<Item = usize>) {
         let mut stays = vec![true; self.len()];
         indices.into_iter().for_each(|index| stays[index] = false);
-        let kept: Vec<_> = (0..self.len()).filter(|&index| stays[index]).collect();
-        self.rows = kept.into_par_iter().map(|index| self.rows[index]).collect();
+        let mut stays = stays.into_iter();
+        self.rows.retain(|_| stays.next() == Some(true));
+        self.rows.shrink_to_fit();
     }
 
     /// Adds splats of the same world.
@@ -216,7 +217,9 @@ impl Splats {
 
     /// The lowest and the highest corner of the box around the splats, from the origin.
     pub(crate) fn bounds(&self) -> Option<[Vec3; 2]> {
-        bounds(self.rows.iter().map(|splat| splat.position.into()))
+        let of_part = |rows: &[Splat]| bounds(rows.iter().map(|splat| splat.position.into()));
+        let parts: Vec<_> = self.rows.par_chunks(1 << 14).filter_map(of_part).collect();
+        bounds(parts.into_iter().flatten())
     }
 
     /// Positions in the world of up to about 100,000 splats, spread over the model.
@@ -238,17 +241,27 @@ pub fn degree_of(higher_values: usize) -> Result<usize> {
 /// ranked first, so that far strays do not crowd everything else into one cell.
 pub fn morton_order(positions: &[Vec3]) -> Vec<u32> {
     const BITS: usize = 16;
-    let mut codes = vec![0u64; positions.len()];
-    let mut order: Vec<u32> = (0..positions.len() as u32).collect();
-    for axis in 0..3 {
+    let spread_bytes: [u64; 256] =
+        std::array::from_fn(|byte| (0..8).map(|bit| (byte as u64 >> bit & 1) << (3 * bit)).sum());
+    let cells_along = |axis: usize| {
         let mut ranked: Vec<_> = positions.iter().map(|it| it[axis]).zip(0u32..).collect();
         ranked.par_sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut cells = vec![0; positions.len()];
         for (rank, (_, index)) in ranked.into_iter().enumerate() {
-            let cell = ((rank as u64) << BITS) / positions.len() as u64;
-            codes[index as usize] |=
-                (0..BITS).map(|bit| (cell >> bit & 1) << (3 * bit + axis)).sum::<u64>();
+            cells[index as usize] = (((rank as u64) << BITS) / positions.len() as u64) as u16;
         }
-    }
-    order.par_sort_by_key(|&index| codes[index as usize]);
-    order
+        cells
+    };
+    let cells: Vec<_> = (0..3).into_par_iter().map(cells_along).collect();
+    let code = |index: usize| {
+        let spread = |axis: usize| {
+            let [low, high] =
+                cells[axis][index].to_le_bytes().map(|it| spread_bytes[usize::from(it)]);
+            (low | high << 24) << axis
+        };
+        (spread(0) | spread(1) | spread(2), index as u32)
+    };
+    let mut codes: Vec<_> = (0..positions.len()).into_par_iter().map(code).collect();
+    codes.par_sort_unstable();
+    codes.into_iter().map(|it| it.1).collect()
 }

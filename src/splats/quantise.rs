@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use glam::{Vec3, Vec4};
+use rayon::prelude::*;
 
 use super::model::{Splat, Splats, morton_order};
 use crate::core::kd_tree::spacings;
@@ -46,20 +47,36 @@ pub fn from_smallest_three(largest: usize, others: [f32; 3]) -> [f32; 4] {
     })
 }
 
+/// `width` bytes for each splat, filled on all cores.
+pub fn stream(rows: &[&Splat], width: usize, fill: impl Fn(&Splat, &mut [u8]) + Sync) -> Vec<u8> {
+    let mut bytes = vec![0; width * rows.len()];
+    bytes.par_chunks_mut(width).zip(rows).for_each(|(bytes, splat)| fill(splat, bytes));
+    bytes
+}
+
 /// Neighbours in a file that are neighbours in space compress well.
 pub fn in_morton_order(rows: &[Splat]) -> Vec<&Splat> {
-    let positions: Vec<Vec3> = rows.iter().map(|splat| splat.position.into()).collect();
+    let positions: Vec<Vec3> = rows.par_iter().map(|splat| splat.position.into()).collect();
     morton_order(&positions).into_iter().map(|index| &rows[index as usize]).collect()
+}
+
+/// The `count` splats that come first along the longest side of their box, and the rest.
+pub fn halve<'a, 'b>(
+    rows: &'a mut [&'b Splat],
+    count: usize,
+) -> (&'a mut [&'b Splat], &'a mut [&'b Splat]) {
+    let [low, high] = bounds(rows.iter().map(|it| it.position.into())).unwrap_or_default();
+    let axis = (high - low).max_position();
+    rows.select_nth_unstable_by(count, |a, b| a.position[axis].total_cmp(&b.position[axis]));
+    rows.split_at_mut(count)
 }
 
 /// Orders splats so that each run of `chunk` fills a small box, by halving the longest side. A Z
 /// curve's runs leap across the model, and on a broad, low one they are thin and wide.
 pub fn sort_into_chunks(rows: &mut [&Splat], chunk: usize) {
-    let Some([low, high]) = bounds(rows.iter().map(|it| it.position.into())) else { return };
-    let (axis, half) = ((high - low).max_position(), rows.len().div_ceil(chunk) / 2 * chunk);
+    let half = rows.len().div_ceil(chunk) / 2 * chunk;
     if half > 0 {
-        rows.select_nth_unstable_by(half, |a, b| a.position[axis].total_cmp(&b.position[axis]));
-        let (near, far) = rows.split_at_mut(half);
+        let (near, far) = halve(rows, half);
         rayon::join(|| sort_into_chunks(near, chunk), || sort_into_chunks(far, chunk));
     }
 }
@@ -69,7 +86,7 @@ pub fn sort_into_chunks(rows: &mut [&Splat], chunk: usize) {
 pub fn dense_and_sparse(rows: &[Splat]) -> (Vec<&Splat>, Vec<&Splat>) {
     /// In distances between neighbours, as the densest quarter has them.
     const SPARSE: f64 = 64.0;
-    let spacings = spacings(&rows.iter().map(|it| it.position.into()).collect::<Vec<_>>());
+    let spacings = spacings(&rows.par_iter().map(|it| it.position.into()).collect::<Vec<_>>());
     let usual =
         quantile(sample(&spacings, 10_000).filter(|&&it| it > 0.0).map(|&it| it.into()), 0.25);
     let mut spacings = spacings.into_iter();
@@ -84,7 +101,7 @@ pub fn draw_in_background(splats: &mut Cow<Splats>, farthest: f32) {
     let room = 0.99 * farthest - centre.abs().max_element();
     let share = |it: &Splat| room / Vec3::from(it.position).distance(centre);
     let is_out = |it: &Splat| share(it) < 1.0 && horizon.is_beyond(it.place(origin));
-    if room > 0.0 && splats.rows.iter().any(is_out) {
+    if room > 0.0 && splats.rows.par_iter().any(is_out) {
         for splat in splats.to_mut().rows.iter_mut().filter(|it| is_out(it)) {
             let share = share(splat);
             splat.position = centre.lerp(splat.position.into(), share).into();
@@ -97,7 +114,7 @@ pub fn draw_in_background(splats: &mut Cow<Splats>, farthest: f32) {
 pub fn narrow_scales(splats: &mut Cow<Splats>) {
     let longest = sample(&splats.rows, 10_000).map(|it| Vec3::from(it.log_scale).max_element());
     let floor = quantile(longest.map(f64::from), 0.5) as f32 - UNSEEN;
-    if splats.rows.iter().flat_map(|it| it.log_scale).any(|it| it < floor) {
+    if splats.rows.par_iter().any(|it| Vec3::from(it.log_scale).min_element() < floor) {
         let axes = splats.to_mut().rows.iter_mut().flat_map(|it| &mut it.log_scale);
         axes.for_each(|axis| *axis = axis.max(floor));
     }

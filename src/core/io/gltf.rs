@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
 use glam::{DQuat, DVec3};
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,6 +19,8 @@ const INDICES: u32 = 34963;
 #[derive(Default)]
 pub struct Glb {
     bytes: Vec<u8>,
+    /// How many more bytes the caller writes after the file's own.
+    promised: usize,
     views: Vec<Value>,
     accessors: Vec<Value>,
 }
@@ -28,24 +31,45 @@ fn kind(width: usize) -> String {
 
 impl Glb {
     /// Returns the accessor's number, as the others do.
-    fn add<T: Pod>(&mut self, items: &[T], mut accessor: Value, target: Option<u32>) -> usize {
-        accessor["bufferView"] = self.view(bytemuck::cast_slice(items), target).into();
-        accessor["count"] = items.len().into();
+    fn add<T: Pod>(&mut self, items: &[T], accessor: Value, target: Option<u32>) -> usize {
+        let view = self.view(bytemuck::cast_slice(items), target);
+        self.accessor(accessor, view, items.len())
+    }
+
+    fn accessor(&mut self, mut accessor: Value, view: usize, count: usize) -> usize {
+        (accessor["bufferView"], accessor["count"]) = (view.into(), count.into());
         self.accessors.push(accessor);
         self.accessors.len() - 1
     }
 
     /// Returns the number of the buffer's view.
     pub fn view(&mut self, bytes: &[u8], target: Option<u32>) -> usize {
-        let mut view =
-            json!({"buffer": 0, "byteOffset": self.bytes.len(), "byteLength": bytes.len()});
+        assert_eq!(self.promised, 0, "promised attributes come last");
+        let view = self.next_view(bytes.len(), target);
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
+        view
+    }
+
+    fn next_view(&mut self, len: usize, target: Option<u32>) -> usize {
+        let mut view = json!({"buffer": 0, "byteOffset": self.len(), "byteLength": len});
         if let Some(target) = target {
             view["target"] = target.into();
         }
-        self.bytes.extend_from_slice(bytes);
-        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
         self.views.push(view);
         self.views.len() - 1
+    }
+
+    fn len(&self) -> usize {
+        self.bytes.len() + self.promised
+    }
+
+    /// An attribute of `width` floats an item that is too large to hold. The caller writes the
+    /// promised ones in order, after [`Self::write`].
+    pub fn promise(&mut self, count: usize, width: usize) -> usize {
+        let view = self.next_view(4 * width * count, Some(VERTICES));
+        self.promised += 4 * width * count;
+        self.accessor(json!({"componentType": FLOAT, "type": kind(width)}), view, count)
     }
 
     fn floats<const N: usize>(&mut self, items: &[[f32; N]], target: Option<u32>) -> usize
@@ -75,7 +99,7 @@ impl Glb {
     }
 
     /// From sRGB and alpha to the linear light that glTF wants.
-    pub fn colours(&mut self, colours: impl Iterator<Item = [f32; 4]>) -> usize {
+    pub fn colours(&mut self, colours: impl IndexedParallelIterator<Item = [f32; 4]>) -> usize {
         let level = |it: f32| (it * 65_535.0 + 0.5) as u16;
         let linear =
             |it: f32| level(moxcms::TransferCharacteristics::Srgb.linearize(it.into()) as f32);
@@ -97,7 +121,7 @@ impl Glb {
         document["scene"] = 0.into();
         document["scenes"] = json!([{"nodes": nodes}]);
         if !self.bytes.is_empty() {
-            document["buffers"] = json!([{"byteLength": self.bytes.len()}]);
+            document["buffers"] = json!([{"byteLength": self.len()}]);
             document["bufferViews"] = self.views.clone().into();
             document["accessors"] = self.accessors.clone().into();
         }
@@ -117,13 +141,13 @@ impl Glb {
         let document = self.complete(document);
         let mut text = serde_json::to_vec(&document)?;
         text.resize(text.len().next_multiple_of(4), b' ');
-        let mut chunks = vec![(*b"JSON", text), (*b"BIN\0", self.bytes)];
-        chunks.retain(|it| !it.1.is_empty());
-        let size = 12 + chunks.iter().map(|it| 8 + it.1.len()).sum::<usize>();
+        let mut chunks = vec![(*b"JSON", text.len(), text), (*b"BIN\0", self.len(), self.bytes)];
+        chunks.retain(|it| it.1 > 0);
+        let size = 12 + chunks.iter().map(|it| 8 + it.1).sum::<usize>();
         ensure!(u32::try_from(size).is_ok(), "a .glb holds 4 GB at most");
         out.write_all([MAGIC, 2u32.to_le_bytes(), (size as u32).to_le_bytes()].as_flattened())?;
-        for (name, bytes) in chunks {
-            out.write_all([(bytes.len() as u32).to_le_bytes(), name].as_flattened())?;
+        for (name, len, bytes) in chunks {
+            out.write_all([(len as u32).to_le_bytes(), name].as_flattened())?;
             out.write_all(&bytes)?;
         }
         Ok(())

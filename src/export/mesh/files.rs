@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use glam::{DVec3, Vec3};
+use rayon::prelude::*;
 use serde_json::json;
 
 use super::texture::Texture;
@@ -141,7 +142,7 @@ impl Mesh {
                 json!({"index": 0});
         } else {
             attributes["COLOR_0"] =
-                glb.colours(colours.iter().map(|it| it.saturate().extend(1.0).into())).into();
+                glb.colours(colours.par_iter().map(|it| it.saturate().extend(1.0).into())).into();
         }
         document["meshes"] = json!([{"primitives": [{"attributes": attributes, "indices": indices, "material": 0}]}]);
         glb.write(document, out)

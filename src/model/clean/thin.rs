@@ -47,7 +47,7 @@ impl Model {
                 Some(gpu) => self
                     .reduce(gpu, most)
                     .with_context(|| format!("cannot refit {}", self.name()))?,
-                None => merge(&mut self.splats, most, None),
+                None => merge(&mut self.splats, most, None, &self.reporter)?,
             }
             self.provenance.edits.push(Edit::Thinned);
         }
@@ -68,7 +68,7 @@ impl Model {
         let weight = |it: usize| {
             influence[it].blend_weight.max(if importance.is_far[it] { mean } else { 0.0 })
         };
-        merge(&mut self.splats, most, Some(kept.into_iter().map(weight).collect()));
+        merge(&mut self.splats, most, Some(kept.into_iter().map(weight).collect()), &reporter)?;
         // The photos would have the splats grow back over whatever was cut away, or blur them
         // again.
         let suits_photos = self.provenance.is_whole() && !self.provenance.is_steadied;

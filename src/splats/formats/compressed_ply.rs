@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use glam::Vec3;
 use ply_rs_bw::ply::ScalarType;
+use rayon::prelude::*;
 
 use crate::core::bounds;
 use crate::core::io::numbers;
@@ -12,7 +13,7 @@ use crate::core::io::ply::{Ply, element, numbered, write_header};
 use crate::splats::format::{FORMATS, Fit, Format};
 use crate::splats::model::{Splat, Splats, degree_of};
 use crate::splats::quantise::{
-    dense_and_sparse, from_smallest_three, share_between, smallest_three, sort_into_chunks,
+    dense_and_sparse, from_smallest_three, share_between, smallest_three, sort_into_chunks, stream,
     to_byte, to_steps,
 };
 
@@ -76,7 +77,7 @@ pub fn read(mut ply: Ply) -> Result<Splats> {
             alpha,
         )
     };
-    splats.rows = packed.into_iter().enumerate().map(unpack).collect();
+    splats.rows = packed.into_par_iter().enumerate().map(unpack).collect();
 
     let higher = ply.count_numbered("sh", "f_rest_");
     splats.sh_degree = degree_of(higher)?.min(3);
@@ -88,11 +89,11 @@ pub fn read(mut ply: Ply) -> Result<Splats> {
             std::array::from_fn::<u8, 45, _>(|index| values.get(index).map_or(0, |&it| it as u8))
         })?;
         ensure!(bytes.len() == splats.rows.len(), "it has harmonics for another number of splats");
-        for (splat, bytes) in splats.rows.iter_mut().zip(bytes) {
+        splats.rows.par_iter_mut().zip(bytes).for_each(|(splat, bytes)| {
             for (value, byte) in splat.sh.iter_mut().flat_map(|it| &mut it[1..=terms]).zip(bytes) {
                 *value = ((f32::from(byte) + 0.5) / 256.0 - 0.5) * HARMONIC_RANGE;
             }
-        }
+        });
     }
     if let Some([first, end]) =
         ply.comments().iter().find_map(|it| numbers(it.strip_prefix(PADDING)?))
@@ -128,16 +129,12 @@ fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
     }
     write_header(out, comments, elements)?;
 
-    let mut words = Vec::with_capacity(rows.len());
     let parts =
         |splat: &Splat| [splat.position, splat.log_scale, splat.base_colour()].map(Vec3::from);
-    for chunk in rows.chunks(CHUNK) {
+    let pack_chunk = |chunk: &[&Splat]| {
         let bounds = [0, 1, 2]
             .map(|part| bounds(chunk.iter().map(|it| parts(it)[part])).unwrap_or_default());
-        for value in bounds.as_flattened().iter().flat_map(Vec3::to_array) {
-            out.write_all(&value.to_le_bytes())?;
-        }
-        words.extend(chunk.iter().map(|splat| {
+        let words = chunk.iter().map(|splat| {
             let [position, scale, colour] =
                 [0, 1, 2].map(|part| share_between(parts(splat)[part], bounds[part]));
             let pack = |shares: Vec3| {
@@ -149,12 +146,19 @@ fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
                 .fold(largest as u32, |word, part| word << 10 | to_steps(0.5 * part + 0.5, 1023));
             let colour = u32::from_be_bytes(colour.extend(splat.alpha()).to_array().map(to_byte));
             [pack(position), rotation, pack(scale), colour].map(u32::to_le_bytes)
-        }));
+        });
+        (bounds.map(|it| it.map(|it| it.to_array().map(f32::to_le_bytes))), words.collect())
+    };
+    let (bounds, words): (Vec<_>, Vec<Vec<_>>) = rows.par_chunks(CHUNK).map(pack_chunk).unzip();
+    out.write_all(bytemuck::cast_slice(&bounds))?;
+    words.iter().try_for_each(|it| out.write_all(bytemuck::cast_slice(it)))?;
+    if terms > 0 {
+        out.write_all(&stream(&rows, 3 * terms, |splat, bytes| {
+            for (bytes, channel) in bytes.chunks_mut(terms).zip(&splat.sh) {
+                let level = |value: &f32| (256.0 * (value / HARMONIC_RANGE + 0.5)) as u8;
+                bytes.iter_mut().zip(&channel[1..]).for_each(|(byte, it)| *byte = level(it));
+            }
+        }))?;
     }
-    out.write_all(words.as_flattened().as_flattened())?;
-    let harmonics =
-        rows.iter().flat_map(|splat| splat.sh.iter().flat_map(|channel| &channel[1..=terms]));
-    let bytes: Vec<_> =
-        harmonics.map(|value| (256.0 * (value / HARMONIC_RANGE + 0.5)) as u8).collect();
-    Ok(out.write_all(&bytes)?)
+    Ok(())
 }

@@ -6,14 +6,15 @@ use std::io::{Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use glam::{DMat3, DMat4, DQuat, DVec3};
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::core::io::gltf::{self, Glb};
 use crate::geometry::{FrameMark, Similarity};
 use crate::splats::format::{FORMATS, Fit, Format, Reach};
+use crate::splats::harmonics::Rotation;
 use crate::splats::model::{Splat, Splats};
-use crate::splats::quantise::unit;
 
 const EXTENSION: &str = "KHR_gaussian_splatting";
 const DEEPEST: usize = 64;
@@ -50,45 +51,48 @@ fn half_turn() -> Similarity {
 }
 
 fn write(splats: &Splats, out: &mut impl Write) -> Result<()> {
-    let (mut turned, mut glb) = (splats.clone(), Glb::default());
-    turned.rotate(DQuat::from_rotation_z(PI));
-    fn column<T>(splats: &Splats, of: impl Fn(&Splat) -> T) -> Vec<T> {
-        splats.rows.iter().map(of).collect()
+    let (mut glb, rows, rotation) = (Glb::default(), &splats.rows, DQuat::from_rotation_z(PI));
+    let (by, terms) = (Rotation::new(rotation), 0..=splats.higher_terms());
+    let positions = glb.attribute(&rows.par_iter().map(|it| by.position(it)).collect::<Vec<_>>());
+    let colour =
+        |it: &Splat| glam::Vec3::from(it.base_colour()).extend(it.alpha()).saturate().into();
+    let mut attributes = vec![
+        ("POSITION".into(), positions),
+        // For viewers that show only points.
+        ("COLOR_0".into(), glb.colours(rows.par_iter().map(colour))),
+    ];
+    let shape = [("ROTATION", 4), ("SCALE", 3), ("OPACITY", 1)].map(|it| (attribute(it.0), it.1));
+    for (name, width) in shape.into_iter().chain(terms.clone().map(|it| (harmonic(it), 3))) {
+        attributes.push((name, glb.promise(rows.len(), width)));
     }
-    let xyzw = |[w, x, y, z]: [f32; 4]| [x, y, z, w];
-    let mut attributes =
-        vec![
-            ("POSITION".into(), glb.attribute(&column(&turned, |it| it.position))),
-            (attribute("ROTATION"), glb.attribute(&column(&turned, |it| xyzw(unit(it.rotation))))),
-            (attribute("SCALE"), glb.attribute(&column(&turned, |it| it.log_scale.map(f32::exp)))),
-            (attribute("OPACITY"), glb.attribute(&column(&turned, |it| [it.alpha()]))),
-            // For viewers that show only points.
-            (
-                "COLOR_0".into(),
-                glb.colours(turned.rows.iter().map(|it| {
-                    glam::Vec3::from(it.base_colour()).extend(it.alpha()).saturate().into()
-                })),
-            ),
-        ];
-    for term in 0..=turned.higher_terms() {
-        attributes.push((
-            harmonic(term),
-            glb.attribute(&column(&turned, |it| it.sh.map(|channel| channel[term]))),
-        ));
-    }
-    let stood = gltf::upright(turned.up.unwrap_or(DVec3::Y));
+    let up = splats.up.map(|up| rotation * up);
+    let stood = gltf::upright(up.unwrap_or(DVec3::Y));
     let primitive = json!({
         "mode": 0,
         "attributes": Value::from_iter(attributes),
         "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
-        "extras": {"antialiased": turned.antialiased, "up": turned.up, "gausplat": splats.mark, "stood": stood},
+        "extras": {"antialiased": splats.antialiased, "up": up, "gausplat": splats.mark, "stood": stood},
     });
     let document = json!({
         "nodes": [{"mesh": 0, "rotation": stood, "translation": stood * half_turn().apply(splats.origin)}],
         "meshes": [{"primitives": [primitive]}],
         "extensionsUsed": [EXTENSION],
     });
-    glb.write(document, out)
+    glb.write(document, out)?;
+    let xyzw = |[w, x, y, z]: [f32; 4]| [x, y, z, w];
+    write_column(rows, |it| xyzw(by.orientation(it)), out)?;
+    write_column(rows, |it| it.log_scale.map(f32::exp), out)?;
+    write_column(rows, Splat::alpha, out)?;
+    terms.into_iter().try_for_each(|term| write_column(rows, |it| by.harmonic(it, term), out))
+}
+
+fn write_column<T: bytemuck::Pod + Send>(
+    rows: &[Splat],
+    value: impl Fn(&Splat) -> T + Sync,
+    out: &mut impl Write,
+) -> Result<()> {
+    let values: Vec<_> = rows.par_iter().map(&value).collect();
+    Ok(out.write_all(bytemuck::cast_slice(&values))?)
 }
 
 #[derive(Deserialize)]
@@ -148,10 +152,10 @@ fn read(mut file: std::fs::File) -> Result<Splats> {
             let laid_back = Similarity::from_rotation(stood.unwrap_or_default().inverse());
             splats
                 .transform(&placement(&document.nodes, index)?.then(&laid_back).then(&half_turn()));
-            let all = all.get_or_insert_with(|| splats.with_rows(Vec::new()));
-            splats.move_origin(all.origin);
-            all.sh_degree = all.sh_degree.max(splats.sh_degree);
-            all.rows.append(&mut splats.rows);
+            match &mut all {
+                Some(all) => all.append(splats),
+                None => all = Some(splats),
+            }
         }
     }
     all.with_context(|| format!("it holds no splats ({EXTENSION})"))
@@ -202,13 +206,13 @@ fn read_primitive(
             .with_context(|| format!("its {name} is damaged"))
     };
     let mut rows = vec![Splat::default(); column("POSITION", 3)?.len() / 3];
-    let mut fill = |name: &str, width: usize, set: &dyn Fn(&mut Splat, &[f32])| {
+    let mut fill = |name: &str, width: usize, set: &(dyn Fn(&mut Splat, &[f32]) + Sync)| {
         let values = column(name, width)?;
         ensure!(
             values.len() == width * rows.len(),
             "its {name} has another length than its POSITION"
         );
-        rows.iter_mut().zip(values.chunks(width)).for_each(|(splat, it)| set(splat, it));
+        rows.par_iter_mut().zip(values.par_chunks(width)).for_each(|(splat, it)| set(splat, it));
         Ok(())
     };
     fill("POSITION", 3, &|splat, it| splat.position.copy_from_slice(it))?;

@@ -10,9 +10,10 @@ use rayon::prelude::*;
 use super::spz_axes;
 use crate::core::io::TRUNCATED;
 use crate::splats::format::{FORMATS, Fit, Format, Reach, WriteOptions};
+use crate::splats::harmonics::Rotation;
 use crate::splats::model::{Splat, Splats};
 use crate::splats::quantise::{
-    from_smallest_three, in_morton_order, smallest_three, to_byte, to_steps,
+    from_smallest_three, in_morton_order, smallest_three, stream, to_byte, to_steps,
 };
 
 const MAGIC: &[u8; 4] = b"NGSP";
@@ -231,37 +232,35 @@ fn pack_rotation([w, x, y, z]: [f32; 4]) -> [u8; 4] {
 
 fn write(splats: &Splats, options: WriteOptions, out: &mut impl Write) -> Result<()> {
     let (version, terms) = (options.spz_version, splats.higher_terms());
-    let mut turned = splats.with_rows(in_morton_order(&splats.rows).into_iter().copied().collect());
-    turned.rotate(glam::DQuat::from_xyzw(1.0, 0.0, 0.0, 0.0));
-    let rows = turned.rows;
-    let stream = |attribute: usize| {
-        let mut bytes = Vec::new();
-        for splat in &rows {
-            match attribute {
-                0 => {
-                    let fixed = splat
-                        .position
-                        .map(|it| ((it / POSITION_STEP).round() as i32).to_le_bytes());
-                    fixed.iter().for_each(|word| bytes.extend(&word[..3]));
-                }
-                1 => bytes.push(to_byte(splat.alpha())),
-                2 => bytes.extend(splat.sh.map(|channel| to_byte(COLOUR_SCALE * channel[0] + 0.5))),
-                3 => bytes.extend(splat.log_scale.map(|it| (16.0 * (it + 10.0) + 0.5) as u8)),
-                4 => bytes.extend(pack_rotation(splat.rotation)),
-                _ => {
-                    let byte = |value: f32| {
-                        (128.0 + (128.0 * value / HARMONIC_STEP).round() * HARMONIC_STEP) as u8
-                    };
-                    (1..=terms).for_each(|term| {
-                        bytes.extend(splat.sh.each_ref().map(|channel| byte(channel[term])))
-                    });
-                }
+    let (rows, by) =
+        (in_morton_order(&splats.rows), Rotation::new(glam::DQuat::from_xyzw(1.0, 0.0, 0.0, 0.0)));
+    let mut streams = vec![
+        stream(&rows, 9, |splat, bytes| {
+            for (bytes, value) in bytes.chunks_mut(3).zip(by.position(splat)) {
+                bytes.copy_from_slice(&((value / POSITION_STEP).round() as i32).to_le_bytes()[..3]);
             }
-        }
-        bytes
-    };
-    let streams: Vec<_> =
-        (0..6).into_par_iter().map(stream).filter(|bytes| !bytes.is_empty()).collect();
+        }),
+        stream(&rows, 1, |splat, bytes| bytes[0] = to_byte(splat.alpha())),
+        stream(&rows, 3, |splat, bytes| {
+            bytes.copy_from_slice(
+                &splat.sh.each_ref().map(|it| to_byte(COLOUR_SCALE * it[0] + 0.5)),
+            );
+        }),
+        stream(&rows, 3, |splat, bytes| {
+            bytes.copy_from_slice(&splat.log_scale.map(|it| (16.0 * (it + 10.0) + 0.5) as u8));
+        }),
+        stream(&rows, 4, |splat, bytes| {
+            bytes.copy_from_slice(&pack_rotation(by.orientation(splat)))
+        }),
+    ];
+    let level = |it: f32| (128.0 + (128.0 * it / HARMONIC_STEP).round() * HARMONIC_STEP) as u8;
+    streams.extend((terms > 0).then(|| {
+        stream(&rows, 3 * terms, |splat, bytes| {
+            for (bytes, term) in bytes.as_chunks_mut().0.iter_mut().zip(1..) {
+                *bytes = by.harmonic(splat, term).map(level);
+            }
+        })
+    }));
 
     let flags =
         if splats.antialiased { ANTIALIASED } else { 0 } | if version < 4 { 0 } else { EXTENDED };

@@ -17,7 +17,7 @@ use crate::geometry::FrameMark;
 use crate::splats::format::Format;
 use crate::splats::merge::merge;
 use crate::splats::model::{Splat, Splats};
-use crate::splats::quantise::{in_morton_order, narrow_scales};
+use crate::splats::quantise::{halve, in_morton_order, narrow_scales};
 
 pub const NAME: &str = "lod-meta.json";
 const VERSION: u32 = 1;
@@ -119,16 +119,13 @@ pub fn read(path: &Path) -> Result<Splats> {
 }
 
 /// Halves the longest side, and lists the leaves in the tree's order.
-fn divide<'a>(rows: &'a mut [&'a Splat], leaves: &mut Vec<&'a [&'a Splat]>) -> Node {
+fn divide<'a>(rows: &'a mut [&'a Splat]) -> (Node, Vec<&'a [&'a Splat]>) {
     if rows.len() <= LEAF {
-        leaves.push(rows);
-        return Node::default();
+        return (Node::default(), vec![rows]);
     }
-    let [low, high] = bounds(rows.iter().map(|it| it.position.into())).unwrap_or_default();
-    let (axis, half) = ((high - low).max_position(), rows.len() / 2);
-    rows.select_nth_unstable_by(half, |a, b| a.position[axis].total_cmp(&b.position[axis]));
-    let (near, far) = rows.split_at_mut(half);
-    Node { children: vec![divide(near, leaves), divide(far, leaves)], ..Node::default() }
+    let (near, far) = halve(rows, rows.len() / 2);
+    let (near, far) = rayon::join(|| divide(near), || divide(far));
+    (Node { children: vec![near.0, far.0], ..Node::default() }, [near.1, far.1].concat())
 }
 
 fn fill(node: &mut Node, leaves: &mut impl Iterator<Item = Node>) {
@@ -140,31 +137,41 @@ fn fill(node: &mut Node, leaves: &mut impl Iterator<Item = Node>) {
 }
 
 /// A leaf's splats at each level, counted from zero.
-fn levels_of(mut leaf: Splats, levels: usize) -> Vec<Vec<Splat>> {
+fn levels_of(mut leaf: Splats, levels: usize) -> Result<Vec<Vec<Splat>>> {
     leaf.move_origin(glam::DVec3::ZERO);
     let level = |level: usize| {
         let most = leaf.len().div_ceil(if level == 0 { 1 } else { 2 });
-        merge(&mut leaf, most, None);
-        in_morton_order(&leaf.rows).into_iter().copied().collect()
+        merge(&mut leaf, most, None, &Reporter::default())?;
+        Ok(in_morton_order(&leaf.rows).into_iter().copied().collect())
     };
     (0..levels).map(level).collect()
 }
 
-/// Writes a set into an empty folder, and holds one file of each level in memory at a time.
+/// Writes a set into an empty folder, and holds only a file or two of each level in memory.
 pub fn write(splats: &Splats, folder: &Path, reporter: &Reporter) -> Result<()> {
     ensure!(!splats.is_empty(), "it has no splats");
     let levels = (LEVELS[0]..LEVELS[1])
         .find(|it| splats.len() >> (it - 1) <= FEW_ENOUGH)
         .unwrap_or(LEVELS[1]);
-    let (mut rows, mut leaves): (Vec<_>, _) = (splats.rows.iter().collect(), Vec::new());
-    let mut tree = divide(&mut rows, &mut leaves);
+    let mut rows: Vec<_> = splats.rows.iter().collect();
+    let (mut tree, leaves) = divide(&mut rows);
     let (mut filenames, mut counts, mut nodes) =
         (Vec::<String>::new(), vec![0; levels], Vec::new());
     // For each level: the file that is being filled, and its splats.
     let mut open = vec![(0, Vec::new()); levels];
-    for batch in leaves.chunks(2 * rayon::current_num_threads()) {
+    // Files that are full are written while the next leaves are merged.
+    let mut full = Vec::new();
+    let write_all = |files: Vec<(Splats, PathBuf)>| {
+        files.into_par_iter().try_for_each(|(part, meta)| write_part(part, io::folder_of(&meta)))
+    };
+    for batch in leaves.chunks(FILE / LEAF) {
         let leaf = |rows: &&[&Splat]| splats.with_rows(rows.iter().map(|it| **it).collect());
-        for leaf in batch.par_iter().map(|it| levels_of(leaf(it), levels)).collect::<Vec<_>>() {
+        let (written, merged): (_, Result<Vec<_>>) = rayon::join(
+            || write_all(std::mem::take(&mut full)),
+            || batch.par_iter().with_max_len(1).map(|it| levels_of(leaf(it), levels)).collect(),
+        );
+        written?;
+        for leaf in merged? {
             let mut node = Node { bound: bound_of(&leaf[0]), ..Node::default() };
             for (level, (rows, (file, pending))) in leaf.into_iter().zip(&mut open).enumerate() {
                 if pending.is_empty() {
@@ -182,13 +189,14 @@ pub fn write(splats: &Splats, folder: &Path, reporter: &Reporter) -> Result<()> 
                         origin: Default::default(),
                         ..splats.with_rows(std::mem::take(pending))
                     };
-                    write_part(part, io::folder_of(&folder.join(&filenames[*file])))?;
+                    full.push((part, folder.join(&filenames[*file])));
                 }
             }
             nodes.push(node);
             reporter.progress("making levels of detail", "part", nodes.len(), leaves.len())?;
         }
     }
+    write_all(full)?;
     fill(&mut tree, &mut nodes.into_iter());
     let (count, model) = (counts.iter().sum(), splats.antialiased.then(|| ANTIALIASED.into()));
     let index = Index {
@@ -219,7 +227,7 @@ fn write_part(part: Splats, folder: &Path) -> Result<()> {
     narrow_scales(&mut part);
     sog::SOG.check_fit(&part)?;
     fs::create_dir(folder)?;
-    let members = sog::members(&part, part.rows.iter().collect())?;
+    let members = sog::members(&part, part.rows.iter().collect(), &Reporter::default())?;
     members.into_iter().try_for_each(|(name, bytes)| Ok(fs::write(folder.join(name), bytes)?))
 }
 

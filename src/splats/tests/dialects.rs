@@ -105,14 +105,14 @@ fn an_spz_names_its_axes_and_no_zeroed_block_passes_unseen() {
     let mut turned = splats.clone();
     turned.rotate(glam::DQuat::from_rotation_x(std::f64::consts::PI));
     let path = folder.path().join("a.spz");
-    splats.write(&path, USUAL).unwrap();
+    write(&splats, &path, USUAL).unwrap();
     let mut unnamed = std::fs::read(&path).unwrap();
     // The flag that says that there are extensions.
     unnamed[14] = 0;
     put(&path, unnamed);
     assert_alike(&Splats::read(&path).unwrap().0, &turned, "y is up for a reader that skips them");
     for spz_version in [3, 4] {
-        splats.write(&path, WriteOptions { spz_version }).unwrap();
+        write(&splats, &path, spz_version).unwrap();
         assert!(!Splats::read(&path).unwrap().0.has_assumed_axes);
         let whole = std::fs::read(&path).unwrap();
         for start in (0..whole.len() - 64).step_by(64) {

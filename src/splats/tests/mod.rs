@@ -9,7 +9,11 @@ use super::{Format, Splat, Splats, WriteOptions};
 use crate::render::reference::random_splats;
 use crate::testing::{damage, in_repository, message, put, runner};
 
-const USUAL: WriteOptions = WriteOptions { spz_version: 4 };
+const USUAL: u32 = super::SPZ_VERSION;
+
+fn write(splats: &Splats, path: &std::path::Path, spz_version: u32) -> anyhow::Result<Vec<String>> {
+    splats.write(path, WriteOptions { spz_version, reporter: &Default::default() })
+}
 
 fn model(count: usize, degree: usize) -> Splats {
     let mut splats = Splats { rows: random_splats(count, 1), sh_degree: 3, ..Splats::default() };
@@ -17,16 +21,16 @@ fn model(count: usize, degree: usize) -> Splats {
     splats
 }
 
-fn through(splats: &Splats, name: &str, options: WriteOptions) -> anyhow::Result<Splats> {
+fn through(splats: &Splats, name: &str, spz_version: u32) -> anyhow::Result<Splats> {
     let folder = tempfile::tempdir()?;
-    splats.write(&folder.path().join(name), options)?;
+    write(splats, &folder.path().join(name), spz_version)?;
     Ok(Splats::read(&folder.path().join(name))?.0)
 }
 
-const FORMATS: [(&str, WriteOptions); 7] = [
+const FORMATS: [(&str, u32); 7] = [
     ("a.ply", USUAL),
     ("a.compressed.ply", USUAL),
-    ("a.spz", WriteOptions { spz_version: 3 }),
+    ("a.spz", 3),
     ("a.spz", USUAL),
     ("a.sog", USUAL),
     ("a.splat", USUAL),
@@ -91,10 +95,10 @@ fn a_ply_has_the_standard_62_floats() {
 
 #[test]
 fn every_format_keeps_the_splats() {
-    for (name, options) in FORMATS {
+    for (name, spz_version) in FORMATS {
         for (count, degree) in [(1, 0), (300, 3), (40, 1)] {
             let splats = Splats { antialiased: true, ..model(count, degree) };
-            let read = through(&splats, name, options).unwrap();
+            let read = through(&splats, name, spz_version).unwrap();
             assert_alike(&read, &splats, name);
             let expected = if name == "a.splat" { (0, false) } else { (degree, true) };
             assert_eq!((read.sh_degree, read.antialiased), expected, "{name}");
@@ -136,7 +140,8 @@ fn a_palette_finds_clusters() {
     let centre =
         |index: usize| std::array::from_fn(|term| ((index % 7 * 13 + term) % 5 + index % 7) as f32);
     let points: Vec<_> = (0..3000).map(|index| (centre(index), 1.0)).collect();
-    let (palette, labels) = super::palette::cluster(&points, 400);
+    let (palette, labels) =
+        super::palette::cluster(points.len(), |it| points[it], 400, &Default::default()).unwrap();
     assert!(palette.len() <= 400);
     assert!(points.iter().zip(labels).all(|(point, label)| palette[label as usize] == point.0));
 }
@@ -206,7 +211,7 @@ fn rows_that_are_not_finite_are_dropped_and_counted() {
     let folder = tempfile::tempdir().unwrap();
     let (path, mut splats) = (folder.path().join("a.ply"), model(5, 3));
     (splats.rows[1].sh[2][15], splats.rows[3].position[0]) = (f32::NAN, f32::INFINITY);
-    splats.write(&path, USUAL).unwrap();
+    write(&splats, &path, USUAL).unwrap();
     let (read, dropped) = Splats::read(&path).unwrap();
     assert_eq!((read.rows, dropped), ([0, 2, 4].map(|row| splats.rows[row]).to_vec(), 2));
 }
@@ -235,9 +240,9 @@ fn wrong_files_are_refused_by_cause() {
 #[test]
 fn damaged_files_never_panic() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, options) in FORMATS {
+    for (name, spz_version) in FORMATS {
         let path = folder.path().join(name);
-        model(9, 1).write(&path, options).unwrap();
+        write(&model(9, 1), &path, spz_version).unwrap();
         damage(&path, name, || Splats::read(&path).map(drop));
     }
     // The zip's checksums keep most damage from a SOG's members, so they are also tried unpacked.

@@ -14,7 +14,7 @@ use crate::splats::format::{FORMATS, Format};
 pub static SOG: Format = Format {
     suffix: ".sog",
     read: read::read_zipped,
-    write: |splats, _, out| write::write(splats, out),
+    write: |splats, options, out| write::write(splats, options.reporter, out),
     keeps_origin: false,
     farthest: None,
     fit: Some(write::fit),

@@ -7,7 +7,7 @@ use glam::Vec3;
 use rayon::prelude::*;
 
 use super::meta::{ANTIALIASED, CENTRES_A_ROW, Coded, Files, Higher, META, Means, Meta, Pixels};
-use crate::core::{bounds, median_point, quantile};
+use crate::core::{Reporter, bounds};
 use crate::splats::format::{Fit, Reach};
 use crate::splats::model::{Splat, Splats};
 use crate::splats::palette::{Codebook, Harmonics, cluster};
@@ -33,11 +33,11 @@ fn squeeze(position: Vec3) -> Vec3 {
     position.map(|it| it.abs().ln_1p().copysign(it))
 }
 
-pub fn write(splats: &Splats, out: &mut (impl Write + Seek)) -> Result<()> {
+pub fn write(splats: &Splats, reporter: &Reporter, out: &mut (impl Write + Seek)) -> Result<()> {
     let mut archive = zip::ZipWriter::new(out);
     let stored =
         zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-    for (name, bytes) in members(splats, in_morton_order(&splats.rows))? {
+    for (name, bytes) in members(splats, in_morton_order(&splats.rows), reporter)? {
         archive.start_file(name, stored)?;
         archive.write_all(&bytes)?;
     }
@@ -45,105 +45,142 @@ pub fn write(splats: &Splats, out: &mut (impl Write + Seek)) -> Result<()> {
     Ok(())
 }
 
-/// The names and bytes of the files that hold the splats, in the order of `rows`.
-pub fn members(splats: &Splats, rows: Vec<&Splat>) -> Result<Vec<(String, Vec<u8>)>> {
-    let width = (rows.len().isqrt() + 1).next_multiple_of(4);
-    let mut pictures = Vec::new();
-    let mut add = |name: &str, width: usize, pixels: Pixels| {
-        pictures.push((format!("{name}.webp"), width, pixels));
-        format!("{name}.webp")
-    };
-    let each = |pixel: &(dyn Fn(&Splat) -> [u8; 4] + Sync)| -> Pixels {
-        rows.par_iter().map(|it| pixel(it)).collect()
-    };
-    let opaque = |[red, green, blue]: [u8; 3]| [red, green, blue, u8::MAX];
-    let listed = |codebook: Codebook| codebook.0.into_iter().map(Some).collect();
+/// The names and bytes of files.
+type Members = Vec<(String, Vec<u8>)>;
 
-    let range = bounds(rows.iter().map(|it| squeeze(it.position.into()))).unwrap_or_default();
-    let mean = |splat: &Splat, byte: usize| {
-        let share = share_between(squeeze(splat.position.into()), range);
-        opaque(share.to_array().map(|it| to_steps(it, 65_535).to_le_bytes()[byte]))
+/// The files that hold the splats, in the order of `rows`.
+pub fn members(splats: &Splats, rows: Vec<&Splat>, reporter: &Reporter) -> Result<Members> {
+    let width = (rows.len().isqrt() + 1).next_multiple_of(4);
+    // An encoder uses one core, so the palette is made meanwhile.
+    let (plain, higher) = rayon::join(
+        || plain_pictures(splats, &rows, width),
+        || {
+            (splats.sh_degree > 0)
+                .then(|| palette_pictures(splats, &rows, width, reporter))
+                .transpose()
+        },
+    );
+    let (mut meta, mut files) = plain?;
+    if let Some((higher, more)) = higher? {
+        meta.higher = Some(higher);
+        files.extend(more);
+    }
+    files.push((META.into(), serde_json::to_vec(&meta)?));
+    Ok(files)
+}
+
+fn opaque([red, green, blue]: [u8; 3]) -> [u8; 4] {
+    [red, green, blue, u8::MAX]
+}
+
+fn listed(codebook: Codebook) -> Vec<Option<f32>> {
+    codebook.0.into_iter().map(Some).collect()
+}
+
+/// All but the higher harmonics.
+fn plain_pictures(splats: &Splats, rows: &[&Splat], width: usize) -> Result<(Meta, Members)> {
+    let column = |values: fn(&Splat) -> [f32; 3]| -> Vec<_> {
+        rows.par_iter().map(|it| values(it)).collect()
     };
-    let fit = |values: fn(&Splat) -> [f32; 3], levels| {
-        Codebook::fit(&rows.iter().flat_map(|it| values(it)).collect::<Vec<_>>(), levels)
+    let means = || {
+        let squeezed = column(|it| squeeze(it.position.into()).into());
+        let range = bounds(squeezed.iter().map(|&it| it.into())).unwrap_or_default();
+        let steps = |&it: &[f32; 3]| {
+            share_between(it.into(), range).to_array().map(|it| to_steps(it, 65_535))
+        };
+        let bytes = |steps: [u32; 3]| {
+            [0, 8].map(|shift| opaque(steps.map(|it| (it >> shift) as u8))).into()
+        };
+        (range, squeezed.par_iter().map(steps).map(bytes).unzip())
     };
-    let base = |splat: &Splat| splat.sh.map(|channel| channel[0]);
-    let (scales, colours) = (fit(|splat| splat.log_scale, 256), fit(base, 256));
-    let colour = |splat: &Splat| {
-        let [red, green, blue] = base(splat).map(|it| colours.nearest(it));
-        [red, green, blue, to_byte(splat.alpha())]
+    let coded = |values: fn(&Splat) -> [f32; 3]| -> (_, Pixels) {
+        let values = column(values);
+        let codebook = Codebook::fit(values.as_flattened(), 256);
+        let pixels =
+            values.par_iter().map(|it| opaque(it.map(|it| codebook.nearest(it)))).collect();
+        (listed(codebook), pixels)
     };
-    let rotation = |splat: &Splat| {
+    let ((range, (low, high)), ((scales, scale_pixels), (colours, mut colour_pixels))) =
+        rayon::join(means, || {
+            rayon::join(
+                || coded(|it| it.log_scale),
+                || coded(|it| it.sh.each_ref().map(|it| it[0])),
+            )
+        });
+    colour_pixels.par_iter_mut().zip(rows).for_each(|(pixel, it)| pixel[3] = to_byte(it.alpha()));
+    let rotation = |splat: &&Splat| {
         let (largest, others) = smallest_three(splat.rotation);
         let [a, b, c] = others.map(|part| to_byte(0.5 * part + 0.5));
         [a, b, c, LARGEST_PART_BASE + largest as u8]
     };
-    let means = [
-        add("means_l", width, each(&|it| mean(it, 0))),
-        add("means_u", width, each(&|it| mean(it, 1))),
-    ];
-    let terms = splats.higher_terms();
+    let files = encode_all(vec![
+        ("means_l", width, low),
+        ("means_u", width, high),
+        ("scales", width, scale_pixels),
+        ("quats", width, rows.par_iter().map(rotation).collect()),
+        ("sh0", width, colour_pixels),
+    ])?;
+    let name = |index: usize| files[index].0.clone();
     let meta = Meta {
         version: VERSION,
         count: rows.len(),
         model: splats.antialiased.then(|| ANTIALIASED.into()),
         gausplat: serde_json::to_value(splats.mark)?,
-        means: Means { mins: range[0], maxs: range[1], files: means },
-        scales: Coded {
-            files: [add(
-                "scales",
-                width,
-                each(&|it| opaque(it.log_scale.map(|value| scales.nearest(value)))),
-            )],
-            codebook: listed(scales),
-        },
-        quats: Files { files: [add("quats", width, each(&rotation))] },
-        sh0: Coded { files: [add("sh0", width, each(&colour))], codebook: listed(colours) },
-        higher: (terms > 0).then(|| {
-            let size = (rows.len() / SPLATS_A_CENTRE).clamp(rows.len().min(4096), MOST_CENTRES);
-            let (centres, labels) = cluster(&weighted_harmonics(splats, &rows), size);
-            let values: Vec<_> =
-                centres.iter().flat_map(|centre| &centre[..3 * terms]).copied().collect();
-            let codebook = Codebook::fit(&values, HARMONIC_LEVELS);
-            let texels = values
-                .as_chunks()
-                .0
-                .iter()
-                .map(|rgb: &[f32; 3]| opaque(rgb.map(|it| codebook.nearest(it))));
-            let labels = labels.iter().map(|label| (label | 0xff00_0000).to_le_bytes());
-            let files = [
-                add("shN_centroids", CENTRES_A_ROW * terms, texels.collect()),
-                add("shN_labels", width, labels.collect()),
-            ];
-            Higher {
-                count: centres.len(),
-                bands: splats.sh_degree,
-                codebook: listed(codebook),
-                files,
-            }
-        }),
+        means: Means { mins: range[0], maxs: range[1], files: [0, 1].map(name) },
+        scales: Coded { files: [name(2)], codebook: scales },
+        quats: Files { files: [name(3)] },
+        sh0: Coded { files: [name(4)], codebook: colours },
+        higher: None,
     };
-
-    let encoded =
-        pictures.into_par_iter().map(|(name, width, pixels)| Ok((name, encode(pixels, width)?)));
-    encoded.chain([Ok((META.into(), serde_json::to_vec(&meta)?))]).collect()
+    Ok((meta, files))
 }
 
-/// Each splat's higher harmonics, term by term, and about how much of a picture it paints.
-fn weighted_harmonics(splats: &Splats, rows: &[&Splat]) -> Vec<(Harmonics, f32)> {
-    let sample = splats.sample_positions();
-    let middle = median_point(&sample);
-    let usual = quantile(sample.iter().map(|it| it.distance_squared(middle)), 0.5) as f32;
-    let weigh = |splat: &&Splat| {
-        let scales = Vec3::from(splat.log_scale);
-        let area = (scales.element_sum() - scales.min_element()).exp();
-        let share = area / (usual + Vec3::from(splat.position).distance_squared(middle.as_vec3()));
-        let harmonics = std::array::from_fn(|index| {
-            splat.sh[index % 3].get(1 + index / 3).copied().unwrap_or(0.0)
-        });
-        (harmonics, splat.alpha().powi(2).mul_add(share.min(1e-3), 1e-20))
+/// The palette of higher harmonics, and each splat's entry in it.
+fn palette_pictures(
+    splats: &Splats,
+    rows: &[&Splat],
+    width: usize,
+    reporter: &Reporter,
+) -> Result<(Higher, Members)> {
+    let size = (rows.len() / SPLATS_A_CENTRE).clamp(rows.len().min(4096), MOST_CENTRES);
+    let (weights, terms) = (weights(splats, rows), splats.higher_terms());
+    let point = |index: usize| {
+        let mut harmonics = rows[index].sh;
+        harmonics.iter_mut().for_each(|channel| channel[0] = 0.0);
+        (bytemuck::cast(harmonics), weights[index])
     };
-    rows.par_iter().map(weigh).collect()
+    let (centres, labels) = cluster(rows.len(), point, size, reporter)?;
+    let by_term = |&centre: &Harmonics| {
+        let channels: [[f32; 16]; 3] = bytemuck::cast(centre);
+        (1..=terms).map(move |term| channels.each_ref().map(|it| it[term]))
+    };
+    let values: Vec<_> = centres.iter().flat_map(by_term).collect();
+    let codebook = Codebook::fit(values.as_flattened(), HARMONIC_LEVELS);
+    let texels = values.par_iter().map(|rgb| opaque(rgb.map(|it| codebook.nearest(it))));
+    let labels = labels.iter().map(|label| (label | 0xff00_0000).to_le_bytes());
+    let files = encode_all(vec![
+        ("shN_centroids", CENTRES_A_ROW * terms, texels.collect()),
+        ("shN_labels", width, labels.collect()),
+    ])?;
+    let higher = Higher {
+        count: centres.len(),
+        bands: splats.sh_degree,
+        codebook: listed(codebook),
+        files: [0, 1].map(|it| files[it].0.clone()),
+    };
+    Ok((higher, files))
+}
+
+/// About how much of a picture each splat paints.
+fn weights(splats: &Splats, rows: &[&Splat]) -> Vec<f32> {
+    let area = splats.apparent_area();
+    rows.par_iter().map(|it| it.alpha().powi(2).mul_add(area(it).min(1e-3), 1e-20)).collect()
+}
+
+/// Each picture comes with its name and its width.
+fn encode_all(pictures: Vec<(&str, usize, Pixels)>) -> Result<Members> {
+    let file = |(name, width, pixels)| Ok((format!("{name}.webp"), encode(pixels, width)?));
+    pictures.into_par_iter().with_max_len(1).map(file).collect()
 }
 
 fn encode(mut pixels: Pixels, width: usize) -> Result<Vec<u8>> {
