@@ -1,6 +1,7 @@
 //! A run under way: training, and saving whatever falls due.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,7 +10,7 @@ use indicatif::HumanCount;
 use super::curve::{self, Row};
 use super::page::{Page, SceneFacts};
 use super::report::{Report, Seconds};
-use super::writer::Writer;
+use super::writer::{Previewed, Writer};
 use crate::core::{Reporter, io};
 use crate::geometry::{Camera, NamedCameras};
 use crate::model::Provenance;
@@ -49,7 +50,7 @@ pub struct ActiveRun {
     pub(super) identity: Identity,
     pub plan: Plan,
     pub(super) held_out: Vec<View>,
-    pub(super) previewed: Vec<View>,
+    pub(super) previewed: Vec<Arc<Previewed>>,
     pub(super) reporter: Reporter,
     pub(super) started: Instant,
     pub(super) has_prepared_reads: bool,
@@ -172,7 +173,7 @@ impl ActiveRun {
 
         // This holds up the driver for a while, which a long round of steps has time for.
         if !self.has_prepared_reads && before >= self.plan.steps / (2 * PREVIEW_TIMES) {
-            let cameras: Vec<_> = self.previewed.iter().map(|view| view.camera).collect();
+            let cameras: Vec<_> = self.previewed.iter().map(|it| it.view.camera).collect();
             let prepare = self.trainer.prepare_reads(&cameras);
             self.writer.spawn(|_| {
                 prepare();
@@ -233,13 +234,13 @@ impl ActiveRun {
 
     fn preview(&mut self) -> Result<()> {
         let clock = Instant::now();
-        for (index, view) in self.previewed.clone().into_iter().enumerate() {
-            let picture = self.trainer.start_render(&view.camera, Paint::Colour)?;
+        for (index, previewed) in self.previewed.clone().into_iter().enumerate() {
+            let picture = self.trainer.start_render(&previewed.view.camera, Paint::Colour)?;
             self.writer.save_preview(
                 (self.progress().step, self.progress().is_finished()),
                 index,
                 picture,
-                view,
+                previewed,
             );
         }
         self.seconds.previews += clock.elapsed().as_secs_f64();

@@ -14,7 +14,7 @@ use super::curve;
 use super::folder::{Existing, Folder};
 use super::report::Seconds;
 use super::request::Request;
-use super::writer::Writer;
+use super::writer::{Previewed, Writer};
 use crate::core::{Reporter, io};
 use crate::gpu::Gpu;
 use crate::model::Provenance;
@@ -169,7 +169,7 @@ impl ActiveRun {
             was_finished,
             has_result: was_finished && reported && folder.path.join(RESULT).is_file(),
             writer: Writer::new(folder, &trainer, resumed_from),
-            previewed: candidates.into_iter().step_by(stride).cloned().collect(),
+            previewed: candidates.into_iter().step_by(stride).map(Previewed::of).collect(),
             trainer,
             identity,
             record,

@@ -1,10 +1,11 @@
 //! Writing a run's checkpoints, previews and result, off the training thread.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, ensure};
 use glam::Vec3;
+use image::RgbImage;
 
 use super::folder::Folder;
 use super::page::Page;
@@ -15,6 +16,18 @@ use crate::scene::View;
 use crate::train::checkpoint::Checkpoint;
 use crate::train::identity::Identity;
 use crate::train::{Exporter, PendingState, Trainer};
+
+/// A view that previews show, and its photo once the first has loaded it.
+pub struct Previewed {
+    pub view: View,
+    photo: OnceLock<Option<RgbImage>>,
+}
+
+impl Previewed {
+    pub fn of(view: &View) -> Arc<Self> {
+        Arc::new(Self { view: view.clone(), photo: OnceLock::new() })
+    }
+}
 
 pub struct Writer {
     pub folder: Arc<Folder>,
@@ -72,17 +85,15 @@ impl Writer {
         (step, is_last): (usize, bool),
         index: usize,
         render: PendingPicture,
-        view: View,
+        previewed: Arc<Previewed>,
     ) {
         let (background, previews) = (self.background, Arc::clone(&self.previews));
         self.spawn(move |folder| {
             let render = render.wait()?;
+            let load = || Some(previewed.view.load().ok()?.to_rgb(background));
             // A broken photo is reported where it is trained on or scored.
-            let Ok(photo) = view.load() else { return Ok(()) };
-            let pair = picture::side_by_side(&[
-                &picture::over(&render, background),
-                &photo.to_rgb(background),
-            ]);
+            let Some(photo) = previewed.photo.get_or_init(load) else { return Ok(()) };
+            let pair = picture::side_by_side(&[&picture::over(&render, background), photo]);
             let save = || {
                 io::write_image(&folder.enter(&Folder::preview_name(step, index))?, pair.clone())
             };
