@@ -228,7 +228,12 @@ impl<'a> Saver<'a> {
         let Some(limit) = self.options.max_size.map(|it| it as f64) else { return Ok(usize::MAX) };
         let (all, mut last) = (model.splats.len(), (0.0, 0.0));
         let mut count = all.min((limit / FIRST_GUESS) as usize + 1);
+        let mut has_tried_all = false;
         for _ in 0..3 {
+            // A model that may fit whole is drafted whole, so that it loses nothing needlessly.
+            if 2 * count > all && !std::mem::replace(&mut has_tried_all, true) {
+                count = all;
+            }
             let rows =
                 (0..count).into_par_iter().map(|it| model.splats.rows[it * all / count]).collect();
             let bytes = draft(model, &model.splats.with_rows(rows))?.saved.bytes as f64;
@@ -316,4 +321,19 @@ fn bytes_of(path: &Path) -> std::io::Result<u64> {
         true => path.read_dir()?.map(|entry| bytes_of(&entry?.path())).sum(),
         false => Ok(path.metadata()?.len()),
     }
+}
+
+#[test]
+fn a_model_that_just_fits_keeps_all_its_splats() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), crate::core::Random::new(&[1]));
+    let splat = |_| {
+        let position = [(); 3].map(|()| random.between(-1.0, 1.0) as f32);
+        crate::Splat::new(position, [-4.0; 3], [1.0, 0.0, 0.0, 0.0], [0.5; 3], 0.9)
+    };
+    let [whole, free, limited] = ["a.ply", "b.sog", "c.sog"].map(|it| folder.path().join(it));
+    Splats::from(Vec::from_iter((0..20_000).map(splat))).save(&whole).unwrap();
+    let model = Model::load(whole).unwrap();
+    let max_size = Some(model.save(free).unwrap().bytes + 200);
+    let saved = model.save_with(limited, &SaveOptions { max_size, ..SaveOptions::default() });
+    assert_eq!(saved.unwrap().splats, 20_000);
 }
