@@ -60,8 +60,8 @@ fn merged(a: &Splat, b: &Splat) -> Splat {
     splat
 }
 
-/// What decides whether a splat is merged. It is a quarter of the splat's size, and is read often.
-struct Look {
+/// The parts of a splat that its cost of merging depends on, kept small since each round reads them.
+struct Candidate {
     row: usize,
     position: Vec3,
     covariance: Mat3,
@@ -70,13 +70,13 @@ struct Look {
     weight: f32,
 }
 
-impl Look {
+impl Candidate {
     fn of(splat: &Splat, row: usize, weight: f32) -> Self {
         let (position, colour) = (splat.position.into(), splat.base_colour().into());
         Self { row, position, covariance: covariance(splat), colour, weight }
     }
 
-    /// How unlike the two look for each pixel that they cover, times about the pixels that change.
+    /// How much the two differ for each pixel that they cover, times about the pixels that change.
     fn merging_cost(&self, other: &Self) -> f32 {
         let (gap, sum) = (other.position - self.position, self.covariance + other.covariance);
         let size = sum.x_axis.x + sum.y_axis.y + sum.z_axis.z;
@@ -89,18 +89,19 @@ impl Look {
 }
 
 /// Up to `most` pairs of neighbours with no member in common, the cheapest first.
-fn cheapest_pairs(looks: &[Look], most: usize) -> Vec<[usize; 2]> {
+fn cheapest_pairs(candidates: &[Candidate], most: usize) -> Vec<[usize; 2]> {
     let best_pair = |(a, near): (usize, [(f32, u32); 6])| {
         let others = near.into_iter().map(|it| it.1).filter(|&b| b != a as u32 && b != u32::MAX);
-        let offers = others.map(|b| (looks[a].merging_cost(&looks[b as usize]), [a as u32, b]));
+        let offers =
+            others.map(|b| (candidates[a].merging_cost(&candidates[b as usize]), [a as u32, b]));
         offers.min_by(|x, y| x.0.total_cmp(&y.0))
     };
-    let positions: Vec<_> = looks.par_iter().map(|it| it.position).collect();
+    let positions: Vec<_> = candidates.par_iter().map(|it| it.position).collect();
     let mut offers: Vec<_> =
         nearest(&positions).into_par_iter().enumerate().filter_map(best_pair).collect();
     offers.par_sort_by(|x, y| x.0.total_cmp(&y.0));
-    offers.truncate(looks.len().div_ceil(2));
-    let mut is_taken = vec![false; looks.len()];
+    offers.truncate(candidates.len().div_ceil(2));
+    let mut is_taken = vec![false; candidates.len()];
     let is_free = |pair: &[usize; 2]| {
         let is_free = pair.iter().all(|&it| !is_taken[it]);
         pair.iter().for_each(|&it| is_taken[it] |= is_free);
@@ -119,31 +120,34 @@ pub fn merge(
     if splats.len() <= most.max(1) {
         return Ok(());
     }
-    let look = |(row, splat)| {
-        Look::of(splat, row, weights.as_ref().map_or_else(|| mass(splat), |it| it[row]))
+    let candidate = |(row, splat)| {
+        Candidate::of(splat, row, weights.as_ref().map_or_else(|| mass(splat), |it| it[row]))
     };
-    let mut looks: Vec<_> = splats.rows.par_iter().enumerate().map(look).collect();
-    let (rows, mut gone) = (&mut splats.rows, vec![false; looks.len()]);
-    while looks.len() > most.max(1) {
-        let pairs = cheapest_pairs(&looks, (looks.len() - most).min(looks.len().div_ceil(SHARE)));
+    let mut candidates: Vec<_> = splats.rows.par_iter().enumerate().map(candidate).collect();
+    let (rows, mut gone) = (&mut splats.rows, vec![false; candidates.len()]);
+    while candidates.len() > most.max(1) {
+        let pairs = cheapest_pairs(
+            &candidates,
+            (candidates.len() - most).min(candidates.len().div_ceil(SHARE)),
+        );
         if pairs.is_empty() {
-            looks.drain(most..).for_each(|it| gone[it.row] = true);
+            candidates.drain(most..).for_each(|it| gone[it.row] = true);
         }
         let join = |pair: &[usize; 2]| {
-            let [a, b] = pair.map(|it| &looks[it]);
+            let [a, b] = pair.map(|it| &candidates[it]);
             let splat = merged(&rows[a.row], &rows[b.row]);
-            (Look::of(&splat, a.row, a.weight + b.weight), splat)
+            (Candidate::of(&splat, a.row, a.weight + b.weight), splat)
         };
         let made: Vec<_> = pairs.par_iter().map(join).collect();
-        for ([a, b], (look, splat)) in pairs.into_iter().zip(made) {
-            (rows[look.row], gone[looks[b].row]) = (splat, true);
-            looks[a] = look;
+        for ([a, b], (candidate, splat)) in pairs.into_iter().zip(made) {
+            (rows[candidate.row], gone[candidates[b].row]) = (splat, true);
+            candidates[a] = candidate;
         }
-        looks.retain(|it| !gone[it.row]);
+        candidates.retain(|it| !gone[it.row]);
         reporter.progress(
             "merging",
             "splat",
-            gone.len() - looks.len(),
+            gone.len() - candidates.len(),
             gone.len() - most.max(1),
         )?;
     }

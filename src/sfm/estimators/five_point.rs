@@ -70,7 +70,7 @@ pub fn five_point(problems: &[[[DVec3; 2]; 5]; LANES], mut found: impl FnMut(usi
 /// Makes the first `count` columns upper triangular, by Householder's reflections. Unlike Gaussian
 /// elimination they need no pivots, so all lanes do the same.
 #[inline]
-fn triangulate<const ROWS: usize>(columns: &mut [[Lanes; ROWS]], count: usize) {
+fn triangularise<const ROWS: usize>(columns: &mut [[Lanes; ROWS]], count: usize) {
     let dot =
         |a: &[Lanes], b: &[Lanes]| a.iter().zip(b).fold(Lanes::ZERO, |sum, (&a, &b)| sum + a * b);
     for first in 0..count {
@@ -98,7 +98,7 @@ fn null_space(problems: &[[[DVec3; 2]; 5]; LANES]) -> [[Lanes; 4]; 9] {
         }
     }
     (0..9).for_each(|entry| columns[5 + entry][entry] = Lanes::ONE);
-    triangulate(&mut columns, 5);
+    triangularise(&mut columns, 5);
     std::array::from_fn(|entry| *columns[5 + entry].last_chunk().expect("it has nine"))
 }
 
@@ -152,7 +152,7 @@ fn sum_of_products<const N: usize, const M: usize>(
 
 /// Three equations, each as the polynomials in z that multiply x, y and 1.
 fn reduce(mut terms: [[Lanes; 10]; 20]) -> [[[Lanes; 5]; 3]; 3] {
-    triangulate(&mut terms, 9);
+    triangularise(&mut terms, 9);
     let (eliminated, kept) = terms.split_at_mut(10);
     for row in (4..10).rev() {
         let scale = Lanes::ONE / eliminated[row][row];

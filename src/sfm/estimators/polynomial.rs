@@ -121,9 +121,10 @@ impl<const N: usize> Sturm<N> {
         let (mut next, mut last, mut count) = (Lanes::ONE, Lanes::ZERO, Lanes::ZERO);
         for k in (0..N - 1).rev() {
             (next, last) = ((x + self.shifts[k]) * next - self.weights[k] * last, next);
-            // Far to the left each two in a row differ in sign, and each that do not have passed.
-            let have_passed = (next * last).simd_gt(0.0);
-            count += have_passed & self.flips[k].select(-Lanes::ONE, Lanes::ONE);
+            // At −∞ successive monic members differ in sign. Each pair that agrees at x has lost
+            // a change of sign since, or gained one if it is flipped.
+            let agree = (next * last).simd_gt(0.0);
+            count += agree & self.flips[k].select(-Lanes::ONE, Lanes::ONE);
         }
         count
     }

@@ -44,7 +44,7 @@ impl RelativePose {
         let cofactors = DMat3::from_cols(cofactors[0], cofactors[1], cofactors[2]);
         let twist = DMat3::from_cols(t.cross(x), t.cross(y), t.cross(z));
         for rotation in [cofactors - twist, cofactors + twist] {
-            // These tests are a toss-up, so they are made with no branches.
+            // A processor cannot predict these tests, so they are made with no branches.
             let (mut are_ahead, mut are_behind) = (true, true);
             for &[first, second] in rays {
                 let first = rotation * first;

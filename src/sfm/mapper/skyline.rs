@@ -100,7 +100,7 @@ impl Factor {
 }
 
 /// An order of a graph's nodes that keeps its skyline low: reverse Cuthill-McKee, and then the
-/// nodes that far more link to than is usual, such as a shared lens.
+/// nodes with far more neighbours than is usual, such as a shared lens.
 pub fn narrow_order(neighbours: &[Vec<usize>]) -> Vec<usize> {
     let (count, degree) = (neighbours.len(), |node: usize| neighbours[node].len());
     let mut by_degree = Vec::from_iter(0..count);

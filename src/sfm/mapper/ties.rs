@@ -170,7 +170,8 @@ impl<'a> Ties<'a> {
 }
 
 /// The best of n noisy values lies about √(2·ln n) deviations high. A long fold has a thousand
-/// pairs, of which one would pass by that alone.
+/// pairs, of which one would pass by that alone. The allowance takes at most half, so that
+/// the result stays positive.
 fn less_luck(best: f64, pairs: usize) -> f64 {
     let luck = |count: usize| RECALL_DEVIATION * (2.0 * (count as f64).ln()).sqrt();
     (best - luck(pairs) + luck(FEWEST_PAIRS)).max(best / 2.0)
