@@ -21,6 +21,7 @@ mod shutter;
 mod similarity;
 pub mod sphere;
 mod survey;
+mod tour;
 pub mod up;
 mod wgs84;
 
@@ -41,4 +42,5 @@ pub use region::{Region, crops_keep, rotation_from_degrees};
 pub use shutter::Shutter;
 pub use similarity::{Similarity, best_rotation};
 pub use survey::{common_direction, survey_axis};
+pub use tour::tour;
 pub use wgs84::Geodetic;

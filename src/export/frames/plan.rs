@@ -10,7 +10,7 @@ use super::destination::frame_names;
 use super::panorama;
 use crate::core::{io, quantile};
 use crate::geometry::orbit::{Direction, Orbit};
-use crate::geometry::{Camera, Extent, Horizon, NamedCameras, camera_files};
+use crate::geometry::{Camera, Extent, Horizon, NamedCameras, camera_files, tour};
 use crate::gpu::Gpu;
 use crate::model::Model;
 use crate::render::Renderer;
@@ -114,14 +114,14 @@ impl FramePlan {
                 model.reporter.note(
                     "the photos were taken along a path: following that, in place of an orbit",
                 );
-                plan.cameras = crate::geometry::orbit::tour(&guides, frames, usual_size);
+                plan.cameras = tour(&guides, frames, usual_size);
             }
             CameraPath::Orbit { frames, direction } => {
                 plan.orbit = Some((orbit, direction, frames, usual_size))
             }
             CameraPath::Tour { frames } => {
                 ensure!(!guides.is_empty(), "--tour needs the model's cameras, or --scene");
-                plan.cameras = crate::geometry::orbit::tour(&guides, frames, usual_size);
+                plan.cameras = tour(&guides, frames, usual_size);
             }
             CameraPath::File(path) => {
                 let photos = match io::read_json(&path) {
