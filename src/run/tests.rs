@@ -326,9 +326,9 @@ fn a_damaged_or_later_checkpoint_is_refused() {
     let mut bytes = fs::read(in_repository(STORED_STATE)).unwrap();
     put(&path, &bytes);
     damage(&path, "step.state", || Checkpoint::read(&path).map(drop));
-    bytes[8] = 4;
+    bytes[8] = 5;
     put(&path, bytes);
-    assert!(message(Checkpoint::read(&path)).contains("format version 4"));
+    assert!(message(Checkpoint::read(&path)).contains("format version 5"));
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::geometry::Extent;
 use crate::render::Precision;
 
 const MAGIC: &[u8; 8] = b"GAUSPLAT";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -164,7 +164,7 @@ fn open(mut file: File) -> Result<(Header, impl Iterator<Item = Result<Vec<u8>>>
     if version > VERSION {
         bail!(TooNew(version));
     }
-    ensure!([1, VERSION].contains(&version), "no release wrote its format version, {version}");
+    ensure!([1, 3, VERSION].contains(&version), "no release wrote its format version, {version}");
     let count = u32::from_le_bytes(next(&mut file)?);
     let mut sections = (0..count).map(move |_| {
         let (size, sum) =

@@ -185,3 +185,12 @@ fn a_run_of_the_second_release_and_one_of_this_open_and_resume() {
         assert!(desk.run("train TINY -o run --resume --steps 6").contains("in 6 steps"));
     }
 }
+
+#[test]
+fn a_run_that_stopped_within_a_pass_resumes() {
+    let desk = Desk::new();
+    desk.copy_data("run-v4", &["config.toml", "checkpoints/step_000036.state"], "run");
+    let said = desk.says("train TINY -o run --resume");
+    assert!(said.contains("resuming from step 36"), "{said}");
+    assert_eq!(desk.json("info run")["step"], 72);
+}

@@ -13,6 +13,13 @@ pub fn place(cell: usize) -> UVec2 {
     UVec2::new((cell % SIDE) as u32, (cell / SIDE) as u32)
 }
 
+/// The cell at a place, and its neighbours.
+pub fn around(place: UVec2) -> impl Iterator<Item = usize> {
+    let [across, down] =
+        place.to_array().map(|it| it.saturating_sub(1) as usize..SIDE.min(it as usize + 2));
+    down.flat_map(move |y| across.clone().map(move |x| y * SIDE + x))
+}
+
 /// A word a row, and a bit a cell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grid(pub [u32; SIDE]);

@@ -1,7 +1,7 @@
 //! The update for one view, from its residuals: Gauss-Newton steps for its exposure and its pose,
 //! and the cells that neither explains.
 
-use glam::{DVec2, DVec3};
+use glam::{DVec2, DVec3, U8Vec3};
 use nalgebra::{Matrix2, Matrix2x6, Matrix6, SMatrix, SVector, Vector2, Vector6};
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ const ROTATION_DAMPING: f64 = 2.5e-3;
 /// does, and this many times as much.
 const TRANSLATED: (f64, f64) = (0.005, 1.5);
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ViewUpdate {
     pub log_gain: DVec3,
     /// The step times its weight, and the weight.
@@ -53,10 +53,31 @@ pub struct ViewUpdate {
     pub suspect: Grid,
     pub doubtful: Grid,
     #[serde(default)]
+    pub colours: Vec<Option<Colours>>,
+    #[serde(default)]
     pub softness: Softness,
     /// For a shutter that sweeps along x, and for one along y.
     #[serde(default)]
     pub rolling: [RollingStep; 2],
+}
+
+/// A cell's mean colours in the photo and in the render, both at the model's exposure.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Colours(U8Vec3, U8Vec3);
+
+impl Colours {
+    pub fn new(photo: DVec3, render: DVec3) -> Self {
+        let [photo, render] = [photo, render].map(|it| (255.0 * it).round().as_u8vec3());
+        Self(photo, render)
+    }
+
+    pub fn photo(self) -> DVec3 {
+        self.0.as_dvec3() / 255.0
+    }
+
+    pub fn render(self) -> DVec3 {
+        self.1.as_dvec3() / 255.0
+    }
 }
 
 /// A step for a pose and its rolling shutter together.
@@ -127,6 +148,11 @@ impl Patch {
 }
 
 impl ViewUpdate {
+    /// None where the photo is masked or the model is clear.
+    pub fn colours(&self, cell: usize) -> Option<Colours> {
+        *self.colours.get(cell)?
+    }
+
     /// `camera` drew the picture, with `so_far` applied, and `depths` are the cells'.
     pub fn of(
         cells: &[Cell],
@@ -150,6 +176,11 @@ impl ViewUpdate {
         let suspect: Grid =
             past(limit).filter(|it| it.likeness < UNLIKE).map(|it| it.index).collect();
         let doubtful = past(DOUBTFUL * limit).map(|it| it.index).collect();
+        let (mut colours, gain) = (vec![None; CELLS], so_far.log_gain.exp());
+        for it in &patches {
+            colours[it.index] =
+                Some(Colours::new(it.photo / (gain * rough_gain), it.picture / gain));
+        }
 
         patches.retain(|it| !suspect.has(it.index) && !so_far.is_transient(it.index));
         let (log_gain, vignetting) = exposure_step(&patches, camera);
@@ -170,6 +201,7 @@ impl ViewUpdate {
             explained,
             suspect,
             doubtful,
+            colours,
             softness,
             rolling,
         };
