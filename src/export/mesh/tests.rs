@@ -59,7 +59,19 @@ fn meshed_ball(budget: Option<u64>, options: MeshOptions) -> Mesh {
 
 /// Whether a colour is the ball's at a point.
 fn is_its_colour(point: Vec3, colour: Vec3) -> bool {
-    point.z.abs() < 0.25 || (colour[if point.z > 0.0 { 0 } else { 2 }] - 0.9).abs() < 0.07
+    point.z.abs() < 0.25 || (colour[if point.z > 0.0 { 0 } else { 2 }] - 0.9).abs() < 0.05
+}
+
+fn assert_is_the_ball(mesh: &Triangles, most_folded: usize) {
+    let errors = mesh.vertices.iter().map(|it| (it.length() - 1.0).abs());
+    // The discs are tangent, and their rims stand about half a voxel off the ball.
+    assert!(errors.sum::<f32>() < 0.025 * mesh.vertices.len() as f32);
+    let folded = mesh.normals().into_iter().zip(&mesh.vertices).filter(|it| it.0.dot(*it.1) < 0.5);
+    assert!(folded.count() <= most_folded);
+    for (&point, &colour) in mesh.vertices.iter().zip(&mesh.colours) {
+        assert!((point.length() - 1.0).abs() < 0.05, "{point}");
+        assert!(is_its_colour(point, colour), "{colour} at {point}");
+    }
 }
 
 #[test]
@@ -69,12 +81,16 @@ fn a_ball_becomes_one_closed_coloured_surface_whatever_the_budget() {
         [None, Some(5_000_000)].map(|it| meshed_ball(it, options.clone()).triangles);
     assert_eq!((&small.faces, &small.vertices), (&mesh.faces, &mesh.vertices));
     assert_eq!(open_edges(&mesh), 0);
-    let errors = mesh.vertices.iter().map(|it| (it.length() - 1.0).abs());
-    // The discs are tangent, and their rims stand about half a voxel off the ball.
-    assert!(errors.sum::<f32>() < 0.025 * mesh.vertices.len() as f32);
-    for ((&point, &colour), normal) in mesh.vertices.iter().zip(&mesh.colours).zip(mesh.normals()) {
-        assert!(normal.dot(point) > 0.5 && is_its_colour(point, colour), "{colour} at {point}");
-    }
+    assert_is_the_ball(&mesh, 0);
+}
+
+#[test]
+fn a_simplified_ball_keeps_its_shape_and_its_colours() {
+    let options = MeshOptions { faces: Some(500), texture_size: Some(0), ..MeshOptions::default() };
+    let mesh = meshed_ball(None, options).triangles;
+    assert!((490..=500).contains(&mesh.faces.len()) && open_edges(&mesh) == 0);
+    // Collapsing an edge may fold a face.
+    assert_is_the_ball(&mesh, mesh.vertices.len() / 50);
 }
 
 #[test]
