@@ -6,6 +6,7 @@ pub mod kd_tree;
 pub mod picture;
 mod progress;
 mod random;
+pub mod raster;
 mod statistics;
 mod union_find;
 

@@ -7,12 +7,13 @@
 
 use std::f64::consts::TAU;
 
-use glam::{DVec2, DVec3, U8Vec3, UVec2, Vec3};
+use glam::{DVec2, DVec3, U8Vec3, Vec3};
 use rayon::prelude::*;
 
 use super::photos::cache::CachedImage;
 use super::photos::thumbnail::{Thumbnail, grey};
 use super::points::Point;
+use crate::core::raster::{cell_at, neighbourhood, place_of};
 use crate::core::{Random, quantile, sample};
 use crate::geometry::{Camera, Horizon};
 
@@ -54,22 +55,13 @@ pub struct Sky {
     open: Vec<(u32, u32)>,
 }
 
-fn neighbours(cell: usize, size: UVec2) -> impl Iterator<Item = usize> {
-    let at = UVec2::new(cell as u32 % size.x, cell as u32 / size.x).as_ivec2();
-    let around = (0..9).map(move |it| at + glam::ivec2(it % 3, it / 3) - 1);
-    around
-        .filter_map(move |it| UVec2::try_from(it).ok().filter(|it| it.cmplt(size).all()))
-        .map(move |it| (it.y * size.x + it.x) as usize)
-}
-
 fn direction(camera: &Camera, cell: usize, within: DVec2) -> DVec3 {
-    let corner = UVec2::new(cell as u32 % camera.size.x, cell as u32 / camera.size.x).as_dvec2();
+    let corner = place_of(cell, camera.size).as_dvec2();
     (camera.unproject(corner + within, 1.0) - camera.position).normalize()
 }
 
 fn cell_of(camera: &Camera, point: DVec3) -> Option<usize> {
-    let pixel = camera.sees(point)?.0.as_uvec2();
-    Some((pixel.y * camera.size.x + pixel.x) as usize)
+    Some(cell_at(camera.sees(point)?.0.as_uvec2(), camera.size))
 }
 
 impl SkyView {
@@ -114,7 +106,7 @@ impl SkyView {
         let sure = front.len();
         front.iter().for_each(|&it| is_sky[it] = true);
         while let Some(cell) = front.pop() {
-            for next in neighbours(cell, camera.size) {
+            for next in neighbourhood(cell, camera.size) {
                 let change = thumbnail.colour(next).chebyshev_distance(thumbnail.colour(cell));
                 if !is_sky[next] && change <= SMOOTH && may_be_sky(next) {
                     is_sky[next] = true;
@@ -126,7 +118,7 @@ impl SkyView {
             // Below the horizon, distant land most likely has the colour of the nearer ground.
             let may_be_distant = texels[cell][3] == u8::MAX
                 && (rays[cell].dot(up) < 0.0
-                    || neighbours(cell, camera.size).all(|it| !has_point[it]));
+                    || neighbourhood(cell, camera.size).all(|it| !has_point[it]));
             let weight =
                 if is_sky[cell] { 1.0 } else { LAND * f32::from(u8::from(may_be_distant)) };
             (thumbnail.colour(cell).as_vec3() / 255.0, weight)
@@ -152,7 +144,7 @@ impl Sky {
         let cells: usize = views.iter().map(|it| it.1.is_sky.len()).sum();
         let open = views.iter().zip(0..).flat_map(|((_, view), number)| {
             let is_open =
-                |&cell: &usize| neighbours(cell, view.camera.size).all(|it| view.is_sky[it]);
+                |&cell: &usize| neighbourhood(cell, view.camera.size).all(|it| view.is_sky[it]);
             (0..view.is_sky.len()).filter(is_open).map(move |cell| (number, cell as u32))
         });
         let (open, share): (Vec<_>, _) =
@@ -173,7 +165,7 @@ impl Sky {
         let Ok(place) = self.views.binary_search_by_key(&view, |it| it.0) else { return };
         let SkyView { camera, is_sky, .. } = &self.views[place].1;
         for (cell, texel) in texels.iter_mut().enumerate() {
-            texel[3] *= u8::from(neighbours(cell, camera.size).all(|it| !is_sky[it]));
+            texel[3] *= u8::from(neighbourhood(cell, camera.size).all(|it| !is_sky[it]));
         }
     }
 

@@ -10,6 +10,7 @@ use super::photos::photo::Photo;
 use super::photos::thumbnail::grey;
 use super::photos::view::View;
 use super::points::{Point, Track};
+use crate::core::raster::{cell_at, neighbourhood};
 use crate::core::{quantile, sample};
 use crate::geometry::Camera;
 
@@ -119,19 +120,15 @@ fn searched(
         let seen: Vec<_> = seen.collect();
         let cells = MOST_CELLS.min((seen.len() / POINTS_A_CELL).isqrt() as u32);
         let grid = (camera.size * cells / camera.size.max_element()).max(glam::UVec2::ONE);
-        let cell_of = |pixel: IVec2| (pixel.as_uvec2() * grid / camera.size).as_ivec2();
+        let cell_of = |pixel: IVec2| cell_at(pixel.as_uvec2() * grid / camera.size, grid);
         let mut nearest = vec![f64::MAX; grid.element_product() as usize];
-        let index_of = |cell: IVec2| {
-            let cell = cell.clamp(IVec2::ZERO, grid.as_ivec2() - 1);
-            (cell.y * grid.x as i32 + cell.x) as usize
-        };
         for &(_, pixel, depth) in &seen {
-            let nearest = &mut nearest[index_of(cell_of(pixel))];
+            let nearest = &mut nearest[cell_of(pixel)];
             *nearest = nearest.min(depth);
         }
         let photo = photo(index)?;
         let visible = seen.into_iter().filter(|&(number, pixel, depth)| {
-            around(cell_of(pixel), 1).all(|it| depth < FOREMOST * nearest[index_of(it)])
+            neighbourhood(cell_of(pixel), grid).all(|it| depth < FOREMOST * nearest[it])
                 && has_feature(&photo, pixel, points[number].colour.into())
         });
         Some((index as u32, Vec::from_iter(visible.map(|it| it.0))))
@@ -145,13 +142,9 @@ fn searched(
     tracks
 }
 
-fn around(middle: IVec2, step: i32) -> impl Iterator<Item = IVec2> {
-    (0..9).map(move |it| middle + step * (IVec2::new(it % 3, it / 3) - 1))
-}
-
 fn has_feature(photo: &Photo, pixel: IVec2, colour: U8Vec3) -> bool {
     let at = |pixel: IVec2| photo.at(pixel.max(IVec2::ZERO).as_uvec2());
-    let greys = || around(pixel, 3).map(|it| grey(at(it)));
+    let greys = || (0..9).map(|it| grey(at(pixel + 3 * (IVec2::new(it % 3, it / 3) - 1))));
     let contrast = greys().max().zip(greys().min()).map_or(0, |(high, low)| high - low);
     let own = at(pixel);
     own[3] == u8::MAX

@@ -4,9 +4,10 @@
 //! place, but nothing does where all the photos look one way. There a region that found no match is
 //! taken to span its rim.
 
-use glam::{DMat3, DVec2, DVec3, IVec2, UVec2};
+use glam::{DMat3, DVec2, DVec3, UVec2};
 
 use super::texel::{FILLED, GUESSED, MATCHED, PLAIN, Texel, normal_code};
+use crate::core::raster::{cell_at, neighbourhood, place_of};
 use crate::core::{Random, Sets, sample};
 use crate::geometry::Camera;
 
@@ -32,19 +33,15 @@ pub fn fill(map: &mut [Texel], camera: &Camera) {
     let side = (camera.size.max_element() / CELLS).max(3);
     let cells = (camera.size + side - 1) / side;
     let count = cells.element_product() as usize;
-    let place = |cell: usize| UVec2::new(cell as u32 % cells.x, cell as u32 / cells.x);
+    let place = |cell: usize| place_of(cell, cells);
     let ray = |pixel: DVec2| ((pixel - camera.centre) / camera.focal).extend(1.0);
     let pixels = |cell: usize| {
         let (first, end) = (place(cell) * side, ((place(cell) + 1) * side).min(camera.size));
         let all =
             (first.y..end.y).flat_map(move |y| (first.x..end.x).map(move |x| UVec2::new(x, y)));
-        all.map(|it| ((it.y * camera.size.x + it.x) as usize, it.as_dvec2() + 0.5))
+        all.map(|it| (cell_at(it, camera.size), it.as_dvec2() + 0.5))
     };
-    let around = |cell: usize| {
-        let all = (0..9).map(move |it| place(cell).as_ivec2() + IVec2::new(it % 3, it / 3) - 1);
-        let inside = all.filter(|it| it.min_element() >= 0 && it.cmplt(cells.as_ivec2()).all());
-        inside.map(|it| (it.y as u32 * cells.x + it.x as u32) as usize)
-    };
+    let around = |cell: usize| neighbourhood(cell, cells);
     let median = |cell: usize| {
         let matched = pixels(cell).filter(|it| map[it.0].score >= MATCHED);
         let mut all: Vec<_> =

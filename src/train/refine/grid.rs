@@ -4,20 +4,14 @@ use glam::UVec2;
 use serde::{Deserialize, Serialize};
 
 use crate::core::Sets;
+use crate::core::raster::{cell_at, place_of};
 
 pub const SIDE: usize = 32;
 pub const CELLS: usize = SIDE * SIDE;
 pub const SIZE: UVec2 = UVec2::splat(SIDE as u32);
 
 pub fn place(cell: usize) -> UVec2 {
-    UVec2::new((cell % SIDE) as u32, (cell / SIDE) as u32)
-}
-
-/// The cell at a place, and its neighbours.
-pub fn around(place: UVec2) -> impl Iterator<Item = usize> {
-    let [across, down] =
-        place.to_array().map(|it| it.saturating_sub(1) as usize..SIDE.min(it as usize + 2));
-    down.flat_map(move |y| across.clone().map(move |x| y * SIDE + x))
+    place_of(cell, SIZE)
 }
 
 /// A word a row, and a bit a cell.
@@ -39,8 +33,7 @@ impl Grid {
 
     /// Whether it has the cell of a pixel in a picture of this size.
     pub fn covers(&self, pixel: UVec2, size: UVec2) -> bool {
-        let cell = pixel * SIZE / size;
-        self.has(cell.y as usize * SIDE + cell.x as usize)
+        self.has(cell_at(pixel * SIZE / size, SIZE))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,8 +1,11 @@
 //! Transients, such as passers-by: regions of a photo that the model lacks, where other photos
 //! show what the model draws.
 
+use glam::DVec3;
+
 use super::grid::{self, CELLS, Grid};
 use super::view_update::{Colours, ViewUpdate};
+use crate::core::raster::{cell_at, neighbourhood};
 use crate::geometry::Camera;
 
 /// Of a region, this many cells and this share are suspect at least, and it covers this share of
@@ -45,28 +48,31 @@ pub fn find_transients(
     others.sort_by(|a, b| distance(&a.0).total_cmp(&distance(&b.0)));
     others.truncate(NEAREST);
     regions.retain(|cells| {
-        let suspects = Vec::from_iter(cells.iter().filter(|&&it| suspect.has(it)));
-        let is_witness = |(camera, other): &&(Camera, &ViewUpdate)| {
-            let lead = |&&cell: &&usize| {
-                let place = own.unproject(grid::place(cell).as_dvec2() + 0.5, depths[cell]);
-                let (here, at) = (update.colours(cell)?, camera.sees(place)?.0.as_uvec2());
-                let error = |it: Colours| it.photo().distance(here.render());
-                // The depth is only that of the nearest point, so the place may be a cell off.
-                let there = grid::around(at).filter_map(|it| other.colours(it));
-                Some(error(here) / NEARER - there.map(error).reduce(f64::min)?)
-            };
-            let leads = Vec::from_iter(suspects.iter().filter_map(lead));
-            2 * leads.len() >= suspects.len() && leads.iter().sum::<f64>() > MARGIN
-        };
-        others.iter().filter(is_witness).count() >= WITNESSES
+        let suspects = cells.iter().copied().filter(|&it| suspect.has(it));
+        let locate = |cell: usize| own.unproject(grid::place(cell).as_dvec2() + 0.5, depths[cell]);
+        let suspects = Vec::from_iter(suspects.map(|it| (locate(it), update.colours(it))));
+        let witnesses = others.iter().filter(|(camera, other)| bears_out(camera, other, &suspects));
+        witnesses.take(WITNESSES).count() == WITNESSES
     });
     Some(regions.into_iter().flatten().collect::<Grid>().grown()).filter(|it| !it.is_empty())
 }
 
+/// Whether another photo shows what the render does at most of the `suspects`, each of which is
+/// a place in the scene and its colours. `camera` has a pixel for each cell.
+fn bears_out(camera: &Camera, other: &ViewUpdate, suspects: &[(DVec3, Option<Colours>)]) -> bool {
+    let margin = |&(place, own): &(DVec3, Option<Colours>)| {
+        let (own, cell) = (own?, cell_at(camera.sees(place)?.0.as_uvec2(), grid::SIZE));
+        let error = |it: Colours| it.photo().distance(own.render());
+        // The depth is only that of the nearest point, so the place may be a cell off.
+        let there = neighbourhood(cell, grid::SIZE).filter_map(|it| other.colours(it));
+        Some(error(own) / NEARER - there.map(error).reduce(f64::min)?)
+    };
+    let margins = Vec::from_iter(suspects.iter().filter_map(margin));
+    2 * margins.len() >= suspects.len() && margins.iter().sum::<f64>() > MARGIN
+}
+
 #[cfg(test)]
 mod tests {
-    use glam::DVec3;
-
     use super::*;
 
     const WALL: f64 = 0.7;
