@@ -188,9 +188,11 @@ fn a_run_of_the_second_release_and_one_of_this_open_and_resume() {
 
 #[test]
 fn a_run_that_stopped_within_a_pass_resumes() {
-    let desk = Desk::new();
-    desk.copy_data("run-v4", &["config.toml", "checkpoints/step_000036.state"], "run");
-    let said = desk.says("train TINY -o run --resume");
-    assert!(said.contains("resuming from step 36"), "{said}");
-    assert_eq!(desk.json("info run")["step"], 72);
+    for fixture in ["run-v3-midway", "run-v4"] {
+        let desk = Desk::new();
+        desk.copy_data(fixture, &["config.toml", "checkpoints/step_000036.state"], "run");
+        let said = desk.says("train TINY -o run --resume");
+        assert!(said.contains("resuming from step 36"), "{fixture}: {said}");
+        assert_eq!(desk.json("info run")["step"], 72);
+    }
 }
