@@ -4,7 +4,6 @@
 use glam::{DVec2, DVec4, UVec2};
 use rayon::prelude::*;
 
-use super::photos::photo::Photo;
 use super::photos::view::View;
 use crate::core::{quantile, sample};
 use crate::geometry::Camera;
@@ -39,13 +38,10 @@ struct Detail {
 impl Detail {
     fn of(view: &View) -> Option<Self> {
         let view = view.clone().downscaled(f64::from(view.camera.size.max_element()) / SIDE);
-        let Photo { size, texels, .. } = view.load().ok()?;
+        let photo = view.load().ok()?;
+        let size = photo.size;
         let grey = |x: u32, y: u32| {
-            let at = UVec2::new(x, y).min(size - 1);
-            texels[(at.y * size.x + at.x) as usize][..3]
-                .iter()
-                .map(|&it| f64::from(it))
-                .sum::<f64>()
+            photo.at(UVec2::new(x, y))[..3].iter().map(|&it| f64::from(it)).sum::<f64>()
         };
         // Two pixels apart, so that a match survives poses that are a pixel off.
         let laplacian = |(x, y): (u32, u32)| {

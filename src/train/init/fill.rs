@@ -73,10 +73,8 @@ fn agreed_depth(
     const TRIALS: u32 = 48;
     /// A larger difference is an occlusion, and counts no more than being out of frame.
     const MISMATCH: f32 = 120.0;
-    let colour = |photo: &Photo, pixel: DVec2| {
-        let at = pixel.as_uvec2().min(photo.size - 1);
-        glam::Vec4::from(photo.texels[(at.y * photo.size.x + at.x) as usize].map(f32::from))
-    };
+    let colour =
+        |photo: &Photo, pixel: DVec2| glam::Vec4::from(photo.at(pixel.as_uvec2()).map(f32::from));
     let patch = [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::NEG_X, DVec2::NEG_Y]
         .map(|offset| middle + 1.5 * offset);
     let patch = patch.map(|pixel| (pixel, colour(thumbnail, pixel)));

@@ -57,8 +57,8 @@ pub fn find_transients(
     Some(regions.into_iter().flatten().collect::<Grid>().grown()).filter(|it| !it.is_empty())
 }
 
-/// Whether another photo shows what the render does at most of the `suspects`, each of which is
-/// a place in the scene and its colours. `camera` has a pixel for each cell.
+/// Whether another photo sees half of the `suspects` or more, and shows the render's colours there.
+/// A suspect is a cell's place in the scene and its colours. `camera` has a pixel for each cell.
 fn bears_out(camera: &Camera, other: &ViewUpdate, suspects: &[(DVec3, Option<Colours>)]) -> bool {
     let margin = |&(place, own): &(DVec3, Option<Colours>)| {
         let (own, cell) = (own?, cell_at(camera.sees(place)?.0.as_uvec2(), grid::SIZE));
