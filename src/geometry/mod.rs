@@ -39,7 +39,7 @@ pub use plot::Plot;
 pub use pose::{Pose, angle_of, outer, poses_agree, rigid, rotation_from, rotation_vector};
 pub use projection::{LENS_TERMS, equidistant};
 pub use region::{Region, crops_keep, rotation_from_degrees};
-pub use shutter::Shutter;
+pub use shutter::{Shutter, Shutters};
 pub use similarity::{Similarity, best_rotation};
 pub use survey::{common_direction, survey_axis};
 pub use tour::tour;

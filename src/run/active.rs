@@ -120,7 +120,7 @@ impl ActiveRun {
                 corrections.photos_with_transients()
             ),
             "the photos are blurred: keeping that out of the splats (--set detect.blur=false does not)".into(),
-            "the photos are skewed by a rolling shutter: correcting that (--no-refine-poses does not)".into(),
+            "the photos are skewed by a rolling shutter: correcting that (--set detect.rolling_shutter=false does not)".into(),
         ];
         for ((message, has), had) in messages.into_iter().zip(corrections.faults()).zip(known) {
             if has && !had {
@@ -186,7 +186,9 @@ impl ActiveRun {
             Some(self.identity.config.eval_every).filter(|&it| it > 0).map_or(usize::MAX, next);
         let (clock, until) =
             (Instant::now(), checkpoint.min(preview).min(scoring).min(self.plan.steps));
-        let faults = self.trainer.refiner.corrections.faults();
+        // Those that a run begins with are told too.
+        let faults =
+            self.trainer.refiner.corrections.faults().map(|it| it && self.progress().step > 0);
         self.trainer.advance(until, duration)?;
         self.tell_of_faults(faults);
         self.extend_curve(clock.elapsed(), until);

@@ -170,6 +170,7 @@ impl Dataset {
         for camera in self.views.iter_mut().flat_map(|it| [&mut it.camera, &mut it.source]) {
             *camera = by.apply_to_camera(camera);
         }
+        self.views.iter_mut().flat_map(|it| &mut it.shutter).for_each(|it| it.velocity *= by.scale);
         self.points.iter_mut().for_each(|it| it.position = by.apply(it.position));
         self.swept_depth.take();
     }

@@ -23,7 +23,7 @@ use super::sector::hold_out_sector;
 use crate::core::Error;
 use crate::core::io::unfinished::Unfinished;
 use crate::core::io::{self, archive};
-use crate::geometry::{GeoReference, Lens, SceneFrame};
+use crate::geometry::{GeoReference, Lens, SceneFrame, Shutters};
 
 impl Dataset {
     /// Opens a project of COLMAP, nerfstudio, RealityScan, Metashape, OpenSfM, Meshroom or
@@ -131,6 +131,9 @@ fn open(
     });
     let (views, skipped): (Vec<_>, _) = opened.partition_map(|it| it);
     let mut views: Vec<_> = views.into_iter().flatten().collect();
+    let shutters = Shutters::beside(&model.path)?.photos;
+    // The faces of a wide photo have names of their own, so they get none.
+    views.iter_mut().for_each(|it| it.shutter = shutters.get(&it.name).copied());
     let is_sector = options.hold_out == Some(HoldOut::Sector);
     if is_sector {
         hold_out_sector(&mut views);

@@ -3,7 +3,8 @@
 use glam::DVec2;
 
 use super::features::Features;
-use super::mapper::{Keypoint, LensGroup, Photo};
+use super::input::Frame;
+use super::mapper::{Keypoint, LensGroup, Photo, Timing};
 use super::shot::Shot;
 use crate::geometry::Lens;
 
@@ -20,7 +21,21 @@ pub fn photo(shot: &Shot, features: &Features) -> Photo {
         pixel: (it.position.as_dvec2() * ratio - size / 2.0).as_vec2(),
         weight: (FINE / (it.scale * ratio.x as f32)).min(1.0).sqrt(),
     });
-    Photo { size, keypoints: keypoints.collect() }
+    Photo { size, keypoints: keypoints.collect(), timing: None }
+}
+
+/// Gives each photo its time, if its video or its EXIF has one.
+pub fn set_timings(photos: &mut [Photo], shots: &[Shot], lenses: &[LensGroup]) {
+    for group in lenses.iter().filter(|it| !it.is_panorama) {
+        for &photo in &group.photos {
+            let (Shot { source, tags, .. }, size) = (&shots[photo], photos[photo].size);
+            // A sensor is read along its shorter side, however the picture has been turned since.
+            let rows = if size.x < size.y { size * DVec2::X } else { size * DVec2::Y };
+            let seconds = source.frame.as_ref().map(Frame::seconds).or(tags.time);
+            photos[photo].timing =
+                seconds.map(|seconds| Timing { camera: group.photos[0], seconds, rows });
+        }
+    }
 }
 
 /// Whether the camera, the zoom and the video are the same. With no EXIF, the folder stands for

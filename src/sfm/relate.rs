@@ -79,5 +79,6 @@ pub fn relate(
             &mut capture,
         )?);
     }
+    groups::set_timings(&mut capture.photos, shots, lenses);
     Ok((capture, edges, cameras))
 }

@@ -11,15 +11,21 @@ use super::progress::Watch;
 use crate::core::Error;
 use crate::core::io;
 use crate::core::io::unfinished::{self, Unfinished};
-use crate::geometry::GeoReference;
+use crate::geometry::{GeoReference, Shutters};
 use crate::scene::{CUT_OUT, SOLVED};
 
 pub const MODELS: &str = "sparse";
 pub const MODEL: &str = "sparse/0";
 pub const IMAGES: &str = "images";
 /// What an earlier model may have left, which would no longer fit.
-const STALE: [&str; 5] =
-    [super::findings::Findings::FILE, "rigs.bin", "frames.bin", "points3D.ply", GeoReference::FILE];
+const STALE: [&str; 6] = [
+    super::findings::Findings::FILE,
+    "rigs.bin",
+    "frames.bin",
+    "points3D.ply",
+    GeoReference::FILE,
+    Shutters::FILE,
+];
 
 pub struct SceneFolder {
     path: PathBuf,

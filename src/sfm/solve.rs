@@ -17,7 +17,7 @@ use super::scene::{self, SceneFolder};
 use super::survey::{self, GcpList, GpsResidual, Placed, Residual, Surveyor, residual_table};
 use super::{colmap, groups, input, mapper, turntable};
 use crate::core::{Error, io};
-use crate::geometry::GeoReference;
+use crate::geometry::{GeoReference, Shutters};
 use crate::gpu::Gpu;
 use crate::scene::{Dataset, DatasetOptions, Downscale, Skipped, SurveyOptions};
 use rayon::prelude::*;
@@ -247,6 +247,14 @@ pub fn solve_while_opening(
         colmap::write(&parts[part], &shots, made)?;
         if part == 0 {
             io::write_json(&made.join(Findings::FILE), &findings)?;
+        }
+        let cameras = &parts[part].cameras;
+        let named = |(photo, _): (usize, _)| {
+            Some((shots[photo].source.name.clone(), cameras.shutter(photo)?))
+        };
+        let shutters = Shutters::new(cameras.placed().filter_map(named).collect());
+        if !shutters.photos.is_empty() {
+            io::write_json(&made.join(Shutters::FILE), &shutters)?;
         }
         geos[part].map_or(Ok(()), |geo| io::write_json(&made.join(GeoReference::FILE), &geo))
     };

@@ -158,7 +158,9 @@ impl Prepared {
                 let splats = |room| {
                     initial.splats(&views, extent, self.swept_depth, sky.as_ref(), room, &config)
                 };
-                Trainer::allocate(
+                let solved = cache.entries.iter().map(|it| it.view.shutter);
+                let shutters = Vec::from_iter(solved.filter(|_| config.detect.rolling_shutter));
+                let mut trainer = Trainer::allocate(
                     gpu,
                     cache,
                     config.clone(),
@@ -166,7 +168,12 @@ impl Prepared {
                     sizes(&[]),
                     precision,
                     splats,
-                )?
+                )?;
+                for (photo, shutter) in trainer.refiner.corrections.photos.iter_mut().zip(shutters)
+                {
+                    photo.shutter = shutter;
+                }
+                trainer
             }
         };
         ensure!(

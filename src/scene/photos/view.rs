@@ -16,7 +16,7 @@ use super::wide::WideLens;
 use crate::core::io::unfinished::Unfinished;
 use crate::core::{Error, io};
 use crate::geometry::sphere::Face;
-use crate::geometry::{Camera, Distortion, Lens, Pose};
+use crate::geometry::{Camera, Distortion, Lens, Pose, Shutter};
 use crate::scene::options::{DatasetOptions, Meaning};
 use crate::scene::reconstruction::Image;
 
@@ -45,6 +45,8 @@ pub struct View {
     pub(crate) id: Option<u32>,
     /// The pinhole camera of [`Self::load`]'s pixels.
     pub(crate) camera: Camera,
+    /// As far as solving found it.
+    pub(crate) shutter: Option<Shutter>,
     pub(crate) held_out: bool,
     pub(crate) lens_model: &'static str,
     pub(crate) pixels: Pixels,
@@ -97,6 +99,7 @@ impl View {
             name: name.into(),
             id: None,
             camera,
+            shutter: None,
             held_out: false,
             lens_model: "PINHOLE",
             pixels: Pixels::Memory(Arc::new(picture)),
@@ -179,6 +182,7 @@ impl View {
             camera: lens.distortion.canvas(&source),
             source,
             face: None,
+            shutter: None,
             held_out: image.held_out.unwrap_or(false),
             lens_model: lens.model,
             pixels: Pixels::File(path, Arc::default()),

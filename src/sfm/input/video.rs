@@ -42,6 +42,12 @@ pub struct Frame {
     pub number: usize,
 }
 
+impl Frame {
+    pub fn seconds(&self) -> f64 {
+        self.number as f64 / self.video.stream.fps
+    }
+}
+
 pub struct Extracted {
     pub frames: Vec<(PathBuf, Frame, Option<Fix>)>,
     pub warning: Option<String>,
@@ -57,7 +63,9 @@ pub fn extract(path: &Path, id: usize, folder: &Path, watch: &Watch) -> Result<E
     let (written, video) = (video.write(&chosen, &paths, watch)?, Arc::new(video));
     let track = video.track()?;
     let frame = |(path, number)| {
-        (path, Frame { video: video.clone(), number }, track.at(number as f64 / video.stream.fps))
+        let frame = Frame { video: video.clone(), number };
+        let fix = track.at(frame.seconds());
+        (path, frame, fix)
     };
     Ok(Extracted {
         frames: paths.into_iter().zip(chosen).take(written).map(frame).collect(),

@@ -58,11 +58,8 @@ pub struct LensGroup {
 /// Cameras with lenses and no poses yet.
 pub fn calibrate(capture: &Capture, groups: &[LensGroup], watch: &Watch) -> Result<Cameras> {
     let count = capture.photos.len();
-    let mut cameras = Cameras {
-        calibrations: Vec::new(),
-        calibration_of: vec![0; count],
-        poses: vec![None; count],
-    };
+    let mut cameras =
+        Cameras { calibration_of: vec![0; count], poses: vec![None; count], ..Cameras::default() };
     let side = |group: &LensGroup| capture.photos[group.photos[0]].size.max_element();
     for (index, group) in groups.iter().enumerate() {
         group.photos.iter().for_each(|&photo| cameras.calibration_of[photo] = index);

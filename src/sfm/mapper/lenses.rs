@@ -99,7 +99,7 @@ fn with_own(cameras: &Cameras, zoom: bool, centre: bool) -> Cameras {
     Cameras {
         calibrations: cameras.calibration_of.iter().map(own).collect(),
         calibration_of: (0..cameras.poses.len()).collect(),
-        poses: cameras.poses.clone(),
+        ..cameras.clone()
     }
 }
 

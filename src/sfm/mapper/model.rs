@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::calibration::Calibration;
 use crate::core::{Random, quantile, sample};
-use crate::geometry::{Lens, Pose, Similarity};
+use crate::geometry::{Lens, Pose, Shutter, Similarity};
 use crate::sfm::estimators::Ray;
 use crate::sfm::matching::Pair;
 
@@ -21,6 +21,18 @@ pub struct Keypoint {
 pub struct Photo {
     pub size: DVec2,
     pub keypoints: Vec<Keypoint>,
+    pub timing: Option<Timing>,
+}
+
+/// When a photo was taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timing {
+    /// The first photo of its camera.
+    pub camera: usize,
+    /// By that camera's clock.
+    pub seconds: f64,
+    /// The side of the photo along which its rows are read.
+    pub rows: DVec2,
 }
 
 pub struct Capture {
@@ -71,15 +83,23 @@ pub struct Point {
     pub track: Track,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cameras {
     pub calibrations: Vec<Calibration>,
     /// For each photo.
     pub calibration_of: Vec<usize>,
     pub poses: Vec<Option<Pose>>,
+    /// These two are by photo, and empty until the last adjustment. The shutters' skew has been
+    /// taken out of the keypoints.
+    pub timings: Vec<Option<Timing>>,
+    pub shutters: Vec<Option<Shutter>>,
 }
 
 impl Cameras {
+    pub fn shutter(&self, photo: usize) -> Option<Shutter> {
+        *self.shutters.get(photo)?
+    }
+
     pub fn lens(&self, photo: usize) -> &Lens {
         &self.calibrations[self.calibration_of[photo]].lens
     }
@@ -168,6 +188,7 @@ impl Model {
 
     pub fn transform(&mut self, by: &Similarity) {
         self.cameras.poses.iter_mut().flatten().for_each(|pose| *pose = by.apply_to_pose(pose));
+        self.cameras.shutters.iter_mut().flatten().for_each(|it| it.velocity *= by.scale);
         self.points.iter_mut().for_each(|point| point.position = by.apply(point.position));
     }
 

@@ -5,11 +5,13 @@ use anyhow::Result;
 use super::anchors::Anchors;
 use super::bundle::Adjustment;
 use super::calibration::Calibration;
+use super::deskew::deskew;
 use super::graph::consistent_matches;
 use super::lenses;
 use super::model::{Cameras, Capture, Model, Point};
+use super::readout::fit_readout;
 use super::residual::Objective;
-use super::shutter::unroll;
+use super::shake::fit_shake;
 use super::tracks::{self, MOST_ERROR};
 use crate::geometry::Pose;
 use crate::sfm::progress::Watch;
@@ -58,9 +60,10 @@ pub fn anchor(
     are_exact: bool,
     watch: &Watch,
 ) -> Result<()> {
-    let all: Vec<_> = model.points.iter().map(|point| point.track.clone()).collect();
+    let mut all: Vec<_> = model.points.iter().map(|point| point.track.clone()).collect();
     let cameras = &mut model.cameras;
     let mut points = control.to_vec();
+    deskew(cameras, &mut points, &cameras.shutters);
     points.extend(tracks::triangulate(
         cameras,
         &tracks::thin(&all, cameras.poses.len(), QUOTA),
@@ -72,16 +75,17 @@ pub fn anchor(
     // A dome costs the observations little, so its flattening gains little in each step.
     let objective =
         Objective { by_angle: false, scale: 2.0 * cameras.usual_error(&points, 0.5).max(0.1) };
+    let adjustment = Adjustment { objective, anchors, tolerance: 1e-4, ..Adjustment::USUAL };
     // A prior on a lens that was only guessed holds it back, so each round starts from the last.
     for _ in 0..if are_exact { EXACT_ROUNDS } else { 1 } {
         if are_exact {
             cameras.calibrations.iter_mut().for_each(Calibration::forget_guesses);
         }
-        Adjustment { objective, anchors, tolerance: 1e-4, ..Adjustment::USUAL }.run(
-            cameras,
-            &mut points,
-            watch,
-        )?;
+        adjustment.run(cameras, &mut points, watch)?;
+    }
+    // Along parallel flight lines a rolling shutter only stretches the model, which no photo shows.
+    if are_exact {
+        fit_readout(cameras, (&mut points, &mut all), adjustment, watch)?;
     }
     control.clone_from_slice(&points[..control.len()]);
     model.points = tracks::triangulate(cameras, &all, MOST_ERROR);
@@ -95,7 +99,10 @@ pub fn finish(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
     }
     let (Model { mut cameras, points }, photos) = (model, capture.photos.len());
     let mut all: Vec<_> = points.into_iter().map(|point| point.track).collect();
-    unroll(&mut cameras, &mut all, watch)?;
+    cameras.timings = capture.photos.iter().map(|it| it.timing).collect();
+    let mut points = tracks::triangulate(&cameras, &tracks::thin(&all, photos, QUOTA), MOST_ERROR);
+    fit_readout(&mut cameras, (&mut points, &mut all), Adjustment::USUAL, watch)?;
+    fit_shake(&mut cameras, &mut all, watch)?;
     lenses::regroup(&mut cameras);
     let mut points = tracks::triangulate(&cameras, &tracks::thin(&all, photos, QUOTA), MOST_ERROR);
     lenses::unbend(&mut cameras, &mut points, watch)?;

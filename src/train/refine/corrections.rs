@@ -128,13 +128,17 @@ impl Corrections {
             self.needs_poses,
             self.photos_with_transients() > 0,
             self.needs_blur,
-            self.sweep.is_some(),
+            self.has_shutters(),
         ]
     }
 
     /// Whether the photos show the splats blurred or skewed.
     pub fn is_steadied(&self) -> bool {
-        !self.blurs.is_empty() || self.photos.iter().any(|it| it.shutter.is_some())
+        !self.blurs.is_empty() || self.has_shutters()
+    }
+
+    fn has_shutters(&self) -> bool {
+        self.photos.iter().any(|it| it.shutter.is_some())
     }
 
     pub fn has_whole_blurs(&self) -> bool {

@@ -17,7 +17,7 @@ use super::transient_mask::apply_transient_mask;
 use super::transients::find_transients;
 use super::view_update::ViewUpdate;
 use crate::core::{quantile, sample};
-use crate::geometry::Camera;
+use crate::geometry::{Camera, Shutter};
 use crate::gpu::{Buffer, Gpu};
 use crate::render::BLOCK_SIDE;
 use crate::scene::{Point, nearest_depths};
@@ -303,7 +303,9 @@ impl Refiner {
             let rolls = |[share, times]: [f64; 2]| {
                 explained.max_element() > share.max(times * explained.min_element())
             };
-            is_skew_new = rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT);
+            let is_solved = std::env::var("X_SOLVED").is_ok()
+                && corrections.photos.iter().any(|it| it.shutter.is_some());
+            is_skew_new = is_solved || rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT);
             corrections.sweep = is_skew_new.then(|| DVec2::AXES[explained.max_position()]);
             corrections.needs_poses |= is_skew_new;
         }
@@ -329,13 +331,10 @@ impl Refiner {
                 photo.log_gain += (pace * (found.log_gain - usual)).clamp_length_max(log_gain);
             }
             if let Some(sweep) = corrections.sweep {
-                let step = &found.rolling[sweep.max_position()];
-                let (pace, shutter) = (
-                    pose_pace.min(pixels / (step.misalignment + 1e-9)),
-                    photo.shutter.get_or_insert_default(),
-                );
-                (shutter.sweep, shutter.spin) = (sweep, shutter.spin + pace * step.shutter.spin);
-                shutter.velocity += pace * step.shutter.velocity;
+                let so_far = photo.shutter.unwrap_or(Shutter { sweep, ..Shutter::default() });
+                let step = &found.rolling[so_far.sweep.max_position()];
+                let pace = pose_pace.min(pixels / (step.misalignment + 1e-9));
+                photo.shutter = Some(so_far.plus(&step.shutter.times(pace)));
                 photo.translation += pace * step.translation;
                 photo.rotation += pace * step.rotation;
                 continue;

@@ -32,6 +32,7 @@ fn the_slopes_of_both_errors_match_finite_differences() {
                 poses: vec![Some(
                     pose.moved(DVec3::from_slice(&step), DVec3::from_slice(&step[3..])),
                 )],
+                ..Cameras::default()
             }
         };
         let it = objective.linearise(&cameras([0.0; 21]), point, &seen).unwrap();

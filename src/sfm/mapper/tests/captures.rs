@@ -1,7 +1,6 @@
 //! Each kind of capture and of lens is solved.
 
 use super::*;
-use crate::geometry::Shutter;
 
 #[test]
 fn an_orbit_gives_the_same_bytes_on_any_number_of_threads() {
@@ -161,32 +160,4 @@ fn a_false_match_does_not_spoil_two_tracks() {
     let indices: Vec<Vec<_>> =
         tracks.iter().map(|track| track.iter().map(|it| it.index).collect()).collect();
     assert_eq!(indices, [[0; 3], [1; 3]]);
-}
-
-#[test]
-fn a_rolling_shutter_is_taken_out_of_the_keypoints() {
-    let world = World::orbit(Lens::centred(900.0, Perspective));
-    let (mut capture, mut random, watch) = (world.capture(), Random::new(&[3]), Watch::silent());
-    for (photo, (_, lens)) in capture.photos.iter_mut().zip(&world.cameras) {
-        let shutter =
-            Shutter { sweep: DVec2::Y, spin: 0.012 * vector(&mut random), ..Shutter::default() };
-        for it in &mut photo.keypoints {
-            it.pixel =
-                lens.project(shutter.apply(lens.ray(it.pixel.as_dvec2()))).unwrap().pixel.as_vec2();
-        }
-    }
-    let groups = [LensGroup {
-        photos: (0..24).collect(),
-        focal: None,
-        uncropped_focal: None,
-        factory: None,
-        is_panorama: false,
-    }];
-    let cameras = calibrate(&capture, &groups, &watch).unwrap();
-    let mut edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
-    let model =
-        reconstruct(&capture, &groups, &mut edges, cameras, &watch).unwrap().parts.remove(0);
-    let [error, least] =
-        [&model, &world.assert_solved(None)].map(|it| it.cameras.usual_error(&it.points, 0.8));
-    assert!(model.placed_count() == 24 && error < 1.1 * least, "{error}, and {least} with no skew");
 }

@@ -3,6 +3,7 @@
 mod adjustment;
 mod captures;
 mod parts;
+mod shutters;
 
 use std::f64::consts::TAU;
 
@@ -129,12 +130,17 @@ impl World {
         let photo = |seen: Vec<(usize, Keypoint)>| Photo {
             size: SIZE,
             keypoints: seen.into_iter().map(|it| it.1).collect(),
+            timing: None,
         };
         Capture { photos: seen.into_iter().map(photo).collect(), pairs, seed: 0 }
     }
 
     fn solve(&self, focal: Option<f64>) -> Reconstructed {
-        let (capture, watch) = (self.capture(), Watch::silent());
+        self.solve_from(&self.capture(), focal)
+    }
+
+    fn solve_from(&self, capture: &Capture, focal: Option<f64>) -> Reconstructed {
+        let watch = Watch::silent();
         let groups = [LensGroup {
             photos: (0..self.cameras.len()).collect(),
             focal,
@@ -142,9 +148,9 @@ impl World {
             factory: None,
             is_panorama: self.cameras[0].1.projection() == Equirectangular,
         }];
-        let cameras = calibrate(&capture, &groups, &watch).unwrap();
-        let mut edges = verify(&capture, &capture.pairs, &cameras, &watch).unwrap();
-        reconstruct(&capture, &groups, &mut edges, cameras, &watch).unwrap()
+        let cameras = calibrate(capture, &groups, &watch).unwrap();
+        let mut edges = verify(capture, &capture.pairs, &cameras, &watch).unwrap();
+        reconstruct(capture, &groups, &mut edges, cameras, &watch).unwrap()
     }
 
     fn assert_solved(&self, focal: Option<f64>) -> Model {

@@ -1,19 +1,20 @@
-//! Taking a rolling shutter's skew out of the keypoints.
+//! A rolling shutter in a shaky hand, whose motion the neighbouring frames do not show.
 //!
-//! Each photo's pose is taken to change steadily from its first row to its last. Those rates and
-//! the bundle are adjusted in turn, and the keypoints move to where a global shutter would have put
-//! them.
+//! Each photo's pose is taken to change steadily from its first row to its last, at rates of its
+//! own. Those and the bundle are adjusted in turn.
 
 use anyhow::Result;
-use glam::Vec2;
-use nalgebra::{Matrix6x2, SMatrix, SVector, Vector2, Vector6};
+use glam::{DVec2, DVec3};
+use nalgebra::{SMatrix, SVector, Vector2};
 use rayon::prelude::*;
 
 use super::bundle::Adjustment;
+use super::deskew::{deskew_tracks, time};
 use super::model::{Cameras, Observation, Point, Track};
 use super::residual::Objective;
 use super::tracks::{self, MOST_ERROR};
 use crate::core::quantile;
+use crate::geometry::Shutter;
 use crate::sfm::progress::Watch;
 
 /// A shutter rolls if that explains this share of most photos' squared error.
@@ -27,7 +28,7 @@ const PACE: f64 = 1.3;
 const ROBUST: Objective = Objective { by_angle: false, scale: 1.5 };
 
 /// Changes the cameras and the tracks' keypoints if the photos show a rolling shutter.
-pub fn unroll(cameras: &mut Cameras, all: &mut [Track], watch: &Watch) -> Result<()> {
+pub fn fit_shake(cameras: &mut Cameras, all: &mut [Track], watch: &Watch) -> Result<()> {
     let mut sweep = None;
     for _ in 0..ROUNDS {
         let some = tracks::thin(all, cameras.poses.len(), QUOTA);
@@ -36,7 +37,7 @@ pub fn unroll(cameras: &mut Cameras, all: &mut [Track], watch: &Watch) -> Result
             Adjustment { most_steps: 3, ..Adjustment::USUAL }.run(cameras, &mut points, watch)?;
         }
         let saving = |rates: &[Rate]| quantile(rates.iter().flatten().map(|it| it.1), 0.5);
-        let axes = Vec2::AXES.into_iter().filter(|&it| sweep.is_none_or(|sweep| sweep == it));
+        let axes = DVec2::AXES.into_iter().filter(|&it| sweep.is_none_or(|sweep| sweep == it));
         let fits = axes.map(|it| (it, rates(cameras, &points, it)));
         let (axis, rates) =
             fits.max_by(|a, b| saving(&a.1).total_cmp(&saving(&b.1))).expect("one is left");
@@ -44,26 +45,23 @@ pub fn unroll(cameras: &mut Cameras, all: &mut [Track], watch: &Watch) -> Result
             break;
         }
         sweep = Some(axis);
-        all.par_iter_mut().for_each(|track| correct(cameras, track, &rates, axis));
+        deskew_tracks(cameras, all, &Vec::from_iter(rates.iter().map(|it| Some((*it)?.0))));
     }
     Ok(())
 }
 
-/// The change of a photo's pose in a unit of time, and the share of the error that it saves.
-type Rate = Option<(Vector6<f64>, f64)>;
+/// A photo's shutter, and the share of the error that it saves.
+type Rate = Option<(Shutter, f64)>;
 
-/// From −½ to ½ across a picture of one focal length.
-fn time(cameras: &Cameras, seen: &Observation, sweep: Vec2) -> f64 {
-    f64::from(seen.keypoint.pixel.dot(sweep)) / cameras.lens(seen.photo()).focal.x
-}
-
-/// By Gauss-Newton, for each photo's pose and rate together, with the points held.
-fn rates(cameras: &Cameras, points: &[Point], sweep: Vec2) -> Vec<Rate> {
+/// By Gauss-Newton, for each photo's pose and rate together, with the points held. A photo
+/// that has a shutter keeps its sweep.
+fn rates(cameras: &Cameras, points: &[Point], sweep: DVec2) -> Vec<Rate> {
     let mut sightings = vec![Vec::new(); cameras.poses.len()];
     for point in points {
         point.track.iter().for_each(|seen| sightings[seen.photo()].push((point.position, seen)));
     }
-    let of_photo = |sightings: &Vec<(_, &Observation)>| {
+    let of_photo = |(photo, sightings): (usize, &Vec<(_, &Observation)>)| {
+        let sweep = cameras.shutter(photo).map_or(sweep, |it| it.sweep);
         let (mut hessian, mut side, mut error) =
             (SMatrix::<f64, 12, 12>::zeros(), SVector::<f64, 12>::zeros(), 0.0);
         for &(position, seen) in sightings {
@@ -82,24 +80,11 @@ fn rates(cameras: &Cameras, points: &[Point], sweep: Vec2) -> Vec<Rate> {
         let by_pose = hessian.fixed_view::<6, 6>(0, 0).cholesky()?.solve(&own).dot(&own);
         // Six more unknowns save this much of any noise.
         let chance = 3.0 / sightings.len() as f64;
+        let [rotation, translation] = [6, 9].map(|it| DVec3::from_slice(&step.as_slice()[it..]));
+        let velocity = cameras.poses[photo]?.rotation * translation;
+        let shutter = Shutter { sweep, spin: -rotation, velocity }.times(PACE);
         (sightings.len() >= FEWEST_OBSERVATIONS)
-            .then(|| (step.fixed_rows::<6>(6) * PACE, (step.dot(&side) - by_pose) / error - chance))
+            .then(|| (shutter, (step.dot(&side) - by_pose) / error - chance))
     };
-    sightings.par_iter().map(of_photo).collect()
-}
-
-fn correct(cameras: &Cameras, track: &mut Track, rates: &[Rate], sweep: Vec2) {
-    const PLAIN: Objective = Objective { by_angle: false, scale: f64::INFINITY };
-    let Some(Point { position, .. }) = tracks::point_of(cameras, track, 4.0 * MOST_ERROR) else {
-        return;
-    };
-    for seen in track {
-        if let Some((it, (rate, _))) =
-            PLAIN.linearise(cameras, position, seen).zip(rates[seen.photo()])
-        {
-            let skew = Matrix6x2::from(it.jacobians[0]).tr_mul(&rate) * time(cameras, seen, sweep)
-                / f64::from(seen.keypoint.weight);
-            seen.keypoint.pixel -= Vec2::new(skew.x as f32, skew.y as f32);
-        }
-    }
+    sightings.par_iter().enumerate().map(of_photo).collect()
 }
