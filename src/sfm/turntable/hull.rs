@@ -11,7 +11,7 @@ use crate::core::bounds;
 /// Voxels along a side of the grid, which is this many times as wide as the points.
 const SIDE: u32 = 112;
 const WIDER: f64 = 1.5;
-/// A voxel stays unless this share of the photos show backdrop there.
+/// A voxel stays unless this share of the photos that have it in frame show backdrop there.
 const DISSENT: f64 = 0.12;
 
 pub struct Hull {
@@ -24,11 +24,12 @@ impl Hull {
         let [low, high] = bounds(points.iter().map(|it| it.as_vec3())).unwrap_or_default();
         let spacing = WIDER * f64::from((high - low).max_element()) / f64::from(SIDE);
         let corner = low.midpoint(high).as_dvec3() - spacing * f64::from(SIDE) / 2.0;
-        let allowed = (DISSENT * silhouettes.len() as f64) as usize;
+        let allowed = |photos: usize| (DISSENT * photos as f64) as usize;
         let is_inside = |&voxel: &DVec3| {
-            let mut shown =
-                silhouettes.iter().filter_map(|(it, mask)| Some(mask[it.pixel_of(voxel)?]));
-            shown.clone().any(|it| it) && shown.by_ref().filter(|it| !it).nth(allowed).is_none()
+            let shown = silhouettes.iter().filter_map(|(it, mask)| Some(mask[it.pixel_of(voxel)?]));
+            let passes = |photos| shown.clone().filter(|it| !it).nth(allowed(photos)).is_none();
+            // The first test is implied by the last, but settles most voxels after a few photos.
+            passes(silhouettes.len()) && shown.clone().any(|it| it) && passes(shown.clone().count())
         };
         let voxel = |it: u32| {
             corner + spacing * (UVec3::new(it, it / SIDE, it / SIDE / SIDE) % SIDE).as_dvec3()
