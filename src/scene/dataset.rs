@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 
+use super::discover::choose::read_models;
 use super::folders::entries;
 use super::names::{is_photo, key, unmarked};
 use super::options::DatasetOptions;
@@ -126,7 +127,16 @@ impl Dataset {
         let homes: BTreeSet<_> =
             self.views.iter().filter_map(|view| view.path()?.parent()).collect();
         let pictures = homes.into_iter().flat_map(entries).filter(|it| is_photo(it));
-        pictures.filter(|it| unmarked(it).is_none() && !known.contains(&key(it))).collect()
+        let mut unlisted: Vec<_> =
+            pictures.filter(|it| unmarked(it).is_none() && !known.contains(&key(it))).collect();
+        // Where a model was named, the scene's others have not been read.
+        if !unlisted.is_empty() && self.source.options.model.is_some() {
+            let models = read_models(&self.source.scene).into_iter().flat_map(|it| it.read);
+            let known: HashSet<_> =
+                models.flat_map(|it| it.images).map(|it| key(it.name.as_ref())).collect();
+            unlisted.retain(|it| !known.contains(&key(it)));
+        }
+        unlisted
     }
 
     /// Fails, with the reasons for skipping photos, when none are left.

@@ -163,3 +163,15 @@ fn a_zipped_scene_is_named_as_such_and_unpacked_for_as_long_as_a_view_lives() {
             .contains("photos.zip. The photos need")
     );
 }
+
+#[test]
+fn photos_of_another_part_are_not_unlisted_when_a_model_is_named() {
+    let project = Project::new();
+    project
+        .photos("images", &["a.png", "b.png", "c.png"])
+        .model("sparse/0", PINHOLE, &TWO[..1])
+        .model("sparse/1", PINHOLE, &TWO[1..]);
+    let options = DatasetOptions { model: Some("sparse/1".into()), ..Default::default() };
+    let unlisted = project.open_at("", &options).unwrap().unlisted();
+    assert_eq!(Vec::from_iter(unlisted.iter().map(|it| project.local(it))), ["images/c.png"]);
+}
