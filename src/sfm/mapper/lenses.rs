@@ -6,6 +6,7 @@ use glam::{DVec2, DVec3};
 use super::bundle::Adjustment;
 use super::calibration::{Calibration, FROM_EXIF, Freedom, GUESSED};
 use super::model::{Cameras, Capture, Model, Point};
+use super::shake::cost_without_skew;
 use super::tracks::{self, MOST_ERROR};
 use crate::core::quantile;
 use crate::geometry::{Lens, Projection};
@@ -56,7 +57,14 @@ pub fn individual(model: &Model, watch: &Watch) -> Result<Option<Cameras>> {
     trials.retain(|it| shift(&it.1) > LEAST_SHIFT);
     trials.insert(0, zoomed);
     let best = trials.iter().map(|it| it.0).fold(0.0, f64::max);
-    Ok(trials.into_iter().find(|it| it.0 > WORTH_OWN.max(NEARLY_ALL * best)).map(|it| it.1))
+    let Some((saving, own)) = trials.into_iter().find(|it| it.0 > WORTH_OWN.max(NEARLY_ALL * best))
+    else {
+        return Ok(None);
+    };
+    // Over flat ground, a lens for each photo also absorbs most of a rolling shutter's skew.
+    let by_shutter =
+        cost_without_skew(&cameras, &points, watch)?.map_or(0.0, |it| 1.0 - it / shared);
+    Ok((saving > by_shutter).then_some(own))
 }
 
 /// With a principal point for each photo, little fixes the focal length. EXIF gives it as a share

@@ -9,7 +9,9 @@ use rayon::prelude::*;
 use super::bundle::Adjustment;
 use super::deskew::{deskew, deskew_tracks, skew};
 use super::model::{Cameras, Point, Timing, Track};
-use crate::geometry::{Shutter, rotation_vector};
+use super::residual::Objective;
+use super::tracks::MOST_ERROR;
+use crate::geometry::{Pose, Shutter, rotation_vector};
 use crate::sfm::progress::Watch;
 
 /// In seconds: a usual readout time, and more than any sensor takes.
@@ -17,8 +19,9 @@ const USUAL: f64 = 0.02;
 const SLOWEST: f64 = 0.1;
 /// A readout time must save this share of its camera's squared error.
 const WORTH: f64 = 0.03;
-/// The robust loss hides some of a strong skew from the first estimate.
+/// Outliers hide some of a strong skew from the first estimate.
 const ROUNDS: usize = 3;
+const PROBE_STEPS: usize = 5;
 /// The camera's motion is unknown between photos that are more seconds apart.
 const LONGEST_GAP: f64 = 10.0;
 
@@ -45,13 +48,17 @@ pub fn fit_readout(
         };
         motions.iter().zip(&timings).map(of_photo).collect()
     };
-    adjustment.run(cameras, points, watch)?;
+    // Under a narrow robust loss the cost is no parabola.
+    let objective = Objective { scale: MOST_ERROR, ..adjustment.objective };
+    let wide = Adjustment { objective, most_steps: PROBE_STEPS, ..adjustment };
     for _ in 0..ROUNDS {
         let (mut probed, mut moved) = (cameras.clone(), points.to_vec());
-        deskew(&probed, &mut moved, &over(&|_| Some(USUAL)));
-        adjustment.run(&mut probed, &mut moved, watch)?;
-        let [here, there] = [(&*cameras, &*points), (&probed, &moved)]
-            .map(|(cameras, points)| slopes(cameras, points, &motions, adjustment));
+        let mut probe = |seconds: f64| {
+            deskew(&probed, &mut moved, &over(&|_| Some(seconds)));
+            wide.run(&mut probed, &mut moved, watch)?;
+            anyhow::Ok(slopes(&probed, &moved, &motions, wide))
+        };
+        let (here, there) = (probe(0.0)?, probe(USUAL)?);
         let shutters = over(&|camera| {
             let ([slope, error], [further, _]) = (here[camera].into(), there[camera].into());
             let seconds = USUAL * slope / (slope - further);
@@ -94,20 +101,22 @@ fn slopes(
     sums
 }
 
-/// Each photo's shutter if its readout took a second, where it has a neighbour on both sides.
+/// Each photo's shutter if its readout took a second, where it has a neighbour in time.
 fn motions(cameras: &Cameras) -> Vec<Option<Shutter>> {
     let timed = |(photo, pose)| Some((photo, pose, (*cameras.timings.get(photo)?)?));
-    let mut order: Vec<(usize, _, Timing)> = cameras.placed().filter_map(timed).collect();
+    let mut order: Vec<(usize, &Pose, Timing)> = cameras.placed().filter_map(timed).collect();
     order.sort_by(|a, b| a.2.camera.cmp(&b.2.camera).then(a.2.seconds.total_cmp(&b.2.seconds)));
     let mut motions = vec![None; cameras.poses.len()];
-    for &[before, (photo, pose, timing), after] in order.array_windows() {
-        let rates = |(_, other, then): (usize, &crate::geometry::Pose, Timing)| {
+    for (index, &(photo, pose, timing)) in order.iter().enumerate() {
+        let rates = |index: usize| {
+            let (_, other, then) = order.get(index)?;
             let gap = then.seconds - timing.seconds;
             let spin = rotation_vector(pose.rotation * other.rotation.transpose());
             (then.camera == timing.camera && gap != 0.0 && gap.abs() < LONGEST_GAP)
                 .then(|| [spin / gap, pose.local(other.position) / gap])
         };
-        motions[photo] = rates(before).zip(rates(after)).map(|(before, after)| {
+        let [before, after] = [index.wrapping_sub(1), index + 1].map(rates);
+        motions[photo] = before.or(after).zip(after.or(before)).map(|(before, after)| {
             let [spin, velocity] = [0, 1].map(|it| steady(before[it], after[it]));
             let (rows, sweep) = (timing.rows.length(), timing.rows.normalize());
             Shutter { sweep, spin, velocity }.times(cameras.lens(photo).focal.x / rows)

@@ -9,7 +9,7 @@ use nalgebra::{SMatrix, SVector, Vector2};
 use rayon::prelude::*;
 
 use super::bundle::Adjustment;
-use super::deskew::{deskew_tracks, time};
+use super::deskew::{deskew, deskew_tracks, time};
 use super::model::{Cameras, Observation, Point, Track};
 use super::residual::Objective;
 use super::tracks::{self, MOST_ERROR};
@@ -25,6 +25,7 @@ const FEWEST_OBSERVATIONS: usize = 60;
 const DAMPING: f64 = 3e-3;
 /// The points absorb part of each photo's skew, so a step goes further than it seems to need.
 const PACE: f64 = 1.3;
+const BRIEF: Adjustment = Adjustment { most_steps: 3, ..Adjustment::USUAL };
 const ROBUST: Objective = Objective { by_angle: false, scale: 1.5 };
 
 /// Changes the cameras and the tracks' keypoints if the photos show a rolling shutter.
@@ -34,20 +35,44 @@ pub fn fit_shake(cameras: &mut Cameras, all: &mut [Track], watch: &Watch) -> Res
         let some = tracks::thin(all, cameras.poses.len(), QUOTA);
         let mut points = tracks::triangulate(cameras, &some, MOST_ERROR);
         if sweep.is_some() {
-            Adjustment { most_steps: 3, ..Adjustment::USUAL }.run(cameras, &mut points, watch)?;
+            BRIEF.run(cameras, &mut points, watch)?;
         }
-        let saving = |rates: &[Rate]| quantile(rates.iter().flatten().map(|it| it.1), 0.5);
-        let axes = DVec2::AXES.into_iter().filter(|&it| sweep.is_none_or(|sweep| sweep == it));
-        let fits = axes.map(|it| (it, rates(cameras, &points, it)));
-        let (axis, rates) =
-            fits.max_by(|a, b| saving(&a.1).total_cmp(&saving(&b.1))).expect("one is left");
-        if sweep.is_none() && saving(&rates) < WORTH {
-            break;
-        }
-        sweep = Some(axis);
-        deskew_tracks(cameras, all, &Vec::from_iter(rates.iter().map(|it| Some((*it)?.0))));
+        let Some(shutters) = step(cameras, &points, &mut sweep) else { break };
+        deskew_tracks(cameras, all, &shutters);
     }
     Ok(())
+}
+
+/// The cost that a bundle would have with its skew taken out, if it shows any.
+pub fn cost_without_skew(
+    cameras: &Cameras,
+    points: &[Point],
+    watch: &Watch,
+) -> Result<Option<f64>> {
+    let (mut cameras, mut points) = (cameras.clone(), points.to_vec());
+    let (mut sweep, mut cost) = (None, None);
+    for _ in 0..ROUNDS / 2 {
+        let Some(shutters) = step(&cameras, &points, &mut sweep) else { break };
+        deskew(&cameras, &mut points, &shutters);
+        cost = Some(BRIEF.run(&mut cameras, &mut points, watch)?);
+    }
+    Ok(cost)
+}
+
+/// The shutters to add. The first step also settles the `sweep`, and is none if they save too little.
+fn step(
+    cameras: &Cameras,
+    points: &[Point],
+    sweep: &mut Option<DVec2>,
+) -> Option<Vec<Option<Shutter>>> {
+    let saving = |rates: &[Rate]| quantile(rates.iter().flatten().map(|it| it.1), 0.5);
+    let axes = DVec2::AXES.into_iter().filter(|&it| sweep.is_none_or(|sweep| sweep == it));
+    let fits = axes.map(|it| (it, rates(cameras, points, it)));
+    let (axis, rates) = fits.max_by(|a, b| saving(&a.1).total_cmp(&saving(&b.1)))?;
+    (sweep.is_some() || saving(&rates) >= WORTH).then(|| {
+        *sweep = Some(axis);
+        rates.iter().map(|it| Some((*it)?.0)).collect()
+    })
 }
 
 /// A photo's shutter, and the share of the error that it saves.

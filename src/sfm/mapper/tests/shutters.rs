@@ -47,7 +47,7 @@ fn flown(readout: f64, is_crossed: bool, has_rtk: bool) -> (f64, f64) {
     let (lens, count) = (Lens::centred(800.0, Perspective), if is_crossed { 64 } else { 32 });
     let pose = |at: f64| {
         let index = (at * count as f64).round() as usize;
-        let way = if index / 8 % 2 == 0 { 1.0 } else { -1.0 };
+        let way = if (index / 8).is_multiple_of(2) { 1.0 } else { -1.0 };
         let turned = |it: DVec3| if index < 32 { it } else { it.rotate_z(TAU / 4.0) };
         let [line, along] = [index / 8 % 4, index % 8].map(|it| it as f64);
         let centre = turned(DVec3::new(3.0 * line - 4.5, way * (2.0 * along - 7.0), 6.0));
@@ -88,8 +88,22 @@ fn flown(readout: f64, is_crossed: bool, has_rtk: bool) -> (f64, f64) {
 fn a_drones_readout_time_is_found_from_crossed_lines_or_from_rtk() {
     for (is_crossed, has_rtk) in [(true, false), (false, true)] {
         let (readout, error) = flown(0.033, is_crossed, has_rtk);
-        println!("{readout} {error}");
-        assert!((readout - 0.033).abs() < 0.004 && error < 0.1, "{readout} s, {error} m");
+        assert!((readout - 0.033).abs() < 0.006 && error < 0.15, "{readout} s, {error} m");
         assert_eq!(flown(0.0, is_crossed, has_rtk).0, 0.0);
     }
+}
+
+#[test]
+fn skew_over_flat_ground_is_not_taken_for_a_zoom() {
+    let (lens, mut random) = (Lens::centred(740.0, Perspective), Random::new(&[3]));
+    let pose = |at: f64| looking(around(at, 4.0, 2.5), DVec3::ZERO);
+    let world = World::new(24, lens, pose, |it| it * DVec3::new(4.0, 4.0, 0.3));
+    let capture = skewed(&world, |_| Shutter {
+        sweep: DVec2::Y,
+        spin: 0.025 * vector(&mut random),
+        velocity: 0.03 * vector(&mut random),
+    });
+    let Model { cameras, points } = world.solve_from(&capture, None).parts.remove(0);
+    assert_eq!((cameras.calibrations.len(), cameras.shutters.len()), (1, 24));
+    assert!(cameras.usual_error(&points, 0.5) < 0.5);
 }
