@@ -47,11 +47,11 @@ pub fn scan(gpu: &Gpu) -> Result<()> {
 /// Checks that the sort is stable and leaves out dropped keys, at lengths that fit no block.
 pub fn sort(gpu: &Gpu) -> Result<()> {
     for (len, bits, spread) in [
-        (0, 8, 1),
+        (0, 16, 1),
         (1, 32, 1 << 31),
         (33, 16, 5),
         (2047, 24, 1 << 24),
-        (2048, 8, 1 << 20),
+        (2048, 16, 1 << 20),
         (2049, 16, 1),
         (5000, 24, 1 << 22),
         (530_001, 16, 1 << 18),
@@ -61,6 +61,8 @@ pub fn sort(gpu: &Gpu) -> Result<()> {
         let keys: Vec<u32> = (0..len).map(&mut key).collect();
         let mut order: Vec<u32> = (0..len as u32).collect();
         let sorter = Sorter::new(gpu, len + 5)?;
+        // An earlier sort must leave no counts behind.
+        sorter.sort_indices(bits, len);
         gpu.write(&sorter.input.keys, &keys);
         let sorted = if len % 2 == 0 {
             sorter.sort_indices(bits, len)

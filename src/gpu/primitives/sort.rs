@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::group::{SUM_ROOM, prefix_sum};
+use super::group::prefix_sum;
 use crate::gpu::runtime::buffer::Buffer;
 use crate::gpu::runtime::device::Gpu;
 use crate::gpu::runtime::kernel::*;
@@ -17,6 +17,12 @@ const BLOCK: usize = GROUP * ITEMS;
 /// Threads rank their keys in teams of 32, a bit of a word each, whatever the subgroup size.
 const TEAM: usize = 32;
 const TEAMS: usize = GROUP / TEAM;
+/// Digits are counted in each block, in each run of this many blocks, and in each run of this many
+/// runs. So a block finds its offsets from a few dozen counts, and no launch has to scan them.
+const FAN: usize = 16;
+/// Runs are counted by atomics, into one of these sets of tallies while the others are cleared. The
+/// first pass has a set of its own, so that it is clear when the next sort begins.
+const SETS: usize = 3;
 
 #[derive(Clone)]
 pub struct List {
@@ -37,7 +43,8 @@ pub struct Sorter {
     /// Where the pairs go before sorting, which overwrites them.
     pub input: List,
     spare: List,
-    /// Each digit's total; then for each digit, its count in each block.
+    /// Rows of a count for each digit: for each set the long runs' and the short runs', and then
+    /// the blocks'.
     counts: Buffer,
 }
 
@@ -45,11 +52,12 @@ impl Sorter {
     pub const BYTES_A_PAIR: u64 = 17;
 
     pub fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
+        let [blocks, short_runs, long_runs] = rows(capacity);
         Ok(Self {
             gpu: gpu.clone(),
             input: List::new(gpu, capacity)?,
             spare: List::new(gpu, capacity)?,
-            counts: gpu.alloc((1 + capacity.div_ceil(BLOCK)) * DIGITS)?,
+            counts: gpu.alloc((SETS * (long_runs + short_runs) + blocks) * DIGITS)?,
         })
     }
 
@@ -63,7 +71,8 @@ impl Sorter {
         buffers.map(|buffer| 4 * buffer.words() as u64).sum()
     }
 
-    /// Sorts the input, at most `bound` pairs, by the low `bits` (rounded up to bytes) of its keys.
+    /// Sorts the input, at most `bound` pairs, by the low `bits` of its keys. Those are rounded up to
+    /// two or more bytes.
     pub fn sort(&self, bits: u32, bound: usize) -> &List {
         self.run(bits, bound, false)
     }
@@ -76,12 +85,17 @@ impl Sorter {
     fn run(&self, bits: u32, bound: usize, numbers: bool) -> &List {
         let gpu = &self.gpu;
         let blocks = grid(bound.div_ceil(BLOCK));
-        // Idle threads are not free on a software adapter.
-        let scanners = if bound > 256 * BLOCK { GROUP_DIM } else { CubeDim::new_1d(64) };
+        let [_, short_runs, long_runs] = rows(self.capacity()).map(|it| it as u32);
         let (mut from, mut to) = (&self.input, &self.spare);
-        for shift in (0..bits).step_by(DIGIT_BITS as usize) {
-            let pass =
-                Pass { shift, bound: bound as u32, numbers: u32::from(numbers && shift == 0) };
+        for index in 0..bits.div_ceil(DIGIT_BITS).max(2) {
+            let pass = Pass {
+                shift: index * DIGIT_BITS,
+                bound: bound as u32,
+                numbers: u32::from(numbers && index == 0),
+                set: if index == 0 { 0 } else { 1 + index % 2 },
+                long_runs,
+                set_rows: long_runs + short_runs,
+            };
             // SAFETY: the kernels stay below `len[0]`, which never passes the capacity.
             unsafe {
                 launch_unchecked!(
@@ -93,15 +107,6 @@ impl Sorter {
                     from.len,
                     self.counts,
                     pass,
-                );
-                launch_unchecked!(
-                    gpu,
-                    scan_counts,
-                    grid(DIGITS),
-                    scanners,
-                    from.len,
-                    self.counts,
-                    pass
                 );
                 launch_unchecked!(
                     gpu,
@@ -130,13 +135,35 @@ uniforms! {
         bound: u32,
         /// Whether there are exactly `bound` keys, whose values are their indices.
         numbers: u32,
+        set: u32,
+        /// The rows of counts that a set has for its long runs, and in all.
+        long_runs: u32,
+        set_rows: u32,
     }
+}
+
+/// The blocks, the short runs and the long runs of so many pairs.
+fn rows(pairs: usize) -> [usize; 3] {
+    [1, FAN, FAN * FAN].map(|blocks| pairs.max(1).div_ceil(blocks * BLOCK))
 }
 
 #[cube]
 impl Pass {
     fn keys(&self, listed: &[u32]) -> usize {
         select(self.numbers != 0, self.bound, listed[0]) as usize
+    }
+
+    /// Where this thread's digit is counted for a block, a short run and a long run.
+    fn of_block(&self, block: usize) -> usize {
+        (SETS * self.set_rows as usize + block) * DIGITS + UNIT_POS as usize
+    }
+
+    fn of_short_run(&self, run: usize) -> usize {
+        self.of_long_run(self.long_runs as usize + run)
+    }
+
+    fn of_long_run(&self, run: usize) -> usize {
+        ((self.set * self.set_rows) as usize + run) * DIGITS + UNIT_POS as usize
     }
 }
 
@@ -147,9 +174,14 @@ fn digit_of(key: u32, shift: u32) -> usize {
 
 /// A group owns a block, and in the end a thread owns a digit.
 #[cube(launch, create_dummy_kernel)]
-fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], pass: Pass) {
+fn count_digits(keys: &[u32], len: &[u32], counts: &mut [Atomic<u32>], pass: Pass) {
     let (len, shift) = (pass.keys(len), pass.shift);
-    let thread = UNIT_POS as usize;
+    let (thread, set_rows) = (UNIT_POS as usize, pass.set_rows as usize);
+    for row in range_stepped(CUBE_POS, SETS * set_rows, CUBE_COUNT) {
+        if row / set_rows != pass.set as usize {
+            counts[row * DIGITS + thread].store(0);
+        }
+    }
     if CUBE_POS * BLOCK >= len {
         terminate!();
     }
@@ -169,32 +201,34 @@ fn count_digits(keys: &[u32], len: &[u32], counts: &mut [u32], pass: Pass) {
         }
     }
     sync_cube();
-    counts[DIGITS + thread * len.div_ceil(BLOCK) + CUBE_POS] = histogram[thread].load();
+    let count = histogram[thread].load();
+    counts[pass.of_block(CUBE_POS)].store(count);
+    if count > 0 {
+        counts[pass.of_short_run(CUBE_POS / FAN)].fetch_add(count);
+        counts[pass.of_long_run(CUBE_POS / (FAN * FAN))].fetch_add(count);
+    }
 }
 
-/// A group owns a digit, and turns its counts into the number in earlier blocks.
-#[cube(launch, create_dummy_kernel)]
-#[allow(clippy::needless_range_loop, reason = "kernels have no iterators")]
-fn scan_counts(len: &[u32], counts: &mut [u32], pass: Pass) {
-    let blocks = pass.keys(len).div_ceil(BLOCK);
-    let share = blocks.div_ceil(CUBE_DIM as usize);
-    let row = DIGITS + CUBE_POS * blocks;
-    let start = row + (UNIT_POS as usize * share).min(blocks);
-    let end = (start + share).min(row + blocks);
-    let mut own = 0u32;
-    for index in start..end {
-        own += counts[index];
+/// How often this thread's digit comes in the blocks before its group's, and in all of them.
+#[cube]
+fn digit_counts(counts: &[u32], pass: &Pass, len: usize) -> (u32, u32) {
+    let (block, short_run, long_run) = (CUBE_POS, CUBE_POS / FAN, CUBE_POS / (FAN * FAN));
+    let mut before = 0u32;
+    let mut in_all = 0u32;
+    // With no branch between them, all these loads are under way at once.
+    #[unroll]
+    for back in 1..FAN {
+        let in_block = counts[pass.of_block(block - (block % FAN).min(back))];
+        let in_run = counts[pass.of_short_run(short_run - (short_run % FAN).min(back))];
+        before +=
+            select(back <= block % FAN, in_block, 0) + select(back <= short_run % FAN, in_run, 0);
     }
-    let (prefix, total) = prefix_sum(own, &mut Shared::<[u32]>::new_slice(SUM_ROOM));
-    let mut before = prefix;
-    for index in start..end {
-        let count = counts[index];
-        counts[index] = before;
-        before += count;
+    for run in 0..len.div_ceil(FAN * FAN * BLOCK) {
+        let count = counts[pass.of_long_run(run)];
+        before += select(run < long_run, count, 0);
+        in_all += count;
     }
-    if UNIT_POS == 0 {
-        counts[CUBE_POS] = total;
-    }
+    (before, in_all)
 }
 
 /// A group sorts its block in shared memory, so that each digit leaves as one run of stores.
@@ -237,8 +271,8 @@ fn scatter(
             own_values[item] = values[index.min(len - 1)];
         }
     }
-    let in_earlier_blocks = counts[DIGITS + thread * len.div_ceil(BLOCK) + CUBE_POS];
-    let (digit_start, kept) = prefix_sum(counts[thread], &mut seen);
+    let (in_earlier_blocks, in_all) = digit_counts(counts, &pass, len);
+    let (digit_start, kept) = prefix_sum(in_all, &mut seen);
     #[unroll]
     for item in 0..ITEMS {
         holders[item * GROUP + thread].store(0);
