@@ -5,6 +5,7 @@ use glam::UVec2;
 
 use super::depth::{DepthOrder, find_keys};
 use super::projected::{Projected, USUAL_BRIGHTEST, pixel_bounds};
+use super::segments::SavedBlends;
 use super::tiling::{BOX_BITS, MAX_TILES, TILE_BITS, TILE_SIDE, Tiling, touched_blocks};
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, DROPPED, Gpu, List, Scan, Sorter, scan};
@@ -40,6 +41,8 @@ pub struct Bins {
     /// Its second word is the brightest colour over [`USUAL_BRIGHTEST`], and at least 1.
     pub glare: Buffer,
     pub status: Buffer,
+    /// Where blending colours saves its state for the backward pass, if anywhere.
+    pub saved: Option<SavedBlends>,
 }
 
 impl Bins {
@@ -196,7 +199,7 @@ impl Binner {
                 tiling.tiles,
                 capacity as u32,
             );
-            Bins { pairs, starts, tiling, glare, status }
+            Bins { pairs, starts, tiling, glare, status, saved: None }
         })
     }
 }

@@ -5,6 +5,7 @@ use super::bin::Bins;
 use super::hits::{Block, Hits, LANES, LANES_DIM, PIXELS_A_LANE, own_offset};
 use super::project::Paint;
 use super::projected::{Projected, TRANSMITTANCE_MIN};
+use super::segments::{SavedBlends, Segments};
 use super::surface_texel::{HALF, depth_on, plane_over};
 use super::tiling::Tiling;
 use crate::gpu::group::Subgroups;
@@ -23,22 +24,28 @@ impl Bins {
         transmittance_cutoff: f32,
     ) {
         let is_surface = paint == Paint::Surface;
+        let saved = self.saved.as_ref().filter(|_| !is_surface);
+        let (segments, states) = SavedBlends::segments(saved, &self.tiling);
         gpu.pace(self.work());
-        // SAFETY: the bins index `projected`, and `image` holds the tiling's pixels.
+        // SAFETY: the bins index `projected`, `image` holds the tiling's pixels, and the saved
+        // states those of each segment.
         gpu.stage(if is_surface { "blend surface" } else { "blend" }, || unsafe {
             launch_unchecked!(
                 gpu,
                 blend,
-                self.tiling.block_grid(),
+                self.tiling.block_grid(1),
                 LANES_DIM,
                 projected,
                 self.pairs.keys,
                 self.pairs.values,
                 self.starts,
                 image,
+                states.unwrap_or(&self.starts),
                 self.tiling,
+                segments,
                 transmittance_cutoff,
                 is_surface,
+                states.is_some(),
                 gpu.subgroups(),
             )
         });
@@ -54,14 +61,17 @@ fn blend(
     splats: &[u32],
     starts: &[u32],
     image: &mut [Vec4],
+    states: &mut [Vec4],
     tiling: Tiling,
+    segments: Segments,
     transmittance_cutoff: f32,
     #[comptime] is_surface: bool,
+    #[comptime] saves: bool,
     #[comptime] subgroups: Subgroups,
 ) {
     // Hits in one unrolled run, whose independent arithmetic hides the latency of each.
     let run = comptime!(if is_surface { 4usize } else { 8usize });
-    let block = Block::here(&tiling);
+    let block = Block::at(CUBE_POS as u32, &tiling);
     if !block.in_picture {
         terminate!();
     }
@@ -80,6 +90,11 @@ fn blend(
         depths[right] = Vec3::new(0.0);
         transmittances[right] = f32::cast_from(exists);
     }
+    let mut segment = 0u32;
+    if saves {
+        let (first, end) = segments.range(starts, block.tile, 0);
+        hits.seek(first, end);
+    }
     loop {
         let (count, splat) = hits.next_batch(keys, splats, projected);
         if is_surface {
@@ -88,6 +103,7 @@ fn blend(
             sync_cube();
         }
         let mut goes_on = count == LANES;
+        let mut is_opaque = false.runtime();
         for first in range_stepped(0, count, run) {
             #[unroll]
             for next in 0..run {
@@ -115,7 +131,28 @@ fn blend(
             let is_clear = transmittances[0].max(transmittances[1]) >= transmittance_cutoff;
             if hits.ballot.threads_where(is_clear) == 0 {
                 goes_on = false;
+                is_opaque = true;
                 break;
+            }
+        }
+        if saves {
+            // Once the block is opaque, each later segment is told so.
+            while !goes_on {
+                segment += 1;
+                let (first, end) = segments.range(starts, block.tile, segment);
+                if first == end {
+                    break;
+                }
+                #[unroll]
+                for right in 0..PIXELS_A_LANE {
+                    let (exists, pixel) = block.pixel(first_pixel + right, &tiling);
+                    if exists {
+                        states[((segment - 1) * tiling.width * tiling.height) as usize + pixel] =
+                            extend(colours[right].xyz(), transmittances[right]);
+                    }
+                }
+                hits.seek(first, end);
+                goes_on = !is_opaque;
             }
         }
         if !goes_on {

@@ -7,11 +7,12 @@ use super::hits::{Block, Hits, LANES, LANES_DIM, own_offset};
 use super::projected::{PROJECTED_WORDS, Projected, TRANSMITTANCE_MIN};
 use super::regroup::{RUN, Regrouper, SIDE};
 use super::retrace::{Retraced, row_gradients, sum_row, sum_row_depths};
+use super::segments::{SavedBlends, Segments};
 use super::sums::{
     GRADIENT_WORDS, PEAK_WORD, SCORED_WORDS, Sums, VOID, depth_steps_a_unit, steps_a_unit,
 };
 use super::surface_texel::plane_over;
-use super::tiling::Tiling;
+use super::tiling::{BLOCKS, Tiling};
 use crate::gpu::group::Subgroups;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
@@ -88,13 +89,16 @@ pub(super) struct Backward<'a> {
 impl Backward<'_> {
     pub fn run(&self, gpu: &Gpu, bins: &Bins, projected: &Buffer) {
         let Bins { pairs, starts, tiling, .. } = bins;
+        let saved = bins.saved.as_ref().filter(|_| self.peaks.is_none());
+        let (segments, states) = SavedBlends::segments(saved, tiling);
         gpu.pace(bins.work());
-        // SAFETY: the bins index the splats' buffers, and the images hold the tiling's pixels.
+        // SAFETY: the bins index the splats' buffers, the images hold the tiling's pixels, and the
+        // saved states those of each segment.
         unsafe {
             launch_unchecked!(
                 gpu,
                 blend_backward,
-                tiling.block_grid(),
+                tiling.block_grid(segments.count),
                 LANES_DIM,
                 projected,
                 pairs.keys,
@@ -102,9 +106,10 @@ impl Backward<'_> {
                 starts,
                 self.image,
                 self.upstream,
-                self.peaks.unwrap_or(starts),
+                self.peaks.or(states).unwrap_or(starts),
                 self.sums,
                 tiling,
+                segments,
                 self.transmittance_cutoff,
                 self.scores,
                 self.peaks.is_some(),
@@ -154,9 +159,11 @@ fn find_peak(
     }
 }
 
-/// A group owns a block, and takes each run of hits in three phases. First a thread owns two pixels
+/// A group owns a segment of a block, and takes each run of hits in three phases. First a thread owns two pixels
 /// and retraces their blend. Then it owns one row of one hit, and sums over that row. Last it owns
 /// one word, sums the rows and adds to memory, so that one splat's atomics travel together.
+///
+/// It can bind no further buffer, so `extra` is a surface's peaks or else the saved states.
 #[cube(launch, create_dummy_kernel)]
 fn blend_backward(
     projected: &[Vec4],
@@ -165,9 +172,10 @@ fn blend_backward(
     starts: &[u32],
     image: &[Vec4],
     upstream: &[Vec4],
-    peaks: &[u32],
+    extra: &[UVec4],
     sums: &mut [Atomic<i32>],
     tiling: Tiling,
+    segments: Segments,
     transmittance_cutoff: f32,
     #[comptime] scores: bool,
     #[comptime] is_surface: bool,
@@ -178,12 +186,14 @@ fn blend_backward(
         (false, true) => SCORED_WORDS,
         (false, false) => GRADIENT_WORDS,
     });
-    let block = Block::here(&tiling);
-    let peak = if is_surface { peaks[0] } else { starts[PEAK] };
+    let (number, blocks) = (CUBE_POS as u32, tiling.tiles * BLOCKS);
+    let (block, segment) = (Block::at(number % blocks, &tiling), number / blocks);
+    let (first_pair, end) = segments.range(starts, block.tile, segment);
+    let peak = if is_surface { extra[0].extract(0usize) } else { starts[PEAK] };
     if comptime!(!is_surface) && ABSOLUTE_POS == 0 {
         sums[PEAK_WORD].store(i32::reinterpret(peak));
     }
-    if !block.in_picture || peak == VOID {
+    if !block.in_picture || first_pair == end || peak == VOID {
         terminate!();
     }
     let (lane, pixels) = (UNIT_POS as usize, tiling.width * tiling.height);
@@ -194,6 +204,17 @@ fn blend_backward(
     let mut planes = Shared::<[Vec4]>::new_slice(comptime!(if is_surface { LANES } else { 1 }));
     let mut left = Retraced::new(&block, 0usize, image, upstream, &tiling, is_surface);
     let mut right = Retraced::new(&block, 1usize, image, upstream, &tiling, is_surface);
+    let mut hits = Hits::new(block, starts, subgroups);
+    hits.seek(first_pair, end);
+    if comptime!(!is_surface) && segment > 0 {
+        let states = ((segment - 1) * pixels) as usize;
+        left.resume(Vec4::reinterpret(extra[states + left.pixel]));
+        right.resume(Vec4::reinterpret(extra[states + right.pixel]));
+        let is_clear = left.transmittance.max(right.transmittance) >= transmittance_cutoff;
+        if hits.ballot.threads_where(is_clear) == 0 {
+            terminate!();
+        }
+    }
     let (slot, row, offset) = (lane % RUN, lane / RUN, own_offset());
     let gradients = row_gradients(left.gradient, right.gradient, &mut regrouper);
     let mut grad_depths = Array::<Vec3>::new(SIDE);
@@ -205,14 +226,14 @@ fn blend_backward(
         }
     }
 
-    let mut hits = Hits::new(block, starts, subgroups);
     loop {
         let (count, splat) = hits.next_batch(keys, splats, projected);
         let own = Projected::load(projected, splat as usize);
         owners[lane] = splat * PROJECTED_WORDS as u32;
         units[lane] = select(lane < count, steps_a_unit(own.opacity, own.shape, pixels, peak), 0.0);
         if is_surface {
-            let unit = select(lane < count, depth_steps_a_unit(own.shape, pixels, peaks[1]), 0.0);
+            let depth_peak = extra[0].extract(1usize);
+            let unit = select(lane < count, depth_steps_a_unit(own.shape, pixels, depth_peak), 0.0);
             planes[lane] = extend(plane_over(&block, &own, lane < count).xyz(), unit);
         }
         sync_cube();

@@ -26,7 +26,7 @@ impl Bins {
             launch!(
                 gpu,
                 block_depths,
-                tiling.block_grid(),
+                tiling.block_grid(1),
                 LANES_DIM,
                 projected,
                 pairs.keys,
@@ -51,7 +51,7 @@ fn block_depths(
     tiling: Tiling,
     #[comptime] subgroups: Subgroups,
 ) {
-    let block = Block::here(&tiling);
+    let block = Block::at(CUBE_POS as u32, &tiling);
     if !block.in_picture {
         terminate!();
     }

@@ -20,16 +20,16 @@ const AHEAD: usize = 8;
 pub const STRETCH: f32 = 1.201_122_4;
 
 impl Tiling {
-    pub fn block_grid(&self) -> Grid {
-        grid((self.tiles * BLOCKS) as usize)
+    pub fn block_grid(&self, groups_a_block: u32) -> Grid {
+        grid((self.tiles * BLOCKS * groups_a_block) as usize)
     }
 }
 
-/// This group's block.
+/// A group's block.
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 pub struct Block {
-    tile: usize,
+    pub tile: usize,
     key_bit: u32,
     left: u32,
     top: u32,
@@ -38,8 +38,8 @@ pub struct Block {
 
 #[cube]
 impl Block {
-    pub fn here(tiling: &Tiling) -> Block {
-        let (tile, index) = (CUBE_POS as u32 / BLOCKS, CUBE_POS as u32 % BLOCKS);
+    pub fn at(number: u32, tiling: &Tiling) -> Block {
+        let (tile, index) = (number / BLOCKS, number % BLOCKS);
         let left = tile % tiling.columns * TILE_SIDE + index % BLOCKS_ACROSS * BLOCK_SIDE;
         let top = tile / tiling.columns * TILE_SIDE + index / BLOCKS_ACROSS * BLOCK_SIDE;
         Block {
@@ -135,6 +135,13 @@ impl Hits {
             looks: Shared::<[Vec4]>::new_slice(LANES),
             blues: Shared::<[f32]>::new_slice(LANES),
         }
+    }
+
+    /// Goes on with these pairs alone. The last batch must have ended the earlier ones.
+    pub fn seek(&mut self, first: usize, end: usize) {
+        self.cursor = first;
+        self.end = end;
+        self.round = 0u32;
     }
 
     /// Loads the next batch, padded with invisible hits. Returns how many are real, and the

@@ -14,6 +14,7 @@ use super::pages::Paging;
 use super::project::Paint;
 use super::projected::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use super::rasterize::Rasterizer;
+use super::segments::SavedBlends;
 use super::uniforms::CameraUniforms;
 use crate::core::{SurfacePicture, is_out_of_memory};
 use crate::geometry::Camera;
@@ -55,19 +56,21 @@ impl Pipeline {
 
     /// Queues one band's worth of picture, as [`Rasterizer::draw`] does.
     pub fn draw(&self, model: &[GpuSplats], camera: &CameraUniforms) -> Bins {
-        self.draw_roughly(model, camera, TRANSMITTANCE_MIN)
+        let projected = self.project(model, camera, Paint::Colour);
+        self.rasterizer.draw(projected, camera, Paint::Colour, (TRANSMITTANCE_MIN, None))
     }
 
     /// As [`Self::draw`], without what lies behind a block that lets less than
-    /// `transmittance_cutoff` through.
-    pub fn draw_roughly(
+    /// `transmittance_cutoff` through, and with its blends saved for the backward pass.
+    pub fn draw_for_training(
         &self,
         model: &[GpuSplats],
         camera: &CameraUniforms,
         transmittance_cutoff: f32,
+        saved: &SavedBlends,
     ) -> Bins {
         let projected = self.project(model, camera, Paint::Colour);
-        self.rasterizer.draw(projected, camera, Paint::Colour, transmittance_cutoff)
+        self.rasterizer.draw(projected, camera, Paint::Colour, (transmittance_cutoff, Some(saved)))
     }
 
     /// Leaves one band's worth of picture, whole, in the rasteriser's image.
@@ -79,7 +82,7 @@ impl Pipeline {
     ) -> Result<Bins> {
         loop {
             let projected = self.project(model, camera, paint);
-            let bins = self.rasterizer.draw(projected, camera, paint, TRANSMITTANCE_MIN);
+            let bins = self.rasterizer.draw(projected, camera, paint, (TRANSMITTANCE_MIN, None));
             if let Some(bins) = self.rasterizer.if_whole(bins)? {
                 return Ok(bins);
             }

@@ -11,6 +11,7 @@ use super::blend_backward::BlendGradient;
 use super::depth::DepthOrder;
 use super::project::Paint;
 use super::projected::TRANSMITTANCE_MIN;
+use super::segments::SavedBlends;
 use super::tiling::Tiling;
 use super::uniforms::CameraUniforms;
 use crate::gpu::{Buffer, Gpu, Graph, Operand};
@@ -49,10 +50,11 @@ impl Rasterizer {
         (projected, len): (&Buffer, usize),
         camera: &CameraUniforms,
         paint: Paint,
-        transmittance_cutoff: f32,
+        (transmittance_cutoff, saved): (f32, Option<&SavedBlends>),
     ) -> Bins {
         let Self { gpu, binner, image } = self;
-        let bins = binner.bin(projected, len, camera.size(), DepthOrder::beyond(camera.near));
+        let mut bins = binner.bin(projected, len, camera.size(), DepthOrder::beyond(camera.near));
+        bins.saved = saved.cloned();
         bins.blend(gpu, paint, projected, image, transmittance_cutoff);
         bins
     }

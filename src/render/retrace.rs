@@ -11,6 +11,7 @@ use crate::gpu::kernel::*;
 /// A pixel as the blend is retraced from front to back.
 #[derive(CubeType)]
 pub struct Retraced {
+    pub pixel: usize,
     /// Of the colour or the normal, and of alpha.
     pub gradient: Vec4,
     /// Of a surface's mean and median depth.
@@ -39,7 +40,13 @@ impl Retraced {
             grad_depths = upstream[first + 1];
             remainder += grad_depths.x() * image[first + 1].x();
         }
-        Retraced { gradient, grad_depths, transmittance: f32::cast_from(exists), remainder }
+        Retraced { pixel, gradient, grad_depths, transmittance: f32::cast_from(exists), remainder }
+    }
+
+    /// Skips to where the blend had this colour and transmittance.
+    pub fn resume(&mut self, state: Vec4) {
+        self.transmittance *= state.w();
+        self.remainder -= self.gradient.dot(extend(state.xyz(), 1.0f32 - state.w()));
     }
 
     /// Blends one more hit, and returns its w and q. The w of a surface's median is negated.

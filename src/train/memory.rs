@@ -8,7 +8,7 @@ use super::step::Stepper;
 use super::surface::SurfaceStage;
 use crate::core::is_out_of_memory;
 use crate::gpu::Gpu;
-use crate::render::{GpuSplats, Paging, Precision};
+use crate::render::{GpuSplats, Paging, Precision, SavedBlends};
 
 /// Memory for everything that grows with neither splats nor pixels.
 const FIXED_BYTES: u64 = 4_000_000;
@@ -26,6 +26,7 @@ fn costs(pixels: usize, precision: Precision, draws_surface: bool) -> [u64; 2] {
     let surface = u64::from(draws_surface);
     [
         FIXED_BYTES
+            + SavedBlends::bytes(pixels)
             + pixels as u64 * (Stepper::BYTES_A_PIXEL + surface * SurfaceStage::BYTES_A_PIXEL),
         Stepper::bytes_a_splat(precision) + surface * SurfaceStage::BYTES_A_SPLAT,
     ]

@@ -11,7 +11,7 @@ use super::surface::SurfaceStage;
 use crate::gpu::{Buffer, Gpu, Graph, Operand, Sorter};
 use crate::render::device::{PROJECTED_WORDS, TRANSMITTANCE_MIN};
 use crate::render::{
-    BlendGradient, CameraUniforms, Pages, Paging, Pipeline, Precision, Rasterizer,
+    BlendGradient, CameraUniforms, Pages, Paging, Pipeline, Precision, Rasterizer, SavedBlends,
 };
 use crate::splats::Splat;
 
@@ -43,6 +43,7 @@ pub struct Stepper {
     pub pipeline: Pipeline,
     pub loss: PhotometricLoss,
     pub gradient: BlendGradient,
+    saved: SavedBlends,
     /// Only if steps will have such terms.
     pub surface: Option<SurfaceStage>,
     /// The picture as the photo would show it, in a step that has a blur.
@@ -74,6 +75,7 @@ impl Stepper {
             pipeline,
             loss: PhotometricLoss::new(gpu, pixels)?,
             gradient: BlendGradient { converts: false, ..gradient },
+            saved: SavedBlends::new(gpu, pixels)?,
             surface: None,
             blurred: gpu.alloc(4 * pixels)?,
             tally: gpu.alloc(4)?,
@@ -98,7 +100,7 @@ impl Stepper {
         let transmittance_cutoff =
             [input.transmittance_cutoff * DRAWN_FAINTER, input.transmittance_cutoff]
                 .map(|it| it.max(TRANSMITTANCE_MIN));
-        let bins = pipeline.draw_roughly(&model, camera, transmittance_cutoff[0]);
+        let bins = pipeline.draw_for_training(&model, camera, transmittance_cutoff[0], &self.saved);
         let surface = self.surface.as_ref().filter(|_| !input.surface.is_empty());
         if let Some(surface) = surface {
             let drawn = (&model[..], pipeline.culler.as_ref(), camera);

@@ -38,6 +38,8 @@ impl Stepper {
         gpu::warm_up(|| {
             halve_into(gpu, &input.photo, camera.size(), any);
             self.step(&input, None)?;
+            // A large picture is blended by another kernel, which saves nothing.
+            self.pipeline.draw(&self.model(), &camera);
             if densifies {
                 input.update.scores = 1;
                 self.step(&input, None)?;

@@ -8,11 +8,13 @@ use crate::core::Random;
 use crate::geometry::Camera;
 use crate::gpu::{Buffer, Gpu};
 use crate::render::bin::Bins;
+use crate::render::projected::TRANSMITTANCE_MIN;
 use crate::render::reference::project::{Ellipse, Words, project};
 use crate::render::reference::{self, SETTINGS, awkward_camera, random_splats};
 use crate::render::tiling::{BLOCK_SIDE, BLOCKS, BLOCKS_ACROSS, TILE_BITS, TILE_SIDE};
 use crate::render::{
     BlendGradient, CameraUniforms, DepthOrder, Dropout, Paint, Rasterizer, RenderSettings,
+    SavedBlends,
 };
 use crate::run::selftest;
 use crate::train::ops::{self, Options};
@@ -132,15 +134,21 @@ fn blend_matches_its_reference() {
 
 fn check_blend_backward(ellipses: &[Ellipse], upstream: &[Vec4], within: f64) {
     let (gpu, size) = (Gpu::for_tests(), awkward_camera().size);
-    let (projected, rasterizer, bins) = draw(&gpu, ellipses, size);
-    let gradient = BlendGradient::new(&gpu, ellipses.len()).unwrap();
+    let (projected, rasterizer, mut bins) = draw(&gpu, ellipses, size);
     let weights = gpu.upload(upstream).unwrap();
-    gradient.compute(&gpu, &bins, (&projected, ellipses.len()), &rasterizer.image, &weights);
     let words: Vec<_> = ellipses.iter().map(Ellipse::words).collect();
     let upstream: Vec<_> = upstream.iter().map(|it| it.as_dvec4()).collect();
     let expected = reference::blend_backward::blend_backward(&words, size, &upstream);
-    for (splat, got) in gpu.read::<[f32; 12]>(&gradient.sums).unwrap().iter().enumerate() {
-        assert_close(got, &expected[splat], within, splat);
+    // Whole, and then in segments of as little as one pair.
+    let saved = SavedBlends::new(&gpu, size.element_product() as usize).unwrap();
+    for saved in [None, Some(SavedBlends { shortest: 1, ..saved })] {
+        bins.saved = saved;
+        bins.blend(&gpu, Paint::Colour, &projected, &rasterizer.image, TRANSMITTANCE_MIN);
+        let gradient = BlendGradient::new(&gpu, ellipses.len()).unwrap();
+        gradient.compute(&gpu, &bins, (&projected, ellipses.len()), &rasterizer.image, &weights);
+        for (splat, got) in gpu.read::<[f32; 12]>(&gradient.sums).unwrap().iter().enumerate() {
+            assert_close(got, &expected[splat], within, splat);
+        }
     }
 }
 

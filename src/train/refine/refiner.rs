@@ -303,9 +303,7 @@ impl Refiner {
             let rolls = |[share, times]: [f64; 2]| {
                 explained.max_element() > share.max(times * explained.min_element())
             };
-            let is_solved = std::env::var("X_SOLVED").is_ok()
-                && corrections.photos.iter().any(|it| it.shutter.is_some());
-            is_skew_new = is_solved || rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT);
+            is_skew_new = rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT);
             corrections.sweep = is_skew_new.then(|| DVec2::AXES[explained.max_position()]);
             corrections.needs_poses |= is_skew_new;
         }
