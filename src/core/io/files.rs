@@ -1,5 +1,6 @@
 //! Reading files with errors that name them, and writing them whole or not at all.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -94,12 +95,14 @@ pub fn encode_image(
     format: image::ImageFormat,
 ) -> Result<()> {
     const JPEG_QUALITY: u8 = 92;
-    Ok(match format {
-        image::ImageFormat::Jpeg => picture.write_with_encoder(
-            image::codecs::jpeg::JpegEncoder::new_with_quality(out, JPEG_QUALITY),
-        ),
-        _ => picture.write_to(out, format),
-    }?)
+    if format != image::ImageFormat::Jpeg {
+        return Ok(picture.write_to(out, format)?);
+    }
+    // This encoder is several times as fast as that of `image`.
+    let rgb = picture.as_rgb8().map_or_else(|| Cow::Owned(picture.to_rgb8()), Cow::Borrowed);
+    let [width, height] = [rgb.width(), rgb.height()].map(u16::try_from);
+    let encoder = jpeg_encoder::Encoder::new(out, JPEG_QUALITY);
+    Ok(encoder.encode(&rgb, width?, height?, jpeg_encoder::ColorType::Rgb)?)
 }
 
 /// Deletes a file, if it is there.

@@ -76,8 +76,9 @@ impl Depths {
     pub fn paint(&mut self, spots: &[Spot], spacing: f64) -> Result<Vec<Colours>> {
         let gpu = self.source.gpu.clone();
         let most = (gpu.bytes_free() as usize / 8 / WORDS_A_SPOT).min(gpu.max_words() / 8);
-        let mut colours = Vec::with_capacity(spots.len());
-        for spots in spots.chunks(most.clamp(1, MOST_SPOTS)) {
+        let mut parts = spots.chunks(most.clamp(1, MOST_SPOTS));
+        let mut colours = parts.next().map_or(Ok(Vec::new()), |it| self.paint_some(it, spacing))?;
+        for spots in parts {
             colours.extend(self.paint_some(spots, spacing)?);
         }
         Ok(colours)

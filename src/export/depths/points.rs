@@ -30,7 +30,7 @@ impl Depths {
         mut take: impl FnMut(&mut Self, Vec<T>) -> Result<()>,
     ) -> Result<()> {
         let origin = self.source.origin();
-        let work = |camera: &Camera, map: Vec<Texel>| {
+        let work = |camera: &Camera, map: &[Texel]| {
             let (to_world, mut picked) = (camera.rotation.transpose().as_mat3(), Vec::new());
             for (y, row) in map.chunks(camera.size.x as usize).enumerate().step_by(step) {
                 for (x, it) in

@@ -13,7 +13,7 @@ use super::votes::Ballot;
 use super::{plain, seed};
 use crate::core::quantile;
 use crate::geometry::Camera;
-use crate::gpu::Buffer;
+use crate::gpu::{Buffer, Reading, Staging};
 use crate::render::Paint;
 
 /// A view's neighbours are chosen by a grid of this many of its points each way.
@@ -59,17 +59,21 @@ impl Depths {
     pub(super) fn each_map<T: Send>(
         &mut self,
         stage: &'static str,
-        work: impl Fn(&Camera, Vec<Texel>) -> T + Sync,
+        work: impl Fn(&Camera, &[Texel]) -> T + Sync,
         mut take: impl FnMut(&mut Self, usize, T) -> Result<()>,
     ) -> Result<()> {
         let views: Vec<_> = (0..self.grids.len()).collect();
-        for some in views.chunks(2 * rayon::current_num_threads()) {
+        let staging = Staging::default();
+        for some in views.chunks(rayon::current_num_threads().clamp(2, Staging::MOST)) {
             let mut read = |&view: &usize| {
                 let map = self.map(view)?;
-                Ok((self.grids[view], self.source.gpu.read(&map)?))
+                Ok((self.grids[view], self.source.gpu.start_read(&[&map], &staging)))
             };
             let maps = some.iter().map(&mut read).collect::<Result<Vec<_>>>()?;
-            let results: Vec<_> = maps.into_par_iter().map(|it| work(&it.0, it.1)).collect();
+            let of_map = |(grid, reading): (Camera, Reading)| {
+                reading.wait_with(|it| work(&grid, bytemuck::cast_slice(it[0])))
+            };
+            let results: Vec<_> = maps.into_par_iter().map(of_map).collect::<Result<_>>()?;
             for (&view, result) in some.iter().zip(results) {
                 take(self, view, result)?;
                 self.source.reporter.progress(stage, "view", view + 1, views.len())?;
@@ -80,11 +84,12 @@ impl Depths {
 
     fn render(&mut self) -> Result<Vec<Neighbours>> {
         let Source { gpu, renderer, horizon, reporter, .. } = &mut self.source;
-        let mut seen = Vec::new();
+        let (mut seen, staging) = (Vec::new(), Staging::default());
         for (view, grid) in self.grids.iter().enumerate() {
             let map = gpu.alloc(4 * grid.pixels())?;
             seed::seed(gpu, grid, *horizon, &renderer.draw(grid, Paint::Surface)?, &map);
-            seen.push(some_points(grid, &gpu.read(&map)?));
+            let reading = gpu.start_read(&[&map], &staging);
+            seen.push(reading.wait_with(|it| some_points(grid, bytemuck::cast_slice(it[0])))?);
             self.maps.push(self.stash.put(map)?);
             reporter.progress("rendering depths", "view", view + 1, self.grids.len())?;
         }
@@ -138,7 +143,8 @@ impl Depths {
     }
 
     fn fill_plain_regions(&mut self) -> Result<()> {
-        let fill = |grid: &Camera, mut map: Vec<Texel>| {
+        let fill = |grid: &Camera, map: &[Texel]| {
+            let mut map = map.to_vec();
             plain::fill(&mut map, grid);
             map
         };

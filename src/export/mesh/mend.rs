@@ -18,17 +18,17 @@ const SMALL_HOLE: usize = 1000;
 const SMALL_SHARE: f64 = 0.1;
 
 impl Triangles {
-    /// Where faces touch only at a vertex, gives each fan a vertex of its own. Returns the vertex
-    /// that each new one is a copy of.
-    pub fn part_fans(&mut self, fans: &Fans) -> Vec<u32> {
+    /// Where faces touch only at a vertex that `may_part`, gives each fan a vertex of its own.
+    /// Returns the vertex that each new one is a copy of.
+    pub fn part_fans(&mut self, fans: &Fans, may_part: impl Fn(u32) -> bool + Sync) -> Vec<u32> {
         let further = |vertex: u32| {
             let faces = &self.faces;
             let fan =
                 move |it: Corner| fans.from(faces, vertex, it.next).map(|it| it.face).collect();
             fans.open(faces, vertex).skip(1).map(move |it| (vertex, fan(it)))
         };
-        let further: Vec<(_, Vec<_>)> =
-            (0..self.vertices.len() as u32).into_par_iter().flat_map_iter(further).collect();
+        let vertices = (0..self.vertices.len() as u32).into_par_iter().filter(|&it| may_part(it));
+        let further: Vec<(_, Vec<_>)> = vertices.flat_map_iter(further).collect();
         for (vertex, faces) in &further {
             self.detach(*vertex, faces);
         }
@@ -128,6 +128,6 @@ impl Triangles {
         self.faces =
             self.faces.par_iter().map(|&it| if keeps(self, it) { it } else { GONE }).collect();
         self.compact();
-        self.part_fans(&self.fans());
+        self.part_fans(&self.fans(), |_| true);
     }
 }

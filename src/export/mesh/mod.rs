@@ -12,6 +12,7 @@ mod mend;
 mod options;
 mod quadric;
 mod simplify;
+mod slabs;
 mod stages;
 mod texture;
 mod triangles;

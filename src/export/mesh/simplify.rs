@@ -3,7 +3,7 @@
 //! In each pass every vertex finds its cheapest step, on all cores, and the cheapest third are
 //! taken. An edge can collapse only if its ends share no neighbour but those of its faces (Dey et
 //! al. 1999). Where they do, there is a handle or a hole as small as a face, and the step removes
-//! that instead.
+//! that instead. A large mesh begins in slabs, which take their steps side by side.
 
 use anyhow::Result;
 use arrayvec::ArrayVec;
@@ -12,8 +12,9 @@ use rayon::prelude::*;
 
 use super::fans::{Fans, GONE};
 use super::quadric::Quadric;
+use super::slabs::Slab;
 use super::triangles::Triangles;
-use crate::core::{Reporter, quantile, sample};
+use crate::core::{Reporter, quantile};
 
 const SHARE_A_PASS: f64 = 0.35;
 /// A change of colour from black to white costs as much as a move by this share of the edge.
@@ -23,6 +24,13 @@ const LEAST_COSINE: f32 = 0.1;
 /// Cutting a handle costs as much as a move by this share of its girth.
 const CUT: f32 = 0.15;
 const MOST_NEIGHBOURS: usize = 48;
+/// The faces of a slab. Slabs are joined again once they have this many times the faces wanted,
+/// or a pass removes less than a share of theirs, so that their seams are simplified too.
+const SLAB: usize = 1 << 16;
+const JOINED_AT: (f64, f64) = (1.5, 0.05);
+
+/// A step's cost, its edge, and the place that the edge would collapse to.
+type Offer = (f32, [u32; 2], Vec3);
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -38,9 +46,8 @@ enum Step {
     Vanish,
 }
 
-struct Simplifier<'a> {
-    mesh: &'a mut Triangles,
-    quadrics: Vec<Quadric>,
+struct Simplifier {
+    slab: Slab,
     fans: Fans,
     is_spent: Vec<bool>,
     /// Whether faces may turn over, as a last resort.
@@ -50,6 +57,15 @@ struct Simplifier<'a> {
 impl Triangles {
     /// To at most `most` faces, keeping the shape and the edges between colours.
     pub fn simplify(&mut self, most: usize, reporter: &Reporter) -> Result<()> {
+        self.simplify_in_slabs(most, SLAB, reporter)
+    }
+
+    pub(super) fn simplify_in_slabs(
+        &mut self,
+        most: usize,
+        slab: usize,
+        reporter: &Reporter,
+    ) -> Result<()> {
         let (fans, first) = (self.fans(), self.faces.len());
         let quadric = |vertex: u32| {
             let mut quadric = Quadric::ZERO;
@@ -60,32 +76,87 @@ impl Triangles {
             quadric
         };
         let quadrics = (0..self.vertices.len() as u32).into_par_iter().map(quadric).collect();
-        let mut it =
-            Simplifier { mesh: self, quadrics, fans, is_spent: Vec::new(), may_fold: false };
-        while it.mesh.faces.len() > most {
-            let before = it.mesh.faces.len();
-            it.hold_open_edges();
-            let steps = it.pass(most);
-            if steps == 0 && it.may_fold {
-                it.mesh.faces.truncate(most);
-            }
-            it.may_fold = 200 * steps < before - most;
-            it.renumber();
+        let mut whole = Slab { mesh: std::mem::take(self), quadrics, seams: Vec::new() };
+        let report = |faces: usize| {
             reporter.progress(
                 "simplifying",
                 "face",
-                first.saturating_sub(it.mesh.faces.len().max(most)),
+                first.saturating_sub(faces.max(most)),
                 first - most,
-            )?;
+            )
+        };
+
+        let enough = (JOINED_AT.0 * most as f64) as usize;
+        if first > enough.max(4 * slab) {
+            let mut slabs: Vec<_> = std::mem::take(&mut whole)
+                .split(slab)
+                .into_par_iter()
+                .map(Simplifier::new)
+                .collect();
+            let (mut faces, mut before) = (first, usize::MAX);
+            while faces > enough && (faces as f64) < (1.0 - JOINED_AT.1) * before as f64 {
+                pass(&mut slabs, most, 0);
+                (before, faces) = (faces, slabs.iter().map(|it| it.slab.mesh.faces.len()).sum());
+                report(faces)?;
+            }
+            whole = Slab::join(slabs.into_iter().map(|it| it.slab));
         }
+
+        let mut it = Simplifier::new(whole);
+        while it.slab.mesh.faces.len() > most {
+            let before = it.slab.mesh.faces.len();
+            let steps = pass(std::slice::from_mut(&mut it), most, most);
+            if steps == 0 && it.may_fold {
+                it.slab.mesh.faces.truncate(most);
+                it = Simplifier::new(it.slab);
+            }
+            it.may_fold = 200 * steps < before - most;
+            report(it.slab.mesh.faces.len())?;
+        }
+        *self = it.slab.mesh;
         Ok(())
     }
 }
 
-impl Simplifier<'_> {
+/// Takes the cheapest steps of all the slabs, towards `most` faces in all. None stops before it has
+/// only `fewest`. Returns how many steps they took.
+fn pass(slabs: &mut [Simplifier], most: usize, fewest: usize) -> usize {
+    let offers: Vec<_> = slabs.par_iter_mut().map(Simplifier::offers).collect();
+    let faces: usize = slabs.iter().map(|it| it.slab.mesh.faces.len()).sum();
+    let count: usize = offers.iter().map(Vec::len).sum();
+    let share = (0.7 * (faces - most + most / 100 + 2) as f64 / count as f64).min(SHARE_A_PASS);
+    let some = offers.iter().flat_map(|it| it.iter().step_by(count / 100_000 + 1));
+    let limit = quantile(some.map(|it| it.0.into()), share) as f32;
+    let accept = |(it, offers): (&mut Simplifier, Vec<Offer>)| {
+        let steps = it.accept(offers.into_iter().filter(|it| it.0 <= limit), fewest);
+        *it = Simplifier { may_fold: it.may_fold, ..Simplifier::new(std::mem::take(&mut it.slab)) };
+        steps
+    };
+    slabs.par_iter_mut().zip(offers).map(accept).sum()
+}
+
+impl Simplifier {
+    /// Drops what is gone, and parts the fans that only touch.
+    fn new(mut slab: Slab) -> Self {
+        let kept = slab.mesh.compact();
+        slab.quadrics = kept.par_iter().map(|&it| slab.quadrics[it]).collect();
+        slab.seams = kept.into_iter().map(|it| slab.seam(it as u32)).collect();
+        let Slab { mesh, quadrics, seams } = &mut slab;
+        let mut fans = mesh.fans();
+        // The other slabs have the rest of a seam's fans.
+        let copied = mesh.part_fans(&fans, |it| seams[it as usize].is_none());
+        if !copied.is_empty() {
+            copied.into_iter().for_each(|it| quadrics.push(quadrics[it as usize]));
+            fans = mesh.fans();
+        }
+        let is_spent =
+            (0..slab.mesh.vertices.len() as u32).map(|it| slab.seam(it).is_some()).collect();
+        Self { slab, fans, is_spent, may_fold: false }
+    }
+
     /// A plane across each open edge keeps the outline in place.
     fn hold_open_edges(&mut self) {
-        let (mesh, fans) = (&*self.mesh, &self.fans);
+        let (mesh, fans) = (&self.slab.mesh, &self.fans);
         let planes = |vertex: u32| {
             fans.open(&mesh.faces, vertex).map(move |it| {
                 let edge = mesh.at(it.next) - mesh.at(vertex);
@@ -99,34 +170,26 @@ impl Simplifier<'_> {
         let planes: Vec<_> =
             (0..mesh.vertices.len() as u32).into_par_iter().flat_map_iter(planes).collect();
         for (ends, normal, area) in planes {
-            ends.iter().for_each(|&it| self.quadrics[it as usize].add_plane(normal, 0.2 * area));
+            for end in ends.into_iter().filter(|&it| !self.is_spent[it as usize]) {
+                self.slab.quadrics[end as usize].add_plane(normal, 0.2 * area);
+            }
         }
     }
 
-    fn renumber(&mut self) {
-        let kept = self.mesh.compact();
-        self.quadrics = kept.into_par_iter().map(|it| self.quadrics[it]).collect();
-        self.fans = self.mesh.fans();
-        let copied = self.mesh.part_fans(&self.fans);
-        if !copied.is_empty() {
-            copied.into_iter().for_each(|it| self.quadrics.push(self.quadrics[it as usize]));
-            self.fans = self.mesh.fans();
-        }
+    fn offers(&mut self) -> Vec<Offer> {
+        self.hold_open_edges();
+        let vertices = (0..self.is_spent.len() as u32).into_par_iter().with_min_len(4096);
+        vertices
+            .filter(|&it| !self.is_spent[it as usize])
+            .filter_map(|it| self.cheapest(it))
+            .collect()
     }
 
     /// Returns how many steps it took.
-    fn pass(&mut self, most: usize) -> usize {
-        let vertices = self.mesh.vertices.len();
-        self.is_spent = vec![false; vertices];
-        let offers: Vec<_> =
-            (0..vertices as u32).into_par_iter().filter_map(|it| self.cheapest(it)).collect();
-        let mut faces = self.mesh.faces.len();
-        let share =
-            (0.7 * (faces - most + most / 100 + 2) as f64 / offers.len() as f64).min(SHARE_A_PASS);
-        let limit = quantile(sample(&offers, 100_000).map(|it| it.0.into()), share) as f32;
-        let mut steps = 0;
-        for (_, ends @ [a, b], place) in offers.into_iter().filter(|it| it.0 <= limit) {
-            if faces <= most || ends.iter().any(|&it| self.is_spent[it as usize]) {
+    fn accept(&mut self, offers: impl Iterator<Item = Offer>, fewest: usize) -> usize {
+        let (mut faces, mut steps) = (self.slab.mesh.faces.len(), 0);
+        for (_, ends @ [a, b], place) in offers {
+            if faces <= fewest || ends.iter().any(|&it| self.is_spent[it as usize]) {
                 continue;
             }
             let Some(step) = self.step(ends, place) else { continue };
@@ -142,9 +205,9 @@ impl Simplifier<'_> {
         steps
     }
 
-    /// The cost, the edge and the place of a vertex's cheapest step towards a later vertex.
-    fn cheapest(&self, a: u32) -> Option<(f32, [u32; 2], Vec3)> {
-        let mesh = &*self.mesh;
+    /// A vertex's cheapest step towards a later vertex.
+    fn cheapest(&self, a: u32) -> Option<Offer> {
+        let Slab { mesh, quadrics, .. } = &self.slab;
         let corners = self.fans.around(&mesh.faces, a);
         let is_open = self.fans.open(&mesh.faces, a).next().is_some();
         let others = corners
@@ -153,7 +216,7 @@ impl Simplifier<'_> {
             .chain(corners.map(|it| it.previous).filter(|_| is_open));
         let offer = |b: u32| {
             let ([own, other], edge) =
-                ([a, b].map(|it| &self.quadrics[it as usize]), mesh.at(b) - mesh.at(a));
+                ([a, b].map(|it| &quadrics[it as usize]), mesh.at(b) - mesh.at(a));
             let both = own.joined(other, edge);
             let is_near = |it: &Vec3| it.distance_squared(edge / 2.0) < edge.length_squared();
             let offset = Some(both.best()).filter(is_near).unwrap_or(edge / 2.0);
@@ -166,8 +229,11 @@ impl Simplifier<'_> {
                 mesh.at(a) + offset,
             )
         };
-        let mut offers: ArrayVec<_, MOST_NEIGHBOURS> =
-            others.filter(|&it| it > a).take(MOST_NEIGHBOURS).map(offer).collect();
+        let mut offers: ArrayVec<_, MOST_NEIGHBOURS> = others
+            .filter(|&it| it > a && !self.is_spent[it as usize])
+            .take(MOST_NEIGHBOURS)
+            .map(offer)
+            .collect();
         offers.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let mut best: Option<(f32, _, _)> = None;
         for (cost, ends @ [_, b], place) in offers {
@@ -181,9 +247,7 @@ impl Simplifier<'_> {
                     .sum::<f32>()
             };
             let cost = match self.step(ends, place) {
-                Some(Step::Cut(c)) => {
-                    cost + (CUT * girth(c)).powi(2) * self.quadrics[a as usize].area
-                }
+                Some(Step::Cut(c)) => cost + (CUT * girth(c)).powi(2) * quadrics[a as usize].area,
                 Some(_) => cost,
                 None => continue,
             };
@@ -193,7 +257,7 @@ impl Simplifier<'_> {
     }
 
     fn step(&self, [a, b]: [u32; 2], place: Vec3) -> Option<Step> {
-        let (mesh, faces) = (&*self.mesh, &self.mesh.faces[..]);
+        let (mesh, faces) = (&self.slab.mesh, &self.slab.mesh.faces[..]);
         let around = |vertex: u32| self.fans.around(faces, vertex);
         let is_open = |vertex: u32| self.fans.open(faces, vertex).next().is_some();
         let ring = |vertex: u32| around(vertex).flat_map(|it| [it.next, it.previous]);
@@ -242,7 +306,7 @@ impl Simplifier<'_> {
 
     /// Returns how many faces it adds.
     fn take(&mut self, [a, b]: [u32; 2], step: Step) -> isize {
-        let Self { mesh, quadrics, fans, .. } = self;
+        let Self { slab: Slab { mesh, quadrics, .. }, fans, .. } = self;
         let place = match step {
             Step::Cap(face) => {
                 mesh.faces.push(face);

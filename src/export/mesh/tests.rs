@@ -135,8 +135,9 @@ fn noise_stays_manifold_and_closed_however_far_it_is_simplified() {
         if is_closed {
             mesh.close_holes(true);
         }
+        let slab = if seed < 2 { mesh.faces.len() } else { 900 };
         for most in [3000, 300, 20] {
-            mesh.simplify(most, &Reporter::default()).unwrap();
+            mesh.simplify_in_slabs(most, slab, &Reporter::default()).unwrap();
             assert!((most / 2..=most).contains(&mesh.faces.len()));
             assert!(open_edges(&mesh) == 0 || !is_closed);
         }

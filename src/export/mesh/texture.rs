@@ -66,7 +66,10 @@ fn texels_of(chart: &Chart, density: f32) -> Vec<Texel> {
             },
         ))
     };
-    (0..).zip(chart.owners(density)).filter_map(texel).collect()
+    let owners = chart.owners(density);
+    let mut texels = Vec::with_capacity(owners.len());
+    texels.extend((0..).zip(owners).filter_map(texel));
+    texels
 }
 
 impl Painter<'_> {
@@ -120,8 +123,13 @@ impl Painter<'_> {
     pub fn bake(&mut self, atlas: &Atlas) -> Result<Texture> {
         let (normals, voxels, density) = (self.mesh.normals(), self.voxels, atlas.density);
         let texels: Vec<_> = atlas.charts.par_iter().map(|it| texels_of(&it.1, density)).collect();
-        let (mut spots, mesh) = (self.vertex_spots(&normals), &*self.mesh);
-        let spots_of = |((_, chart), texels): (&(_, Chart), &Vec<Texel>)| {
+        let (mesh, counts) = (&*self.mesh, texels.iter().map(Vec::len));
+        // Zeroed pages cost nothing until the threads write to them.
+        let mut spots = bytemuck::zeroed_vec(normals.len() + counts.clone().sum::<usize>());
+        let (of_vertices, mut rest) = spots.split_at_mut(normals.len());
+        of_vertices.copy_from_slice(&self.vertex_spots(&normals));
+        let of_charts = Vec::from_iter(counts.map_while(|count| rest.split_off_mut(..count)));
+        let fill = |(((_, chart), texels), spots): ((&(_, Chart), &Vec<Texel>), &mut [Spot])| {
             let spot = |&(_, face, last_two): &Texel| {
                 let (face, [all, within]) =
                     (mesh.faces[chart.faces[face as usize].0 as usize], weights(last_two));
@@ -129,9 +137,9 @@ impl Painter<'_> {
                     mesh.at(face[0]) + mix(face.map(|it| mesh.at(it) - mesh.at(face[0])), all);
                 Spot::new(voxels.point_at(place), mix(face.map(|it| normals[it as usize]), within))
             };
-            texels.iter().map(spot).collect::<Vec<_>>()
+            spots.iter_mut().zip(texels).for_each(|(it, texel)| *it = spot(texel));
         };
-        spots.par_extend(atlas.charts.par_iter().zip(&texels).flat_map_iter(spots_of));
+        atlas.charts.par_iter().zip(&texels).zip(of_charts).for_each(fill);
         let painted = self.depths.paint(&spots, (voxels.size / density).into())?;
         drop(spots);
         let mut rest = &painted[..];
@@ -206,7 +214,8 @@ impl Painter<'_> {
                     false => 255.0 * mix(face.map(|it| mesh.colours[it as usize]), within),
                 }
             };
-            let colours: Vec<_> = texels.iter().zip(colours).map(colour).collect();
+            let level = |it| (colour(it) + 0.5).as_u8vec3();
+            let colours: Vec<_> = texels.iter().zip(colours).map(level).collect();
             // Smaller copies of the texture blend in what lies around a chart, so that has its
             // mean.
             let mean = colours.iter().map(|it| it.as_dvec3()).sum::<glam::DVec3>()
@@ -218,7 +227,7 @@ impl Painter<'_> {
             texels
                 .iter()
                 .zip(colours)
-                .for_each(|(it, colour)| block[it.0 as usize] = (colour + 0.5).as_u8vec3().into());
+                .for_each(|(it, colour)| block[it.0 as usize] = colour.into());
             block
         };
         let mean = 255.0 * mesh.colours.iter().sum::<Vec3>() / mesh.colours.len() as f32;

@@ -40,7 +40,8 @@ impl Gpu {
     }
 
     pub(crate) fn read<T: Pod>(&self, buffer: &Buffer) -> Result<Vec<T>> {
-        Ok(bytemuck::pod_collect_to_vec(&self.read_bytes(&[buffer])?[0]))
+        self.start_read(&[buffer], &Staging::default())
+            .wait_with(|it| bytemuck::pod_collect_to_vec(it[0]))
     }
 
     /// Queues a read of what the kernels so far will have written. Later ones may overwrite it.
@@ -86,6 +87,9 @@ impl Gpu {
 pub struct Staging(Arc<Mutex<Vec<wgpu::Buffer>>>);
 
 impl Staging {
+    /// The most buffers that it keeps.
+    pub const MOST: usize = 12;
+
     /// Makes room for the read of a buffer of up to `words`.
     pub fn reserve(&self, gpu: &Gpu, words: usize) {
         self.keep([gpu.staging_buffer(4 * words as u64)]);
@@ -93,10 +97,9 @@ impl Staging {
 
     /// The oldest go, or a window that is dragged larger would leave one of every size.
     fn keep(&self, buffers: impl IntoIterator<Item = wgpu::Buffer>) {
-        const MOST: usize = 12;
         let mut free = self.0.lock().unwrap();
         free.extend(buffers);
-        let surplus = free.len().saturating_sub(MOST);
+        let surplus = free.len().saturating_sub(Self::MOST);
         free.drain(..surplus);
     }
 
