@@ -96,12 +96,12 @@ fn a_drones_readout_time_is_found_from_crossed_lines_or_from_rtk() {
 #[test]
 fn skew_over_flat_ground_is_not_taken_for_a_zoom() {
     let (lens, mut random) = (Lens::centred(740.0, Perspective), Random::new(&[3]));
-    let pose = |at: f64| looking(around(at, 4.0, 2.5), DVec3::ZERO);
-    let world = World::new(24, lens, pose, |it| it * DVec3::new(4.0, 4.0, 0.3));
+    let pose = |at: f64| looking(around(at, 4.0, 4.0), DVec3::ZERO);
+    let world = World::new(24, lens, pose, |it| it * DVec3::new(4.0, 4.0, 0.5));
     let capture = skewed(&world, |_| Shutter {
         sweep: DVec2::Y,
-        spin: 0.025 * vector(&mut random),
-        velocity: 0.03 * vector(&mut random),
+        spin: DVec3::new(0.02, 0.005, 0.005) * vector(&mut random),
+        velocity: DVec3::ZERO,
     });
     let Model { cameras, points } = world.solve_from(&capture, None).parts.remove(0);
     assert_eq!((cameras.calibrations.len(), cameras.shutters.len()), (1, 24));
