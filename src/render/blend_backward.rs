@@ -159,9 +159,10 @@ fn find_peak(
     }
 }
 
-/// A group owns a segment of a block, and takes each run of hits in three phases. First a thread owns two pixels
-/// and retraces their blend. Then it owns one row of one hit, and sums over that row. Last it owns
-/// one word, sums the rows and adds to memory, so that one splat's atomics travel together.
+/// A group owns a segment of a block, and takes each run of hits in three phases. First a thread
+/// owns two pixels and retraces their blend. Then it owns one row of one hit, and sums over that
+/// row. Last it owns one word, sums the rows and adds to memory, so that one splat's atomics travel
+/// together.
 ///
 /// It can bind no further buffer, so `extra` is a surface's peaks or else the saved states.
 #[cube(launch, create_dummy_kernel)]

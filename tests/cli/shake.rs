@@ -128,3 +128,29 @@ fn shake_defocus_and_skew_are_found_and_kept_out_of_the_splats() {
         .map(|it| desk.json(&format!("eval {it}"))["psnr"].as_f64().unwrap());
     assert!(thin > whole - 0.5, "a refit blurs the splats again: {thin}, from {whole}");
 }
+
+#[test]
+fn a_run_starts_with_the_shutters_that_solving_found() {
+    let desk = Desk::new();
+    desk.photograph("scene", &floor(), &Vec::from_iter((0..4).map(camera)), DAffine3::IDENTITY);
+    let train = |flags: &str| {
+        let said = desk.says(&format!("train scene -o run --steps 8 --overwrite {flags}"));
+        let record: Value = serde_json::from_slice(&desk.read("run/run.json")).unwrap();
+        let report: Value = serde_json::from_slice(&desk.read("run/report.json")).unwrap();
+        assert_eq!(said.contains("skewed"), record["is_steadied"] == true, "{said}");
+        (said.contains("skewed"), report["loss"].as_f64().unwrap())
+    };
+    let plain = train("");
+    let write = |sweep: &str| {
+        let shutter =
+            format!(r#"{{"sweep": {sweep}, "spin": [0, 0.5, 0], "velocity": [0, 0, 0]}}"#);
+        let file = format!(r#"{{"format": 1, "photos": {{"01.png": {shutter}}}}}"#);
+        desk.write("scene/sparse/0/gausplat-shutters.json", file);
+    };
+    write("[0, 1]");
+    let skewed = train("");
+    assert!(skewed.0 && !plain.0 && skewed.1 != plain.1);
+    assert_eq!(train("--set detect.rolling_shutter=false"), plain);
+    write("[0, 0]");
+    assert!(desk.fails("train scene -o other").contains("the sweep of 01.png"));
+}

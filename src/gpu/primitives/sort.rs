@@ -71,8 +71,8 @@ impl Sorter {
         buffers.map(|buffer| 4 * buffer.words() as u64).sum()
     }
 
-    /// Sorts the input, at most `bound` pairs, by the low `bits` of its keys. Those are rounded up to
-    /// two or more bytes.
+    /// Sorts the input, at most `bound` pairs, by the low `bits` of its keys. Those are rounded up
+    /// to two or more bytes.
     pub fn sort(&self, bits: u32, bound: usize) -> &List {
         self.run(bits, bound, false)
     }

@@ -59,7 +59,8 @@ pub fn cost_without_skew(
     Ok(cost)
 }
 
-/// The shutters to add. The first step also settles the `sweep`, and is none if they save too little.
+/// The shutters to add. The first step also settles the `sweep`, and is none if they save too
+/// little.
 fn step(
     cameras: &Cameras,
     points: &[Point],

@@ -41,8 +41,8 @@ fn a_shaky_hands_skew_is_taken_out_of_the_keypoints() {
 }
 
 /// Four lines of eight photos, flown at 10 m/s with a photo every 2 s and 60 m above hilly ground,
-/// in units of 10 m. The drone turns at each end. If the flight `is_crossed`, it then flies the same
-/// across. Returns the readout time found, and the cameras' worst error in metres.
+/// in units of 10 m. The drone turns at each end. If the flight `is_crossed`, it then flies the
+/// same across. Returns the readout time found, and the cameras' worst error in metres.
 fn flown(readout: f64, is_crossed: bool, has_rtk: bool) -> (f64, f64) {
     let (lens, count) = (Lens::centred(800.0, Perspective), if is_crossed { 64 } else { 32 });
     let pose = |at: f64| {
