@@ -134,7 +134,7 @@ fn neither_watching_nor_where_the_photos_live_changes_the_result() {
         let watch = |run: &mut ActiveRun| {
             run.trainer.render(&run.trainer.cameras()[3].resized((90, 70).into())).is_ok()
         };
-        let (bytes, said) = train_with(tight, with_memory(19_000_000), watch).unwrap();
+        let (bytes, said) = train_with(tight, with_memory(30_500_000), watch).unwrap();
         assert!(said.contains("views are streamed") && !said.contains("fewer"), "{said}");
         assert!(bytes == expected);
     }
