@@ -25,7 +25,7 @@ impl Shutter {
         Self { spin: factor * self.spin, velocity: factor * self.velocity, ..self }
     }
 
-    /// With its own sweep.
+    /// Adds the rates of `other`, and keeps its own sweep.
     pub fn plus(self, other: &Self) -> Self {
         Self { spin: self.spin + other.spin, velocity: self.velocity + other.velocity, ..self }
     }

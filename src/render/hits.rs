@@ -137,7 +137,7 @@ impl Hits {
         }
     }
 
-    /// Goes on with these pairs alone. The last batch must have ended the earlier ones.
+    /// Draws the next batches from pairs `first..end`. Hits that are still queued would come first.
     pub fn seek(&mut self, first: usize, end: usize) {
         self.cursor = first;
         self.end = end;

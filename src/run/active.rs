@@ -186,7 +186,7 @@ impl ActiveRun {
             Some(self.identity.config.eval_every).filter(|&it| it > 0).map_or(usize::MAX, next);
         let (clock, until) =
             (Instant::now(), checkpoint.min(preview).min(scoring).min(self.plan.steps));
-        // Those that a run begins with are told too.
+        // Before the first step no fault counts as known, so the solver's shutters get a note too.
         let faults =
             self.trainer.refiner.corrections.faults().map(|it| it && self.progress().step > 0);
         self.trainer.advance(until, duration)?;

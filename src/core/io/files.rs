@@ -98,7 +98,7 @@ pub fn encode_image(
     if format != image::ImageFormat::Jpeg {
         return Ok(picture.write_to(out, format)?);
     }
-    // This encoder is several times as fast as that of `image`.
+    // Unlike the encoder of `image`, this one uses SIMD, and a texture may have 67 megapixels.
     let rgb = picture.as_rgb8().map_or_else(|| Cow::Owned(picture.to_rgb8()), Cow::Borrowed);
     let [width, height] = [rgb.width(), rgb.height()].map(u16::try_from);
     let encoder = jpeg_encoder::Encoder::new(out, JPEG_QUALITY);

@@ -45,7 +45,7 @@ pub struct View {
     pub(crate) id: Option<u32>,
     /// The pinhole camera of [`Self::load`]'s pixels.
     pub(crate) camera: Camera,
-    /// As far as solving found it.
+    /// The rolling shutter that the pose solver found, if any.
     pub(crate) shutter: Option<Shutter>,
     pub(crate) held_out: bool,
     pub(crate) lens_model: &'static str,

@@ -28,7 +28,7 @@ pub fn deskew(cameras: &Cameras, points: &mut [Point], shutters: &[Option<Shutte
     points.par_iter_mut().for_each(|it| correct(cameras, it.position, &mut it.track, shutters));
 }
 
-/// For all of a model's tracks, so it also adds the shutters to those that the cameras have.
+/// Takes the skew out of all of a model's tracks, and adds `shutters` to the cameras' own.
 pub fn deskew_tracks(cameras: &mut Cameras, all: &mut [Track], shutters: &[Option<Shutter>]) {
     all.par_iter_mut().for_each(|track| {
         if let Some(point) = point_of(cameras, track, 4.0 * MOST_ERROR) {

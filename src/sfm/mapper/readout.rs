@@ -22,7 +22,7 @@ const WORTH: f64 = 0.03;
 /// Outliers hide some of a strong skew from the first estimate.
 const ROUNDS: usize = 3;
 const PROBE_STEPS: usize = 5;
-/// The camera's motion is unknown between photos that are more seconds apart.
+/// In seconds. The camera's motion is unknown between photos that are further apart.
 const LONGEST_GAP: f64 = 10.0;
 
 /// Finds each camera's readout time. If one is worth it, its skew is taken out of the `points`,
