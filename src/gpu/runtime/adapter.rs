@@ -87,6 +87,11 @@ impl Adapter {
         self.info.device_type == DeviceType::Cpu
     }
 
+    /// Whether four products of bytes are likely to take one instruction. Metal has none for it.
+    pub fn multiplies_bytes(&self) -> bool {
+        self.info.backend != wgpu::Backend::Metal
+    }
+
     /// What a run may use when `--memory` is not given.
     pub fn default_memory(&self) -> u64 {
         match (self.card_bytes, self.info.device_type) {

@@ -221,3 +221,12 @@ pub fn unpack_bytes(word: u32) -> Vec4 {
         (word >> 24) as f32,
     )
 }
+
+/// The dot product of two words' bytes. CubeCL cannot write WGSL's `dot4U8Packed`, so this calls a
+/// function that no kernel needs, and the shader has that replaced.
+#[cube]
+pub fn dot_bytes(a: u32, b: u32) -> u32 {
+    let mut both = Vector::<u32, Const<2>>::new(a);
+    both.insert(1usize, b);
+    both.reverse_bits().extract(0usize)
+}

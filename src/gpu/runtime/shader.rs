@@ -33,7 +33,7 @@ impl Shader {
         let shader =
             shader.map_err(|error| anyhow!("cannot compile {}: {error}", kernel.name()))?;
         let writes = shader.buffers.iter().map(|it| *it == Visibility::ReadWrite).collect();
-        Ok(Self { writes, wgsl: with_uniform_scalars(&shader.to_string()) })
+        Ok(Self { writes, wgsl: with_byte_products(&with_uniform_scalars(&shader.to_string())) })
     }
 
     pub fn compile(&self, device: &wgpu::Device, variant: Variant) -> Pipeline {
@@ -113,4 +113,11 @@ fn with_uniform_scalars(wgsl: &str) -> String {
         .collect::<Vec<_>>()
         .join("\n")
         .replace("var<storage, read> info_var", "var<uniform> info_var")
+}
+
+/// For [`super::kernel::dot_bytes`].
+fn with_byte_products(wgsl: &str) -> String {
+    static STAND_IN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"reverseBits\((\w+)\)").unwrap());
+    STAND_IN.replace_all(wgsl, "vec2(dot4U8Packed($1.x, $1.y))").into()
 }

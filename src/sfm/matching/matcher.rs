@@ -123,7 +123,8 @@ impl<'a> Matcher<'a> {
         }
         let clock = Instant::now();
         self.gpu.write(&self.jobs, &jobs);
-        find_nearest(&self.gpu, &slabs[0], &slabs[1], (&self.jobs, jobs.len()), &self.results);
+        let (list, is_packed) = ((&self.jobs, jobs.len()), self.gpu.adapter().multiplies_bytes());
+        find_nearest(&self.gpu, &slabs[0], &slabs[1], list, &self.results, is_packed);
         let results = self.gpu.read(&self.results.part(0, jobs.len() * TILE))?;
         if work >= self.batch_work && clock.elapsed() < BATCH_TIME / 2 {
             self.batch_work *= 2;

@@ -1,5 +1,6 @@
 //! Each descriptor's nearest two in another photo, by brute force: a tiled matrix product that is
-//! never stored. Products of bytes are exact in floats, so the result has no rounding.
+//! never stored. Bytes are multiplied four at a time where the adapter can, and else as floats.
+//! Both are exact.
 
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
@@ -10,7 +11,7 @@ pub const TILE: usize = 128;
 pub const TILE_WORDS: usize = TILE * WORDS;
 const WORDS: usize = size_of::<Descriptor>() / 4;
 const QUADS: usize = TILE / 4;
-/// Dimensions that pass through shared memory together, for both tiles.
+/// The words or floats of each descriptor that pass through shared memory together.
 const DEPTH: usize = 16;
 const INDEX_BITS: u32 = MOST_FEATURES.ilog2();
 /// The product of two equal descriptors, less one so that it fits 18 bits.
@@ -64,6 +65,7 @@ pub fn find_nearest(
     targets: &Buffer,
     (jobs, count): (&Buffer, usize),
     results: &Buffer,
+    is_packed: bool,
 ) {
     // SAFETY: the jobs name tiles of the two buffers, and `results` holds a tile for each.
     unsafe {
@@ -77,7 +79,103 @@ pub fn find_nearest(
             jobs,
             results,
             count,
+            is_packed,
         );
+    }
+}
+
+/// A thread's products for the two tiles that begin at `firsts`. Cell 8·half + 2·lane + side holds
+/// those of the quad of queries `row` + 16·side with that lane of the targets' `column` + 16·half.
+#[cube]
+fn packed_products(
+    queries: &[UVec4],
+    targets: &[UVec4],
+    firsts: (usize, usize),
+    shared: &mut Shared<[UVec4]>,
+    products: &mut Array<UVec4>,
+) {
+    let thread = UNIT_POS as usize;
+    let (row, column) = (thread / 16, thread % 16);
+    #[unroll]
+    for cell in 0..16usize {
+        products[cell] = UVec4::new(0);
+    }
+    for pass in 0..WORDS / DEPTH {
+        sync_cube();
+        #[unroll]
+        for turn in 0..DEPTH * QUADS / GROUP {
+            let at = turn * GROUP + thread;
+            shared[at] = queries[firsts.0 + pass * DEPTH * QUADS + at];
+            shared[DEPTH * QUADS + at] = targets[firsts.1 + pass * DEPTH * QUADS + at];
+        }
+        sync_cube();
+        for word in 0..DEPTH {
+            #[unroll]
+            for cell in 0..16usize {
+                let ours = shared[word * QUADS + row + 16 * (cell % 2)];
+                let theirs = shared[(DEPTH + word) * QUADS + column + 16 * (cell / 8)];
+                let mut sums = products[cell];
+                #[unroll]
+                for lane in 0..4usize {
+                    let product = dot_bytes(ours.extract(lane), theirs.extract(cell / 2 % 4));
+                    sums.insert(lane, sums.extract(lane) + product);
+                }
+                products[cell] = sums;
+            }
+        }
+    }
+}
+
+/// As [`packed_products`].
+#[cube]
+fn float_products(
+    queries: &[UVec4],
+    targets: &[UVec4],
+    firsts: (usize, usize),
+    shared: &mut Shared<[UVec4]>,
+    products: &mut Array<UVec4>,
+) {
+    let thread = UNIT_POS as usize;
+    let (row, column) = (thread / 16, thread % 16);
+    let mut sums = Array::<Vec4>::new(16usize);
+    #[unroll]
+    for cell in 0..16usize {
+        sums[cell] = Vec4::new(0.0);
+    }
+    for pass in 0..4 * WORDS / DEPTH {
+        let at = pass * TILE + thread % TILE;
+        let mut words = queries[firsts.0 + at];
+        if thread >= TILE {
+            words = targets[firsts.1 + at];
+        }
+        sync_cube();
+        #[unroll]
+        for byte in 0..4usize {
+            let values = Vec4::cast_from((words >> UVec4::new(8 * byte as u32)) & UVec4::new(255));
+            shared[(thread / QUADS * 4 + byte) * QUADS + thread % QUADS] =
+                UVec4::reinterpret(values);
+        }
+        sync_cube();
+        #[unroll]
+        for dimension in 0..DEPTH {
+            let low = Vec4::reinterpret(shared[dimension * QUADS + row]);
+            let high = Vec4::reinterpret(shared[dimension * QUADS + row + 16]);
+            #[unroll]
+            for half in 0..2usize {
+                let theirs =
+                    Vec4::reinterpret(shared[(DEPTH + dimension) * QUADS + column + 16 * half]);
+                #[unroll]
+                for lane in 0..4usize {
+                    let (value, cell) = (Vec4::new(theirs.extract(lane)), 8 * half + 2 * lane);
+                    sums[cell] = fma(low, value, sums[cell]);
+                    sums[cell + 1] = fma(high, value, sums[cell + 1]);
+                }
+            }
+        }
+    }
+    #[unroll]
+    for cell in 0..16usize {
+        products[cell] = UVec4::cast_from(sums[cell]);
     }
 }
 
@@ -89,13 +187,14 @@ fn nearest(
     jobs: &[UVec4],
     results: &mut [u32],
     count: usize,
+    #[comptime] is_packed: bool,
 ) {
     if CUBE_POS >= count {
         terminate!();
     }
     let (job, thread) = (jobs[CUBE_POS], UNIT_POS as usize);
     let (query, first_target) = (job.extract(0usize) as usize, job.extract(1usize) as usize);
-    // Floats by tile, dimension and descriptor; in the end, each thread's best keys.
+    // Values by tile, dimension and descriptor; in the end, each thread's best keys.
     let mut shared = Shared::<[UVec4]>::new_slice(2 * DEPTH * QUADS);
     let (row, column) = (thread / 16, thread % 16);
     // A key is a product above the target's index, for four queries.
@@ -107,47 +206,17 @@ fn nearest(
         second[half] = UVec4::new(0);
     }
     for tile in 0..job.extract(2usize) as usize {
-        let mut products = Array::<Vec4>::new(16usize);
-        #[unroll]
-        for cell in 0..16usize {
-            products[cell] = Vec4::new(0.0);
-        }
-        for pass in 0..4 * WORDS / DEPTH {
-            let at = pass * TILE + thread % TILE;
-            let mut words = queries[query * (TILE_WORDS / 4) + at];
-            if thread >= TILE {
-                words = targets[(first_target + tile) * (TILE_WORDS / 4) + at];
-            }
-            sync_cube();
-            #[unroll]
-            for byte in 0..4usize {
-                let values =
-                    Vec4::cast_from((words >> UVec4::new(8 * byte as u32)) & UVec4::new(255));
-                shared[(thread / QUADS * 4 + byte) * QUADS + thread % QUADS] =
-                    UVec4::reinterpret(values);
-            }
-            sync_cube();
-            #[unroll]
-            for dimension in 0..DEPTH {
-                let low = Vec4::reinterpret(shared[dimension * QUADS + row]);
-                let high = Vec4::reinterpret(shared[dimension * QUADS + row + 16]);
-                #[unroll]
-                for half in 0..2usize {
-                    let theirs =
-                        Vec4::reinterpret(shared[(DEPTH + dimension) * QUADS + column + 16 * half]);
-                    #[unroll]
-                    for lane in 0..4usize {
-                        let (value, cell) = (Vec4::new(theirs.extract(lane)), 8 * half + 2 * lane);
-                        products[cell] = fma(low, value, products[cell]);
-                        products[cell + 1] = fma(high, value, products[cell + 1]);
-                    }
-                }
-            }
+        let firsts = (query * (TILE_WORDS / 4), (first_target + tile) * (TILE_WORDS / 4));
+        let mut products = Array::<UVec4>::new(16usize);
+        if is_packed {
+            packed_products(queries, targets, firsts, &mut shared, &mut products);
+        } else {
+            float_products(queries, targets, firsts, &mut shared, &mut products);
         }
         #[unroll]
         for cell in 0..16usize {
             let index = tile * TILE + 4 * (column + 16 * (cell / 8)) + cell / 2 % 4;
-            let product = UVec4::cast_from(products[cell]).min(UVec4::new(SAME));
+            let product = products[cell].min(UVec4::new(SAME));
             let key = (product << UVec4::new(INDEX_BITS)) | UVec4::new(index as u32);
             second[cell % 2] = second[cell % 2].max(best[cell % 2].min(key));
             best[cell % 2] = best[cell % 2].max(key);

@@ -27,10 +27,14 @@ fn nearest_matches_its_reference() {
     targets[300] = targets[7];
     let jobs = gpu.upload(&[[0u32, 0, 3, 0], [1, 0, 3, 0]]).unwrap();
     let [ours, theirs] = [&queries, &targets].map(|it| gpu.upload(&tiled(it)).unwrap());
-    let results = gpu.alloc(2 * TILE).unwrap();
-    find_nearest(&gpu, &ours, &theirs, (&jobs, 2), &results);
+    let [results, packed] = [false, true].map(|is_packed| {
+        let results = gpu.alloc(2 * TILE).unwrap();
+        find_nearest(&gpu, &ours, &theirs, (&jobs, 2), &results, is_packed);
+        gpu.read::<Nearest>(&results).unwrap()
+    });
+    assert_eq!(results, packed);
     let mut distinct = 0;
-    for (query, got) in queries.iter().zip(gpu.read::<Nearest>(&results).unwrap()) {
+    for (query, got) in queries.iter().zip(results) {
         let product = |target: &Descriptor| {
             query.iter().zip(target).map(|(&a, &b)| u32::from(a) * u32::from(b)).sum()
         };
