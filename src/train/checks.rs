@@ -11,6 +11,7 @@ use super::loss::{Comparison, PhotometricLoss, Texels, Totals, to_texels, unpack
 use super::optimiser::Update;
 use super::step::{StepInput, Stepper};
 use crate::core::Random;
+use crate::core::raster::cell_at;
 use crate::geometry::{Camera, Exposure};
 use crate::gpu::{Gpu, Graph};
 use crate::render::reference::{self, Row, awkward_camera, random_splats, slope};
@@ -38,13 +39,14 @@ fn random_photo(size: UVec2) -> Vec<[u8; 4]> {
     (0..size.element_product()).map(texel).map(|it| it.map(|byte| byte as u8)).collect()
 }
 
-fn plain_loss(size: UVec2, image: &[DVec4], photo: &[[u8; 4]]) -> f64 {
+fn plain_loss(how: &Comparison, image: &[DVec4], photo: &[[u8; 4]]) -> f64 {
+    let size = UVec2::new(how.width, how.height);
     let bell: Vec<_> =
         (-5..=5).map(|offset: i32| (-f64::from(offset * offset) / 4.5).exp()).collect();
     let norm = bell.iter().sum::<f64>().powi(2);
     let sample = |x: i32, y: i32| {
         let at = UVec2::try_from(glam::IVec2::new(x, y)).ok().filter(|at| at.cmplt(size).all())?;
-        let index = (at.y * size.x + at.x) as usize;
+        let index = cell_at(at, size);
         let (pixel, texel) = (image[index], DVec4::from(photo[index].map(f64::from)));
         let gain = EXPOSURE.at(at, size).as_dvec3();
         let rendered = gain * pixel.truncate() + (1.0 - pixel.w) * BACKGROUND.as_dvec3();
@@ -66,7 +68,10 @@ fn plain_loss(size: UVec2, image: &[DVec4], photo: &[[u8; 4]]) -> f64 {
         let [a, b, squares, product] = means;
         let ssim = (2.0 * a * b + 1e-4) / (a * a + b * b + 1e-4) * (2.0 * (product - a * b) + 9e-4)
             / (squares - a * a - b * b + 9e-4);
-        let [l1, l2, dissimilarity] = WEIGHTS.map(f64::from);
+        let [l1, l2, weight] = WEIGHTS.map(f64::from);
+        let has_window =
+            (UVec2::new(x as u32 + how.left, y as u32 + how.above) % how.stride) == UVec2::ZERO;
+        let dissimilarity = if has_window { weight * f64::from(how.stride.pow(2)) } else { 0.0 };
         Some((l1 * error.abs() + l2 * error * error + dissimilarity * (1.0 - ssim)).element_sum())
     };
     (0..image.len() as i32).filter_map(pixel_loss).sum::<f64>() / (3 * image.len()) as f64
@@ -85,13 +90,18 @@ pub fn ensure_close(got: f32, expected: f64, scale: f64, what: impl std::fmt::De
 }
 
 pub fn loss(gpu: &Gpu) -> Result<()> {
-    let (size, mut random) = (UVec2::new(131, 11), Random::new(&[6]));
+    let whole = comparison(UVec2::new(251, 19));
+    [whole, whole.sparse(1), whole.sparse(2)].into_iter().try_for_each(|how| loss_of(gpu, how))
+}
+
+fn loss_of(gpu: &Gpu, how: Comparison) -> Result<()> {
+    let (size, mut random) = (UVec2::new(how.width, how.height), Random::new(&[6]));
     let photo = random_photo(size);
     let values: Vec<f32> = (0..4 * photo.len()).map(|_| random.between(0.0, 1.0) as f32).collect();
     let pixels: Vec<_> = values.chunks(4).map(|it| Vec4::from_slice(it).as_dvec4()).collect();
-    let image =
-        Tensor::<3>::from_data(TensorData::new(values, [11, 131, 4]), &gpu.device()).require_grad();
-    let (how, totals) = (comparison(size), gpu.alloc(4)?);
+    let values = TensorData::new(values, [size.y as usize, size.x as usize, 4]);
+    let (image, totals) =
+        (Tensor::<3>::from_data(values, &gpu.device()).require_grad(), gpu.alloc(4)?);
     let loss = PhotometricLoss::new(gpu, photo.len())?.record(
         &Graph::Open,
         image.clone(),
@@ -102,18 +112,20 @@ pub fn loss(gpu: &Gpu) -> Result<()> {
     let gradients = (loss? * 2.0).backward();
 
     let totals: Totals = gpu.read(&totals)?[0];
-    ensure!((f64::from(totals.loss) - plain_loss(size, &pixels, &photo)).abs() < 1e-5);
-    ensure!(totals.samples as usize == 3 * photo.iter().filter(|texel| texel[3] > 0).count());
+    ensure!((f64::from(totals.loss) - plain_loss(&how, &pixels, &photo)).abs() < 1e-5);
+    let counted = photo.iter().filter(|texel| texel[3] > 0).count();
+    ensure!(how.is_sparse() || totals.samples as usize == 3 * counted);
     let grad_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
-    // The picture's corners, both sides of each seam between patches, and some others.
-    let chosen = [0, 130, 117, 118, 7 * 131 + 60, 8 * 131 + 60, 8 * 131 + 118, 1440]
-        .into_iter()
-        .chain((3..1441).step_by(97));
+    // The picture's corners, and both sides of each seam between patches.
+    let [columns, rows] = [[0, 116, 117, 118, 242, 243, 244, 250], [0, 3, 4, 7, 8, 15, 16, 18]];
+    let corners = [[250, 0], [0, 18]].into_iter();
+    let chosen = corners.chain(columns.into_iter().zip(rows).map(Into::into));
+    let chosen = chosen.map(|it: [u32; 2]| cell_at(it.into(), size));
     for (pixel, channel) in chosen.flat_map(|pixel| (0..4).map(move |channel| (pixel, channel))) {
         let expected = slope(|step| {
             let mut moved = pixels.clone();
             moved[pixel][channel] += step;
-            2.0 * plain_loss(size, &moved, &photo)
+            2.0 * plain_loss(&how, &moved, &photo)
         });
         ensure_close(grad_image[4 * pixel + channel], expected, 1e-4, (pixel, channel))?;
     }
@@ -158,7 +170,11 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
 }
 
 fn objective(rows: &[Row], camera: &Camera) -> f64 {
-    plain_loss(camera.size, &reference::render(rows, camera, false), &random_photo(camera.size))
+    plain_loss(
+        &comparison(camera.size),
+        &reference::render(rows, camera, false),
+        &random_photo(camera.size),
+    )
 }
 
 pub fn adam(gpu: &Gpu) -> Result<()> {

@@ -211,7 +211,8 @@ impl Trainer {
                     camera.size,
                     rows.start,
                 )
-                .up_to(self.white),
+                .up_to(self.white)
+                .sparse(step),
             transmittance_cutoff: config.loss.transmittance_cutoff.unwrap_or(0.0) as f32,
             surface: self.guides.terms(
                 &self.schedule,

@@ -28,7 +28,7 @@ impl Stepper {
         let mut input = StepInput {
             camera,
             photo: Texels { words: any.clone(), is_deep },
-            how: Comparison::of(camera.size(), Vec3::ZERO, [0.0; 3]),
+            how: Comparison::of(camera.size(), Vec3::ZERO, [0.0; 3]).sparse(0),
             transmittance_cutoff: 0.0,
             surface: Default::default(),
             blur: None,

@@ -4,11 +4,8 @@
 use anyhow::Result;
 use burn::tensor::Tensor;
 
-use super::ssim::{
-    Comparison, INNER_COLUMNS, PARTIALS, PATCH_DIM, ROWS, compare, compare_backward,
-};
+use super::ssim::{Comparison, PARTIALS, PATCH_DIM, compare, compare_backward};
 use super::texels::Texels;
-use crate::geometry::Camera;
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu, Graph, Operand};
 
@@ -42,13 +39,11 @@ impl PhotometricLoss {
     }
 
     pub fn new(gpu: &Gpu, pixels: usize) -> Result<Self> {
-        // Whole patches, and the partial ones along two edges.
-        let patches = pixels / (INNER_COLUMNS * ROWS) + 2 * Camera::MAX_SIDE as usize / ROWS;
         Ok(Self {
             gpu: gpu.clone(),
             pixels,
             partials: gpu.alloc(PARTIALS * pixels)?,
-            patch_sums: gpu.alloc(3 * 4 * patches)?,
+            patch_sums: gpu.alloc(3 * 4 * Comparison::most_patches(pixels))?,
             grad_image: gpu.alloc(4 * pixels)?,
         })
     }
@@ -71,7 +66,7 @@ impl PhotometricLoss {
                 launch_unchecked!(
                     self.gpu,
                     compare,
-                    grid(3 * how.patches()),
+                    grid(3 * how.patches()[0]),
                     PATCH_DIM,
                     image,
                     photo.words,
@@ -79,9 +74,10 @@ impl PhotometricLoss {
                     self.patch_sums,
                     how,
                     photo.is_deep,
+                    how.is_sparse(),
                 );
             }
-            self.gpu.sum_rows(&self.patch_sums, 3 * how.patches(), totals);
+            self.gpu.sum_rows(&self.patch_sums, 3 * how.patches()[0], totals);
         });
     }
 
@@ -105,7 +101,7 @@ impl PhotometricLoss {
                     launch_unchecked!(
                         this.gpu,
                         compare_backward,
-                        grid(how.patches()),
+                        grid(how.patches()[1]),
                         PATCH_DIM,
                         image,
                         photo.words,
@@ -114,6 +110,7 @@ impl PhotometricLoss {
                         this.grad_image,
                         how,
                         photo.is_deep,
+                        how.is_sparse(),
                     );
                 }
             });
