@@ -60,14 +60,15 @@ impl Visibility {
         if tracks.iter().map(Vec::len).max().is_some_and(|it| it < FEWEST_VIEWS) {
             tracks = searched(&points, &cameras, photo);
         }
+        tracks.iter_mut().filter(|it| it.len() < FEWEST_VIEWS).for_each(Vec::clear);
         let mut distances = vec![Vec::new(); views.len()];
-        for (point, track) in points.iter_mut().zip(tracks) {
-            for &view in track.iter().filter(|_| track.len() >= FEWEST_VIEWS) {
+        for (point, track) in points.iter().zip(&tracks) {
+            for &view in track {
                 distances[view as usize]
                     .push(cameras[view as usize].position.distance(point.position));
             }
-            point.track = Track::of(if track.len() >= FEWEST_VIEWS { track } else { Vec::new() });
         }
+        points.par_iter_mut().zip(tracks).for_each(|(point, it)| point.track = Track::of(it));
 
         let near = |it: Vec<f64>| (it.len() >= FEWEST_POINTS).then(|| quantile(it, NEAR_SHARE));
         let near: Vec<_> = distances.into_par_iter().map(near).collect();
@@ -126,28 +127,31 @@ fn searched(
             let nearest = &mut nearest[cell_of(pixel)];
             *nearest = nearest.min(depth);
         }
-        let photo = photo(index)?;
-        let visible = seen.into_iter().filter(|&(number, pixel, depth)| {
-            neighbourhood(cell_of(pixel), grid).all(|it| depth < FOREMOST * nearest[it])
-                && has_feature(&photo, pixel, points[number].colour.into())
-        });
-        Some((index as u32, Vec::from_iter(visible.map(|it| it.0))))
+        let foremost =
+            |cell| neighbourhood(cell, grid).map(|it| nearest[it]).fold(f64::MAX, f64::min);
+        let limits: Vec<_> = (0..nearest.len()).map(|it| FOREMOST * foremost(it)).collect();
+        let (photo, mut is_visible) = (photo(index)?, vec![false; points.len()]);
+        for (number, pixel, depth) in seen {
+            is_visible[number] = depth < limits[cell_of(pixel)]
+                && has_feature(&photo, pixel, points[number].colour.into());
+        }
+        Some((index as u32, is_visible))
     };
     let some = (0..cameras.len()).into_par_iter().step_by(cameras.len() / MOST_SEARCHED + 1);
     let found: Vec<_> = some.filter_map(visible_in).collect();
-    let mut tracks = vec![Vec::new(); points.len()];
-    for (view, visible) in found {
-        visible.into_iter().for_each(|point| tracks[point].push(view));
-    }
-    tracks
+    let track = |point: usize| found.iter().filter(|it| it.1[point]).map(|it| it.0).collect();
+    (0..points.len()).into_par_iter().map(track).collect()
 }
 
 fn has_feature(photo: &Photo, pixel: IVec2, colour: U8Vec3) -> bool {
     let at = |pixel: IVec2| photo.at(pixel.max(IVec2::ZERO).as_uvec2());
-    let greys = || (0..9).map(|it| grey(at(pixel + 3 * (IVec2::new(it % 3, it / 3) - 1))));
-    let contrast = greys().max().zip(greys().min()).map_or(0, |(high, low)| high - low);
+    let has_contrast = || {
+        let greys = (0..9).map(|it| grey(at(pixel + 3 * (IVec2::new(it % 3, it / 3) - 1))));
+        let (low, high) = greys.fold((u8::MAX, 0), |(low, high), it| (low.min(it), high.max(it)));
+        high - low >= LEAST_CONTRAST
+    };
     let own = at(pixel);
     own[3] == u8::MAX
         && U8Vec3::from_slice(&own).chebyshev_distance(colour) <= MOST_DIFFERENCE
-        && contrast >= LEAST_CONTRAST
+        && has_contrast()
 }
