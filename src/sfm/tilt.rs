@@ -22,6 +22,8 @@ const DIRECTIONS: usize = 4;
 const FIRM: usize = 60;
 const MOST_PHOTOS: usize = 32;
 const PARTNERS: usize = 16;
+/// Photos are squeezed side by side up to this many pixels, as each is held five times over.
+const PIXELS_AT_ONCE: u64 = 100_000_000;
 /// Keypoints this many pixels apart are one.
 const SAME_PLACE: f32 = 1.5;
 
@@ -79,8 +81,9 @@ impl Rematch<'_> {
             squeezed.into_iter().map(extract).collect::<Result<Vec<_>>>()
         };
         let mut views = Vec::new();
-        // A few at a time, since each is held five times over.
-        for some in weak.chunks(4) {
+        let largest =
+            weak.iter().map(|&it| self.shots[it].size.as_u64vec2().element_product()).max();
+        for some in weak.chunks((PIXELS_AT_ONCE / largest.unwrap_or(1)).max(1) as usize) {
             views.extend(
                 some.par_iter().map(tilts).collect::<Result<Vec<_>>>()?.into_iter().flatten(),
             );
