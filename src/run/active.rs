@@ -186,9 +186,9 @@ impl ActiveRun {
             Some(self.identity.config.eval_every).filter(|&it| it > 0).map_or(usize::MAX, next);
         let (clock, until) =
             (Instant::now(), checkpoint.min(preview).min(scoring).min(self.plan.steps));
-        // Before the first step no fault counts as known, so the solver's shutters get a note too.
-        let faults =
-            self.trainer.refiner.corrections.faults().map(|it| it && self.progress().step > 0);
+        // The solver's shutters are there from the start, and are news unless a block inherits them.
+        let is_known = self.progress().step > 0 || self.trainer.focus.is_some();
+        let faults = self.trainer.refiner.corrections.faults().map(|it| it && is_known);
         self.trainer.advance(until, duration)?;
         self.tell_of_faults(faults);
         self.extend_curve(clock.elapsed(), until);
