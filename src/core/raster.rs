@@ -10,6 +10,11 @@ pub fn cell_at(place: UVec2, size: UVec2) -> usize {
     place.y as usize * size.x as usize + place.x as usize
 }
 
+/// Every cell's place, in order.
+pub fn places(size: UVec2) -> impl Iterator<Item = UVec2> + Clone {
+    (0..size.y).flat_map(move |y| (0..size.x).map(move |x| UVec2::new(x, y)))
+}
+
 /// A cell, and those of its eight neighbours that are in the grid.
 pub fn neighbourhood(cell: usize, size: UVec2) -> impl Iterator<Item = usize> {
     let place = place_of(cell, size);

@@ -78,13 +78,7 @@ impl GeoReference {
 
     /// That of the model in `folder`, if it has one.
     pub(crate) fn beside(folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(Self::FILE);
-        if !path.is_file() {
-            return Ok(None);
-        }
-        let reference: Self = io::read_json(&path)?;
-        io::ensure_format(reference.format, FORMAT, &path)?;
-        Ok(Some(reference))
+        io::read_versioned(&folder.join(Self::FILE), FORMAT, |it: &Self| it.format)
     }
 }
 

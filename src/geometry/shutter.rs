@@ -57,11 +57,8 @@ impl Shutters {
     /// Those of the model in `folder`. Most have none.
     pub fn beside(folder: &Path) -> Result<Self> {
         let path = folder.join(Self::FILE);
-        if !path.is_file() {
-            return Ok(Self::default());
-        }
-        let shutters: Self = io::read_json(&path)?;
-        io::ensure_format(shutters.format, Self::FORMAT, &path)?;
+        let shutters =
+            io::read_versioned(&path, Self::FORMAT, |it: &Self| it.format)?.unwrap_or_default();
         for (name, Shutter { sweep, .. }) in &shutters.photos {
             let (path, name) = (path.display(), io::excerpt(name, 400));
             ensure!(DVec2::AXES.contains(sweep), "{path}: the sweep of {name} is neither x nor y");

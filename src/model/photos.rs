@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use glam::UVec2;
-
 use super::definition::Model;
+use crate::core::raster::places;
 use crate::geometry::Exposure;
 use crate::scene::{Dataset, Photo, View};
 use crate::train::refine::{Grid, Predictor};
@@ -39,8 +38,7 @@ impl Photos {
         let (mut photo, transients) = (view.load().ok()?, self.transient_masks.get(&view.name));
         let size = photo.size;
         if exposure != Exposure::NEUTRAL || transients.is_some() {
-            for (texel, index) in photo.texels.iter_mut().zip(0..) {
-                let pixel = UVec2::new(index % size.x, index / size.x);
+            for (texel, pixel) in photo.texels.iter_mut().zip(places(size)) {
                 let gain = exposure.at(pixel, size);
                 (0..3).for_each(|it| texel[it] = (f32::from(texel[it]) / gain[it] + 0.5) as u8);
                 texel[3] *= u8::from(!transients.is_some_and(|it| it.covers(pixel, size)));

@@ -1,10 +1,11 @@
 //! The depth of the ground in a survey, from its photos alone: the plane on which neighbouring
 //! photos agree best (Collins 1996, A Space-Sweep Approach to True Multi-Image Matching).
 
-use glam::{DVec2, DVec4, UVec2};
+use glam::{DVec4, UVec2};
 use rayon::prelude::*;
 
 use super::photos::view::View;
+use crate::core::raster::{cell_at, places};
 use crate::core::{quantile, sample};
 use crate::geometry::Camera;
 
@@ -44,15 +45,14 @@ impl Detail {
             photo.at(UVec2::new(x, y))[..3].iter().map(|&it| f64::from(it)).sum::<f64>()
         };
         // Two pixels apart, so that a match survives poses that are a pixel off.
-        let laplacian = |(x, y): (u32, u32)| {
+        let laplacian = |UVec2 { x, y }| {
             4.0 * grey(x, y)
                 - grey(x.saturating_sub(2), y)
                 - grey(x + 2, y)
                 - grey(x, y.saturating_sub(2))
                 - grey(x, y + 2)
         };
-        let values =
-            (0..size.element_product()).map(|it| laplacian((it % size.x, it / size.x))).collect();
+        let values = places(size).map(laplacian).collect();
         Some(Self { camera: view.camera, values })
     }
 }
@@ -60,15 +60,15 @@ impl Detail {
 /// Steps through planes half a pixel of disparity apart, and scores each by normalised
 /// cross-correlation.
 fn best_plane(own: &Detail, other: &Detail) -> Option<f64> {
-    let (camera, width) = (&own.camera, own.camera.size.x as usize);
+    let camera = &own.camera;
     let correlation = |depth: f64| {
-        let pair = |(index, &value): (usize, &f64)| {
-            let pixel = DVec2::new((index % width) as f64, (index / width) as f64) + 0.5;
+        let pair = |(pixel, &value): (UVec2, &f64)| {
+            let pixel = pixel.as_dvec2() + 0.5;
             let there = other.camera.sees(camera.unproject(pixel, depth))?.0.as_uvec2();
-            let theirs = other.values[(there.y * other.camera.size.x + there.x) as usize];
+            let theirs = other.values[cell_at(there, other.camera.size)];
             Some(DVec4::new(value * theirs, value * value, theirs * theirs, 1.0))
         };
-        let sums: DVec4 = own.values.iter().enumerate().filter_map(pair).sum();
+        let sums: DVec4 = places(camera.size).zip(&own.values).filter_map(pair).sum();
         let score = sums.x / (sums.y * sums.z).sqrt();
         (sums.w > LEAST_OVERLAP * own.values.len() as f64 && score > LEAST_CORRELATION)
             .then_some((score, depth))

@@ -38,10 +38,7 @@ impl Findings {
 
     /// Those of the model in `folder`, if gausplat solved it.
     pub fn beside(folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(Self::FILE);
-        let findings: Option<Self> = path.is_file().then(|| io::read_json(&path)).transpose()?;
-        findings.iter().try_for_each(|it| io::ensure_format(it.format, Self::FORMAT, &path))?;
-        Ok(findings)
+        io::read_versioned(&folder.join(Self::FILE), Self::FORMAT, |it: &Self| it.format)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Following points from frame to frame, by pyramidal Lucas-Kanade (Bouguet 2001), from the corners
 //! of Shi and Tomasi (1994, Good Features to Track).
 
+use crate::core::raster::{cell_at, place_of};
 use glam::{IVec2, Mat2, UVec2, Vec2, Vec3};
 use image::GrayImage;
 use rayon::prelude::*;
@@ -35,7 +36,7 @@ struct Patch {
 impl Level {
     fn at(&self, pixel: IVec2) -> f32 {
         let pixel = pixel.clamp(IVec2::ZERO, self.size.as_ivec2() - 1).as_uvec2();
-        self.greys[(pixel.y * self.size.x + pixel.x) as usize]
+        self.greys[cell_at(pixel, self.size)]
     }
 
     /// The N×N pixels around a position, bilinearly.
@@ -115,7 +116,7 @@ impl Pyramid {
             let size = (level.size / 2).max(UVec2::ONE);
             // A binomial filter, centred between the four pixels that one replaces.
             let grey = |index: u32| {
-                let corner = 2 * UVec2::new(index % size.x, index / size.x).as_ivec2() - 1;
+                let corner = 2 * place_of(index as usize, size).as_ivec2() - 1;
                 let weight = |it: i32| [1.0, 3.0, 3.0, 1.0][it as usize] / 8.0;
                 (0..16)
                     .map(|it| {

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::config::Config;
 use super::schedule::Draw;
 use crate::core::io;
+use crate::core::raster::cell_at;
 use crate::scene::{DepthKind, DepthMap, ImageCache, Point, find_depths, fit_depths};
 
 /// All maps share a buffer that any adapter can bind.
@@ -71,8 +72,7 @@ impl Depths {
                     share * map.camera.size.as_dvec2(),
                     (share * thumbnail.size.as_dvec2()).as_uvec2(),
                 );
-                let [colour @ .., cover] =
-                    thumbnail.texels[(cell.y * thumbnail.size.x + cell.x) as usize];
+                let [colour @ .., cover] = thumbnail.texels[cell_at(cell, thumbnail.size)];
                 let position = map.camera.unproject(pixel, map.at(pixel).filter(|_| cover >= 128)?);
                 Some(Point::at(position, colour))
             };

@@ -44,6 +44,19 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     reading(path, |file| Ok(serde_json::from_reader(text(file))?))
 }
 
+/// None if there is no such file. `format` gives its version, which must not pass the `newest`.
+pub fn read_versioned<T: DeserializeOwned>(
+    path: &Path,
+    newest: u32,
+    format: impl Fn(&T) -> u32,
+) -> Result<Option<T>> {
+    let read = || {
+        let value = read_json(path)?;
+        ensure_format(format(&value), newest, path).map(|()| value)
+    };
+    path.is_file().then(read).transpose()
+}
+
 /// Writes under a temporary name and renames, so that `path` is always the old file or the
 /// whole new one.
 pub fn writing(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {

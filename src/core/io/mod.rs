@@ -14,7 +14,8 @@ pub mod unfinished;
 pub use child::Child;
 pub use files::{
     TRUNCATED, as_map, checksum, digest, encode_image, ensure_format, hash, link_or_copy,
-    read_json, read_text, reading, remove, text, write_image, write_json, writing, writing_durably,
+    read_json, read_text, read_versioned, reading, remove, text, write_image, write_json, writing,
+    writing_durably,
 };
 pub use names::{columns, escaped, excerpt, extension, folder_of, number, numbers};
 pub use shell::{shell_line, shell_word};

@@ -9,6 +9,7 @@ use super::heights::Heights;
 use super::ortho::{Patch, Surface};
 use super::sheet::{Sheet, Wishes, box_around};
 use crate::core::quantile;
+use crate::core::raster::place_of;
 use crate::export::depths::{Colours, Depths, Point, Spot};
 use crate::geometry::Placement;
 
@@ -75,7 +76,7 @@ impl Surface for Measured {
 
     fn draw(&mut self, sheet: &Sheet, first: UVec2, size: UVec2) -> Result<Patch> {
         let (to_model, origin) = (sheet.placement.to_map.inverse(), self.depths.source.origin());
-        let pixel = |index: u32| UVec2::new(index % size.x, index / size.x);
+        let pixel = |index: u32| place_of(index as usize, size);
         let measure = |index: u32| {
             let place = sheet.place((first + pixel(index)).as_dvec2() + 0.5);
             Some(place.extend(self.heights.at(place)?))

@@ -6,6 +6,7 @@ use glam::{DVec2, DVec3, IVec3, Vec3};
 use super::grid::{SAMPLES, SIDE, Voxels};
 use super::tsdf::{EMPTY_WEIGHT, FACING_POWER, NEAR, Sample, TRUNCATION, UNMATCHED_WEIGHT, Volume};
 use crate::core::Random;
+use crate::core::raster::cell_at;
 use crate::export::depths::{LEAST_FACING, MATCHED, Texel, normal_code, normal_from};
 use crate::gpu::Gpu;
 use crate::render::reference::awkward_camera;
@@ -25,7 +26,7 @@ pub fn fusion(gpu: &Gpu) -> Result<()> {
     let blocks = [IVec3::splat(-16), IVec3::new(0, 0, -16)];
     let at = |place: DVec2| {
         let pixel = place.as_uvec2().min(camera.size - 1);
-        map[(pixel.y * camera.size.x + pixel.x) as usize]
+        map[cell_at(pixel, camera.size)]
     };
     let sample = |index: usize| {
         let within = IVec3::from([1, SIDE, SIDE * SIDE].map(|it| (index / it % SIDE) as i32));

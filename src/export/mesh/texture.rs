@@ -12,6 +12,7 @@ use super::charts::Chart;
 use super::grid::Voxels;
 use super::triangles::Triangles;
 use crate::core::io;
+use crate::core::raster::place_of;
 use crate::export::depths::{Colours, Depths, Spot};
 
 /// How often the difference in tone is averaged over neighbouring vertices.
@@ -48,9 +49,9 @@ fn weights(last_two: Vec2) -> [Vec3; 2] {
 }
 
 fn texels_of(chart: &Chart, density: f32) -> Vec<Texel> {
-    let width = chart.texels(density).x;
+    let size = chart.texels(density);
     let texel = |(index, owner): (u32, Option<(u32, f32)>)| {
-        let (face, at) = (owner?.0, UVec2::new(index % width, index / width).as_vec2() + 0.5);
+        let (face, at) = (owner?.0, place_of(index as usize, size).as_vec2() + 0.5);
         let [a, b, c] = chart.faces[face as usize].1.map(|it| chart.place(it, density));
         let weights =
             Vec2::new((at - a).perp_dot(c - a), (b - a).perp_dot(at - a)) / (b - a).perp_dot(c - a);

@@ -3,13 +3,14 @@
 use glam::{DVec4, UVec2};
 
 use super::project::{Ellipse, Row, project};
+use crate::core::raster::places;
 use crate::geometry::Camera;
 
 /// Premultiplied pixels, row by row.
 pub fn blend(mut ellipses: Vec<Ellipse>, size: UVec2) -> Vec<DVec4> {
     ellipses.sort_by(|a, b| a.depth.total_cmp(&b.depth));
-    let pixel = |index: u32| {
-        let centre = UVec2::new(index % size.x, index / size.x).as_dvec2() + 0.5;
+    let pixel = |place: UVec2| {
+        let centre = place.as_dvec2() + 0.5;
         let mut sum = DVec4::ZERO;
         for ellipse in &ellipses {
             let Some(alpha) = ellipse.alpha_at(centre) else { continue };
@@ -20,7 +21,7 @@ pub fn blend(mut ellipses: Vec<Ellipse>, size: UVec2) -> Vec<DVec4> {
         }
         sum
     };
-    (0..size.element_product()).map(pixel).collect()
+    places(size).map(pixel).collect()
 }
 
 /// Projects and blends.

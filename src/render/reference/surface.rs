@@ -3,6 +3,7 @@
 use glam::{DMat2, DMat3, DVec2, DVec3, UVec2};
 
 use super::project::{Ellipse, Row, axes, jacobian, project};
+use crate::core::raster::places;
 use crate::geometry::Camera;
 
 /// The normal and alpha, the mean depth (all premultiplied), and the median depth.
@@ -28,8 +29,8 @@ fn surfel(row: &Row, camera: &Camera, antialias: bool) -> Option<Surfel> {
 pub fn render_surface(rows: &[Row], camera: &Camera, antialias: bool) -> Vec<Texel> {
     let mut surfels: Vec<_> = rows.iter().filter_map(|it| surfel(it, camera, antialias)).collect();
     surfels.sort_by(|a, b| a.ellipse.depth.total_cmp(&b.ellipse.depth));
-    let texel = |index: u32| {
-        let centre = UVec2::new(index % camera.size.x, index / camera.size.x).as_dvec2() + 0.5;
+    let texel = |pixel: UVec2| {
+        let centre = pixel.as_dvec2() + 0.5;
         let (mut normal, mut cover, mut sum, mut median) = (DVec3::ZERO, 0.0, 0.0, 0.0);
         for it in &surfels {
             let Some(alpha) = it.ellipse.alpha_at(centre) else { continue };
@@ -46,5 +47,5 @@ pub fn render_surface(rows: &[Row], camera: &Camera, antialias: bool) -> Vec<Tex
         }
         [normal.x, normal.y, normal.z, cover, sum, median]
     };
-    (0..camera.size.element_product()).map(texel).collect()
+    places(camera.size).map(texel).collect()
 }

@@ -12,6 +12,7 @@ use tiff::decoder::DecodingResult;
 use super::decode::decode;
 use super::view::View;
 use crate::core::io;
+use crate::core::raster::places;
 use crate::geometry::Camera;
 use crate::scene::names::{Finder, stem};
 
@@ -143,16 +144,15 @@ impl View {
             let canvas = self.camera.size.as_dvec2() * ratios.x.min(shrink).min(1.0);
             let camera = self.camera.resized(canvas.as_uvec2().max(UVec2::ONE));
             // Blending across an edge would invent depths, so each pixel takes the nearest.
-            let value = |index: u32| {
-                let pixel = UVec2::new(index % camera.size.x, index / camera.size.x).as_dvec2();
-                let slope = (pixel + 0.5 - camera.centre) / camera.focal;
+            let value = |pixel: UVec2| {
+                let slope = (pixel.as_dvec2() + 0.5 - camera.centre) / camera.focal;
                 let at = (locate(slope)? * ratios).as_uvec2().min(size - 1);
                 // A wide photo has no one axis, so its depths are distances.
                 let length = if self.face.is_some() { slope.extend(1.0).length() } else { 1.0 };
                 Some(stored[(at.x, at.y)][0] / length as f32)
                     .filter(|it| it.is_normal() && *it > 0.0)
             };
-            let values = (0..camera.size.element_product()).map(|it| value(it).unwrap_or(0.0));
+            let values = places(camera.size).map(|it| value(it).unwrap_or(0.0));
             Ok(DepthMap { camera, values: values.collect(), is_whole })
         })
     }

@@ -15,6 +15,7 @@ use super::photo::Photo;
 use super::resample::{WHOLLY, resize, undistort};
 use super::view::{Pixels, View};
 use super::wide::image_circle;
+use crate::core::raster::places;
 use crate::scene::options::Meaning;
 
 /// A photo with its mask, at the size for training, and still as its lens saw it.
@@ -130,8 +131,8 @@ impl View {
     fn within_rim(&self, size: UVec2) -> Option<Vec<u8>> {
         let rim = (self.rim * size.as_dvec2()).round().as_uvec2();
         let keeps = |pixel: UVec2| pixel.cmpge(rim).all() && (pixel + rim).cmplt(size).all();
-        let pixels = (0..size.y).flat_map(|y| (0..size.x).map(move |x| UVec2::new(x, y)));
-        (rim != UVec2::ZERO).then(|| pixels.map(|it| if keeps(it) { u8::MAX } else { 0 }).collect())
+        (rim != UVec2::ZERO)
+            .then(|| places(size).map(|it| if keeps(it) { u8::MAX } else { 0 }).collect())
     }
 
     /// Finds a ray in the photo, by its slope in this view.

@@ -10,6 +10,7 @@ use image::metadata::Orientation;
 
 use super::decode::{Decoded, decode, stored_size};
 use super::resample::{resize, same_shape};
+use crate::core::raster::{cell_at, places};
 use crate::geometry::{Camera, Lens};
 
 /// 255 for each pixel that counts, and the size. It is rotated by `orientation` only if it lacks
@@ -51,11 +52,11 @@ pub fn decode_undistorted_mask(file: &[u8], raw: &Lens, photo: &Camera) -> Resul
         // All four pixels around it must count, as the photo was interpolated from them.
         let corners = [[-0.5, -0.5], [-0.5, 0.5], [0.5, -0.5], [0.5, 0.5]].map(|step| {
             let at = (at + glam::DVec2::from(step)).as_uvec2().min(size - 1);
-            mask[(at.y * size.x + at.x) as usize]
+            mask[cell_at(at, size)]
         });
         corners.into_iter().fold(u8::MAX, u8::min)
     };
-    let pixels = (0..photo.size.y).flat_map(|y| (0..photo.size.x).map(move |x| UVec2::new(x, y)));
+    let pixels = places(photo.size);
     Ok(pixels.map(keeps).collect())
 }
 

@@ -1,5 +1,6 @@
 //! A photo's pixels, ready for the loss.
 
+use crate::core::raster::cell_at;
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -20,7 +21,7 @@ impl Photo {
     /// The texel at a pixel, or the nearest on the photo's edge.
     pub fn at(&self, pixel: UVec2) -> [u8; 4] {
         let pixel = pixel.min(self.size - 1);
-        self.texels[(pixel.y * self.size.x + pixel.x) as usize]
+        self.texels[cell_at(pixel, self.size)]
     }
 
     pub fn is_deep(&self) -> bool {

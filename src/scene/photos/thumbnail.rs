@@ -3,6 +3,7 @@
 use glam::{U8Vec3, UVec2};
 
 use super::photo::Photo;
+use crate::core::raster::places;
 
 const SIDE: u32 = 64;
 /// Samples along each side of a cell.
@@ -28,11 +29,11 @@ pub fn grey([red, green, blue, _]: [u8; 4]) -> u8 {
 impl Thumbnail {
     pub fn of(photo: &Photo) -> Self {
         let size = (photo.size / photo.size.max_element().div_ceil(SIDE)).max(UVec2::ONE);
-        let cells = || (0..size.element_product()).map(|it| UVec2::new(it % size.x, it / size.x));
+        let cells = || places(size);
         let mut detailed = 0;
         let contrast = |cell: UVec2| {
             let (mut darkest, mut brightest) = (u8::MAX, 0);
-            for sample in (0..SAMPLES * SAMPLES).map(|it| UVec2::new(it % SAMPLES, it / SAMPLES)) {
+            for sample in places(UVec2::splat(SAMPLES)) {
                 let pixel = (2 * (cell * SAMPLES + sample) + 1) * photo.size / (2 * SAMPLES * size);
                 let own = grey(photo.at(pixel));
                 (darkest, brightest) = (darkest.min(own), brightest.max(own));

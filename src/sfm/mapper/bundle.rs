@@ -43,6 +43,9 @@ impl Adjustment<'_> {
         tolerance: 1e-3,
     };
 
+    /// For a trial, or between other changes.
+    pub const BRIEF: Self = Self { most_steps: 3, ..Self::USUAL };
+
     /// For a model that is nearly there. A feature's position drifts a little with the viewpoint,
     /// so only the observations with the least error count in full.
     pub fn exact(cameras: &Cameras, points: &[Point], tolerance: f64) -> Self {

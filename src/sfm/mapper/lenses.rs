@@ -7,7 +7,7 @@ use super::bundle::Adjustment;
 use super::calibration::{Calibration, FROM_EXIF, Freedom, GUESSED};
 use super::model::{Cameras, Capture, Model, Point};
 use super::shake::cost_without_skew;
-use super::tracks::{self, MOST_ERROR};
+use super::tracks;
 use crate::core::quantile;
 use crate::geometry::{Lens, Projection};
 use crate::sfm::progress::Watch;
@@ -40,15 +40,13 @@ const UNSEEN_SHIFT: f64 = 1.0;
 pub fn individual(model: &Model, watch: &Watch) -> Result<Option<Cameras>> {
     let mut cameras = model.cameras.clone();
     let all: Vec<_> = model.points.iter().map(|point| point.track.clone()).collect();
-    let some = tracks::thin(&all, cameras.poses.len(), QUOTA);
-    let mut points = tracks::triangulate(&cameras, &some, MOST_ERROR);
-    let brief = Adjustment { most_steps: 3, ..Adjustment::USUAL };
-    let shared = brief.run(&mut cameras, &mut points, watch)?;
+    let mut points = tracks::some_points(&cameras, &all, QUOTA);
+    let shared = Adjustment::BRIEF.run(&mut cameras, &mut points, watch)?;
     let trial = |zoom: bool, centre: bool, adjustment: Adjustment| -> Result<_> {
         let mut own = with_own(&cameras, zoom, centre);
         Ok((1.0 - adjustment.run(&mut own, &mut points.clone(), watch)? / shared, own))
     };
-    if trial(true, true, brief)?.0 < WORTH_OWN / 2.0 {
+    if trial(true, true, Adjustment::BRIEF)?.0 < WORTH_OWN / 2.0 {
         return Ok(None);
     }
     let [zoomed, shifted, both] = [(true, false), (false, true), (true, true)]

@@ -12,7 +12,7 @@ use super::model::{Cameras, Capture, Model, Point};
 use super::readout::fit_readout;
 use super::residual::Objective;
 use super::shake::fit_shake;
-use super::tracks::{self, MOST_ERROR};
+use super::tracks::{self, MOST_ERROR, some_points};
 use crate::geometry::Pose;
 use crate::sfm::progress::Watch;
 
@@ -35,8 +35,7 @@ pub fn refine(capture: &Capture, mut cameras: Cameras, watch: &Watch) -> Result<
 /// Gives some photos these poses, and fits the other photos, the lenses and the points to them.
 pub fn hold(model: &mut Model, held: &[Option<Pose>], watch: &Watch) -> Result<()> {
     let all: Vec<_> = model.points.iter().map(|point| point.track.clone()).collect();
-    let mut points =
-        tracks::triangulate(&model.cameras, &tracks::thin(&all, held.len(), QUOTA), MOST_ERROR);
+    let mut points = some_points(&model.cameras, &all, QUOTA);
     let (cameras, moving) = (&mut model.cameras, Vec::from_iter(held.iter().map(Option::is_none)));
     cameras.poses.iter_mut().zip(held).for_each(|(pose, held)| *pose = held.or(*pose));
     for scale in [4.0 * MOST_ERROR, 1.0] {
@@ -64,11 +63,7 @@ pub fn anchor(
     let cameras = &mut model.cameras;
     let mut points = control.to_vec();
     deskew(cameras, &mut points, &cameras.shutters);
-    points.extend(tracks::triangulate(
-        cameras,
-        &tracks::thin(&all, cameras.poses.len(), QUOTA),
-        MOST_ERROR,
-    ));
+    points.extend(some_points(cameras, &all, QUOTA));
     if are_exact {
         lenses::free_fine_terms(cameras);
     }
@@ -100,16 +95,18 @@ pub fn finish(capture: &Capture, model: Model, watch: &Watch) -> Result<Model> {
     let (Model { mut cameras, points }, photos) = (model, capture.photos.len());
     let mut all: Vec<_> = points.into_iter().map(|point| point.track).collect();
     cameras.timings = capture.photos.iter().map(|it| it.timing).collect();
-    let mut points = tracks::triangulate(&cameras, &tracks::thin(&all, photos, QUOTA), MOST_ERROR);
-    fit_readout(&mut cameras, (&mut points, &mut all), Adjustment::USUAL, watch)?;
+    if cameras.timings.iter().any(Option::is_some) {
+        let mut points = some_points(&cameras, &all, QUOTA);
+        fit_readout(&mut cameras, (&mut points, &mut all), Adjustment::USUAL, watch)?;
+    }
     fit_shake(&mut cameras, &mut all, watch)?;
     lenses::regroup(&mut cameras);
-    let mut points = tracks::triangulate(&cameras, &tracks::thin(&all, photos, QUOTA), MOST_ERROR);
+    let mut points = some_points(&cameras, &all, QUOTA);
     lenses::unbend(&mut cameras, &mut points, watch)?;
     lenses::settle(capture, &mut cameras, &mut points, watch)?;
 
     let quota = FINAL_QUOTA.min(MOST_FINAL_OBSERVATIONS / photos).max(QUOTA);
-    let mut points = tracks::triangulate(&cameras, &tracks::thin(&all, photos, quota), MOST_ERROR);
+    let mut points = some_points(&cameras, &all, quota);
     Adjustment::exact(&cameras, &points, 3e-4).run(&mut cameras, &mut points, watch)?;
     let mut model = Model { points: tracks::triangulate(&cameras, &all, MOST_ERROR), cameras };
     let seen = model.sightings(2);

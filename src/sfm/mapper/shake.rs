@@ -25,7 +25,6 @@ const FEWEST_OBSERVATIONS: usize = 60;
 const DAMPING: f64 = 3e-3;
 /// The points absorb part of each photo's skew, so a step goes further than it seems to need.
 const PACE: f64 = 1.3;
-const BRIEF: Adjustment = Adjustment { most_steps: 3, ..Adjustment::USUAL };
 const ROBUST: Objective = Objective { by_angle: false, scale: 1.5 };
 
 /// Changes the cameras and the tracks' keypoints if the photos show a rolling shutter.
@@ -35,7 +34,7 @@ pub fn fit_shake(cameras: &mut Cameras, all: &mut [Track], watch: &Watch) -> Res
         let some = tracks::thin(all, cameras.poses.len(), QUOTA);
         let mut points = tracks::triangulate(cameras, &some, MOST_ERROR);
         if sweep.is_some() {
-            BRIEF.run(cameras, &mut points, watch)?;
+            Adjustment::BRIEF.run(cameras, &mut points, watch)?;
         }
         let Some(shutters) = step(cameras, &points, &mut sweep) else { break };
         deskew_tracks(cameras, all, &shutters);
@@ -54,7 +53,7 @@ pub fn cost_without_skew(
     for _ in 0..ROUNDS / 2 {
         let Some(shutters) = step(&cameras, &points, &mut sweep) else { break };
         deskew(&cameras, &mut points, &shutters);
-        cost = Some(BRIEF.run(&mut cameras, &mut points, watch)?);
+        cost = Some(Adjustment::BRIEF.run(&mut cameras, &mut points, watch)?);
     }
     Ok(cost)
 }

@@ -116,6 +116,11 @@ pub fn thin(tracks: &[Track], photos: usize, quota: usize) -> Vec<Track> {
     chosen.into_iter().map(|it| it.1).collect()
 }
 
+/// The points of enough tracks that each photo has `quota`.
+pub fn some_points(cameras: &Cameras, tracks: &[Track], quota: usize) -> Vec<Point> {
+    triangulate(cameras, &thin(tracks, cameras.poses.len(), quota), MOST_ERROR)
+}
+
 /// A point for each track of which two or more observations fit to within `tolerance` pixels.
 pub fn triangulate(cameras: &Cameras, tracks: &[Track], tolerance: f64) -> Vec<Point> {
     tracks.par_iter().filter_map(|track| point_of(cameras, track, tolerance)).collect()

@@ -5,6 +5,7 @@ use fast_image_resize::PixelType;
 use glam::{DVec2, DVec3, U8Vec3, UVec2, Vec3};
 
 use super::geodesic::distances;
+use crate::core::raster::cell_at;
 use crate::core::{quantile, sample};
 use crate::geometry::{Lens, Pose};
 use crate::scene::resize;
@@ -61,7 +62,7 @@ impl Preview {
         let centred = self.lens.project(self.pose.local(point))?.pixel;
         let pixel = (centred * self.scale + self.size.as_dvec2() / 2.0).floor().as_ivec2();
         let pixel = UVec2::try_from(pixel).ok().filter(|it| it.cmplt(self.size).all())?;
-        Some((pixel.y * self.size.x + pixel.x) as usize)
+        Some(cell_at(pixel, self.size))
     }
 
     /// The pixels that these points fall on.

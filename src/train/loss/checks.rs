@@ -9,18 +9,15 @@ use super::multi_view::{LEAST_FACING, Motion, MultiView, PLAIN, REACH, SPACING};
 use super::raster::Raster;
 use super::surface::SurfaceTerms;
 use crate::core::Random;
+use crate::core::raster::{cell_at, places};
 use crate::geometry::Camera;
 use crate::gpu::Gpu;
 use crate::render::reference::{Texel, awkward_camera, slope};
 
 const SIZE: UVec2 = UVec2::new(15, 9);
 
-fn pixels(size: UVec2) -> impl Iterator<Item = UVec2> {
-    (0..size.y).flat_map(move |y| (0..size.x).map(move |x| UVec2::new(x, y)))
-}
-
 fn at<T: Copy>(values: &[T], size: UVec2, pixel: UVec2) -> T {
-    values[(pixel.y * size.x + pixel.x) as usize]
+    values[cell_at(pixel, size)]
 }
 
 fn ray(camera: &Camera, pixel: UVec2) -> DVec3 {
@@ -59,7 +56,7 @@ fn level(greys: &[u8], camera: &Camera, point: DVec3) -> Option<f64> {
         let weight = (1.0 - (place - pixel.as_dvec2()).abs()).element_product();
         Some(at(greys, camera.size, pixel)).filter(|&it| it > 0).map(|it| weight * f64::from(it))
     };
-    pixels(UVec2::splat(2)).map(weighted).sum()
+    places(UVec2::splat(2)).map(weighted).sum()
 }
 
 fn mismatch(texel: Texel, ray: DVec3, photos: [(&[u8], &Camera); 2]) -> Option<f64> {
@@ -73,7 +70,7 @@ fn mismatch(texel: Texel, ray: DVec3, photos: [(&[u8], &Camera); 2]) -> Option<f
         let [a, b] = photos.map(|(greys, camera)| level(greys, camera, point));
         Some(DVec2::new(a?, b?))
     };
-    let patch: Vec<_> = pixels(UVec2::splat(2 * REACH + 1)).map(levels).collect::<Option<_>>()?;
+    let patch: Vec<_> = places(UVec2::splat(2 * REACH + 1)).map(levels).collect::<Option<_>>()?;
     let mean = patch.iter().sum::<DVec2>() / patch.len() as f64;
     let spreads = patch.iter().map(|it| (it - mean).powf(2.0)).sum::<DVec2>() + f64::from(PLAIN);
     let covariance: f64 = patch.iter().map(|it| (it - mean).element_product()).sum();
@@ -94,7 +91,7 @@ pub fn surface_terms(gpu: &Gpu) -> Result<()> {
     let own = awkward_camera().resized(4 * SIZE);
     let other = Camera::look_at(own.position + 0.3, DVec3::ZERO, own.up(), own.size, 0.9);
     let waves = |camera: Camera| {
-        pixels(own.size).map(move |pixel| {
+        places(own.size).map(move |pixel| {
             let point = camera.unproject(pixel.as_dvec2() + 0.5, 3.0) * 7.0;
             (pixel != UVec2::new(30, 20)) as u8
                 * (128.0 + 60.0 * (point.x.sin() + point.y.sin())) as u8
@@ -114,12 +111,12 @@ pub fn surface_terms(gpu: &Gpu) -> Result<()> {
             got.iter().filter(|it| it[4] != 0.0).count() > 10,
             "{name} pulls on too few pixels"
         );
-        for (index, pixel) in pixels(SIZE).enumerate().filter(|it| image[it.0][5] > 0.0) {
+        for (index, pixel) in places(SIZE).enumerate().filter(|it| image[it.0][5] > 0.0) {
             for (word, &got) in got[index][..6].iter().enumerate() {
                 let expected = slope(|step| {
                     let mut moved = image.clone();
                     moved[index][word] += step;
-                    let near = pixels(SIZE).filter(|it| it.chebyshev_distance(pixel) <= 1);
+                    let near = places(SIZE).filter(|it| it.chebyshev_distance(pixel) <= 1);
                     near.filter_map(|it| term(&moved, it)).sum()
                 });
                 let is_close = (f64::from(got) - expected).abs() <= 5e-3 * (0.1 + expected.abs());

@@ -10,6 +10,7 @@ use super::cells::{CELL_WORDS, Cell, OPAQUE, SAMPLES, Sampling, sum_cells};
 use super::grid::{self, CELLS, Grid, SIDE};
 use super::transient_mask::apply_transient_mask;
 use crate::core::Random;
+use crate::core::raster;
 use crate::geometry::Exposure;
 use crate::gpu::Gpu;
 
@@ -101,9 +102,7 @@ pub fn cells(gpu: &Gpu) -> Result<()> {
 /// streak that is known.
 pub fn blur(gpu: &Gpu) -> Result<()> {
     let (size, mut random) = (UVec2::new(60, 44), Random::new(&[9]));
-    let places: Vec<_> = (0..size.element_product())
-        .map(|it| UVec2::new(it % size.x, it / size.x).as_vec2())
-        .collect();
+    let places: Vec<_> = raster::places(size).map(|it| it.as_vec2()).collect();
     let wave = |at: Vec2| {
         0.5 + 0.2 * (0.9 * at.x + (0.5 * at.y).sin()).sin()
             + 0.2 * (0.8 * at.y + (0.3 * at.x).cos()).sin()
