@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod colour;
+mod crispness;
 pub mod decode;
 pub mod depth_fit;
 pub mod depths;

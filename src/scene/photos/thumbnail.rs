@@ -2,6 +2,7 @@
 
 use glam::{U8Vec3, UVec2};
 
+use super::crispness::is_crisp;
 use super::photo::Photo;
 use crate::core::raster::places;
 
@@ -20,6 +21,8 @@ pub struct Thumbnail {
     pub contrasts: Vec<u8>,
     /// The share of the photo's pixels that have detail.
     pub detail: f64,
+    /// Whether the photo is too sharp to have been blurred.
+    pub is_crisp: bool,
 }
 
 pub fn grey([red, green, blue, _]: [u8; 4]) -> u8 {
@@ -29,7 +32,6 @@ pub fn grey([red, green, blue, _]: [u8; 4]) -> u8 {
 impl Thumbnail {
     pub fn of(photo: &Photo) -> Self {
         let size = (photo.size / photo.size.max_element().div_ceil(SIDE)).max(UVec2::ONE);
-        let cells = || places(size);
         let mut detailed = 0;
         let contrast = |cell: UVec2| {
             let (mut darkest, mut brightest) = (u8::MAX, 0);
@@ -45,10 +47,16 @@ impl Thumbnail {
             }
             brightest - darkest
         };
-        let contrasts = cells().map(contrast).collect();
-        let texels = cells().map(|it| photo.at((2 * it + 1) * photo.size / (2 * size))).collect();
+        let contrasts = places(size).map(contrast).collect();
+        let texels =
+            places(size).map(|it| photo.at((2 * it + 1) * photo.size / (2 * size))).collect();
         let detail = f64::from(detailed) / f64::from(size.element_product() * SAMPLES * SAMPLES);
-        Self { photo: Photo { size, texels, remainders: Vec::new() }, contrasts, detail }
+        Self {
+            photo: Photo { size, texels, remainders: Vec::new() },
+            contrasts,
+            detail,
+            is_crisp: is_crisp(photo),
+        }
     }
 
     pub fn colour(&self, cell: usize) -> U8Vec3 {

@@ -25,6 +25,10 @@ const COMMON_PACE: f32 = 0.3;
 /// The share of their mean offset that the taps lose in a step. Without it, the model and all its
 /// photos could drift together.
 const CENTRING: f32 = 0.03;
+/// The share of its distance from that mean that a tap loses. Of the blurs that fit, the narrowest
+/// wins, so the splats get no sharper than they must. Defocus is spared, as its place in depth ties
+/// it down.
+const NARROWING: f32 = 0.004;
 /// The longest step, in pixels of the picture.
 const STRIDE: f32 = 0.4;
 /// An error of this much counts for half.
@@ -198,8 +202,10 @@ fn move_taps(
         for axis in 0..2usize {
             let step = if comptime!(axis == 0) { right } else { down };
             let step = step.times(PACE * TAPS as f32).clamp(Vec4::new(-STRIDE), Vec4::new(STRIDE));
-            let centring = samples[2 * SAMPLES + axis].times(CENTRING);
-            taps[2 * tap + axis] += (step.times(1.0f32 / window.scale) - centring).times(pace);
+            let mean = samples[2 * SAMPLES + axis];
+            let spread = (taps[2 * tap + axis] - mean) * vec4(1.0, 1.0, 1.0, 0.0);
+            let prior = mean.times(CENTRING) + spread.times(NARROWING);
+            taps[2 * tap + axis] += (step.times(1.0f32 / window.scale) - prior).times(pace);
         }
     }
 }

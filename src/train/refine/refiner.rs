@@ -44,6 +44,11 @@ const EXPLAINED_ALONE: f64 = 0.015;
 const ROLLING: [f64; 2] = [0.02, 1.35];
 /// The same for photos that are known not to fit their model.
 const ROLLING_IF_SOFT: [f64; 2] = [0.01, 2.0];
+/// The skew must also move most photos by this many pixels. A long run's model is exact enough to
+/// show less, but correcting that gains nothing.
+const SKEWED: f64 = 0.6;
+/// A capture is blurred only if this share of its photos are not crisp.
+const SOFT_SHARE: f64 = 0.25;
 /// The last share of the run, over which the blurs come to rest.
 const BLUR_RESTS: f64 = 0.3;
 /// The step size for exposures, and the last share of the run, over which it falls to zero. It is
@@ -112,6 +117,9 @@ pub struct Refiner {
     /// A slot for each photo's grid, and room for a photo with that applied.
     transient_masks: Buffer,
     masked: Buffer,
+    /// Whether each photo is sharp down to its pixels. Such a one gets no blur, or that could widen
+    /// while the splats' contrast grows to make up for it.
+    pub is_crisp: Vec<bool>,
     /// Each photo's taps and, once they are needed, its usual depth; and room for fitting them.
     blurs: Buffer,
     usual_depths: Vec<f64>,
@@ -140,6 +148,7 @@ impl Refiner {
             transient_masks: gpu.alloc(photos * Buffer::ALIGNMENT)?,
             masked: gpu.alloc(words)?,
             blurs: gpu.alloc(photos * BLUR_WORDS)?,
+            is_crisp: vec![false; photos],
             usual_depths: Vec::new(),
             // Whole blocks, and the partial ones along two edges.
             inverse_depths: gpu
@@ -187,7 +196,8 @@ impl Refiner {
 
     pub fn blur(&self, residuals: &ResidualSample, step: usize, steps: usize) -> Option<BlurFit> {
         let how @ Sampling { width, whole_height, top, height, .. } = self.sampling(residuals);
-        (!self.corrections.blurs.is_empty() && width.min(height) > 1).then(|| {
+        let has_blur = !self.corrections.blurs.is_empty() && !self.is_crisp[residuals.photo];
+        (has_blur && width.min(height) > 1).then(|| {
             let (scale, usual_depth) =
                 (residuals.shrink.recip() as f32, self.usual_depths[residuals.photo] as f32);
             let blur = Blur {
@@ -258,12 +268,8 @@ impl Refiner {
             let (camera, so_far) = (&residuals.camera, &self.corrections.photos[residuals.photo]);
             let is_middle_band = residuals.rows.contains(&(camera.size.y / 2));
             let found = || ViewUpdate::of(cells, camera, &self.depths(camera), so_far);
-            let at_full_size = |it: ViewUpdate| ViewUpdate {
-                misalignment: residuals.shrink * it.misalignment,
-                softness: it.softness.enlarged(residuals.shrink),
-                ..it
-            };
-            is_middle_band.then(|| (residuals.photo, found().map(at_full_size)))
+            is_middle_band
+                .then(|| (residuals.photo, found().map(|it| it.enlarged(residuals.shrink))))
         };
         let found: Vec<_> =
             sampled.par_iter().zip(cells.par_chunks(CELLS)).filter_map(find).collect();
@@ -303,7 +309,9 @@ impl Refiner {
             let rolls = |[share, times]: [f64; 2]| {
                 explained.max_element() > share.max(times * explained.min_element())
             };
-            is_skew_new = rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT);
+            let skews = found().map(|it| it.rolling[explained.max_position()].misalignment);
+            is_skew_new = quantile(skews, 0.5) > SKEWED
+                && (rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT));
             corrections.sweep = is_skew_new.then(|| DVec2::AXES[explained.max_position()]);
             corrections.needs_poses |= is_skew_new;
         }
@@ -315,6 +323,8 @@ impl Refiner {
                 (true, false) => test.finds_blur(&softness),
                 (true, true) => test == BlurTest::Last && BlurTest::First.finds_blur(&softness),
             };
+            let soft = self.is_crisp.iter().filter(|&&it| !it).count();
+            let is_blurred = is_blurred && soft as f64 >= SOFT_SHARE * cameras.len() as f64;
             corrections.blurs.resize(if is_blurred { cameras.len() } else { 0 }, first_taps());
             corrections.needs_blur = is_blurred && test == BlurTest::Last;
         }
@@ -373,4 +383,19 @@ fn faces_that_differ_do_not_make_their_photos_uneven() {
     let updates = [found(0.25), found(-0.25), None, found(-0.25), found(0.25)];
     assert_eq!(unevenness(&updates, &[3, 2], DVec3::ZERO), 0.0);
     assert_eq!(unevenness(&updates, &[1; 5], DVec3::ZERO), 0.25);
+}
+
+#[test]
+fn a_crisp_photo_gets_no_blur_though_the_others_do() {
+    let camera = crate::render::reference::awkward_camera();
+    let mut refiner = Refiner::new(&Gpu::for_tests(), vec![1; 2], camera.pixels(), 1.0).unwrap();
+    (refiner.corrections.blurs, refiner.is_crisp) = (vec![first_taps(); 2], vec![true, false]);
+    refiner.prepare_blurs([camera; 2].into_iter());
+    let has_blur = |photo| {
+        let (rows, background) = (0..camera.size.y, Vec3::ZERO);
+        refiner
+            .blur(&ResidualSample { photo, camera, shrink: 1.0, rows, background }, 0, 9)
+            .is_some()
+    };
+    assert_eq!([0, 1].map(has_blur), [false, true]);
 }

@@ -153,6 +153,17 @@ impl ViewUpdate {
         *self.colours.get(cell)?
     }
 
+    /// For a photo that is `factor` times larger than the picture.
+    pub fn enlarged(self, factor: f64) -> Self {
+        let step = |it: RollingStep| RollingStep { misalignment: factor * it.misalignment, ..it };
+        Self {
+            misalignment: factor * self.misalignment,
+            softness: self.softness.enlarged(factor),
+            rolling: self.rolling.map(step),
+            ..self
+        }
+    }
+
     /// `camera` drew the picture, with `so_far` applied, and `depths` are the cells'.
     pub fn of(
         cells: &[Cell],
