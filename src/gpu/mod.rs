@@ -9,6 +9,7 @@ pub(crate) use primitives::{checks, group, scan};
 pub(crate) use runtime::adapter::{adapters, equal_adapters};
 pub(crate) use runtime::buffer::Buffer;
 pub use runtime::device::Gpu;
+pub(crate) use runtime::memory::system_bytes;
 pub(crate) use runtime::op::{Graph, Operand};
 pub(crate) use runtime::queue::warm_up;
 pub(crate) use runtime::transfer::{Reading, Staging};

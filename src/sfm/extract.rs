@@ -1,6 +1,5 @@
 //! Decoding every photo once, for its features, its tags and its colours.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,16 +8,12 @@ use image::DynamicImage;
 use rayon::prelude::*;
 
 use super::decoded::Decoded;
-use super::features::{Extractor, Features};
+use super::features::{Extractor, ExtractorPool, Features};
 use super::input::Source;
 use super::progress::{Stage, Watch};
 use super::shot::{Shot, originals};
-use crate::core::is_out_of_memory;
 use crate::gpu::Gpu;
 use crate::scene::{self, DatasetOptions, Downscale};
-
-/// While one waits for the GPU, others can queue their work.
-const EXTRACTORS: usize = 3;
 
 pub struct Extracted {
     pub shots: Vec<Shot>,
@@ -50,16 +45,10 @@ pub fn extract(
         };
         format!("features were found at a lower resolution, which gives fewer points: {cause}")
     });
-    let mut extractors = vec![Mutex::new(Extractor::new(gpu, pixels)?)];
-    for _ in 1..if gpu.adapter().is_software() { 1 } else { EXTRACTORS } {
-        match Extractor::new(gpu, pixels) {
-            Err(error) if is_out_of_memory(&error) => break,
-            extractor => extractors.push(Mutex::new(extractor?)),
-        }
-    }
+    let extractors = ExtractorPool::new(gpu, pixels)?;
     let factor = downscale.factor(sizes.iter().map(|it| it.max_element().into()));
     let room = AtomicU64::new(cache_bytes);
-    let one = |(index, source): (usize, Source)| {
+    let one = |source: Source| {
         watch.check()?;
         let decoded = match Decoded::new(&source, options, max_pixels) {
             Ok(decoded) => decoded,
@@ -67,11 +56,7 @@ pub fn extract(
                 return watch.advance(1).map(|()| Err(scene::Skipped::new(&source.name, &error)));
             }
         };
-        let free = extractors.iter().find_map(|it| it.try_lock().ok());
-        let mut extractor =
-            free.unwrap_or_else(|| extractors[index % extractors.len()].lock().unwrap());
-        let features = extractor.extract(&decoded.grey, |position| decoded.allows(position))?;
-        drop(extractor);
+        let features = extractors.extract(&decoded.grey, |position| decoded.allows(position))?;
         let colours = features.keypoints.iter().map(|it| decoded.colour(it.position)).collect();
         let mut shot = Shot::new(source, decoded, factor)?;
         let is_too_large = |it: &mut DynamicImage| {
@@ -84,7 +69,7 @@ pub fn extract(
         Ok(Ok((shot, features)))
     };
     let all: Result<Vec<_>> = scene::decoders(sizes)?
-        .install(|| sources.into_par_iter().with_max_len(1).enumerate().map(one).collect());
+        .install(|| sources.into_par_iter().with_max_len(1).map(one).collect());
     let mut extracted = Extracted {
         shots: Vec::new(),
         features: Vec::new(),

@@ -8,7 +8,7 @@ use image::GrayImage;
 use rayon::prelude::*;
 
 use super::decoded::Decoded;
-use super::features::{Extractor, Features, Keypoint};
+use super::features::{Extractor, ExtractorPool, Features, Keypoint};
 use super::mapper::Edge;
 use super::matching::{Matcher, Pair};
 use super::progress::{Stage, Watch};
@@ -57,7 +57,7 @@ impl Rematch<'_> {
         watch.begin(Stage::Features, weak.len())?;
         let sizes =
             weak.iter().map(|&photo| Extractor::working_size(self.shots[photo].size, max_pixels).1);
-        let extractor = std::sync::Mutex::new(Extractor::new(self.gpu, sizes.max().unwrap_or(1))?);
+        let extractors = ExtractorPool::new(self.gpu, sizes.max().unwrap_or(1))?;
         let tilts = |&photo: &usize| {
             let decoded = Decoded::new(&self.shots[photo].source, self.options, max_pixels)?;
             let squeezed: Vec<_> = (0..DIRECTIONS)
@@ -68,7 +68,7 @@ impl Rematch<'_> {
                 / UVec2::from(decoded.grey.dimensions()).as_vec2();
             let extract = |view: Squeezed| {
                 let allows = |position| view.source(position).is_some_and(|it| decoded.allows(it));
-                let mut features = extractor.lock().unwrap().extract(&view.picture, allows)?;
+                let mut features = extractors.extract(&view.picture, allows)?;
                 let mut colours = Vec::new();
                 for Keypoint { position, scale } in &mut features.keypoints {
                     let source = view.source(*position).unwrap_or_default();
@@ -88,7 +88,7 @@ impl Rematch<'_> {
                 some.par_iter().map(tilts).collect::<Result<Vec<_>>>()?.into_iter().flatten(),
             );
         }
-        drop(extractor);
+        drop(extractors);
 
         let count = self.features.len();
         let partners = (count..)

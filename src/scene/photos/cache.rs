@@ -15,9 +15,12 @@ use super::thumbnail::Thumbnail;
 use super::view::{Skipped, View};
 use crate::core::{Error, Reporter};
 use crate::geometry::Camera;
+use crate::gpu::system_bytes;
 
-/// Decoding takes about this many bytes a pixel, and all decoders together may take this many.
-const DECODING_BYTES: (u64, u64) = (12, 2_000_000_000);
+/// Decoding takes up to about this many bytes a pixel. All decoders together may take an eighth of
+/// the RAM, within these bounds.
+const DECODING_BYTES: u64 = 12;
+const DECODERS_BYTES: [u64; 2] = [2_000_000_000, 6_000_000_000];
 
 pub struct CachedImage {
     pub view: View,
@@ -59,7 +62,7 @@ impl ImageCache {
             cached: Some(Arc::new(photo)),
             can_reload: false,
         };
-        let entries = renders.into_iter().map(entry).collect();
+        let entries = renders.into_par_iter().map(entry).collect();
         Ok(Self { entries, decoders: decoders([])?, reporter: Reporter::default() })
     }
 
@@ -113,8 +116,8 @@ impl ImageCache {
 /// A thread a core, or fewer when the photos are huge.
 pub fn decoders(sizes: impl IntoIterator<Item = UVec2>) -> Result<rayon::ThreadPool> {
     let largest = sizes.into_iter().map(|size| size.as_u64vec2().element_product()).max();
-    let (a_pixel, allowed) = DECODING_BYTES;
-    let threads = (allowed / (a_pixel * largest.unwrap_or(1))) as usize;
+    let allowed = (system_bytes() / 8).clamp(DECODERS_BYTES[0], DECODERS_BYTES[1]);
+    let threads = (allowed / (DECODING_BYTES * largest.unwrap_or(1))) as usize;
     let threads = threads.clamp(1, rayon::current_num_threads());
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build()?)
 }

@@ -56,8 +56,7 @@ pub fn decode_undistorted_mask(file: &[u8], raw: &Lens, photo: &Camera) -> Resul
         });
         corners.into_iter().fold(u8::MAX, u8::min)
     };
-    let pixels = places(photo.size);
-    Ok(pixels.map(keeps).collect())
+    Ok(places(photo.size).map(keeps).collect())
 }
 
 /// Which photo a mask was drawn on, going by its size.

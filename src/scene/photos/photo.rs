@@ -1,10 +1,11 @@
 //! A photo's pixels, ready for the loss.
 
-use crate::core::raster::cell_at;
 use std::borrow::Cow;
 use std::ops::Range;
 
 use glam::UVec2;
+
+use crate::core::raster::cell_at;
 
 /// Pixels as the loss reads them: red, green and blue, premultiplied by alpha, and a last byte
 /// that is 0 for a pixel that counts for nothing and otherwise 1 + 254 × alpha.

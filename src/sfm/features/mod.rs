@@ -4,6 +4,7 @@
 mod describe;
 mod detect;
 mod extractor;
+mod pool;
 mod pyramid;
 
 #[cfg(test)]
@@ -11,3 +12,4 @@ mod tests;
 
 pub use describe::{DESCRIPTOR_LENGTH, Descriptor};
 pub use extractor::{Extractor, Features, Keypoint, MOST_FEATURES};
+pub use pool::ExtractorPool;

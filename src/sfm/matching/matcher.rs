@@ -138,9 +138,8 @@ impl<'a> Matcher<'a> {
             if let Some(buffer) = &self.slabs[slab] {
                 return Ok(buffer.clone());
             }
-            let members =
-                self.photos.par_iter().zip(&self.places).filter(|(_, place)| place.0 == slab);
-            let words = members.map(|(photo, _)| tiled(photo)).collect::<Vec<_>>().concat();
+            let members = self.photos.iter().zip(&self.places).filter(|(_, place)| place.0 == slab);
+            let words = tiled(members.map(|it| *it.0));
             let buffer = match self.gpu.upload(&words) {
                 Err(error) if is_out_of_memory(&error) => {
                     (0..self.slabs.len())

@@ -2,6 +2,8 @@
 //! never stored. Bytes are multiplied four at a time where the adapter can, and else as floats.
 //! Both are exact.
 
+use rayon::prelude::*;
+
 use crate::gpu::kernel::*;
 use crate::gpu::{Buffer, Gpu};
 use crate::sfm::features::{DESCRIPTOR_LENGTH, Descriptor, MOST_FEATURES};
@@ -45,15 +47,17 @@ impl Nearest {
     }
 }
 
-/// Descriptors in whole tiles, each tile word by word so that a group's loads coalesce.
-pub fn tiled(descriptors: &[Descriptor]) -> Vec<u32> {
-    let mut words = vec![0; descriptors.len().div_ceil(TILE) * TILE_WORDS];
-    for (index, descriptor) in descriptors.iter().enumerate() {
-        for (word, bytes) in descriptor.as_chunks().0.iter().enumerate() {
-            words[index / TILE * TILE_WORDS + word * TILE + index % TILE] =
-                u32::from_le_bytes(*bytes);
+/// Each photo's descriptors in whole tiles, each tile word by word so that a group's loads coalesce.
+pub fn tiled<'a>(photos: impl IntoIterator<Item = &'a [Descriptor]>) -> Vec<u32> {
+    let tiles = Vec::from_iter(photos.into_iter().flat_map(|it| it.chunks(TILE)));
+    let mut words = vec![0; tiles.len() * TILE_WORDS];
+    words.par_chunks_mut(TILE_WORDS).zip(tiles).for_each(|(words, tile)| {
+        for (index, descriptor) in tile.iter().enumerate() {
+            for (word, bytes) in descriptor.as_chunks().0.iter().enumerate() {
+                words[word * TILE + index] = u32::from_le_bytes(*bytes);
+            }
         }
-    }
+    });
     words
 }
 

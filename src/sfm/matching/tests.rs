@@ -26,7 +26,7 @@ fn nearest_matches_its_reference() {
     let (gpu, queries, mut targets) = (Gpu::for_tests(), photo(0..200), photo(90..400));
     targets[300] = targets[7];
     let jobs = gpu.upload(&[[0u32, 0, 3, 0], [1, 0, 3, 0]]).unwrap();
-    let [ours, theirs] = [&queries, &targets].map(|it| gpu.upload(&tiled(it)).unwrap());
+    let [ours, theirs] = [&queries, &targets].map(|it| gpu.upload(&tiled([&it[..]])).unwrap());
     let [results, packed] = [false, true].map(|is_packed| {
         let results = gpu.alloc(2 * TILE).unwrap();
         find_nearest(&gpu, &ours, &theirs, (&jobs, 2), &results, is_packed);
