@@ -231,7 +231,7 @@ impl<'a> Saver<'a> {
         let mut has_tried_all = false;
         for _ in 0..3 {
             // A model that may fit whole is drafted whole, so that it loses nothing needlessly.
-            if 2 * count > all && !std::mem::replace(&mut has_tried_all, true) {
+            if 5 * count > 4 * all && !std::mem::replace(&mut has_tried_all, true) {
                 count = all;
             }
             let rows =

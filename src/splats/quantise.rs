@@ -115,7 +115,10 @@ pub fn narrow_scales(splats: &mut Cow<Splats>) {
     let longest = sample(&splats.rows, 10_000).map(|it| Vec3::from(it.log_scale).max_element());
     let floor = quantile(longest.map(f64::from), 0.5) as f32 - UNSEEN;
     if splats.rows.par_iter().any(|it| Vec3::from(it.log_scale).min_element() < floor) {
-        let axes = splats.to_mut().rows.iter_mut().flat_map(|it| &mut it.log_scale);
+        if let Cow::Borrowed(all) = splats {
+            *splats = Cow::Owned(all.with_rows(all.rows.par_iter().copied().collect()));
+        }
+        let axes = splats.to_mut().rows.par_iter_mut().flat_map_iter(|it| &mut it.log_scale);
         axes.for_each(|axis| *axis = axis.max(floor));
     }
 }

@@ -57,7 +57,7 @@ pub fn charts(mesh: &Triangles) -> Vec<Chart> {
             (Chart::new(mesh, axis, &faces), covered)
         };
         let (charts, covered): (Vec<_>, Vec<_>) =
-            grower.grow(waiting).into_par_iter().map(flatten).unzip();
+            grower.grow(waiting).into_par_iter().with_max_len(16).map(flatten).unzip();
         all.extend(charts);
         waiting = covered.concat();
     }

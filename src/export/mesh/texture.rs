@@ -48,6 +48,11 @@ fn weights(last_two: Vec2) -> [Vec3; 2] {
     [all, within / within.element_sum()]
 }
 
+/// One chart to a task, since the first few hold most of the texels.
+fn each<T: Sync>(charts: &[T]) -> impl IndexedParallelIterator<Item = &T> {
+    charts.par_iter().with_max_len(1)
+}
+
 fn texels_of(chart: &Chart, density: f32) -> Vec<Texel> {
     let size = chart.texels(density);
     let texel = |(index, owner): (u32, Option<(u32, f32)>)| {
@@ -123,7 +128,7 @@ impl Painter<'_> {
     /// Colours the vertices too.
     pub fn bake(&mut self, atlas: &Atlas) -> Result<Texture> {
         let (normals, voxels, density) = (self.mesh.normals(), self.voxels, atlas.density);
-        let texels: Vec<_> = atlas.charts.par_iter().map(|it| texels_of(&it.1, density)).collect();
+        let texels: Vec<_> = each(&atlas.charts).map(|it| texels_of(&it.1, density)).collect();
         let (mesh, counts) = (&*self.mesh, texels.iter().map(Vec::len));
         // Zeroed pages cost nothing until the threads write to them.
         let mut spots = bytemuck::zeroed_vec(normals.len() + counts.clone().sum::<usize>());
@@ -140,7 +145,7 @@ impl Painter<'_> {
             };
             spots.iter_mut().zip(texels).for_each(|(it, texel)| *it = spot(texel));
         };
-        atlas.charts.par_iter().zip(&texels).zip(of_charts).for_each(fill);
+        each(&atlas.charts).zip(&texels).zip(of_charts).for_each(fill);
         let painted = self.depths.paint(&spots, (voxels.size / density).into())?;
         drop(spots);
         let mut rest = &painted[..];
@@ -186,8 +191,7 @@ impl Painter<'_> {
             sums
         };
         let (mesh, mut sums) = (&*self.mesh, vec![Vec4::ZERO; self.mesh.vertices.len()]);
-        for (own, it) in charts.par_iter().map(of_chart).collect::<Vec<_>>().into_iter().zip(charts)
-        {
+        for (own, it) in each(charts).map(of_chart).collect::<Vec<_>>().into_iter().zip(charts) {
             it.1.vertices.iter().zip(own).for_each(|(it, own)| sums[it.0 as usize] += own);
         }
         let fans = mesh.fans();
@@ -236,7 +240,7 @@ impl Painter<'_> {
             RgbImage::from_pixel(atlas.side, atlas.side, Rgb(mean.as_u8vec3().into()));
         let pixels: &mut [[u8; 3]] = picture.as_chunks_mut().0;
         for (block, &(corner, chart, ..)) in
-            charts.par_iter().map(of_chart).collect::<Vec<_>>().iter().zip(charts)
+            each(charts).map(of_chart).collect::<Vec<_>>().iter().zip(charts)
         {
             for (y, row) in (corner.y..).zip(block.chunks(chart.texels(atlas.density).x as usize)) {
                 pixels[(y * atlas.side + corner.x) as usize..][..row.len()].copy_from_slice(row);
