@@ -186,7 +186,7 @@ impl ActiveRun {
             Some(self.identity.config.eval_every).filter(|&it| it > 0).map_or(usize::MAX, next);
         let (clock, until) =
             (Instant::now(), checkpoint.min(preview).min(scoring).min(self.plan.steps));
-        // The solver's shutters are there from the start, and are news unless a block inherits them.
+        // The solver's shutters are there from the start, and are news except to a block.
         let is_known = self.progress().step > 0 || self.trainer.focus.is_some();
         let faults = self.trainer.refiner.corrections.faults().map(|it| it && is_known);
         self.trainer.advance(until, duration)?;

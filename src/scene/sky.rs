@@ -19,8 +19,10 @@ use crate::geometry::{Camera, Horizon};
 
 const MOST_VIEWS: usize = 400;
 const MOST_POINTS: usize = 30_000;
-/// A capture has a sky if this share of its cells are sure to be sky.
-const LEAST_SHARE: f64 = 0.01;
+/// A capture has a sky if this share of its cells are sure to be sky, and an ample one from the
+/// second.
+const LEAST_SHARE: f64 = 0.002;
+const AMPLE_SHARE: f64 = 0.01;
 /// In levels: the most contrast within a plain cell, and between neighbouring cells of the sky.
 const PLAIN: u8 = 20;
 const SMOOTH: u8 = 14;
@@ -49,6 +51,9 @@ struct SkyView {
 pub struct Sky {
     pub horizon: Horizon,
     pub up: DVec3,
+    /// Whether the photos show enough of it to train a dome on. Where they show only slivers, what
+    /// stands in those would be painted on the dome, out of place.
+    pub is_ample: bool,
     /// By the index of their views.
     views: Vec<(usize, SkyView)>,
     /// The cells that have sky all around them: a place in `views`, and a cell.
@@ -149,7 +154,13 @@ impl Sky {
         });
         let (open, share): (Vec<_>, _) =
             (open.collect(), sure.iter().sum::<usize>() as f64 / cells as f64);
-        (share >= LEAST_SHARE).then_some(Self { horizon, up, views, open })
+        (share >= LEAST_SHARE).then_some(Self {
+            horizon,
+            up,
+            is_ample: share >= AMPLE_SHARE,
+            views,
+            open,
+        })
     }
 
     /// A camera's position and a direction into the sky. `share`, from 0 to 1, picks the cell.

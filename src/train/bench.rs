@@ -51,7 +51,7 @@ pub fn bench(gpu: &Gpu, mut splats: Splats, dataset: &Dataset, count: usize) -> 
     let sizes = (LATE + 1_000_000, Room { budget: len, least: len, saved: Vec::new() });
     let precision = Precision::to_hold(&splats.rows);
     let mut trainer =
-        Trainer::allocate(gpu, cache, config, extent, sizes, precision, |_| splats.rows)?;
+        Trainer::allocate(gpu, cache, config, extent, sizes, precision, |_, _| splats.rows)?;
     trainer.counters.step = LATE;
     let train = |trainer: &mut Trainer, steps: usize| {
         let until = trainer.counters.step + steps;

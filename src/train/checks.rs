@@ -118,9 +118,8 @@ fn loss_of(gpu: &Gpu, how: Comparison) -> Result<()> {
     let grad_image: Vec<f32> = gpu.read(&gpu.gradient_buffer(image.grad(&gradients))?)?;
     // The picture's corners, and both sides of each seam between patches.
     let [columns, rows] = [[0, 116, 117, 118, 242, 243, 244, 250], [0, 3, 4, 7, 8, 15, 16, 18]];
-    let corners = [[250, 0], [0, 18]].into_iter();
-    let chosen = corners.chain(columns.into_iter().zip(rows).map(Into::into));
-    let chosen = chosen.map(|it: [u32; 2]| cell_at(it.into(), size));
+    let corners = [(250, 0), (0, 18)].into_iter();
+    let chosen = corners.chain(columns.into_iter().zip(rows)).map(|it| cell_at(it.into(), size));
     for (pixel, channel) in chosen.flat_map(|pixel| (0..4).map(move |channel| (pixel, channel))) {
         let expected = slope(|step| {
             let mut moved = pixels.clone();
@@ -170,11 +169,8 @@ pub fn input(gpu: &Gpu, step: usize) -> Result<StepInput> {
 }
 
 fn objective(rows: &[Row], camera: &Camera) -> f64 {
-    plain_loss(
-        &comparison(camera.size),
-        &reference::render(rows, camera, false),
-        &random_photo(camera.size),
-    )
+    let image = reference::render(rows, camera, false);
+    plain_loss(&comparison(camera.size), &image, &random_photo(camera.size))
 }
 
 pub fn adam(gpu: &Gpu) -> Result<()> {

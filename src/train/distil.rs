@@ -43,7 +43,7 @@ impl Distillation {
         let room = Room { budget: splats.len(), least: splats.len(), saved: Vec::new() };
         let (cache, precision) =
             (ImageCache::of_renders(self.targets)?, Precision::to_hold(&splats.rows));
-        let rows = |_| std::mem::take(&mut splats.rows);
+        let rows = |_, _: &_| std::mem::take(&mut splats.rows);
         let mut trainer =
             Trainer::allocate(gpu, cache, config, extent, (self.steps, room), precision, rows)?;
         (trainer.white, trainer.variance_floor) = (self.white, NO_FLOOR);

@@ -11,6 +11,7 @@ use super::guides::{Guides, neighbours};
 use super::init::Initial;
 use super::memory::Room;
 use super::refine::Refiner;
+use super::schedule::Schedule;
 use super::state::State;
 use super::trainer::Trainer;
 use crate::core::{Error, Reporter};
@@ -118,8 +119,9 @@ impl Prepared {
                 (extent.centre, self.sky.filter(|it| initial.has_far_background(it.horizon)))
             }
         };
+        let ample_sky = sky.as_ref().filter(|it| it.is_ample);
         let free_space = (config.floaters.free_space > 0.0)
-            .then(|| FreeSpace::carve(&self.visibility, sky.as_ref()));
+            .then(|| FreeSpace::carve(&self.visibility, ample_sky));
         let free_space =
             free_space.flatten().map(|it| GpuFreeSpace::upload(gpu, &it, centre)).transpose()?;
         let sizes = |saved: &[usize]| {
@@ -136,7 +138,7 @@ impl Prepared {
                     extent,
                     sizes,
                     state.precision,
-                    |_| vec![],
+                    |_, _| vec![],
                 )?;
                 trainer.restore(*state)?;
                 trainer
@@ -148,27 +150,20 @@ impl Prepared {
                 }
                 let without_sky = |(index, it): (usize, &CachedImage)| {
                     let mut photo = it.thumbnail.photo.clone();
-                    sky.iter().for_each(|sky| sky.mask(index, &mut photo.texels));
+                    ample_sky.inspect(|sky| sky.mask(index, &mut photo.texels));
                     (it.view.camera, photo)
                 };
                 let thumbnails: Vec<_> =
                     cache.entries.iter().enumerate().map(without_sky).collect();
                 let views: Vec<_> = thumbnails.iter().map(|it| (it.0, &it.1)).collect();
                 let precision = initial.precision();
-                let splats = |room| {
-                    initial.splats(&views, extent, self.swept_depth, sky.as_ref(), room, &config)
+                let splats = |room, schedule: &Schedule| {
+                    initial.splats(&views, extent, self.swept_depth, sky.as_ref(), room, schedule)
                 };
                 let solved = cache.entries.iter().map(|it| it.view.shutter);
                 let shutters = Vec::from_iter(solved.filter(|_| config.detect.rolling_shutter));
-                let mut trainer = Trainer::allocate(
-                    gpu,
-                    cache,
-                    config.clone(),
-                    extent,
-                    sizes(&[]),
-                    precision,
-                    splats,
-                )?;
+                let mut trainer =
+                    Trainer::allocate(gpu, cache, config, extent, sizes(&[]), precision, splats)?;
                 for (photo, shutter) in trainer.refiner.corrections.photos.iter_mut().zip(shutters)
                 {
                     photo.shutter = shutter;

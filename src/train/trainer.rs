@@ -114,7 +114,7 @@ impl Trainer {
         extent: Extent,
         (steps, mut room): (usize, Room),
         precision: Precision,
-        initial: impl FnOnce(usize) -> Vec<Splat> + Send,
+        initial: impl FnOnce(usize, &Schedule) -> Vec<Splat> + Send,
     ) -> Result<Self> {
         gpu.ensure_memory_limit();
         let frames = Frame::of_cache(&cache, PhotometricLoss::max_pixels(gpu));
@@ -124,7 +124,8 @@ impl Trainer {
             allocate(gpu, room, &frames, precision, config.draws_surface())?;
         let words = frames.iter().map(Frame::words).max().unwrap_or(0);
         let faces = cache.entries.chunk_by(|a, b| a.view.shares_photo(&b.view)).map(<[_]>::len);
-        let refiner = Refiner::new(gpu, faces.collect(), words, extent.radius)?;
+        let mut refiner = Refiner::new(gpu, faces.collect(), words, extent.radius)?;
+        refiner.is_crisp = cache.entries.iter().map(|it| it.thumbnail.is_crisp).collect();
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
 
@@ -132,7 +133,7 @@ impl Trainer {
         let for_pairs = (2 * capacity + pixels) as u64 * Sorter::BYTES_A_PAIR;
         let room = gpu.bytes_free().saturating_sub(for_pairs + pixels as u64);
         let (splats, images) = std::thread::scope(|scope| {
-            let splats = scope.spawn(|| initial(capacity));
+            let splats = scope.spawn(|| initial(capacity, &schedule));
             let images = GpuImages::new(gpu, cache, frames, room);
             (splats.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), images)
         });

@@ -58,6 +58,8 @@ fn a_site_has_a_sky_above_its_ground_and_a_still_life_has_none() {
     };
     assert!(sky(&Dataset::open(in_repository("assets/tiny")).unwrap()).is_none());
     let rising = |it: u8| DVec3::new(f64::from(20 - it), 0.0, f64::from(it) - 3.0).normalize();
-    let colours = sky(&site()).unwrap().colours(&Vec::from_iter((0..=20).map(rising)));
+    let sky = sky(&site()).unwrap();
+    assert!(sky.is_ample);
+    let colours = sky.colours(&Vec::from_iter((0..=20).map(rising)));
     assert_eq!([colours[0].max_position(), colours[20].max_position()], [1, 2], "green, then blue");
 }

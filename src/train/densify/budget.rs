@@ -80,6 +80,7 @@ impl Trainer {
             fade: (settings.fade * (1.0 - self.schedule.share(step))) as f32,
             min_opacity: settings.min_opacity.max(1e-6) as f32,
             horizon: self.horizon,
+            wakes: self.schedule.next_densify(step).is_none().into(),
             shed,
             focus: self.focus.map_or_else(Focus::default, |it| Focus::on(&it, self.extent.centre)),
         };

@@ -23,6 +23,10 @@ const CHILD_OFFSET: f32 = 1.35;
 const LONG_AXIS: f32 = 0.55;
 const OTHER_AXES: f32 = 0.893;
 const CHILD_OPACITY: f32 = 0.6;
+/// The opacity logit of far splats that are not drawn until densification ends, and their opacity
+/// from then on.
+pub const DORMANT: f32 = -20.0;
+pub const FAR_OPACITY: f32 = 0.95;
 const SCORE_BITS: u32 = 24;
 /// A source is a splat's index, with these bits set for a child and for the second child.
 const CHILD: u32 = 1 << 31;
@@ -62,6 +66,8 @@ uniforms! {
         min_opacity: f32,
         /// Splats that lie further out do not fade: the sky that no photo shows must stay too.
         horizon: f32,
+        /// Whether dormant splats wake.
+        wakes: u32,
         /// A share of the splats to drop at random, when memory has run out.
         shed: f32,
         /// Only splats in it are split.
@@ -221,14 +227,17 @@ fn prune_and_rank(
     if splat < len {
         let mut gaussian = Gaussian::load(&*geometry, splat);
         let finite = copies[splat] != 0;
-        let opacity = gaussian.opacity()
-            - select(gaussian.position.magnitude() < pruning.horizon, pruning.fade, 0.0);
+        let is_near = gaussian.position.magnitude() < pruning.horizon;
+        let is_dormant = !is_near && gaussian.opacity_logit < DORMANT / 2.0;
+        let faded = gaussian.opacity() - select(is_near, pruning.fade, 0.0);
+        let opacity = select(is_dormant, FAR_OPACITY, faded);
         let (score, views) = (absolute_gradients[splat].x(), absolute_gradients[splat].y());
         let is_shed = chance(splat as u32) < pruning.shed;
         let stays = finite && opacity >= pruning.min_opacity && !is_shed;
         let mut key = DROPPED.runtime();
         if stays {
-            gaussian.opacity_logit = logit(opacity);
+            gaussian.opacity_logit =
+                select(is_dormant && pruning.wakes == 0, DORMANT, logit(opacity));
             gaussian.store(geometry, splat);
             if score > 0.0 && pruning.focus.holds(gaussian.position) {
                 key = (0x7fff_ffff - u32::reinterpret(score / views.sqrt())) >> (31 - SCORE_BITS);

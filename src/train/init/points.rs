@@ -15,8 +15,7 @@ use crate::geometry::{Camera, Extent, Horizon};
 use crate::render::Precision;
 use crate::scene::{Dataset, Photo, Point, Sky, faces_away, read_point_cloud};
 use crate::splats::{Splat, Splats, morton_order};
-use crate::train::config::Config;
-use crate::train::schedule::Draw;
+use crate::train::schedule::{Draw, Schedule};
 
 /// Points this many times further out than nine in ten are strays.
 const STRAY: f64 = 50.0;
@@ -79,8 +78,9 @@ impl Initial {
         ground_depth: Option<f64>,
         sky: Option<&Sky>,
         budget: usize,
-        config: &Config,
+        schedule: &Schedule,
     ) -> Vec<Splat> {
+        let (config, grows) = (&schedule.config, schedule.next_densify(0).is_some());
         let mut random = config.random(Draw::Init, 0);
         let splats = match self {
             Self::Splats(mut splats) => {
@@ -99,14 +99,14 @@ impl Initial {
                         None,
                         None,
                         budget - new.len(),
-                        config,
+                        schedule,
                     ),
                     new,
                 ]
                 .concat()
             }
             Self::Points(mut points) => {
-                let dome = sky.map_or(Vec::new(), |it| dome(it, extent.centre, budget));
+                let dome = sky.map_or(Vec::new(), |it| dome(it, extent.centre, budget, grows));
                 let budget = budget - dome.len();
                 tidy(&mut points, extent);
                 thin(&mut points, budget.div_ceil(2), &mut random);

@@ -1,4 +1,4 @@
-//! The training kernels: the checks of `devices --check`, and two more.
+//! The training kernels: the checks of `devices --check`, and a few more.
 
 use glam::DQuat;
 
@@ -6,6 +6,7 @@ use crate::gpu::Gpu;
 use crate::render::reference::{awkward_camera, random_splats};
 use crate::splats::Splat;
 use crate::train::checks::{self, download, ensure_close, input, stepper};
+use crate::train::densify::split::{DORMANT, FAR_OPACITY, Pruning};
 
 #[test]
 fn the_loss_and_its_gradients_match_the_cpu() {
@@ -65,4 +66,20 @@ fn a_step_that_overflows_changes_nothing() {
         assert_eq!(download(&gpu, &stepper).unwrap() == splats, !fits);
         stepper.pipeline.rasterizer.make_room(status.most_pairs).unwrap();
     }
+}
+
+#[test]
+fn a_far_dormant_splat_outlasts_pruning_and_then_wakes() {
+    let (gpu, mut splats) = (Gpu::for_tests(), random_splats(2, 1));
+    splats.iter_mut().for_each(|it| it.opacity = DORMANT);
+    splats[1].position = [0.0, 0.0, 200.0];
+    let mut stepper = stepper(&gpu, &splats, 2).unwrap();
+    let mut densify = |wakes| {
+        let pruning = Pruning { horizon: 100.0, min_opacity: 0.02, wakes, ..Pruning::default() };
+        stepper.densify(&gpu, pruning, 0).unwrap();
+        let [far] = download(&gpu, &stepper).unwrap()[..] else { panic!("not one is left") };
+        far
+    };
+    assert_eq!(densify(0).opacity, DORMANT);
+    assert!((densify(1).alpha() - FAR_OPACITY).abs() < 1e-4);
 }

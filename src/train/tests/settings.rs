@@ -3,7 +3,7 @@
 use glam::{DVec3, UVec2, Vec3};
 
 use crate::geometry::Extent;
-use crate::scene::{Dataset, ImageCache, Point, View};
+use crate::scene::{Dataset, ImageCache, Point, Sky, View};
 use crate::testing::{as_editors_save, damage, in_repository, message, put};
 use crate::train::init::Initial;
 use crate::train::schedule::Schedule;
@@ -76,7 +76,7 @@ fn one_rule_serves_16_photos_and_3000() {
     assert_eq!(thin[0], thin[1]);
     assert_eq!(
         dense.map(|plan| (plan.steps, plan.max_splats, plan.l2)),
-        [(5700, 1_200_000, 3.0), (8600, 1_847_000, 8.0)]
+        [(5800, 1_200_000, 3.0), (8800, 1_847_000, 8.0)]
     );
     let hidden = |plan: Plan| (plan.fill, plan.transmittance_cutoff);
     assert!(
@@ -95,7 +95,7 @@ fn plain_photos_get_fewer_splats_and_as_many_steps() {
     let plans = [0.6, 0.15, 0.015].map(|it| Plan::choose_for(&Config::default(), &scene, &[], it));
     assert_eq!(
         plans.map(|it| (it.steps, it.max_splats / 10_000)),
-        [(5700, 120), (5700, 120), (5700, 12)]
+        [(5800, 120), (5800, 120), (5800, 12)]
     );
 }
 
@@ -175,6 +175,10 @@ fn every_frame_comes_once_an_epoch_wherever_a_round_starts() {
     assert_eq!(all, [[0, 1, 2, 3, 4, 5, 6]; 3].concat());
 }
 
+fn short_run() -> Schedule {
+    Schedule { config: Config::default(), steps: 10, frames: 1, scene_size: 1.0 }
+}
+
 #[test]
 fn initial_splats_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
     let origin = DVec3::new(465_000.0, 5_430_000.0, 310.0);
@@ -187,7 +191,7 @@ fn initial_splats_lose_strays_and_repeats_and_keep_a_survey_s_precision() {
         None,
         None,
         1000,
-        &Config::default(),
+        &short_run(),
     );
     let middle = splats.iter().find(|splat| (splat.position[0] - 0.1).abs() < 1e-6).unwrap();
     assert_eq!(splats.len(), 200);
@@ -203,7 +207,7 @@ fn with_no_points_the_photos_supply_initial_splats() {
         cache.entries.iter().map(|it| (it.view.camera, &it.thumbnail.photo)).collect();
     let extent = scene.profile(&scene.views).extent;
     let splats =
-        Initial::Points(Vec::new()).splats(&views, extent, None, None, 10_000, &Config::default());
+        Initial::Points(Vec::new()).splats(&views, extent, None, None, 10_000, &short_run());
     let is_on_the_subject = |at: DVec3| at.truncate().length() < 1.6 && (-0.3..1.2).contains(&at.z);
     let found = splats
         .iter()
@@ -217,4 +221,20 @@ fn splats_among_many_photos_are_trained_between_densifications() {
         Schedule { config: Config::default(), steps: 6000, frames, scene_size: 1.0 }.next_densify(0)
     };
     assert_eq!([20, 185, 4500].map(first), [80, 80, 1500].map(Some));
+}
+
+#[test]
+fn a_dome_is_dormant_if_its_sky_is_scant_and_the_run_can_wake_it() {
+    let scene = Dataset::open(in_repository("tests/data/site/walk")).unwrap();
+    let (cache, _) = ImageCache::decode(scene.views.clone(), 0, &Default::default()).unwrap();
+    let mut sky = Sky::find(&cache.entries, &scene.points, DVec3::Z).unwrap();
+    let extent = scene.profile(&scene.views).extent;
+    let mut unseen = |is_ample, steps| {
+        sky.is_ample = is_ample;
+        let (initial, schedule) =
+            (Initial::Points(scene.points.clone()), Schedule { steps, ..short_run() });
+        let splats = initial.splats(&[], extent, None, Some(&sky), 2000, &schedule);
+        splats.iter().filter(|it| it.alpha() < 1e-6).count()
+    };
+    assert_eq!([unseen(false, 1000), unseen(true, 1000), unseen(false, 10)], [100, 0, 0]);
 }
