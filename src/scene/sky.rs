@@ -11,7 +11,8 @@ use glam::{DVec2, DVec3, U8Vec3, Vec3};
 use rayon::prelude::*;
 
 use super::photos::cache::CachedImage;
-use super::photos::thumbnail::{Thumbnail, grey};
+use super::photos::photo::grey;
+use super::photos::thumbnail::Thumbnail;
 use super::points::Point;
 use crate::core::raster::{cell_at, neighbourhood, place_of};
 use crate::core::{Random, quantile, sample};

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use glam::{DVec3, IVec2, U8Vec3};
 use rayon::prelude::*;
 
-use super::photos::photo::Photo;
-use super::photos::thumbnail::grey;
+use super::photos::photo::{Photo, grey};
 use super::photos::view::View;
 use super::points::{Point, Track};
 use crate::core::raster::{cell_at, neighbourhood};

@@ -1,10 +1,11 @@
 //! Following points from frame to frame, by pyramidal Lucas-Kanade (Bouguet 2001), from the corners
 //! of Shi and Tomasi (1994, Good Features to Track).
 
-use crate::core::raster::{cell_at, place_of};
 use glam::{IVec2, Mat2, UVec2, Vec2, Vec3};
 use image::GrayImage;
 use rayon::prelude::*;
+
+use crate::core::raster::{cell_at, place_of};
 
 const LEVELS: usize = 4;
 /// A patch reaches this many pixels from its middle.

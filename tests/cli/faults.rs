@@ -104,7 +104,8 @@ fn shaken_poses_are_refined() {
     photograph(&desk, "scene", 0.0);
     photograph(&desk, "shaken", 0.2);
     desk.write("scene/sparse/0/images.txt", desk.read("shaken/sparse/0/images.txt"));
-    assert_helps(&desk, "poses are off", "--no-refine-poses");
+    let psnr = assert_helps(&desk, "poses are off", "--no-refine-poses");
+    assert!(psnr > 30.0, "they were taken for blur: {psnr}");
     assert_survives_thinning(&desk);
 }
 

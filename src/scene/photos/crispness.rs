@@ -5,8 +5,7 @@
 
 use glam::{DVec2, IVec2, UVec2};
 
-use super::photo::Photo;
-use super::thumbnail::grey;
+use super::photo::{Photo, grey};
 use crate::core::quantile;
 use crate::core::raster::places;
 
@@ -42,11 +41,18 @@ pub fn is_crisp(photo: &Photo) -> bool {
 #[test]
 fn furrows_are_crisp_until_a_streak_or_a_soft_half_blurs_them() {
     let (size, mut random) = (UVec2::splat(200), crate::core::Random::new(&[1]));
-    let grain = Vec::from_iter((0..210 * 210).map(|_| random.between(-25.0, 25.0)));
-    let field = |at: UVec2| {
-        let furrow = 20.0 * (0.9 * f64::from(at.y)).sin();
-        120.0 + furrow + grain[crate::core::raster::cell_at(at, UVec2::splat(210))]
+    // As in nature, each octave has about the same energy.
+    let wave = |_| {
+        let frequency = 3.0 * random.between(-3.0, 0.0).exp();
+        (frequency * DVec2::from_angle(random.between(0.0, 6.3)), random.between(0.0, 6.3))
     };
+    let waves = Vec::from_iter((0..200).map(wave));
+    let level = |at: UVec2| {
+        let grain: f64 = waves.iter().map(|it| (it.0.dot(at.as_dvec2()) + it.1).sin()).sum();
+        120.0 + 10.0 * (0.9 * f64::from(at.y)).sin() + 3.0 * grain
+    };
+    let levels = Vec::from_iter(places(size + 5).map(level));
+    let field = |at: UVec2| levels[crate::core::raster::cell_at(at, size + 5)];
     let is_crisp_with = |taps: &dyn Fn(UVec2) -> UVec2| {
         let texel = |at: UVec2| {
             let all = places(taps(at)).map(|it| field(at + it));

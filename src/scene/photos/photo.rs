@@ -18,6 +18,10 @@ pub struct Photo {
     pub remainders: Vec<[u8; 4]>,
 }
 
+pub fn grey([red, green, blue, _]: [u8; 4]) -> u8 {
+    ((77 * u32::from(red) + 150 * u32::from(green) + 29 * u32::from(blue)) >> 8) as u8
+}
+
 impl Photo {
     /// The texel at a pixel, or the nearest on the photo's edge.
     pub fn at(&self, pixel: UVec2) -> [u8; 4] {

@@ -3,7 +3,7 @@
 use glam::{U8Vec3, UVec2};
 
 use super::crispness::is_crisp;
-use super::photo::Photo;
+use super::photo::{Photo, grey};
 use crate::core::raster::places;
 
 const SIDE: u32 = 64;
@@ -23,10 +23,6 @@ pub struct Thumbnail {
     pub detail: f64,
     /// Whether the photo is too sharp to have been blurred.
     pub is_crisp: bool,
-}
-
-pub fn grey([red, green, blue, _]: [u8; 4]) -> u8 {
-    ((77 * u32::from(red) + 150 * u32::from(green) + 29 * u32::from(blue)) >> 8) as u8
 }
 
 impl Thumbnail {

@@ -47,7 +47,7 @@ impl Nearest {
     }
 }
 
-/// Each photo's descriptors in whole tiles, each tile word by word so that a group's loads coalesce.
+/// Each photo's descriptors in whole tiles. A tile goes word by word, so that loads coalesce.
 pub fn tiled<'a>(photos: impl IntoIterator<Item = &'a [Descriptor]>) -> Vec<u32> {
     let tiles = Vec::from_iter(photos.into_iter().flat_map(|it| it.chunks(TILE)));
     let mut words = vec![0; tiles.len() * TILE_WORDS];

@@ -296,8 +296,12 @@ impl Refiner {
         let is_uneven =
             (unevenness / UNEVEN).max(-vignetting / VIGNETTED) > refinement.exposure_tolerance;
         corrections.needs_exposure |= refinement.tests_exposure && is_uneven;
-        corrections.needs_poses |= refinement.tests_poses
-            && 2 * found().filter(|it| is_off(it, EXPLAINED)).count() > found().count();
+        // The alignment is linear, so it explains less of a large error than of a small one.
+        let is_misposed =
+            |it: &&ViewUpdate| is_off(it, EXPLAINED / (it.misalignment / MISALIGNED).min(2.0));
+        let are_poses_new =
+            refinement.tests_poses && 2 * found().filter(is_misposed).count() > found().count();
+        corrections.needs_poses |= are_poses_new;
 
         let softness = Vec::from_iter(found().map(|it| it.softness));
         let mut is_skew_new = false;
@@ -316,11 +320,14 @@ impl Refiner {
             corrections.needs_poses |= is_skew_new;
         }
         if let Some(test) = refinement.blur_test {
-            // Skew that is not yet corrected looks like blur, and fitting that would keep it from
-            // being corrected.
-            let is_blurred = match (corrections.blurs.is_empty(), is_skew_new) {
+            // Skew and poses that are off look like blur, and fitting that would keep them from
+            // being corrected. Refined poses stay a little off, so only clear blur counts then.
+            let is_misaligned =
+                is_skew_new || corrections.needs_poses && corrections.sweep.is_none();
+            let is_blurred = match (corrections.blurs.is_empty(), is_misaligned) {
                 (false, _) => are_wide(&corrections.blurs),
                 (true, false) => test.finds_blur(&softness),
+                (true, true) if are_poses_new => false,
                 (true, true) => test == BlurTest::Last && BlurTest::First.finds_blur(&softness),
             };
             let soft = self.is_crisp.iter().filter(|&&it| !it).count();
