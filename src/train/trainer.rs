@@ -125,7 +125,7 @@ impl Trainer {
         let words = frames.iter().map(Frame::words).max().unwrap_or(0);
         let faces = cache.entries.chunk_by(|a, b| a.view.shares_photo(&b.view)).map(<[_]>::len);
         let mut refiner = Refiner::new(gpu, faces.collect(), words, extent.radius)?;
-        refiner.is_crisp = cache.entries.iter().map(|it| it.thumbnail.is_crisp).collect();
+        refiner.set_crisp(cache.entries.iter().map(|it| it.thumbnail.is_crisp).collect());
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
 

@@ -119,7 +119,7 @@ pub struct Refiner {
     masked: Buffer,
     /// Whether each photo is sharp down to its pixels. Such a one gets no blur, or that could widen
     /// while the splats' contrast grows to make up for it.
-    pub is_crisp: Vec<bool>,
+    is_crisp: Vec<bool>,
     /// Each photo's taps and, once they are needed, its usual depth; and room for fitting them.
     blurs: Buffer,
     usual_depths: Vec<f64>,
@@ -163,6 +163,14 @@ impl Refiner {
 
     pub fn set_points(&mut self, points: Vec<Point>) {
         self.points = points;
+    }
+
+    /// Some shakes leave two sharp copies of a scene, which pass for crisp. So the test is trusted
+    /// only where most photos pass it.
+    pub fn set_crisp(&mut self, is_crisp: Vec<bool>) {
+        if 2 * is_crisp.iter().filter(|&&it| it).count() >= is_crisp.len() {
+            self.is_crisp = is_crisp;
+        }
     }
 
     pub fn set(&mut self, corrections: Corrections) {
@@ -297,8 +305,9 @@ impl Refiner {
             (unevenness / UNEVEN).max(-vignetting / VIGNETTED) > refinement.exposure_tolerance;
         corrections.needs_exposure |= refinement.tests_exposure && is_uneven;
         // The alignment is linear, so it explains less of a large error than of a small one.
-        let is_misposed =
-            |it: &&ViewUpdate| is_off(it, EXPLAINED / (it.misalignment / MISALIGNED).min(2.0));
+        let is_misposed = |it: &&ViewUpdate| {
+            is_off(it, if it.misalignment > 2.0 * MISALIGNED { EXPLAINED / 2.0 } else { EXPLAINED })
+        };
         let are_poses_new =
             refinement.tests_poses && 2 * found().filter(is_misposed).count() > found().count();
         corrections.needs_poses |= are_poses_new;
@@ -320,15 +329,19 @@ impl Refiner {
             corrections.needs_poses |= is_skew_new;
         }
         if let Some(test) = refinement.blur_test {
-            // Skew and poses that are off look like blur, and fitting that would keep them from
-            // being corrected. Refined poses stay a little off, so only clear blur counts then.
-            let is_misaligned =
-                is_skew_new || corrections.needs_poses && corrections.sweep.is_none();
-            let is_blurred = match (corrections.blurs.is_empty(), is_misaligned) {
+            // Poses that are off look like slight blur, and still do once they are refined.
+            let is_refined = corrections.needs_poses && corrections.sweep.is_none();
+            let is_clear = BlurTest::First.finds_blur(&softness);
+            let is_blurred = match (corrections.blurs.is_empty(), is_skew_new) {
                 (false, _) => are_wide(&corrections.blurs),
+                // A run that is too short for two tests could not take a mistake back.
+                (true, false) if is_refined => {
+                    is_clear && !(are_poses_new && test == BlurTest::Last)
+                }
                 (true, false) => test.finds_blur(&softness),
-                (true, true) if are_poses_new => false,
-                (true, true) => test == BlurTest::Last && BlurTest::First.finds_blur(&softness),
+                // Skew that is not yet corrected looks like blur, and fitting that would keep it
+                // from being corrected.
+                (true, true) => test == BlurTest::Last && is_clear,
             };
             let soft = self.is_crisp.iter().filter(|&&it| !it).count();
             let is_blurred = is_blurred && soft as f64 >= SOFT_SHARE * cameras.len() as f64;
@@ -393,16 +406,20 @@ fn faces_that_differ_do_not_make_their_photos_uneven() {
 }
 
 #[test]
-fn a_crisp_photo_gets_no_blur_though_the_others_do() {
+fn a_crisp_photo_gets_no_blur_unless_it_is_a_rare_one() {
     let camera = crate::render::reference::awkward_camera();
-    let mut refiner = Refiner::new(&Gpu::for_tests(), vec![1; 2], camera.pixels(), 1.0).unwrap();
-    (refiner.corrections.blurs, refiner.is_crisp) = (vec![first_taps(); 2], vec![true, false]);
-    refiner.prepare_blurs([camera; 2].into_iter());
-    let has_blur = |photo| {
-        let (rows, background) = (0..camera.size.y, Vec3::ZERO);
-        refiner
-            .blur(&ResidualSample { photo, camera, shrink: 1.0, rows, background }, 0, 9)
-            .is_some()
+    let have_blurs = |is_crisp: [bool; 3]| {
+        let mut refiner =
+            Refiner::new(&Gpu::for_tests(), vec![1; 3], camera.pixels(), 1.0).unwrap();
+        refiner.corrections.blurs = vec![first_taps(); 3];
+        refiner.set_crisp(is_crisp.into());
+        refiner.prepare_blurs([camera; 3].into_iter());
+        [0, 1, 2].map(|photo| {
+            let (rows, background) = (0..camera.size.y, Vec3::ZERO);
+            let sample = ResidualSample { photo, camera, shrink: 1.0, rows, background };
+            refiner.blur(&sample, 0, 9).is_some()
+        })
     };
-    assert_eq!([0, 1].map(has_blur), [false, true]);
+    assert_eq!(have_blurs([true, true, false]), [false, false, true]);
+    assert_eq!(have_blurs([true, false, false]), [true; 3]);
 }
