@@ -88,8 +88,9 @@ pub fn find_nearest(
     }
 }
 
-/// A thread's products for the two tiles that begin at `firsts`. Cell 8·half + 2·lane + side holds
-/// those of the quad of queries `row` + 16·side with that lane of the targets' `column` + 16·half.
+/// A thread's dot products of 8 queries with 8 targets, from the two tiles that begin at `firsts`.
+/// Each comes as two quads of descriptors. `products[8·half + 2·lane + side]` holds the queries'
+/// quad number `side` times descriptor `lane` of the targets' quad number `half`.
 #[cube]
 fn packed_products(
     queries: &[UVec4],

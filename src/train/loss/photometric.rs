@@ -66,7 +66,7 @@ impl PhotometricLoss {
                 launch_unchecked!(
                     self.gpu,
                     compare,
-                    grid(3 * how.patches()[0]),
+                    grid(3 * how.patches()),
                     PATCH_DIM,
                     image,
                     photo.words,
@@ -77,7 +77,7 @@ impl PhotometricLoss {
                     how.is_sparse(),
                 );
             }
-            self.gpu.sum_rows(&self.patch_sums, 3 * how.patches()[0], totals);
+            self.gpu.sum_rows(&self.patch_sums, 3 * how.patches(), totals);
         });
     }
 
@@ -101,7 +101,7 @@ impl PhotometricLoss {
                     launch_unchecked!(
                         this.gpu,
                         compare_backward,
-                        grid(how.patches()[1]),
+                        grid(how.backward_patches()),
                         PATCH_DIM,
                         image,
                         photo.words,

@@ -103,15 +103,20 @@ impl Comparison {
         }
     }
 
-    /// Those of [`compare`], and those of [`compare_backward`].
-    pub fn patches(&self) -> [usize; 2] {
+    /// Those of [`compare`], for one channel.
+    pub fn patches(&self) -> usize {
+        self.patches_of(INNER_COLUMNS, ROWS * self.stride as usize)
+    }
+
+    /// Those of [`compare_backward`].
+    pub fn backward_patches(&self) -> usize {
         let stride = self.stride as usize;
-        let [width, height] =
-            [self.width + self.left, self.height + self.above].map(|it| it as usize);
-        [
-            width.div_ceil(INNER_COLUMNS) * height.div_ceil(ROWS * stride),
-            width.div_ceil(inner_windows(stride) * stride) * height.div_ceil(ROWS / stride),
-        ]
+        self.patches_of(inner_windows(stride) * stride, ROWS / stride)
+    }
+
+    fn patches_of(&self, columns: usize, rows: usize) -> usize {
+        ((self.width + self.left) as usize).div_ceil(columns)
+            * ((self.height + self.above) as usize).div_ceil(rows)
     }
 
     /// The most patches that [`compare`] has: whole ones, and the partial ones along two edges.
@@ -181,7 +186,7 @@ fn zeroed_rows() -> Array<Vec4> {
     rows
 }
 
-/// Puts the rows from `first` on that there is room for at a `place` in each.
+/// Copies `SHARED_ROWS` of a thread's rows, from `first` on, into column `place` of shared memory.
 #[cube]
 fn share_rows(
     patch: &mut Shared<[Vec4]>,
