@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -123,6 +124,30 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
+    /// Runs two jobs at once. The progress is the `foreground`'s, and then that of what is left of
+    /// the `background`.
+    pub fn beside<A: Send, B>(
+        &self,
+        background: impl FnOnce(&Watch) -> Result<A> + Send,
+        foreground: impl FnOnce() -> Result<B>,
+    ) -> Result<(A, B)> {
+        let is_alone = AtomicBool::new(false);
+        let own = Watch::new(|progress| {
+            if is_alone.load(Ordering::Relaxed) {
+                self.seconds();
+                self.0.lock().unwrap().progress = *progress;
+            }
+            self.check().map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        });
+        std::thread::scope(|scope| {
+            let thread = scope.spawn(|| background(&own));
+            let second = foreground();
+            is_alone.store(true, Ordering::Relaxed);
+            let first = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            Ok((first?, second?))
+        })
+    }
+
     /// Fails once the caller has asked to stop.
     pub fn check(&self) -> Result<()> {
         self.advance(0)
@@ -139,4 +164,23 @@ impl<'a> Watch<'a> {
         }
         it.seconds.clone()
     }
+}
+
+#[test]
+fn a_background_job_reports_once_it_is_alone_and_can_be_stopped() {
+    let watch = Watch::new(|it| match it.stage {
+        Stage::Matching => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    let (begun, has_begun) = std::sync::mpsc::channel();
+    let background = |own: &Watch| {
+        own.begin(Stage::Matching, 2)?;
+        begun.send(())?;
+        std::iter::repeat(()).try_for_each(|()| own.advance(1))
+    };
+    let outcome = watch.beside(background, || {
+        has_begun.recv()?;
+        watch.begin(Stage::Verification, 1).inspect_err(|it| panic!("{it}"))
+    });
+    assert!(crate::testing::message(outcome).contains("stopped"));
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::features::Features;
 use super::follow;
 use super::mapper::{self, Cameras, Capture, Edge, LensGroup};
-use super::matching::{Pairing, Survey};
+use super::matching::{Pair, Pairing, Survey};
 use super::progress::{Stage, Watch};
 use super::shot::Shot;
 use super::tilt::{Rematch, weak_photos};
@@ -38,10 +38,17 @@ pub fn relate(
         true => turntable::drop_backdrop(capture),
         false => capture.drop_overlays(),
     };
+    if has_backdrop {
+        // Any pair may show that a keypoint belongs to the backdrop.
+        capture.pairs.extend(pairing.finish_during(watch, || Ok(()))?.0);
+    }
     drop_still(&mut capture);
-    let cameras = mapper::calibrate(&capture, lenses, watch)?;
-    watch.begin(Stage::Verification, capture.pairs.len())?;
-    let mut edges = mapper::verify(&capture, &capture.pairs, &cameras, watch)?;
+    let (rest, (cameras, mut edges)) = pairing.finish_during(watch, || {
+        let cameras = mapper::calibrate(&capture, lenses, watch)?;
+        watch.begin(Stage::Verification, capture.pairs.len())?;
+        let edges = mapper::verify(&capture, &capture.pairs, &cameras, watch)?;
+        Ok((cameras, edges))
+    })?;
     // Those from `first` on are new or have changed.
     let verify_from = |first: usize, capture: &mut Capture| {
         drop_still(capture);
@@ -49,14 +56,17 @@ pub fn relate(
         mapper::verify(capture, &capture.pairs[first..], &cameras, watch)
     };
 
+    let extend = |capture: &mut Capture, pairs: Vec<Pair>| {
+        let first = capture.pairs.len();
+        capture.pairs.extend(pairs);
+        if capture.pairs.len() > first { verify_from(first, capture) } else { Ok(Vec::new()) }
+    };
+    edges.extend(extend(&mut capture, rest)?);
+
     let parts =
         mapper::parts(shots.len(), edges.iter().filter(|edge| edge.inliers.len() >= FIRM_EDGE));
-    let (first, bridges) = (capture.pairs.len(), pairing.bridge(&parts, watch)?);
+    edges.extend(extend(&mut capture, pairing.bridge(&parts, watch)?)?);
     drop(pairing);
-    if !bridges.is_empty() {
-        capture.pairs.extend(bridges);
-        edges.extend(verify_from(first, &mut capture)?);
-    }
 
     let mut changed = weak_photos(shots.len(), &edges);
     if !changed.is_empty() {

@@ -47,34 +47,53 @@ pub struct Pairing<'a> {
     matcher: Matcher<'a>,
     /// For each photo, the others that screening favoured, the best first.
     ranked: Vec<Vec<usize>>,
+    /// Chosen, and not yet matched.
+    rest: Vec<[usize; 2]>,
     tried: BTreeSet<[usize; 2]>,
 }
 
 impl<'a> Pairing<'a> {
-    /// Also returns the pairs that match.
+    /// Also returns the pairs that match, of the likelier half.
     pub fn new(gpu: &Gpu, survey: Survey<'a>, watch: &Watch) -> Result<(Self, Vec<Pair>)> {
         let (features, count) = (survey.features, survey.features.len());
         let usual = features.iter().map(|it| it.descriptors.len()).sum::<usize>() / count.max(1);
         let cheapness = (MOST_FEATURES as f64 / usual.max(1) as f64).powi(2);
         let partners = ((PARTNERS.start as f64 * cheapness) as usize).min(PARTNERS.end);
-        let (ranked, chosen) = if count <= 2 * partners {
-            (vec![Vec::new(); count], all_pairs(count))
+        let (ranked, [likeliest, mut rest]) = if count <= 2 * partners {
+            (vec![Vec::new(); count], [all_pairs(count), Vec::new()])
         } else {
             let ranked = screen(gpu, &survey, watch)?;
-            let partners_of = |photo: usize| {
+            let partners_of = |photo: usize, partners: usize| {
                 let by_looks = ranked[photo].iter().copied().take(partners);
                 // Photos are mostly named in the order in which they were taken.
                 let by_name = [1, 2, 4].map(|step| (photo + step) % count);
                 let all = by_looks.chain(by_name).chain(survey.near(photo));
                 all.map(move |other| ordered(photo, other)).collect::<Vec<_>>()
             };
-            let chosen = (0..count).into_par_iter().flat_map_iter(partners_of).collect();
+            let chosen = [partners / 2, partners].map(|partners| {
+                (0..count).into_par_iter().flat_map_iter(|it| partners_of(it, partners)).collect()
+            });
             (ranked, chosen)
         };
+        let mut listed = BTreeSet::from_iter(likeliest.iter().copied());
+        rest.retain(|&pair| listed.insert(pair));
         let matcher = Matcher::new(gpu, features.iter().map(|it| &it.descriptors[..]).collect())?;
-        let mut pairing = Self { survey, matcher, ranked, tried: BTreeSet::new() };
-        let pairs = pairing.match_new(chosen, watch)?;
+        let mut pairing = Self { survey, matcher, ranked, rest, tried: BTreeSet::new() };
+        let pairs = pairing.match_new(likeliest, watch)?;
         Ok((pairing, pairs))
+    }
+
+    /// Matches the rest of the chosen pairs on the GPU, while the CPU does other `work`.
+    pub fn finish_during<T>(
+        &mut self,
+        watch: &Watch,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<(Vec<Pair>, T)> {
+        let rest = std::mem::take(&mut self.rest);
+        // On the common threads, the GPU would wait for the work's long tasks.
+        let threads = (rayon::current_num_threads() / 4).max(2);
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+        watch.beside(|watch| pool.install(|| self.match_new(rest, watch)), work)
     }
 
     /// Tries further pairs between the `parts` into which the capture has fallen.

@@ -86,7 +86,9 @@ fn a_large_shuffled_capture_is_paired_by_its_looks() {
     };
     let features: Vec<_> = places.iter().map(features).collect();
     let survey = Survey { features: &features, positions: vec![None; 210], seed: 0 };
-    let (_, pairs) = Pairing::new(&Gpu::for_tests(), survey, &Watch::silent()).unwrap();
+    let (mut pairing, mut pairs) =
+        Pairing::new(&Gpu::for_tests(), survey, &Watch::silent()).unwrap();
+    pairs.extend(pairing.finish_during(&Watch::silent(), || Ok(())).unwrap().0);
     let apart: Vec<_> =
         pairs.iter().map(|it| places[it.photos[0]].abs_diff(places[it.photos[1]])).collect();
     assert_eq!(apart.iter().filter(|&&it| it == 1).count(), 209);
