@@ -19,12 +19,14 @@ use crate::sfm::progress::Watch;
 
 /// A shutter rolls if that explains this share of most photos' squared error.
 const WORTH: f64 = 0.22;
-const ROUNDS: usize = 6;
+/// The bundle has absorbed what neighbouring photos share of their skew, and gives that up slowly.
+const ROUNDS: usize = 20;
+const PROBE_ROUNDS: usize = 3;
 const QUOTA: usize = 400;
 const FEWEST_OBSERVATIONS: usize = 60;
 const DAMPING: f64 = 3e-3;
 /// The points absorb part of each photo's skew, so a step goes further than it seems to need.
-const PACE: f64 = 1.3;
+const PACE: f64 = 1.6;
 const ROBUST: Objective = Objective { by_angle: false, scale: 1.5 };
 
 /// Changes the cameras and the tracks' keypoints if the photos show a rolling shutter.
@@ -50,7 +52,7 @@ pub fn cost_without_skew(
 ) -> Result<Option<f64>> {
     let (mut cameras, mut points) = (cameras.clone(), points.to_vec());
     let (mut sweep, mut cost) = (None, None);
-    for _ in 0..ROUNDS / 2 {
+    for _ in 0..PROBE_ROUNDS {
         let Some(shutters) = step(&cameras, &points, &mut sweep) else { break };
         deskew(&cameras, &mut points, &shutters);
         cost = Some(Adjustment::BRIEF.run(&mut cameras, &mut points, watch)?);

@@ -9,7 +9,7 @@ use crate::gpu::{Buffer, Gpu};
 use crate::render::BLOCK_SIDE;
 
 pub const TAPS: usize = 24;
-const MOST_DISPARITY: f32 = 2.0;
+pub const MOST_DISPARITY: f32 = 2.0;
 /// A tap has four factors for its offset to the right, and four for that down, in pixels of the
 /// photo.
 pub const BLUR_WORDS: usize = 8 * TAPS;
@@ -40,14 +40,24 @@ pub struct Blur {
     pub window: Window,
 }
 
+/// Spread evenly over a disc of radius 1.
+fn disc() -> impl Iterator<Item = glam::Vec2> {
+    let radius = |index: usize| ((index as f32 + 0.5) / TAPS as f32).sqrt();
+    (0..TAPS).map(move |index| glam::Vec2::from_angle(2.4 * index as f32) * radius(index))
+}
+
 /// A small disc. With all taps in one place, nothing would move them apart.
 pub fn first_taps() -> Vec<f32> {
-    let tap = |index: usize| {
-        let at = glam::Vec2::from_angle(2.4 * index as f32)
-            * ((index as f32 + 0.5) / TAPS as f32).sqrt();
-        [at.x, 0.0, 0.0, 0.5 * at.y, at.y, 0.0, 0.0, -0.5 * at.x]
+    disc().flat_map(|at| [at.x, 0.0, 0.0, 0.5 * at.y, at.y, 0.0, 0.0, -0.5 * at.x]).collect()
+}
+
+/// A disc whose radius is |x + y·disparity| of the `circle`, and never quite zero.
+pub fn defocused_taps(circle: glam::Vec2) -> Vec<f32> {
+    let tap = |at: glam::Vec2| {
+        let (fixed, by_depth) = (circle.x * at + 0.5 * at.perp(), circle.y * at);
+        [fixed.x, 0.0, 0.0, by_depth.x, fixed.y, 0.0, 0.0, by_depth.y]
     };
-    (0..TAPS).flat_map(tap).collect()
+    disc().flat_map(tap).collect()
 }
 
 /// Of the taps' offsets in pixels², over a usual picture.

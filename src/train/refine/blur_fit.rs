@@ -24,7 +24,7 @@ const PACE: f32 = 0.1;
 const COMMON_PACE: f32 = 0.3;
 /// The share of their mean offset that the taps lose in a step. Without it, the model and all its
 /// photos could drift together.
-const CENTRING: f32 = 0.03;
+const CENTRING: f32 = 0.1;
 /// The share of its distance from that mean that a tap loses. Of the blurs that fit, the narrowest
 /// wins, so the splats get no sharper than they must. Defocus is spared, as its place in depth ties
 /// it down.

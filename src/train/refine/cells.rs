@@ -11,6 +11,10 @@ pub const SAMPLES: u32 = 8;
 pub const OPAQUE: f32 = 0.7;
 pub const CELL_WORDS: usize = 4 * COLUMNS;
 const COLUMNS: usize = 7;
+/// In pixels of the picture.
+pub const SPANS: [u32; 2] = [2, 6];
+const FINE: u32 = SPANS[0];
+const COARSE: u32 = SPANS[1];
 
 /// Sums over the samples where both are opaque. The error is the photo's grey less the
 /// picture's, and the grey and its slope are the picture's.
@@ -21,7 +25,9 @@ pub struct Cell {
     pub samples: f32,
     pub photo: glam::Vec3,
     pub squared_error: f32,
-    /// The slope's xx, xy and yy.
+    /// The slope times the slope between the nearest pixels: xx, xy and yy. That is how the error
+    /// answers a move. The wide slope's own square is less on fine textures, and steps would
+    /// overshoot.
     pub products: glam::Vec3,
     pub squared_grey: f32,
     pub error_by_slope: glam::Vec2,
@@ -30,10 +36,12 @@ pub struct Cell {
     /// The curvatures are the picture's second derivatives xx, yy and xy.
     pub error_by_curvature: glam::Vec3,
     pub squared_curvatures: glam::Vec3,
-    pub unused: f32,
+    /// The photo's squared second differences over the first of the [`SPANS`].
+    pub fine_detail: f32,
     /// Each by the next, and the last by the first.
     pub crossed_curvatures: glam::Vec3,
-    pub also_unused: f32,
+    /// The same over the second.
+    pub coarse_detail: f32,
 }
 
 uniforms! {
@@ -86,6 +94,16 @@ impl Sampling {
     }
 }
 
+/// The squared second difference of the photo's grey over `step` pixels, and 1 if its ends count.
+#[cube]
+fn bend(photo: &[u32], pixel: usize, step: u32, #[comptime] is_deep: bool) -> Vec2 {
+    let (before, after) = (pixel - step as usize, pixel + step as usize);
+    let ends = taken(photo, before, is_deep) + taken(photo, after, is_deep);
+    let difference = grey(ends - taken(photo, pixel, is_deep).times(2.0));
+    let counts = cover(photo, before, is_deep).min(cover(photo, after, is_deep)) == 255;
+    vec2(difference * difference, select(counts, 1.0f32, 0.0f32))
+}
+
 /// A group owns a cell, and a thread one of its samples.
 #[cube(launch, create_dummy_kernel)]
 fn sum_cell(
@@ -103,6 +121,7 @@ fn sum_cell(
     let mut slopes = Vec4::new(0.0);
     let mut by_error = Vec4::new(0.0);
     let mut curvatures = Vec3::new(0.0);
+    let mut details = Vec2::new(0.0);
     let steps = 2 * SAMPLES * SIDE as u32;
     let x = (2 * (column * SAMPLES + sample % SAMPLES) + 1) * how.width / steps;
     let whole_y = (2 * (row * SAMPLES + sample / SAMPLES) + 1) * how.whole_height / steps;
@@ -133,10 +152,31 @@ fn sum_cell(
             .times(per_pixel * per_pixel * 4.0);
             pictures = extend(drawn, 1.0);
             photos = extend(taken, error * error);
-            products = vec4(dx * dx, dx * dy, dy * dy, grey(drawn) * grey(drawn));
+            let row = how.width as usize;
+            let near_dx = 0.5f32
+                * grey(
+                    shown(picture[pixel + 1], gain, &how) - shown(picture[pixel - 1], gain, &how),
+                );
+            let near_dy = 0.5f32
+                * grey(
+                    shown(picture[pixel + row], gain, &how)
+                        - shown(picture[pixel - row], gain, &how),
+                );
+            let crossed = 0.5f32 * (dx * near_dy + dy * near_dx);
+            products = vec4(dx * near_dx, crossed, dy * near_dy, grey(drawn) * grey(drawn));
             by_error =
                 vec4(grey(drawn), curvatures.x(), curvatures.y(), curvatures.z()).times(error);
             slopes = vec4(error * dx, error * dy, dx, dy);
+            let y = whole_y - how.top;
+            if x.min(y) >= COARSE && x + COARSE < how.width && y + COARSE < how.height {
+                let fine = bend(photo, pixel, FINE, is_deep)
+                    + bend(photo, pixel, FINE * how.width, is_deep);
+                let coarse = bend(photo, pixel, COARSE, is_deep)
+                    + bend(photo, pixel, COARSE * how.width, is_deep);
+                if fine.y() + coarse.y() == 4.0 {
+                    details = vec2(fine.x(), coarse.x());
+                }
+            }
         }
     }
     let mut shared = Shared::<[Vec4]>::new_slice(COLUMNS * (SAMPLES * SAMPLES) as usize);
@@ -146,9 +186,9 @@ fn sum_cell(
     shared[first + 2] = products;
     shared[first + 3] = slopes;
     shared[first + 4] = by_error;
-    shared[first + 5] = extend(curvatures * curvatures, 0.0);
+    shared[first + 5] = extend(curvatures * curvatures, details.x());
     shared[first + 6] =
-        extend(curvatures * vec3(curvatures.y(), curvatures.z(), curvatures.x()), 0.0);
+        extend(curvatures * vec3(curvatures.y(), curvatures.z(), curvatures.x()), details.y());
     sync_cube();
     let column = sample as usize;
     if column < COLUMNS {

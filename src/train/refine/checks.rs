@@ -6,7 +6,7 @@ use glam::{UVec2, Vec2, Vec3, Vec4};
 
 use super::blur::{Blur, SHARPENING, TAPS, Window, first_taps};
 use super::blur_fit::{BlurFit, SCRATCH_WORDS};
-use super::cells::{CELL_WORDS, Cell, OPAQUE, SAMPLES, Sampling, sum_cells};
+use super::cells::{CELL_WORDS, Cell, OPAQUE, SAMPLES, SPANS, Sampling, sum_cells};
 use super::grid::{self, CELLS, Grid, SIDE};
 use super::transient_mask::apply_transient_mask;
 use crate::core::Random;
@@ -19,7 +19,8 @@ pub fn cells(gpu: &Gpu) -> Result<()> {
     let pixels = rows.len() * size.x as usize;
     let mut values = || [(); 4].map(|()| random.between(0.0, 1.0) as f32);
     let picture: Vec<_> = (0..pixels).map(|_| values()).collect();
-    let photo: Vec<_> = (0..pixels).map(|_| values().map(|it| (400.0 * it) as u8)).collect();
+    let texel = |it: [f32; 4]| (Vec4::from(it) * Vec3::splat(400.0).extend(2000.0)).as_u8vec4();
+    let photo: Vec<_> = (0..pixels).map(|_| texel(values()).to_array()).collect();
     let (exposure, background) =
         (Exposure { gain: Vec3::new(1.1, 0.9, 1.3), vignetting: -0.3 }, Vec3::X);
     let how = Sampling {
@@ -73,7 +74,22 @@ pub fn cells(gpu: &Gpu) -> Result<()> {
             cell.samples += 1.0;
             cell.photo += taken;
             cell.squared_error += error * error;
-            cell.products += Vec3::new(slope.x * slope.x, slope.x * slope.y, slope.y * slope.y);
+            let near =
+                Vec2::from(UVec2::AXES.map(|it| grey(shown(at + it) - shown(at - it)) / 2.0));
+            let crossed = (slope.x * near.y).midpoint(slope.y * near.x);
+            cell.products += Vec3::new(slope.x * near.x, crossed, slope.y * near.y);
+            let bend = |step: UVec2| {
+                let texels = [at - step, at, at + step].map(|it| photo[index(it)]);
+                let [a, b, c] =
+                    texels.map(|it| grey(Vec4::from(it.map(f32::from)).truncate()) / 255.0);
+                texels.iter().all(|it| it[3] == 255).then(|| (a - 2.0 * b + c).powi(2))
+            };
+            let detail = |span: u32| Some(bend(span * UVec2::X)? + bend(span * UVec2::Y)?);
+            let is_inside = (6..69).contains(&at.x) && (16..34).contains(&at.y);
+            if is_inside && let [Some(fine), Some(coarse)] = SPANS.map(detail) {
+                cell.fine_detail += fine;
+                cell.coarse_detail += coarse;
+            }
             cell.error_by_slope += error * slope;
             cell.slope += slope;
             cell.squared_grey += grey(shown(at)).powi(2);

@@ -7,12 +7,12 @@ use anyhow::Result;
 use glam::{DVec2, DVec3, Vec3};
 use rayon::prelude::*;
 
-use super::blur::{BLUR_WORDS, Blur, Window, first_taps};
+use super::blur::{BLUR_WORDS, Blur, Window, defocused_taps, first_taps, variance};
 use super::blur_fit::{BlurFit, SCRATCH_WORDS};
 use super::cells::{CELL_WORDS, Cell, Sampling, sum_cells};
 use super::corrections::Corrections;
 use super::grid::{self, CELLS};
-use super::softness::{BlurTest, are_wide};
+use super::symptoms::{BlurKind, BlurTest, Symptoms, is_off_alone};
 use super::transient_mask::apply_transient_mask;
 use super::transients::find_transients;
 use super::view_update::ViewUpdate;
@@ -33,30 +33,19 @@ const PIXELS_A_REACH: u32 = 600;
 /// its corners this much darker.
 const UNEVEN: f64 = 0.075;
 const VIGNETTED: f64 = 0.15;
-/// It needs poses when most are off by these pixels, and by this share of their error. Blur and
-/// rolling shutter alone put a third of a phone's photos there.
-const MISALIGNED: f64 = 0.4;
-const EXPLAINED: f64 = 0.005;
-/// One photo among many reaches that by chance, so alone it needs this share.
-const EXPLAINED_ALONE: f64 = 0.015;
-/// A shutter rolls if that explains this share of most photos' error, and this many times as much
-/// along one axis as along the other. A wrong lens is explained as well along both.
-const ROLLING: [f64; 2] = [0.02, 1.35];
-/// The same for photos that are known not to fit their model.
-const ROLLING_IF_SOFT: [f64; 2] = [0.01, 2.0];
-/// The skew must also move most photos by this many pixels. A long run's model is exact enough to
-/// show less, but correcting that gains nothing.
-const SKEWED: f64 = 0.6;
-/// A capture is blurred only if this share of its photos are not crisp.
-const SOFT_SHARE: f64 = 0.25;
+/// Blur is fitted only if at most this share of the photos are crisp. Some shakes leave two sharp
+/// copies of a scene, which pass for crisp, so a crisp photo is spared only from the second share.
+const CRISP_SHARES: [f64; 2] = [0.75, 0.5];
+/// Blurs that were fitted are kept if a quarter of them have this variance, in pixels².
+const WIDE: f64 = 1.3;
 /// The last share of the run, over which the blurs come to rest.
 const BLUR_RESTS: f64 = 0.3;
 /// The step size for exposures, and the last share of the run, over which it falls to zero. It is
 /// under 1 because the model moves too.
 const EXPOSURE_PACE: [f64; 2] = [0.7, 0.5];
 /// The same for poses. It is over 1 because the model absorbs most of an error that neighbouring
-/// photos share.
-const POSE_PACE: [f64; 2] = [1.6, 0.25];
+/// photos share. Near 2 the poses would swing to and fro.
+const POSE_PACE: [f64; 2] = [1.2, 0.25];
 
 /// How far a quarter of the photos' log gains are from the `usual`. The faces of a photo count as
 /// one: where they differ, the model is wrong and not the exposure.
@@ -120,6 +109,7 @@ pub struct Refiner {
     /// Whether each photo is sharp down to its pixels. Such a one gets no blur, or that could widen
     /// while the splats' contrast grows to make up for it.
     is_crisp: Vec<bool>,
+    crisp_share: f64,
     /// Each photo's taps and, once they are needed, its usual depth; and room for fitting them.
     blurs: Buffer,
     usual_depths: Vec<f64>,
@@ -149,6 +139,7 @@ impl Refiner {
             masked: gpu.alloc(words)?,
             blurs: gpu.alloc(photos * BLUR_WORDS)?,
             is_crisp: vec![false; photos],
+            crisp_share: 0.0,
             usual_depths: Vec::new(),
             // Whole blocks, and the partial ones along two edges.
             inverse_depths: gpu
@@ -165,12 +156,9 @@ impl Refiner {
         self.points = points;
     }
 
-    /// Some shakes leave two sharp copies of a scene, which pass for crisp. So the test is trusted
-    /// only where most photos pass it.
     pub fn set_crisp(&mut self, is_crisp: Vec<bool>) {
-        if 2 * is_crisp.iter().filter(|&&it| it).count() >= is_crisp.len() {
-            self.is_crisp = is_crisp;
-        }
+        self.crisp_share = is_crisp.iter().filter(|&&it| it).count() as f64 / is_crisp.len() as f64;
+        self.is_crisp = is_crisp;
     }
 
     pub fn set(&mut self, corrections: Corrections) {
@@ -204,7 +192,8 @@ impl Refiner {
 
     pub fn blur(&self, residuals: &ResidualSample, step: usize, steps: usize) -> Option<BlurFit> {
         let how @ Sampling { width, whole_height, top, height, .. } = self.sampling(residuals);
-        let has_blur = !self.corrections.blurs.is_empty() && !self.is_crisp[residuals.photo];
+        let is_spared = self.is_crisp[residuals.photo] && self.crisp_share >= CRISP_SHARES[1];
+        let has_blur = !self.corrections.blurs.is_empty() && !is_spared;
         (has_blur && width.min(height) > 1).then(|| {
             let (scale, usual_depth) =
                 (residuals.shrink.recip() as f32, self.usual_depths[residuals.photo] as f32);
@@ -290,6 +279,37 @@ impl Refiner {
         depths.into_iter().map(|it| it.map_or(self.distance, |it| it.0)).collect()
     }
 
+    /// Makes the tests for poses, skew and blur that are due, and starts the corrections that they
+    /// call for.
+    fn diagnose(
+        &self,
+        due: &RefinementSchedule,
+        updates: &[Option<ViewUpdate>],
+        corrections: &mut Corrections,
+    ) {
+        let symptoms = Symptoms::of(updates);
+        corrections.needs_poses |= due.tests_poses && symptoms.are_poses_off();
+        if due.tests_shutter && self.faces.len() == updates.len() && corrections.sweep.is_none() {
+            corrections.sweep = symptoms.sweep(due.blur_test);
+            corrections.needs_poses |= corrections.sweep.is_some();
+        }
+        let Some(test) = due.blur_test.filter(|_| self.crisp_share <= CRISP_SHARES[0]) else {
+            return;
+        };
+        if !corrections.blurs.is_empty() {
+            if quantile(corrections.blurs.iter().map(|it| variance(it)), 0.75) <= WIDE {
+                corrections.blurs.clear();
+            }
+        } else if let Some(kind) = symptoms.blur(test, corrections.needs_poses, corrections.sweep) {
+            let taps = |update: &Option<ViewUpdate>| match (kind, update) {
+                (BlurKind::Defocus, Some(it)) => defocused_taps(it.softness.circle.as_vec2()),
+                _ => first_taps(),
+            };
+            corrections.blurs = updates.iter().map(taps).collect();
+        }
+        corrections.needs_blur = !corrections.blurs.is_empty() && test == BlurTest::Last;
+    }
+
     /// Ends a pass. `cameras` are as it drew them.
     pub fn correct(&mut self, refinement: &RefinementSchedule, cameras: &[Camera]) {
         let updates = std::mem::replace(&mut self.updates, vec![None; cameras.len()]);
@@ -300,54 +320,10 @@ impl Refiner {
         // No face of a wide photo is centred on its lens.
         let has_faces = self.faces.len() < cameras.len();
         let vignetting = if has_faces { 0.0 } else { vignetting.x / (vignetting.y + 1.0) };
-        let is_off = |it: &ViewUpdate, least| it.misalignment > MISALIGNED && it.explained > least;
         let is_uneven =
             (unevenness / UNEVEN).max(-vignetting / VIGNETTED) > refinement.exposure_tolerance;
         corrections.needs_exposure |= refinement.tests_exposure && is_uneven;
-        // The alignment is linear, so it explains less of a large error than of a small one.
-        let is_misposed = |it: &&ViewUpdate| {
-            is_off(it, if it.misalignment > 2.0 * MISALIGNED { EXPLAINED / 2.0 } else { EXPLAINED })
-        };
-        let are_poses_new =
-            refinement.tests_poses && 2 * found().filter(is_misposed).count() > found().count();
-        corrections.needs_poses |= are_poses_new;
-
-        let softness = Vec::from_iter(found().map(|it| it.softness));
-        let mut is_skew_new = false;
-        if refinement.tests_shutter && !has_faces && corrections.sweep.is_none() {
-            let explained = DVec2::from(
-                [0, 1].map(|axis| quantile(found().map(|it| it.rolling[axis].explained), 0.5)),
-            );
-            let is_soft = refinement.blur_test.is_some_and(|it| it.finds_blur(&softness));
-            let rolls = |[share, times]: [f64; 2]| {
-                explained.max_element() > share.max(times * explained.min_element())
-            };
-            let skews = found().map(|it| it.rolling[explained.max_position()].misalignment);
-            is_skew_new = quantile(skews, 0.5) > SKEWED
-                && (rolls(ROLLING) || is_soft && rolls(ROLLING_IF_SOFT));
-            corrections.sweep = is_skew_new.then(|| DVec2::AXES[explained.max_position()]);
-            corrections.needs_poses |= is_skew_new;
-        }
-        if let Some(test) = refinement.blur_test {
-            // Poses that are off look like slight blur, and still do once they are refined.
-            let is_refined = corrections.needs_poses && corrections.sweep.is_none();
-            let is_clear = BlurTest::First.finds_blur(&softness);
-            let is_blurred = match (corrections.blurs.is_empty(), is_skew_new) {
-                (false, _) => are_wide(&corrections.blurs),
-                // A run that is too short for two tests could not take a mistake back.
-                (true, false) if is_refined => {
-                    is_clear && !(are_poses_new && test == BlurTest::Last)
-                }
-                (true, false) => test.finds_blur(&softness),
-                // Skew that is not yet corrected looks like blur, and fitting that would keep it
-                // from being corrected.
-                (true, true) => test == BlurTest::Last && is_clear,
-            };
-            let soft = self.is_crisp.iter().filter(|&&it| !it).count();
-            let is_blurred = is_blurred && soft as f64 >= SOFT_SHARE * cameras.len() as f64;
-            corrections.blurs.resize(if is_blurred { cameras.len() } else { 0 }, first_taps());
-            corrections.needs_blur = is_blurred && test == BlurTest::Last;
-        }
+        self.diagnose(refinement, &updates, &mut corrections);
 
         let [pace, pose_pace] =
             [EXPOSURE_PACE, POSE_PACE].map(|[pace, last]| pace * (refinement.left / last).min(1.0));
@@ -369,7 +345,7 @@ impl Refiner {
             }
             // Moving a good pose by its noise only does harm.
             if corrections.needs_poses
-                || refinement.poses && (photo.is_moved() || is_off(found, EXPLAINED_ALONE))
+                || refinement.poses && (photo.is_moved() || is_off_alone(found))
             {
                 let pace = pose_pace.min(pixels / (found.misalignment + 1e-9));
                 photo.translation += pace * found.translation;

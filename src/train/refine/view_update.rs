@@ -202,6 +202,7 @@ impl ViewUpdate {
             DVec2::AXES.map(|sweep| alignment.rolling_step(sweep, so_far).unwrap_or_default());
         let softness = Softness::of(
             patches.iter().map(|it| (&cells[it.index], it.weight(), depths[it.index])).collect(),
+            quantile(depths.iter().copied(), 0.5),
         );
         let found = Self {
             log_gain,
