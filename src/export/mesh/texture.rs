@@ -157,9 +157,13 @@ impl Painter<'_> {
             .zip(&texels)
             .map(|(it, texels)| (it.0, &it.1, &texels[..], next(texels.len())))
             .collect();
+        let reporter = &self.depths.source.reporter;
+        reporter.progress("making the texture", "stage", 0, 2)?;
         let picture = self.compose(&charts, atlas);
+        reporter.progress("making the texture", "stage", 1, 2)?;
         let mut jpeg = Cursor::new(Vec::new());
         io::encode_image(&mut jpeg, &picture.into(), ImageFormat::Jpeg)?;
+        reporter.progress("making the texture", "stage", 2, 2)?;
 
         let (mut corners, mut faces) = (Vec::new(), self.mesh.faces.clone());
         for (corner, chart) in &atlas.charts {
