@@ -291,10 +291,14 @@ impl ActiveRun {
         self.writer.wait();
         self.warn_of(self.writer.take_failures());
 
-        let Counters { first_loss, loss, non_finite, step, .. } = self.trainer.counters;
+        let Counters { first_loss, loss, non_finite, step, skipped, .. } = self.trainer.counters;
         if non_finite + dropped > 0 {
             self.reporter
                 .warn(format_args!("dropped {} splats that were not finite", non_finite + dropped));
+        }
+        if skipped > 0 {
+            self.reporter
+                .note(format_args!("the loss levelled off, so {skipped} steps were left out"));
         }
         if step >= 200
             && loss >= first_loss
@@ -312,7 +316,7 @@ impl ActiveRun {
         let report = Report {
             device: self.trainer.gpu.name().into(),
             splats,
-            steps: step,
+            steps: step - skipped,
             loss,
             non_finite_splats: non_finite + dropped,
             seconds: std::mem::take(&mut self.seconds),

@@ -18,7 +18,7 @@ use crate::train::{self, loss};
 type Check = fn(&Gpu) -> Result<()>;
 
 /// Between them, they launch every kernel.
-pub const CHECKS: [(&str, Check); 20] = [
+pub const CHECKS: [(&str, Check); 21] = [
     ("long loops", gpu::checks::long_loop),
     ("scan", gpu::checks::scan),
     ("sort", gpu::checks::sort),
@@ -36,6 +36,7 @@ pub const CHECKS: [(&str, Check); 20] = [
     ("rolling shutter", check_shutter),
     ("densification", train::checks::densification),
     ("free space", train::checks::free_space),
+    ("undistortion", crate::scene::checks::undistortion),
     ("photos", train::checks::photos),
     ("16-bit photos", train::checks::deep_photos),
     ("features and matching", sfm::checks::features_and_matching),

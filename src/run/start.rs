@@ -104,8 +104,10 @@ impl ActiveRun {
             .as_mut()
             .map(|it| Initial::Splats(std::mem::take(&mut it.splats).into()))
             .or(initial);
-        let prepared =
-            Prepared::new(&dataset, request.config.clone(), request.photo_cache, reporter)?;
+        let is_distorted = dataset.views.iter().any(|it| !it.distortion.is_none());
+        let helper = is_distorted.then(&mut gpu).transpose()?;
+        let means = (helper.as_ref(), request.photo_cache);
+        let prepared = Prepared::new(&dataset, request.config.clone(), means, reporter)?;
         dataset.describe(&prepared.broken, reporter);
         prepared.depths.iter().for_each(|it| reporter.note(&it.summary));
         if dataset.source.has_own_split && !request.config.eval && part.is_none() {
@@ -159,7 +161,7 @@ impl ActiveRun {
         let curve = curve::read(&folder.path.join(CURVE), resumed_from.unwrap_or(0));
         let trained = curve.last().and_then(|row| Duration::try_from_secs_f32(row.seconds).ok());
         let reported = io::read_json::<serde_json::Value>(&folder.path.join(REPORT))
-            .is_ok_and(|it| it["steps"] == plan.steps);
+            .is_ok_and(|it| it["steps"] == plan.steps - trainer.counters.skipped);
         let (broken, up) = (trainer.skipped().to_vec(), trainer.up);
         let facts = std::thread::spawn(move || super::page::SceneFacts::of(&dataset, &broken, up));
         let mut run = Self {

@@ -36,6 +36,7 @@ pub use names::is_photo;
 pub use open::holds_a_model;
 pub use options::{DatasetOptions, HoldOut, Meaning, SurveyOptions};
 pub use photos::cache::{CachedImage, ImageCache, decoders};
+pub use photos::checks;
 pub use photos::colour::to_srgb;
 pub use photos::decode::{decode_photo, stored_size};
 pub use photos::depth_fit::{DepthKind, fit_depths};

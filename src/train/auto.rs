@@ -24,6 +24,8 @@ const TRANSMITTANCE_CUTOFF: [f64; 2] = [0.02, 0.2];
 /// Photos in which fewer of the pixels have detail get fewer splats. The rest would make fog.
 const AMPLE_DETAIL: f64 = 0.15;
 const FEWEST_SPLATS: usize = 10_000;
+/// About 0.02 dB. Real captures gain five times as much, unless noise is most of their loss.
+const LEAST_GAIN: f64 = 0.005;
 const MOST_STEPS_UNSAVED: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -106,6 +108,7 @@ impl Plan {
 
     /// Writes the choices into `config`, so that it repeats the run.
     pub fn fix(&self, config: &mut Config) {
+        config.schedule.least_gain.get_or_insert(config.steps.map_or(LEAST_GAIN, |_| 0.0));
         config.steps = Some(self.steps);
         config.max_splats = Some(self.max_splats);
         config.downscale = Some(self.downscale);

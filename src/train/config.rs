@@ -133,7 +133,10 @@ sections! {
         #[serde(default, with = "or_auto", rename = "faintest")] transmittance_cutoff: Option<f64>,
     }
     Geometry { start: f64, normals: f64, multi_view: f64, depth: f64, depth_seeds: f64 }
-    Shares { sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64 }
+    Shares {
+        sh_every: f64, coarse: f64, cool_down: f64, final_rate: f64,
+        #[serde(default, with = "or_auto")] least_gain: Option<f64>,
+    }
     LearningRates {
         position: f64, final_position: f64, scale: f64, rotation: f64, opacity: f64,
         colour: f64, harmonics: f64, exposure: f64, pose: f64,

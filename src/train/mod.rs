@@ -22,6 +22,7 @@ pub mod ops;
 mod optimiser;
 mod or_auto;
 mod parameters;
+mod plateau;
 mod prepare;
 pub mod refine;
 mod regularisation;

@@ -50,14 +50,14 @@ impl Prepared {
     pub fn new(
         dataset: &Dataset,
         mut config: Config,
-        cache_bytes: u64,
+        (gpu, cache_bytes): (Option<&Gpu>, u64),
         reporter: &Reporter,
     ) -> Result<Self> {
         config.validate()?;
         let downscale = Plan::choose(&config, dataset).downscale;
         config.downscale = Some(downscale);
         let views = dataset.split_at_scale(config.training_split(), downscale);
-        let (cache, broken) = ImageCache::decode(views, cache_bytes, reporter)?;
+        let (cache, broken) = ImageCache::decode_with(gpu, views, cache_bytes, reporter)?;
         dataset.ensure_usable(cache.entries.len(), &broken)?;
         let plan = Plan::choose_for(&config, dataset, &broken, cache.detail(|_| true));
         plan.fix(&mut config);
@@ -194,7 +194,7 @@ impl Trainer {
             Some(path) => Initial::read(path)?,
             None => Initial::of_dataset(dataset)?,
         };
-        Ok(Prepared::new(dataset, config, CACHE_BYTES, &Reporter::default())?
+        Ok(Prepared::new(dataset, config, (Some(gpu), CACHE_BYTES), &Reporter::default())?
             .start(gpu, Start::Fresh(initial))?)
     }
 }

@@ -79,7 +79,8 @@ impl Trainer {
             |&step: &usize| self.refiner.has_work(&self.schedule.refinement(step, has_transients));
         let sampling_starts_or_ends =
             if samples_residuals { Some(pass) } else { (pass..longest).find(is_sampled) };
-        let stops = [densify, sampling_starts_or_ends];
+        let stretch = (start + 1).next_multiple_of(self.schedule.stretch());
+        let stops = [densify, sampling_starts_or_ends, Some(stretch)];
         let end = stops.into_iter().flatten().fold(until.min(longest), usize::min);
 
         self.refiner.prepare_blurs(self.images.cache.entries.iter().map(|it| it.view.camera));
@@ -100,7 +101,21 @@ impl Trainer {
         if Some(step) == densify {
             self.densify()?;
         }
+        if step == stretch {
+            self.skip_if_level();
+        }
         Ok(())
+    }
+
+    /// A run that has stopped gaining goes straight to its cool-down, which always gains.
+    fn skip_if_level(&mut self) {
+        let (schedule, counters) = (&self.schedule, &mut self.counters);
+        let least = schedule.config.schedule.least_gain.unwrap_or(0.0);
+        // A loss that rises has not levelled off: something has changed, such as a correction.
+        if counters.plateau.gain(schedule.stretch()).is_some_and(|it| it.abs() < least) {
+            counters.skipped += schedule.cool_down().saturating_sub(counters.step);
+            counters.step = counters.step.max(schedule.cool_down());
+        }
     }
 
     fn queue_steps(
@@ -229,6 +244,9 @@ impl Trainer {
         let totals: Vec<[Totals; Buffer::ALIGNMENT / 4]> = self.gpu.read(&self.losses)?;
         let counters = &mut self.counters;
         for [totals, ..] in &totals[..completed] {
+            if totals.loss.is_finite() && !self.schedule.is_coarse(counters.step) {
+                counters.plateau.add(totals.loss.into());
+            }
             counters.step += 1;
             if totals.loss.is_finite() {
                 counters.loss +=

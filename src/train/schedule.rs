@@ -30,6 +30,9 @@ const TRANSIENTS_UNTIL: f64 = 0.6;
 /// The last test for blur comes this many passes after the photos reach their full size.
 const PASSES_AT_FULL_SIZE: usize = 3;
 
+/// The loss is compared between stretches of about this share of the run.
+const STRETCH: f64 = 0.1;
+
 /// Free space is applied at every this many steps, and that many times as strongly.
 const FREE_SPACE_EVERY: usize = 4;
 /// Its decay of a log scale, as a share of its decay of the opacity logit.
@@ -136,6 +139,18 @@ impl Schedule {
     /// The step at which the pass that holds `step` ends.
     pub fn end_of_pass(&self, step: usize) -> usize {
         (step + 1).next_multiple_of(self.frames)
+    }
+
+    /// The steps in a stretch over which the loss is averaged. They are whole passes, since photos
+    /// differ more in their loss than stretches do.
+    pub fn stretch(&self) -> usize {
+        ((STRETCH * self.steps as f64) as usize).max(1).next_multiple_of(self.frames)
+    }
+
+    /// The step at which the rates begin to cool, at the end of a pass.
+    pub fn cool_down(&self) -> usize {
+        ((1.0 - self.config.schedule.cool_down) * self.steps as f64) as usize / self.frames
+            * self.frames
     }
 
     /// What may be corrected after the pass that holds `step`.

@@ -15,6 +15,7 @@ use super::images::{Frame, GpuImages};
 use super::loss::{PhotometricLoss, Render, Term};
 use super::memory::{Room, allocate};
 use super::optimiser::VARIANCE_FLOOR;
+use super::plateau::Plateau;
 use super::refine::{Corrections, Refiner};
 use super::schedule::Schedule;
 use super::step::Stepper;
@@ -43,6 +44,11 @@ pub struct Counters {
     pub has_sky: bool,
     pub first_loss: f64,
     pub loss: f64,
+    #[serde(default)]
+    pub plateau: Plateau,
+    /// Steps that were passed over, as the loss had levelled off. `step` counts them too.
+    #[serde(default)]
+    pub skipped: usize,
 }
 
 /// How far training has come.
@@ -125,7 +131,7 @@ impl Trainer {
         let words = frames.iter().map(Frame::words).max().unwrap_or(0);
         let faces = cache.entries.chunk_by(|a, b| a.view.shares_photo(&b.view)).map(<[_]>::len);
         let mut refiner = Refiner::new(gpu, faces.collect(), words, extent.radius)?;
-        refiner.set_crisp(cache.entries.iter().map(|it| it.thumbnail.is_crisp).collect());
+        refiner.set_crisp(cache.entries.iter().map(|it| it.is_crisp).collect());
         let losses = gpu.alloc(MOST_STEPS_A_ROUND * Buffer::ALIGNMENT)?;
         let schedule = Schedule { config, steps, frames: frames.len(), scene_size: extent.radius };
 

@@ -87,7 +87,7 @@ impl Model {
         config.steps = Some((PASSES * scene.views.len()).clamp(STEPS[0], STEPS[1]));
         (config.max_splats, config.sh_degree, config.antialias) =
             (Some(splats.len()), splats.sh_degree, splats.antialiased);
-        let mut trainer = Prepared::new(scene, config, CACHE_BYTES, &self.reporter)?
+        let mut trainer = Prepared::new(scene, config, (Some(gpu), CACHE_BYTES), &self.reporter)?
             .start(gpu, Start::Fresh(Initial::Splats(splats.clone().into())))?;
         let predictor = self.predictor(&scene.views);
         let correction = |view: &View| Correction {

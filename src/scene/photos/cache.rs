@@ -9,13 +9,15 @@ use glam::UVec2;
 use rayon::iter::Either;
 use rayon::prelude::*;
 
+use super::crispness::is_crisp;
 use super::fingerprint::Fingerprint;
 use super::photo::Photo;
 use super::thumbnail::Thumbnail;
+use super::undistorter::Undistorter;
 use super::view::{Skipped, View};
 use crate::core::{Error, Reporter};
 use crate::geometry::Camera;
-use crate::gpu::system_bytes;
+use crate::gpu::{Gpu, system_bytes};
 
 /// Decoding takes up to about this many bytes a pixel. All decoders together may take an eighth of
 /// the RAM, within these bounds.
@@ -28,6 +30,8 @@ pub struct CachedImage {
     pub fingerprint: Fingerprint,
     pub has_transparency: bool,
     pub is_deep: bool,
+    /// Whether the photo is too sharp to have been blurred.
+    pub is_crisp: bool,
     pub cached: Option<Arc<Photo>>,
     /// Whether the view can give the photo again.
     pub can_reload: bool,
@@ -59,6 +63,7 @@ impl ImageCache {
             fingerprint: Fingerprint::default(),
             has_transparency: true,
             is_deep: false,
+            is_crisp: true,
             cached: Some(Arc::new(photo)),
             can_reload: false,
         };
@@ -80,6 +85,19 @@ impl ImageCache {
         cache_bytes: u64,
         reporter: &Reporter,
     ) -> Result<(Self, Vec<Skipped>)> {
+        Self::decode_with(None, views, cache_bytes, reporter)
+    }
+
+    /// The same, with a GPU to undistort them.
+    pub fn decode_with(
+        gpu: Option<&Gpu>,
+        views: Vec<View>,
+        cache_bytes: u64,
+        reporter: &Reporter,
+    ) -> Result<(Self, Vec<Skipped>)> {
+        let undistorter = gpu
+            .filter(|it| !it.adapter().is_software())
+            .and_then(|it| Undistorter::new(it, &views));
         let decoders = decoders(views.iter().map(|view| view.stored_size))?;
         let room = AtomicU64::new(cache_bytes);
         let entry = |(view, (photo, fingerprint)): (&View, (Photo, _))| {
@@ -91,11 +109,12 @@ impl ImageCache {
                 fingerprint,
                 has_transparency: photo.has_transparency(),
                 is_deep: photo.is_deep(),
+                is_crisp: is_crisp(&photo),
                 cached: fits.then(|| Arc::new(photo)),
                 can_reload: true,
             }
         };
-        let load = |views: &[View]| match Fingerprint::load(views) {
+        let load = |views: &[View]| match Fingerprint::load(views, undistorter.as_ref()) {
             Ok(loaded) => Either::Left(views.iter().zip(loaded).map(entry).collect::<Vec<_>>()),
             Err(error) => Either::Right(Skipped::new(views[0].photo_name(), &error)),
         };

@@ -5,6 +5,7 @@ use glam::{DMat3, DVec2, DVec3};
 use serde::{Deserialize, Serialize};
 
 use super::photo::Photo;
+use super::undistorter::Undistorter;
 use super::view::View;
 use crate::core::io::checksum;
 use crate::geometry::Pose;
@@ -26,12 +27,12 @@ pub struct Fingerprint {
 
 impl Fingerprint {
     /// Loads the views of one photo and takes their fingerprints, in one reading of its files.
-    pub fn load(views: &[View]) -> Result<Vec<(Photo, Self)>> {
+    pub fn load(views: &[View], gpu: Option<&Undistorter>) -> Result<Vec<(Photo, Self)>> {
         let mut files = Vec::new();
         let distorted = views[0].load_distorted(|path| {
             std::fs::read(path).inspect(|file| files.push(checksum(file)))
         })?;
-        let photos = views.iter().zip(distorted.into_photos(views));
+        let photos = views.iter().zip(distorted.into_photos(views, gpu));
         Ok(photos.map(|(view, photo)| Self::of(view, photo, files.clone())).collect())
     }
 
@@ -76,7 +77,8 @@ impl Fingerprint {
 fn a_view_is_known_in_spite_of_rounding_and_another_decoder_but_not_when_moved() {
     let tiny = crate::testing::in_repository("assets/tiny");
     let mut view = crate::scene::Dataset::open(tiny).unwrap().views.remove(0);
-    let take = |view: &View| Fingerprint::load(std::slice::from_ref(view)).unwrap().remove(0).1;
+    let take =
+        |view: &View| Fingerprint::load(std::slice::from_ref(view), None).unwrap().remove(0).1;
     let mut first = take(&view);
     first.pixels ^= 1;
     for (shift, matches) in [(1e-14, true), (1e-6, false)] {

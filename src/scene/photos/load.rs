@@ -12,7 +12,9 @@ use super::decode::decode_photo;
 use super::downscale::reduced;
 use super::mask_pixels::{decode_mask, decode_undistorted_mask};
 use super::photo::Photo;
-use super::resample::{WHOLLY, resize, undistort};
+use super::resample::{WHOLLY, resize};
+use super::undistort::undistort;
+use super::undistorter::Undistorter;
 use super::view::{Pixels, View};
 use super::wide::image_circle;
 use crate::core::raster::places;
@@ -21,11 +23,11 @@ use crate::scene::options::Meaning;
 /// A photo with its mask, at the size for training, and still as its lens saw it.
 pub struct Distorted {
     /// Premultiplied.
-    texels: Vec<[u8; 4]>,
+    pub texels: Vec<[u8; 4]>,
     /// The same with 16 bits, if the photo has more than 8.
-    deep: Option<Vec<[u16; 4]>>,
+    pub deep: Option<Vec<[u16; 4]>>,
     /// 255 where a pixel counts; absent when all do.
-    counts: Option<Vec<u8>>,
+    pub counts: Option<Vec<u8>>,
 }
 
 fn both(counts: Option<Vec<u8>>, mut more: Vec<u8>) -> Option<Vec<u8>> {
@@ -45,7 +47,7 @@ fn deep_colours(picture: &DynamicImage) -> Option<Vec<[u16; 4]>> {
 impl View {
     pub(crate) fn load(&self) -> Result<Photo> {
         let distorted = self.load_distorted(|path| std::fs::read(path))?;
-        Ok(distorted.into_photos(std::slice::from_ref(self)).remove(0))
+        Ok(distorted.into_photos(std::slice::from_ref(self), None).remove(0))
     }
 
     /// Gets the photo's file from `read`, and then its mask's.
@@ -166,9 +168,22 @@ impl View {
         (locate(slope)?.distance(pixel) < 0.01).then_some(slope)
     }
 
-    fn undistorted(&self, photo: &Distorted) -> Photo {
-        let locate = self.locator();
-        let shape = (self.source.size, self.face.is_some_and(|(_, lens)| lens.is_panorama()));
+    /// Its photo's size, and whether that wraps from side to side.
+    pub(super) fn source_shape(&self) -> (UVec2, bool) {
+        (self.source.size, self.face.is_some_and(|(_, lens)| lens.is_panorama()))
+    }
+
+    /// Whether both find each of their pixels at the same place in their photos.
+    pub(super) fn shares_lens(&self, other: &Self) -> bool {
+        let lens = |it: &Self| {
+            let cameras = [it.camera, it.source].map(|it| (it.size, it.focal, it.centre));
+            (cameras, it.distortion, it.face.map(|it| it.0))
+        };
+        lens(self) == lens(other)
+    }
+
+    pub(super) fn undistorted(&self, photo: &Distorted) -> Photo {
+        let (locate, shape) = (self.locator(), self.source_shape());
         let deep = photo.deep.as_ref().map(|it| undistort(&self.camera, locate, shape, it, None).0);
         let (texels, has_source) =
             undistort(&self.camera, locate, shape, &photo.texels, photo.counts.as_deref());
@@ -178,10 +193,13 @@ impl View {
 
 impl Distorted {
     /// As each of its `views` sees it.
-    pub(crate) fn into_photos(self, views: &[View]) -> Vec<Photo> {
+    pub(crate) fn into_photos(self, views: &[View], gpu: Option<&Undistorter>) -> Vec<Photo> {
+        let undistorted = |view| {
+            gpu.and_then(|it| it.run(view, &self)).unwrap_or_else(|| view.undistorted(&self))
+        };
         match views {
             [view] if view.distortion.is_none() => vec![self.into_photo(view.camera.size)],
-            _ => views.iter().map(|view| view.undistorted(&self)).collect(),
+            _ => views.iter().map(undistorted).collect(),
         }
     }
 

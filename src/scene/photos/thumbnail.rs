@@ -2,7 +2,6 @@
 
 use glam::{U8Vec3, UVec2};
 
-use super::crispness::is_crisp;
 use super::photo::{Photo, grey};
 use crate::core::raster::places;
 
@@ -21,8 +20,6 @@ pub struct Thumbnail {
     pub contrasts: Vec<u8>,
     /// The share of the photo's pixels that have detail.
     pub detail: f64,
-    /// Whether the photo is too sharp to have been blurred.
-    pub is_crisp: bool,
 }
 
 impl Thumbnail {
@@ -47,12 +44,7 @@ impl Thumbnail {
         let texels =
             places(size).map(|it| photo.at((2 * it + 1) * photo.size / (2 * size))).collect();
         let detail = f64::from(detailed) / f64::from(size.element_product() * SAMPLES * SAMPLES);
-        Self {
-            photo: Photo { size, texels, remainders: Vec::new() },
-            contrasts,
-            detail,
-            is_crisp: is_crisp(photo),
-        }
+        Self { photo: Photo { size, texels, remainders: Vec::new() }, contrasts, detail }
     }
 
     pub fn colour(&self, cell: usize) -> U8Vec3 {

@@ -204,7 +204,7 @@ impl View {
         Ok(views)
     }
 
-    fn faces(&self) -> Option<Vec<Self>> {
+    pub(super) fn faces(&self) -> Option<Vec<Self>> {
         let lens = WideLens::new(self.distortion)?;
         let view = |(face, camera): (Face, Camera)| {
             let name = format!("{}#{}", self.name, face.name);

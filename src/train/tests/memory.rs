@@ -75,7 +75,8 @@ fn a_run_that_sheds_splats_grows_again_and_resumes_to_the_same_bytes() {
             }
             if stops.contains(&trainer.counters.step) {
                 let prepared =
-                    Prepared::new(&tiny(), config(settings), 0, &Default::default()).unwrap();
+                    Prepared::new(&tiny(), config(settings), (None, 0), &Default::default())
+                        .unwrap();
                 let state = Start::Resumed(trainer.state().wait().unwrap().into());
                 trainer = prepared.start(&Gpu::for_tests(), state).unwrap();
                 squeeze(&trainer);

@@ -1,3 +1,4 @@
 mod kernels;
 mod memory;
 mod settings;
+mod stopping;

@@ -144,7 +144,7 @@ fn a_background_that_is_given_or_photographed_gets_no_noise() {
         let view = View::from_rgb("a", camera, &[[level; 3]; 256]).unwrap();
         let scene = Dataset::from_views(vec![view], Vec::new()).unwrap();
         let config = Config::default().with_toml(text).unwrap();
-        Prepared::new(&scene, config, 0, &Default::default())
+        Prepared::new(&scene, config, (None, 0), &Default::default())
             .unwrap()
             .config
             .regularisation
