@@ -104,10 +104,15 @@ impl ActiveRun {
             .as_mut()
             .map(|it| Initial::Splats(std::mem::take(&mut it.splats).into()))
             .or(initial);
+        // Photos that need no undistorting are decoded while the GPU is still opening.
         let is_distorted = dataset.views.iter().any(|it| !it.distortion.is_none());
-        let helper = is_distorted.then(&mut gpu).transpose()?;
-        let means = (helper.as_ref(), request.photo_cache);
-        let prepared = Prepared::new(&dataset, request.config.clone(), means, reporter)?;
+        let early_gpu = is_distorted.then(&mut gpu).transpose()?;
+        let prepared = Prepared::new(
+            &dataset,
+            request.config.clone(),
+            (early_gpu.as_ref(), request.photo_cache),
+            reporter,
+        )?;
         dataset.describe(&prepared.broken, reporter);
         prepared.depths.iter().for_each(|it| reporter.note(&it.summary));
         if dataset.source.has_own_split && !request.config.eval && part.is_none() {

@@ -123,7 +123,6 @@ impl Checkpoint {
         let Self { identity: old, mut state } = self;
         let mut saved = if is_inherited { now.adopt(&old) } else { old.clone() };
         let config = &mut saved.config;
-        config.schedule.least_gain = config.schedule.least_gain.or(now.config.schedule.least_gain);
         // Version 1 has none of these three settings.
         config.loss.transmittance_cutoff =
             config.loss.transmittance_cutoff.or(now.config.loss.transmittance_cutoff);

@@ -57,8 +57,10 @@ impl Identity {
 
     /// The first thing that differs from the `saved` run, in words.
     pub fn difference(&self, saved: &Self) -> Option<String> {
-        // How often a run is saved, and where its files lie, do not change what it learns.
-        const FREE: [&str; 6] = [
+        // How often a run is saved, where its files lie and whether it may end early do not change
+        // what it has learnt.
+        const FREE: [&str; 7] = [
+            "schedule.least_gain",
             "checkpoint_every",
             "eval_every",
             "depths",

@@ -1,4 +1,5 @@
-//! From a dataset to a trainer: first the work that needs no GPU, so that one can open meanwhile.
+//! From a dataset to a trainer: first the work that can do without a GPU, so that one can open
+//! meanwhile.
 
 use anyhow::{Result, ensure};
 
@@ -46,7 +47,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// Chooses the settings and decodes the training photos.
+    /// Chooses the settings and decodes the training photos. A `gpu` undistorts them faster.
     pub fn new(
         dataset: &Dataset,
         mut config: Config,

@@ -113,8 +113,8 @@ impl Trainer {
         let least = schedule.config.schedule.least_gain.unwrap_or(0.0);
         // A loss that rises has not levelled off: something has changed, such as a correction.
         if counters.plateau.gain(schedule.stretch()).is_some_and(|it| it.abs() < least) {
-            counters.skipped += schedule.cool_down().saturating_sub(counters.step);
-            counters.step = counters.step.max(schedule.cool_down());
+            counters.skipped += schedule.start_of_cool_down().saturating_sub(counters.step);
+            counters.step = counters.step.max(schedule.start_of_cool_down());
         }
     }
 

@@ -148,7 +148,7 @@ impl Schedule {
     }
 
     /// The step at which the rates begin to cool, at the end of a pass.
-    pub fn cool_down(&self) -> usize {
+    pub fn start_of_cool_down(&self) -> usize {
         ((1.0 - self.config.schedule.cool_down) * self.steps as f64) as usize / self.frames
             * self.frames
     }
