@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::load::Distorted;
+use super::photo::Distorted;
 use super::undistorter::{FEWEST_SHARING, Undistorter};
 use super::view::View;
 use crate::core::Random;

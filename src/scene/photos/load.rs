@@ -11,7 +11,7 @@ use image::{DynamicImage, GenericImageView};
 use super::decode::decode_photo;
 use super::downscale::reduced;
 use super::mask_pixels::{decode_mask, decode_undistorted_mask};
-use super::photo::Photo;
+use super::photo::{Distorted, Photo};
 use super::resample::{WHOLLY, resize};
 use super::undistort::undistort;
 use super::undistorter::Undistorter;
@@ -19,16 +19,6 @@ use super::view::{Pixels, View};
 use super::wide::image_circle;
 use crate::core::raster::places;
 use crate::scene::options::Meaning;
-
-/// A photo with its mask, at the size for training, and still as its lens saw it.
-pub struct Distorted {
-    /// Premultiplied.
-    pub texels: Vec<[u8; 4]>,
-    /// The same with 16 bits, if the photo has more than 8.
-    pub deep: Option<Vec<[u16; 4]>>,
-    /// 255 where a pixel counts; absent when all do.
-    pub counts: Option<Vec<u8>>,
-}
 
 fn both(counts: Option<Vec<u8>>, mut more: Vec<u8>) -> Option<Vec<u8>> {
     more.iter_mut()

@@ -1,4 +1,4 @@
-//! A photo's pixels, ready for the loss.
+//! A photo's pixels: as its lens saw them, and ready for the loss.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -6,6 +6,16 @@ use std::ops::Range;
 use glam::UVec2;
 
 use crate::core::raster::cell_at;
+
+/// A photo with its mask, at the size for training, and still as its lens saw it.
+pub struct Distorted {
+    /// Premultiplied.
+    pub texels: Vec<[u8; 4]>,
+    /// The same with 16 bits, if the photo has more than 8.
+    pub deep: Option<Vec<[u16; 4]>>,
+    /// 255 where a pixel counts; absent when all do.
+    pub counts: Option<Vec<u8>>,
+}
 
 /// Pixels as the loss reads them: red, green and blue, premultiplied by alpha, and a last byte
 /// that is 0 for a pixel that counts for nothing and otherwise 1 + 254 × alpha.

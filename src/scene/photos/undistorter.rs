@@ -6,8 +6,7 @@ use anyhow::Result;
 use glam::UVec2;
 use rayon::prelude::*;
 
-use super::load::Distorted;
-use super::photo::Photo;
+use super::photo::{Distorted, Photo};
 use super::resample::WHOLLY;
 use super::undistort::{NOWHERE, PHASE_BITS, PHASES, locate_row, weights};
 use super::view::View;
