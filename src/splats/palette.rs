@@ -14,8 +14,9 @@ pub type Harmonics = [f32; TERMS];
 const TERMS: usize = 48;
 /// Points whose products with the centres are taken at once. The products then stay in the cache.
 const BATCH: usize = 128;
-const BRANCHES: usize = 256;
-const SAMPLES_A_CENTRE: usize = 200;
+/// The most centres that a point is compared with at one level of the tree.
+const BRANCHES: usize = 128;
+const SAMPLES_A_CENTRE: usize = 50;
 const ROUNDS: usize = 6;
 
 /// Sorted values, each named by a byte.
@@ -58,8 +59,7 @@ impl Codebook {
     }
 }
 
-/// Weighted k-means in two levels, so that each point is compared with some hundreds of centres
-/// and not with all. `point` gives each of `count`, and its weight. Returns at most about `size`
+/// Weighted k-means. `point` gives each of `count`, and its weight. Returns at most about `size`
 /// centres, and each point's.
 pub fn cluster(
     count: usize,
@@ -71,30 +71,49 @@ pub fn cluster(
     if count <= size {
         return Ok((all.iter().map(|&it| point(it).0).collect(), (0..count as u32).collect()));
     }
-    let branches = k_means(&all, &point, BRANCHES.min(size.isqrt()));
+    cluster_as_tree(&all, &point, size, reporter)
+}
+
+/// The tree has as few levels as [`BRANCHES`] allows. So a point is compared with some hundreds of
+/// centres, however large the palette is.
+fn cluster_as_tree(
+    members: &[usize],
+    point: &(impl Fn(usize) -> (Harmonics, f32) + Sync),
+    size: usize,
+    reporter: &Reporter,
+) -> Result<(Vec<Harmonics>, Vec<u32>)> {
+    let levels = (size - 1).max(1).ilog(BRANCHES) + 1;
+    let count = (1..=BRANCHES).rfind(|it| it.pow(levels) <= size).unwrap_or(1);
+    let branches = k_means(members, point, count);
+    let (mut labels, errors): (Vec<_>, Vec<_>) =
+        label(members, point, &branches).into_iter().unzip();
+    if levels == 1 {
+        return Ok((branches, labels));
+    }
     // Branches get centres by the error that they would leave without them.
-    let (mut members, mut needs) = (vec![Vec::new(); branches.len()], vec![0.0; branches.len()]);
-    for (index, (branch, error)) in label(&all, &point, &branches).into_iter().enumerate() {
-        members[branch as usize].push(index);
+    let (mut groups, mut needs) = (vec![Vec::new(); branches.len()], vec![0.0; branches.len()]);
+    for ((&member, &branch), error) in members.iter().zip(&labels).zip(errors) {
+        groups[branch as usize].push(member);
         needs[branch as usize] += f64::from(error);
     }
     needs.iter_mut().for_each(|it| *it = it.powf(0.8));
-    let spare = size.saturating_sub(branches.len()) as f64
-        / needs.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    let spare = (size - branches.len()) as f64 / needs.iter().sum::<f64>().max(f64::MIN_POSITIVE);
     let count_branch = reporter.counter("making the palette", "part", branches.len());
-    let refine = |(members, need): (&Vec<usize>, &f64)| {
-        let centres = k_means(members, &point, 1 + (need * spare) as usize);
-        count_branch().map(|()| (label(members, &point, &centres), centres))
+    let refine = |(group, need): (&Vec<usize>, &f64)| {
+        let found =
+            cluster_as_tree(group, point, 1 + (need * spare) as usize, &Reporter::default());
+        count_branch().and(found)
     };
     let refined: Vec<_> =
-        members.par_iter().with_max_len(1).zip(&needs).map(refine).collect::<Result<_>>()?;
-    let (mut palette, mut labels) = (Vec::new(), vec![0; count]);
-    for (members, (own_labels, centres)) in members.iter().zip(refined) {
-        for (&index, (label, _)) in members.iter().zip(own_labels) {
-            labels[index] = palette.len() as u32 + label;
-        }
+        groups.par_iter().with_max_len(1).zip(&needs).map(refine).collect::<Result<_>>()?;
+    let (mut palette, mut entries) = (Vec::new(), Vec::new());
+    for (centres, own_labels) in refined {
+        let first = palette.len() as u32;
+        entries.push(own_labels.into_iter().map(move |it| first + it));
         palette.extend(centres);
     }
+    // A group keeps its members' order.
+    labels = labels.into_iter().filter_map(|branch| entries[branch as usize].next()).collect();
     Ok((palette, labels))
 }
 
@@ -103,15 +122,8 @@ fn k_means(
     point: impl Fn(usize) -> (Harmonics, f32) + Sync,
     count: usize,
 ) -> Vec<Harmonics> {
-    let (mut sample, mut random) = (members.to_vec(), Random::new(&[members.len() as u64]));
-    random.shuffle(&mut sample);
-    sample.truncate(count * SAMPLES_A_CENTRE);
-    let (points, weights): (Vec<_>, Vec<_>) = sample.into_par_iter().map(&point).unzip();
-    // The first centres are drawn by weight.
-    let lot = |weight: &f32| -random.between(1e-12, 1.0).ln() / f64::from(*weight);
-    let mut drawn: Vec<_> = weights.iter().map(lot).zip(&points).collect();
-    drawn.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut centres: Vec<Harmonics> = drawn.iter().take(count).map(|it| *it.1).collect();
+    let (points, weights) = sample_by_weight(members, point, count * SAMPLES_A_CENTRE);
+    let mut centres = Vec::from_iter(points.iter().take(count).copied());
     for _ in 0..ROUNDS {
         let search = Search::new(&centres);
         let labels: Vec<_> = points.par_chunks(BATCH).map(|it| search.nearest(it)).collect();
@@ -124,6 +136,28 @@ fn k_means(
         }
     }
     centres
+}
+
+/// Up to `most` members, in the order in which they are drawn. A light one gains the weight of the
+/// others that it stands for (Duffield et al. 2007, Priority Sampling).
+fn sample_by_weight(
+    members: &[usize],
+    point: impl Fn(usize) -> (Harmonics, f32) + Sync,
+    most: usize,
+) -> (Vec<Harmonics>, Vec<f32>) {
+    let with_priority = |&member: &usize| {
+        let lot = Random::new(&[members.len() as u64, member as u64]).between(1e-12, 1.0);
+        (point(member).1 / lot as f32, member)
+    };
+    let mut drawn: Vec<_> = members.par_iter().map(with_priority).collect();
+    let highest_first = |a: &(f32, usize), b: &(f32, usize)| b.0.total_cmp(&a.0);
+    let least_weight = match most < drawn.len() {
+        true => drawn.select_nth_unstable_by(most, highest_first).1.0,
+        false => 0.0,
+    };
+    drawn.truncate(most);
+    drawn.sort_by(highest_first);
+    drawn.par_iter().map(|it| point(it.1)).map(|it| (it.0, it.1.max(least_weight))).unzip()
 }
 
 /// Each member's nearest centre, and its weighted squared distance from that.

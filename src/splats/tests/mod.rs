@@ -6,6 +6,7 @@ use glam::{DVec3, Quat, Vec3};
 use proptest::prelude::*;
 
 use super::{Format, Splat, Splats, WriteOptions};
+use crate::core::Random;
 use crate::render::reference::random_splats;
 use crate::testing::{damage, in_repository, message, put, runner};
 
@@ -144,6 +145,32 @@ fn a_palette_finds_clusters() {
         super::palette::cluster(points.len(), |it| points[it], 400, &Default::default()).unwrap();
     assert!(palette.len() <= 400);
     assert!(points.iter().zip(labels).all(|(point, label)| palette[label as usize] == point.0));
+}
+
+/// The first palette takes one level of the tree, the second two and the third three.
+#[test]
+fn a_palette_is_spent_on_the_heavy_points() {
+    const COUNT: usize = 60_000;
+    let point = |index: usize| {
+        let (mut random, is_heavy) = (Random::new(&[index as u64]), index.is_multiple_of(4));
+        let mut harmonics = [0.0; 48];
+        harmonics[..2].fill_with(|| random.between(0.0, 1.0) as f32);
+        harmonics[2] = f32::from(is_heavy);
+        (harmonics, if is_heavy { 1.0 } else { 1e-4 })
+    };
+    for size in [100, 2000, 20_000] {
+        let (palette, labels) =
+            super::palette::cluster(COUNT, point, size, &Default::default()).unwrap();
+        assert!(palette.len() <= size && labels.len() == COUNT);
+        let error = |index: usize| -> f32 {
+            let pairs = point(index).0.into_iter().zip(palette[labels[index] as usize]);
+            pairs.map(|(value, centre)| (value - centre).powi(2)).sum()
+        };
+        let mean = (0..COUNT).step_by(4).map(error).sum::<f32>() / (COUNT / 4) as f32;
+        // All the centres, as a grid over the heavy points' square, would leave this.
+        let grid = 1.0 / (6.0 * size as f32);
+        assert!(mean < 1.5 * grid, "{size} centres leave {mean}, and a grid {grid}");
+    }
 }
 
 /// One splat, with its properties backwards and of mixed types, between two other elements.
